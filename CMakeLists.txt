@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(saker VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Vision inference with the interface of cv::dnn and a compiling CUDA backend")
+
+set(SAKER_WITH_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO if it can be built")
+option(SAKER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SAKER_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(SAKER_BUILD_PERF "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SAKER_WARNINGS_AS_ERRORS "Stop at compiler warnings" OFF)
+
+include(cmake/Modules.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
+
+foreach(folder modules/graph modules/import modules/compile modules/runtime modules/cpu cuda4dnn
+               modules/dnn modules/cli)
+  add_subdirectory(${folder})
+endforeach()
+if(SAKER_HAS_CUDA)
+  add_subdirectory(kernels)
+endif()
+if(SAKER_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()
+if(SAKER_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
+if(SAKER_BUILD_PERF)
+  add_subdirectory(perf)
+endif()

@@ -1,0 +1,45 @@
+// How primitives are made: a factory offers candidates for a step, and the tuner keeps one.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/tensor_view.hpp"
+#include "runtime/backend.hpp"
+
+namespace saker::cuda {
+
+class Context;  // the device, its libraries and its caches
+
+// One way to run a step, in one launch or several.
+struct Kernel {
+  std::function<void(const Launch& launch, cudaStream_t stream)> run;
+  size_t workspaceBytes = 0;
+};
+
+struct Candidate {
+  // Tells it from the step's other candidates, in the tuning cache and in profiles.
+  std::string name;
+  // Does the costly part: compiling, planning, packing weights. It may run on another thread, but
+  // while the step and the weights are alive. Nothing if the candidate does not apply after all.
+  std::function<std::optional<Kernel>()> build;
+};
+
+struct Preparation {
+  const Step& step;
+  WeightStore& weights;
+  Context& context;
+  const kernels::Gpu& gpu;
+};
+
+// With several candidates the step is timed on random floats and on integers that are 0.
+using Candidates = std::vector<Candidate>;
+
+// For a step that has one way to run.
+inline Candidates only(std::string name, Kernel kernel) {
+  return {{std::move(name), [kernel = std::move(kernel)] { return std::optional(kernel); }}};
+}
+
+// An operand's layout as kernels take it. Fails past kernels::kMaxRank axes.
+kernels::TensorView viewOf(const Layout& layout);
+
+}  // namespace saker::cuda

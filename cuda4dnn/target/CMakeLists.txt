@@ -1,0 +1,1 @@
+saker_module(cuda_target PUBLIC saker_compile)

@@ -1,0 +1,1 @@
+saker_module(kernels PUBLIC CUDA::cudart saker_function_table)

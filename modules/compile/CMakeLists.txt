@@ -1,0 +1,1 @@
+saker_module(compile PUBLIC saker_graph)

@@ -1,0 +1,88 @@
+// A compiled graph: plain data that needs no GPU to make.
+#pragma once
+
+#include "compile/target.hpp"
+#include "graph/graph.hpp"
+
+namespace saker {
+
+using BufferId = int32_t;
+inline constexpr BufferId kNoBuffer = -1;
+
+// Every buffer starts on a multiple of this many bytes.
+inline constexpr size_t kBufferAlignment = 256;
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    Arena,     // at `place` bytes into its device's arena
+    Input,     // the caller's input numbered `place`
+    Output,    // the caller's output numbered `place`
+    Constant,  // `constant`, stored as `layout`
+    Dynamic,   // sized and taken from a pool during the run
+  };
+  Kind kind = Kind::Arena;
+  Device device = Device::Cpu;
+  size_t place = 0;
+  size_t bytes = 0;
+  Tensor constant;
+  Layout layout;
+};
+
+// A step's view of a tensor.
+struct Operand {
+  bool present = false;         // false for an optional input that is left out
+  BufferId buffer = kNoBuffer;  // none for what is only read on the host while preparing
+  int64_t offset = 0;           // in elements
+  Layout layout;
+  Tensor constant;  // the value in its logical type, for a constant or a parameter
+
+  // The largest power of two, up to kBufferAlignment, that the first element's address is a
+  // multiple of.
+  size_t alignment() const;
+};
+
+struct Step {
+  Op op;
+  std::string label;  // the op's name, or more exactly what it does: "MaxPool", "Transpose"
+  Device device = Device::Cpu;
+  Precision precision = Precision::Fp32;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::vector<LayerId> layers;
+  std::string fallbackReason;  // why it runs on the CPU in a plan for the GPU
+  // Sizes depend on data. The executor works them out and prepares the step as it goes, so
+  // backends never see an unknown size.
+  bool dynamic = false;
+
+  bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
+  // An undefined tensor if the input is left out or not constant.
+  Tensor constant(size_t input) const { return has(input) ? inputs[input].constant : Tensor(); }
+};
+
+struct Fallback {
+  std::string layer;
+  std::string type;
+  std::string reason;
+};
+
+struct Plan {
+  Device device = Device::Cpu;
+  Precision precision = Precision::Fp32;
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<Operand> inputs;   // dense
+  std::vector<Operand> outputs;  // dense
+  size_t hostArenaBytes = 0;
+  size_t gpuArenaBytes = 0;
+  std::vector<Fallback> fallbacks;
+  std::shared_ptr<const std::vector<SourceLayer>> layers;  // by LayerId
+};
+
+// What a step must do at least: arithmetic operations, and bytes read and written.
+struct StepCost {
+  double operations = 0;
+  double bytes = 0;
+};
+StepCost costOf(const Step& step);
+
+}  // namespace saker

@@ -1,0 +1,32 @@
+// Ops that run graphs of their own. Whatever those read from outside is passed as an input, and
+// their nodes' layers are those of the outermost graph.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace saker::ops {
+
+// Inputs: the condition, then the inputs that both branches take.
+struct If {
+  static constexpr OpSignature kSignature{"If", 1, kAnyCount, inputSet({0})};
+  std::shared_ptr<const Graph> thenBranch;
+  std::shared_ptr<const Graph> elseBranch;
+  SAKER_FIELDS(thenBranch, elseBranch)
+  DType outputType(size_t output, const Inference& io) const;
+  void infer(Inference& io) const;
+};
+
+// Inputs: the trip count and the condition (both optional), `carried` values, then values that
+// stay. The body takes the iteration (an Int64 scalar), the condition, the carried values and those
+// that stay; it gives the condition, the carried values and any scanned values. Outputs: the last
+// carried values, then the scanned ones, stacked on a new first axis.
+struct Loop {
+  static constexpr OpSignature kSignature{"Loop", 0, kAnyCount, inputSet({0, 1})};
+  std::shared_ptr<const Graph> body;
+  int64_t carried = 0;
+  SAKER_FIELDS(body, carried)
+  DType outputType(size_t output, const Inference& io) const;
+  void infer(Inference& io) const;
+};
+
+}  // namespace saker::ops

@@ -1,0 +1,30 @@
+// Model files to graphs.
+#pragma once
+
+#include <filesystem>
+
+#include "graph/graph.hpp"
+
+namespace saker {
+
+enum class ModelFormat : uint8_t { Onnx, TensorFlow, Darknet, Caffe };
+
+// The bytes of a model's one or two files.
+struct ModelBytes {
+  std::string_view weights;
+  std::string_view config;       // the text file, for the formats that have one
+  std::filesystem::path folder;  // of external data; empty for a model in memory
+};
+
+Graph importModel(ModelFormat format, const ModelBytes& bytes);
+
+// Tells the format and which file is which, in either order, unless `format` says. Errors name the
+// file.
+Graph importModelFiles(const std::filesystem::path& model, const std::filesystem::path& config = {},
+                       std::optional<ModelFormat> format = {});
+
+// A .npy file, or an ONNX tensor in a .pb file, in its exact type.
+Tensor readTensorFile(const std::filesystem::path& file);
+void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor);
+
+}  // namespace saker

@@ -1,0 +1,125 @@
+// What the executor needs from a device.
+#pragma once
+
+#include <functional>
+
+#include "compile/plan.hpp"
+
+namespace saker {
+
+using Memory = std::shared_ptr<void>;
+
+// A moment in a stream's work.
+class Event {
+ public:
+  virtual ~Event() = default;
+  // Both events must have been reached.
+  virtual double millisecondsSince(const Event& earlier) const = 0;
+};
+
+// Work that a stream recorded, addresses included.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+// An ordered queue of work, used by one thread at a time. The CPU's does its work at once.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // Either side may be in host or device memory.
+  virtual void copy(void* destination, const void* source, size_t bytes) = 0;
+  // The same on a second queue: it starts after the work so far, and later work does not wait for
+  // it until joinCopies(). The events, where given, are marked around it.
+  virtual void copyAside(void* destination, const void* source, size_t bytes, Event* start,
+                         Event* end) = 0;
+  virtual void joinCopies() = 0;
+  virtual void wait() = 0;
+
+  virtual std::unique_ptr<Event> newEvent() = 0;
+  virtual void mark(Event& event) = 0;  // inside a recording too
+
+  // Names the work that is queued until the matching call, for outside profilers.
+  virtual void beginRange(const std::string& /*name*/) {}
+  virtual void endRange() {}
+
+  // Records what `queueWork` queues, without running it. Null, and `queueWork` is not called, where
+  // the device gains nothing from recording.
+  virtual std::unique_ptr<Recording> record(const std::function<void()>& queueWork) = 0;
+  virtual void replay(const Recording& recording) = 0;
+};
+
+// The addresses for one run of a step: those of each operand's first element, null where it has no
+// buffer.
+struct Launch {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  void* workspace = nullptr;  // aligned to kBufferAlignment, contents undefined
+  Stream* stream = nullptr;
+};
+
+// A step, ready to run. It never changes, so threads share it; running allocates no device memory.
+// It may be run with other addresses each time, each as aligned as its operand says.
+class Primitive {
+ public:
+  virtual ~Primitive() = default;
+  virtual void run(const Launch& launch) const = 0;
+  virtual size_t workspaceBytes() const { return 0; }
+  // The kernel or kernels chosen, for profiles.
+  virtual std::string kernelName() const = 0;
+};
+
+// Forms of constants, each made once for all of a model's plans and freed with its last user.
+class WeightStore {
+ public:
+  virtual ~WeightStore() = default;
+  // The result of `pack()`, a host tensor, in the device's memory. `form` tells apart the packings
+  // of one constant.
+  virtual Memory get(const Tensor& constant, const std::string& form,
+                     const std::function<Tensor()>& pack) = 0;
+  // The constant stored as `layout`, which is packed and has its shape.
+  Memory get(const Tensor& constant, const Layout& layout);
+};
+
+struct DeviceFacts {
+  std::string name;
+  double bytesPerSecond = 0;       // of memory; 0 if unknown
+  double operationsPerSecond = 0;  // in products, at the precision asked for; 0 if unknown
+};
+
+// Threads may share a backend.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Aligned to kBufferAlignment. The memory may outlive the backend.
+  virtual Memory allocate(size_t bytes) = 0;
+  // Host memory that the device copies to and from at full speed.
+  virtual Memory allocateHost(size_t bytes) = 0;
+  // What allocate() has handed out and not got back.
+  virtual size_t bytesInUse() const = 0;
+
+  virtual std::unique_ptr<Stream> newStream() = 0;
+
+  // A primitive for each step, choosing by timing where there is a choice. No step has an output of
+  // no elements. They come together so that compiling can run side by side. Errors name the step
+  // by `describe(index)`.
+  virtual std::vector<std::shared_ptr<const Primitive>> prepare(
+      std::span<const Step* const> steps, WeightStore& weights,
+      const std::function<std::string(size_t)>& describe) = 0;
+
+  virtual DeviceFacts facts(Precision precision) const = 0;
+};
+
+struct BackendOptions {
+  int deviceIndex = 0;
+  std::string cacheDir;  // of tuning results and compiled kernels; empty for the user's cache
+};
+
+// The CUDA library's one entry point, with C linkage. It returns a new backend, or throws with the
+// reason why there is none.
+using CreateBackend = Backend* (*)(const BackendOptions& options);
+inline constexpr const char* kCreateCudaBackendSymbol = "sakerCreateCudaBackend";
+
+}  // namespace saker

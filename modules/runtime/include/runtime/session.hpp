@@ -1,0 +1,64 @@
+// One caller's stream, arena and recordings.
+#pragma once
+
+#include "runtime/engine.hpp"
+
+namespace saker {
+
+// A dense tensor on either device. Copies share the elements.
+struct Array {
+  DType type = DType::Float32;
+  Shape shape;
+  Device device = Device::Cpu;
+  Memory memory;  // null for an input that is not set
+
+  static Array of(const Tensor& tensor) {
+    return {tensor.type(), tensor.shape(), Device::Cpu, tensor.storage()};
+  }
+  size_t bytes() const { return static_cast<size_t>(elementCount(shape)) * sizeOf(type); }
+};
+
+// One row of a profile: a step, or the transfer of an input or output.
+struct StepTime {
+  std::string label;
+  std::string kernel;
+  Device device = Device::Cpu;
+  bool isTransfer = false;
+  bool overlapped = false;  // it runs beside other steps
+  std::vector<LayerId> layers;
+  double startMs = 0;
+  double milliseconds = 0;
+  StepCost cost;
+};
+
+class Session {
+ public:
+  explicit Session(std::shared_ptr<Engine> engine);
+  ~Session();
+
+  // On the CPU, memory that the GPU copies at full speed if the engine has one.
+  Array allocate(DType type, Shape shape, Device device);
+  // Between arrays of one size, on any devices, and waits.
+  void copy(const Array& source, const Array& destination);
+
+  // Computes the named tensors on `where` and waits. `inputs` are in the graph's order. An array in
+  // `outputs` is written in place if its type, shape and device fit, and replaced otherwise;
+  // passing the same arrays each time is the fast way.
+  void run(std::span<const Array> inputs, const std::vector<std::string>& names, Device where,
+           std::vector<Array>& outputs);
+
+  // The plan of the last run; null before the first.
+  const Plan* lastPlan() const;
+
+  // Runs the last run's plan on its inputs again, timing each step. Empty before the first run.
+  std::vector<StepTime> profile();
+
+  // For tests: fills the arena with NaN before each run, and each buffer again when it dies.
+  void setPoisoning(bool poison);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace saker

@@ -1,0 +1,1 @@
+saker_module(test_support PUBLIC saker_cpu saker_cuda_target GTest::gmock)
