@@ -1,0 +1,92 @@
+// Tells a model's format from its files and hands it to that format's importer.
+#include "import/import.hpp"
+
+#include <algorithm>
+
+#include "files.hpp"
+#include "onnx/onnx.hpp"
+
+namespace saker {
+namespace {
+
+using Path = std::filesystem::path;
+
+struct Extension {
+  std::string_view text;
+  ModelFormat format;
+  bool isConfig;
+};
+
+constexpr Extension kExtensions[] = {
+    {".onnx", ModelFormat::Onnx, false},       {".pb", ModelFormat::TensorFlow, false},
+    {".pbtxt", ModelFormat::TensorFlow, true}, {".weights", ModelFormat::Darknet, false},
+    {".cfg", ModelFormat::Darknet, true},      {".caffemodel", ModelFormat::Caffe, false},
+    {".prototxt", ModelFormat::Caffe, true},
+};
+
+const Extension* extensionOf(const Path& file) {
+  std::string text = file.extension().string();
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  const auto* found = std::ranges::find(kExtensions, text, &Extension::text);
+  return found == std::end(kExtensions) ? nullptr : found;
+}
+
+std::string nameFiles(const Path& first, const Path& second = {}) {
+  if (first.empty()) return text("'", second.string(), "'");
+  return text("'", first.string(), "'",
+              second.empty() ? "" : text(" with '", second.string(), "'"));
+}
+
+std::string readIfNamed(const Path& file) {
+  if (file.empty()) return {};
+  return withContext([&] { return nameFiles(file); }, [&] { return readFile(file); });
+}
+
+ModelFormat formatOf(const Path& weights, const Path& config) {
+  const Extension* first = extensionOf(weights);
+  const Extension* second = extensionOf(config);
+  require(first != nullptr || second != nullptr,
+          "cannot tell the format from the name; expected .onnx, .pb with or without .pbtxt, "
+          ".weights with .cfg, or .caffemodel with .prototxt");
+  require(first == nullptr || second == nullptr || first->format == second->format,
+          "the two files are of different formats");
+  return (first != nullptr ? first : second)->format;
+}
+
+}  // namespace
+
+Graph importModel(ModelFormat format, const ModelBytes& bytes) {
+  require(!bytes.weights.empty() || !bytes.config.empty(), "the model is empty");
+  for (const std::string_view part : {bytes.weights, bytes.config}) {
+    if (!part.empty()) checkContents(part);
+  }
+  switch (format) {
+    case ModelFormat::Onnx:
+      return importOnnx(bytes);
+    default:
+      fail("unknown model format ", static_cast<int>(format));
+  }
+}
+
+Graph importModelFiles(const Path& model, const Path& config, std::optional<ModelFormat> format) {
+  require(!model.empty() || !config.empty(), "expected a model file, found an empty name");
+  const Extension* first = extensionOf(model);
+  const Extension* second = extensionOf(config);
+  const bool swapped = (first != nullptr && first->isConfig) ||
+                       (first == nullptr && second != nullptr && !second->isConfig);
+  const Path& weightsFile = swapped ? config : model;
+  const Path& configFile = swapped ? model : config;
+
+  const std::string weights = readIfNamed(weightsFile);
+  const std::string description = readIfNamed(configFile);
+  return withContext([&] { return nameFiles(weightsFile, configFile); },
+                     [&] {
+                       const Path folder = (Path(".") / weightsFile).parent_path();
+                       return importModel(format ? *format : formatOf(weightsFile, configFile),
+                                          {weights, description, folder});
+                     });
+}
+
+}  // namespace saker
