@@ -1,1 +1,19 @@
 add_subdirectory(target)
+if(NOT SAKER_HAS_CUDA)
+  return()
+endif()
+
+# The backend's inside, which its own tests link. Everything else loads libsaker_cuda.so.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cuda4dnn/(target/.*|entry\\.cpp)$")
+add_library(saker_cuda4dnn STATIC ${sources})
+target_include_directories(saker_cuda4dnn PUBLIC .)
+target_link_libraries(saker_cuda4dnn
+  PUBLIC saker_runtime saker_kernels
+  PRIVATE saker_cudnn CUDA::cublasLt CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
+
+# It exports one function, and never links libcuda, so that it loads where there is no driver.
+add_library(saker_cuda SHARED entry.cpp)
+target_link_libraries(saker_cuda PRIVATE saker_cuda4dnn)
+target_link_options(saker_cuda PRIVATE LINKER:--no-undefined
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

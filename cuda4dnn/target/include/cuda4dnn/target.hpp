@@ -7,4 +7,7 @@ namespace saker::cuda {
 
 const Target& target();
 
+// The ops that it takes, in some cases at least.
+std::vector<std::string_view> supportedOps();
+
 }  // namespace saker::cuda

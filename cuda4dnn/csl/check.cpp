@@ -1,0 +1,19 @@
+// Turns the CUDA runtime's statuses into errors that name the call.
+#include "csl/check.hpp"
+
+#include "graph/error.hpp"
+
+namespace saker::cuda {
+
+void failCall(std::string_view call, std::string_view reason) {
+  fail(call.substr(0, call.find('(')), " failed: ", reason);
+}
+
+void checkStatus(cudaError_t status, std::string_view call) {
+  if (status == cudaSuccess) return;
+  // The runtime remembers the error, and would report it again to whoever asks next.
+  static_cast<void>(cudaGetLastError());
+  failCall(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")"));
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,18 @@
+// Turns the CUDA runtime's statuses into errors that name the call.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string_view>
+
+namespace saker::cuda {
+
+// `call` is the source text of a call, or just a name. Arguments are left out of the message.
+[[noreturn]] void failCall(std::string_view call, std::string_view reason);
+
+void checkStatus(cudaError_t status, std::string_view call);
+
+}  // namespace saker::cuda
+
+// For the runtime's calls and the kernels' launchers. Other libraries overload checkStatus.
+#define SAKER_CHECK(...) checkStatus((__VA_ARGS__), #__VA_ARGS__)

@@ -1,0 +1,18 @@
+// The factory of each op's candidates. table.cpp gives each its op.
+#pragma once
+
+#include "primitive.hpp"
+
+namespace saker::cuda {
+
+using Factory = Candidates (*)(const Preparation& preparation);
+
+// Null for an op that has none.
+Factory findFactory(std::string_view op);
+
+Candidates convolutionCandidates(const Preparation& preparation);
+Candidates copyCandidates(const Preparation& preparation);
+Candidates elementwiseCandidates(const Preparation& preparation);
+Candidates productCandidates(const Preparation& preparation);
+
+}  // namespace saker::cuda

@@ -1,0 +1,72 @@
+// A convolution's or product's bias and epilogue, in the form that precompiled kernels take.
+#include "primitives/lowered_epilogue.hpp"
+
+#include "graph/ops/linear.hpp"
+
+namespace saker::cuda {
+namespace {
+
+std::optional<SimpleEpilogue> simpleEpilogueOf(const Step& step) {
+  const ScalarProgram& program = *ops::epilogueOf(step.op);
+  return program.empty() ? SimpleEpilogue() : asSimpleEpilogue(program);
+}
+
+std::optional<size_t> residualInputOf(const SimpleEpilogue& epilogue) {
+  const std::optional<int> added = epilogue.addBefore ? epilogue.addBefore : epilogue.addAfter;
+  return added ? std::optional(ops::epilogueOperand(*added)) : std::nullopt;
+}
+
+kernels::Activation activationOf(Function function) {
+  switch (function) {
+#define SAKER_CASE(name, expression) \
+  case Function::name:               \
+    return kernels::Activation::name;
+    SAKER_ACTIVATIONS(SAKER_CASE)
+#undef SAKER_CASE
+    default:
+      fail("expected an activation, found ", nameOf(function));
+  }
+}
+
+bool isFloat32OrHalf(const Operand& operand) {
+  return operand.layout.type == DType::Float32 || operand.layout.type == DType::Float16;
+}
+
+}  // namespace
+
+bool LoweredEpilogue::fits(const Step& step) {
+  const std::optional<SimpleEpilogue> simple = simpleEpilogueOf(step);
+  if (!simple || (simple->addBefore && simple->addAfter)) return false;
+  const std::optional<size_t> residual = residualInputOf(*simple);
+  return isFloat32OrHalf(step.outputs[0]) && (!residual || isFloat32OrHalf(step.inputs[*residual]));
+}
+
+LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
+  const SimpleEpilogue simple = simpleEpilogueOf(step).value();
+  if (const Tensor bias = step.constant(ops::kBias)) {
+    constantBias_ = weights.get(bias, Layout::dense(DType::Float32, bias.shape()));
+    epilogue_.bias = static_cast<const float*>(constantBias_.get());
+  } else {
+    biasIsInput_ = step.has(ops::kBias);
+  }
+  if (simple.activation) {
+    epilogue_.activation = activationOf(simple.activation->function);
+    epilogue_.a = static_cast<float>(simple.activation->a);
+    epilogue_.b = static_cast<float>(simple.activation->b);
+  }
+  residualInput_ = residualInputOf(simple);
+  if (residualInput_) {
+    const Shape& shape = step.outputs[0].layout.shape;
+    epilogue_.residual = viewOf(step.inputs[*residualInput_].layout.broadcastTo(shape));
+    epilogue_.residualAfterActivation = simple.addAfter && simple.activation;
+  }
+}
+
+kernels::Epilogue LoweredEpilogue::at(const Launch& launch) const {
+  kernels::Epilogue placed = epilogue_;
+  if (biasIsInput_) placed.bias = static_cast<const float*>(launch.inputs[ops::kBias]);
+  if (residualInput_) placed.residual = placed.residual.at(launch.inputs[*residualInput_]);
+  return placed;
+}
+
+}  // namespace saker::cuda

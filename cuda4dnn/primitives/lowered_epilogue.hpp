@@ -1,0 +1,27 @@
+// A convolution's or product's bias and epilogue, in the form that precompiled kernels take.
+#pragma once
+
+#include "kernels/epilogue.hpp"
+#include "primitive.hpp"
+
+namespace saker::cuda {
+
+class LoweredEpilogue {
+ public:
+  // Whether the step's epilogue is empty, or an activation and at most one addition.
+  static bool fits(const Step& step);
+
+  // The step must fit. A constant bias is uploaded, and copies of this keep it alive.
+  LoweredEpilogue(const Step& step, WeightStore& weights);
+
+  // With the addresses of one launch.
+  kernels::Epilogue at(const Launch& launch) const;
+
+ private:
+  kernels::Epilogue epilogue_;
+  Memory constantBias_;
+  bool biasIsInput_ = false;
+  std::optional<size_t> residualInput_;
+};
+
+}  // namespace saker::cuda
