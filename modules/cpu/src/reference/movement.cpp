@@ -1,0 +1,173 @@
+// References of the ops that move elements and do no arithmetic on them.
+#include "graph/ops/movement.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/ops/views.hpp"
+#include "parallel.hpp"
+#include "reference/reference.hpp"
+
+namespace saker::cpu {
+namespace {
+
+std::byte* elementAt(const Tensor& tensor, int64_t offset) {
+  return static_cast<std::byte*>(tensor.data()) +
+         offset * static_cast<int64_t>(sizeOf(tensor.type()));
+}
+
+void view(const Op& op, const Tensors& io) {
+  std::vector<TensorInfo> infos(io.inputs.size());
+  std::vector<const TensorInfo*> present(io.inputs.size());
+  for (size_t i = 0; i < io.inputs.size(); ++i) {
+    if (io.has(i)) present[i] = &(infos[i] = TensorInfo::of(io.inputs[i]));
+  }
+  std::vector<Shape> shapes;
+  shapes.reserve(io.outputs.size());
+  for (const Tensor& output : io.outputs) shapes.push_back(output.shape());
+
+  const Tensor& data = io.inputs[0];
+  const std::vector<SubView> views = *viewsOf(op, data.layout(), Inference(present, {}), shapes);
+  for (size_t i = 0; i < views.size(); ++i) {
+    const Tensor& output = io.output(i);
+    if (output.count() == 0) continue;
+    copyElements(elementAt(data, views[i].offset), views[i].layout, output.data(), output.layout());
+  }
+}
+
+void concat(const ops::Concat& op, const Tensors& io) {
+  const Tensor& output = io.output();
+  const int axis = normalizeAxis(op.axis, output.rank());
+  Layout slot = output.layout();
+  int64_t start = 0;
+  for (const Tensor& part : io.inputs) {
+    if (part.count() == 0) continue;
+    slot.shape = part.shape();
+    copyElements(part.data(), part.layout(), elementAt(output, start * slot.strides[axis]), slot);
+    start += part.shape()[axis];
+  }
+}
+
+void copy(const ops::Copy& /*op*/, const Tensors& io) {
+  for (size_t i = 0; i < io.outputs.size(); ++i) {
+    const Tensor& input = io.inputs[i];
+    copyElements(input.data(), input.layout(), io.output(i).data(), io.output(i).layout());
+  }
+}
+
+// Output position i along `axis` is input position picks[i], or `filler` where that is negative.
+void pickAlong(const Tensor& data, int axis, const Ints& picks, const Tensor& filler,
+               const Tensor& output) {
+  const int64_t size = data.shape()[axis];
+  const int64_t inner = elementCount(data.shape(), axis + 1, data.rank());
+  const auto count = static_cast<int64_t>(picks.size());
+  const size_t elementBytes = sizeOf(data.type());
+  std::vector<std::byte> filled(filler ? inner * elementBytes : 0);
+  for (size_t at = 0; at < filled.size(); at += elementBytes) {
+    std::memcpy(&filled[at], filler.data(), elementBytes);
+  }
+  const auto* from = static_cast<const std::byte*>(data.data());
+  auto* to = static_cast<std::byte*>(output.data());
+  const size_t rowBytes = inner * elementBytes;
+  parallelFor(output.count() / inner, inner, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t pick = picks[row % count];
+      std::memcpy(to + row * rowBytes,
+                  pick < 0 ? filled.data() : from + (row / count * size + pick) * rowBytes,
+                  rowBytes);
+    }
+  });
+}
+
+void gather(const ops::Gather& op, const Tensors& io) {
+  const Tensor& data = io.inputs[0];
+  const int axis = normalizeAxis(op.axis, data.rank());
+  const int64_t size = data.shape()[axis];
+  Ints picks = io.inputs[1].toInts();
+  for (int64_t& pick : picks) {
+    require(pick >= -size && pick < size, "expected an index in [", -size, ", ", size, "), found ",
+            pick);
+    if (pick < 0) pick += size;
+  }
+  pickAlong(data, axis, picks, {}, io.output());
+}
+
+// Which of `size` elements stands at `position`, which may lie outside them; -1 for the constant.
+int64_t paddedSource(ops::Pad::Mode mode, int64_t position, int64_t size) {
+  if (position >= 0 && position < size) return position;
+  if (mode == ops::Pad::Mode::Constant) return -1;
+  require(size > 0, "expected elements to pad with, found an empty axis");
+  if (mode == ops::Pad::Mode::Edge || size == 1) return position < 0 ? 0 : size - 1;
+  const int64_t period = mode == ops::Pad::Mode::Wrap ? size : 2 * (size - 1);
+  const int64_t phase = (position % period + period) % period;
+  return phase < size ? phase : period - phase;
+}
+
+// Negative amounts crop first, and what is left is padded.
+Ints paddedPicks(ops::Pad::Mode mode, int64_t size, int64_t before, int64_t after) {
+  const int64_t first = std::max<int64_t>(-before, 0);
+  const int64_t kept = size - first + std::min<int64_t>(after, 0);
+  Ints picks(size + before + after);
+  for (int64_t i = 0; i < std::ssize(picks); ++i) {
+    const int64_t source = paddedSource(mode, i - std::max<int64_t>(before, 0), kept);
+    picks[i] = source < 0 ? source : first + source;
+  }
+  return picks;
+}
+
+void pad(const ops::Pad& op, const Tensors& io) {
+  Tensor data = io.inputs[0];
+  const Tensor& output = io.output();
+  const auto [before, after] = ops::Pad::amounts(data.rank(), io.inputs[1], io.input(3));
+  const Tensor filler = io.input(2).count() > 0 ? io.inputs[2].converted(data.type())
+                                                : Tensor::zeros(data.type(), {});
+  for (int axis = data.rank() - 1; axis >= 0; --axis) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    Shape shape = data.shape();
+    const Ints picks = paddedPicks(op.mode, shape[axis], before[axis], after[axis]);
+    shape[axis] = std::ssize(picks);
+    const Tensor padded(data.type(), shape);
+    if (padded.count() > 0) pickAlong(data, axis, picks, filler, padded);
+    data = padded;
+  }
+  std::memcpy(output.data(), data.data(), output.bytes());
+}
+
+void shapeOf(const ops::ShapeOf& op, const Tensors& io) {
+  std::ranges::copy(op.select(io.inputs[0].shape()), io.output().values<int64_t>().begin());
+}
+
+template <class T>
+void fillRange(const Tensors& io, DType type) {
+  const T start = io.inputs[0].converted(type).values<T>()[0];
+  const T step = io.inputs[2].converted(type).values<T>()[0];
+  const Tensor values(type, io.output().shape());
+  T index = 0;
+  for (T& value : values.values<T>()) value = start + index++ * step;
+  copyElements(values.data(), values.layout(), io.output().data(), io.output().layout());
+}
+
+void range(const ops::Range& /*op*/, const Tensors& io) {
+  // Unsigned arithmetic wraps, so it is right for every integer type.
+  isFloat(io.output().type()) ? fillRange<double>(io, DType::Float64)
+                              : fillRange<uint64_t>(io, DType::UInt64);
+}
+
+}  // namespace
+
+void addMovementReferences(ReferenceTable& table) {
+  for (const OpSignature& signature :
+       {ops::Reshape::kSignature, ops::Flatten::kSignature, ops::Squeeze::kSignature,
+        ops::Unsqueeze::kSignature, ops::Transpose::kSignature, ops::Slice::kSignature,
+        ops::Expand::kSignature, ops::Split::kSignature}) {
+    table.add(signature.name, view);
+  }
+  table.add(concat);
+  table.add(copy);
+  table.add(gather);
+  table.add(pad);
+  table.add(shapeOf);
+  table.add(range);
+}
+
+}  // namespace saker::cpu

@@ -1,0 +1,36 @@
+// Finds and runs an op's plain reference.
+#include "reference/reference.hpp"
+
+#include <algorithm>
+
+#include "cpu/cpu.hpp"
+
+namespace saker::cpu {
+
+void ReferenceTable::add(std::string_view opName, Reference reference) {
+  require(rows_.emplace(opName, std::move(reference)).second, "two references for the op ", opName);
+}
+
+const ReferenceTable::Reference* ReferenceTable::find(std::string_view opName) const {
+  const auto row = rows_.find(opName);
+  return row == rows_.end() ? nullptr : &row->second;
+}
+
+const ReferenceTable& referenceTable() {
+  static const ReferenceTable kTable = [] {
+    ReferenceTable table;
+    addMovementReferences(table);
+    return table;
+  }();
+  return kTable;
+}
+
+void evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const ReferenceTable::Reference* reference = referenceTable().find(op.name());
+  require(reference != nullptr, "the CPU has no reference for the op ", op.name());
+  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.count() == 0; }))
+    return;
+  (*reference)(op, {inputs, outputs});
+}
+
+}  // namespace saker::cpu

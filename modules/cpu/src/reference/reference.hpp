@@ -1,0 +1,45 @@
+// The table of plain references: dense tensors in and out, written to be read.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "graph/op.hpp"
+
+namespace saker::cpu {
+
+// A node's tensors. The outputs are allocated, and at least one of them has elements.
+struct Tensors {
+  std::span<const Tensor> inputs;
+  std::span<const Tensor> outputs;
+
+  bool has(size_t index) const { return index < inputs.size() && inputs[index]; }
+  // An undefined tensor if the input is left out.
+  Tensor input(size_t index) const { return has(index) ? inputs[index] : Tensor(); }
+  const Tensor& output(size_t index = 0) const { return outputs[index]; }
+};
+
+class ReferenceTable {
+ public:
+  using Reference = std::function<void(const Op&, const Tensors&)>;
+
+  template <class T>
+  void add(void (*reference)(const T&, const Tensors&)) {
+    add(T::kSignature.name,
+        [reference](const Op& op, const Tensors& io) { reference(op.get<T>(), io); });
+  }
+  void add(std::string_view opName, Reference reference);
+
+  // Null for an op that has none.
+  const Reference* find(std::string_view opName) const;
+
+ private:
+  std::map<std::string_view, Reference> rows_;
+};
+
+const ReferenceTable& referenceTable();
+
+// One per file of this folder; referenceTable() calls each.
+void addMovementReferences(ReferenceTable& table);
+
+}  // namespace saker::cpu
