@@ -51,7 +51,8 @@ struct ScalarProgram {
   std::string summary() const;
 };
 
-// The epilogues that precompiled kernels and libraries take: activation(result + before) + after.
+// The epilogues that precompiled kernels and libraries take: activation(result + before) + after,
+// with at most one of the two addends.
 struct SimpleEpilogue {
   std::optional<int> addBefore;  // inputs of the program
   std::optional<Instruction> activation;

@@ -1,0 +1,95 @@
+// Host tensors.
+#include "graph/tensor.hpp"
+
+#include <cstring>
+#include <new>
+
+namespace saker {
+namespace {
+
+constexpr std::align_val_t kAlignment{64};
+
+int64_t knownCount(const Shape& shape) {
+  require(isKnown(shape), "a tensor cannot have the shape ", shape);
+  return elementCount(shape);
+}
+
+template <class T>
+std::vector<T> elementsAs(const Tensor& tensor) {
+  std::vector<T> values(tensor.count());
+  copyElements(tensor.data(), tensor.layout(), values.data(),
+               Layout::dense(dtypeOf<T>(), tensor.shape()));
+  return values;
+}
+
+}  // namespace
+
+Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
+  void* memory = ::operator new(bytes(), kAlignment, std::nothrow);
+  require(memory != nullptr, "no memory for a ", type_, " tensor of shape ", shape_);
+  storage_.reset(memory, [](void* block) { ::operator delete(block, kAlignment); });
+}
+
+Tensor::Tensor(DType type, Shape shape, std::shared_ptr<void> storage)
+    : type_(type),
+      shape_(std::move(shape)),
+      count_(knownCount(shape_)),
+      storage_(std::move(storage)) {}
+
+Tensor Tensor::zeros(DType type, Shape shape) {
+  Tensor tensor(type, std::move(shape));
+  std::memset(tensor.data(), 0, tensor.bytes());
+  return tensor;
+}
+
+Tensor Tensor::fromBytes(DType type, Shape shape, const void* bytes, size_t size) {
+  const size_t expected = static_cast<size_t>(knownCount(shape)) * sizeOf(type);
+  require(size == expected, "a ", type, " tensor of shape ", shape, " takes ", expected,
+          " bytes, found ", size);
+  Tensor tensor(type, std::move(shape));
+  if (size > 0) std::memcpy(tensor.data(), bytes, size);
+  // A bool that is neither 0 nor 1 is undefined behaviour.
+  if (type != DType::Bool) return tensor;
+  return Tensor(DType::UInt8, tensor.shape(), tensor.storage()).converted(DType::Bool);
+}
+
+Tensor Tensor::scalar(DType type, double value) {
+  return fromBytes(DType::Float64, {}, &value, sizeof value).converted(type);
+}
+
+Tensor Tensor::ofInts(const Ints& values) {
+  return of<int64_t>({static_cast<int64_t>(values.size())}, values);
+}
+
+Ints Tensor::toInts() const { return *this ? elementsAs<int64_t>(*this) : Ints(); }
+
+std::vector<double> Tensor::toDoubles() const {
+  return *this ? elementsAs<double>(*this) : std::vector<double>();
+}
+
+double Tensor::toScalar() const {
+  require(count_ == 1, "expected one element, found the shape ", shape_);
+  return toDoubles()[0];
+}
+
+Tensor Tensor::reshaped(Shape shape) const {
+  require(elementCount(shape) == count_, "cannot reshape ", shape_, " to ", shape);
+  return {type_, std::move(shape), storage_};
+}
+
+Tensor Tensor::converted(DType type) const {
+  if (type == type_) return *this;
+  Tensor result(type, shape_);
+  copyElements(data(), layout(), result.data(), result.layout());
+  return result;
+}
+
+Tensor Tensor::transposed(const Ints& permutation) const {
+  const Layout view = layout().transposed(permutation);
+  if (view.isDense()) return reshaped(view.shape);
+  Tensor result(type_, view.shape);
+  copyElements(data(), view, result.data(), result.layout());
+  return result;
+}
+
+}  // namespace saker
