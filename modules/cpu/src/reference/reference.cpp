@@ -19,7 +19,9 @@ const ReferenceTable::Reference* ReferenceTable::find(std::string_view opName) c
 const ReferenceTable& referenceTable() {
   static const ReferenceTable kTable = [] {
     ReferenceTable table;
+    addDetectionReferences(table);
     addMovementReferences(table);
+    addNeighbourhoodReferences(table);
     return table;
   }();
   return kTable;

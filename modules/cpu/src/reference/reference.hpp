@@ -40,6 +40,8 @@ class ReferenceTable {
 const ReferenceTable& referenceTable();
 
 // One per file of this folder; referenceTable() calls each.
+void addDetectionReferences(ReferenceTable& table);
 void addMovementReferences(ReferenceTable& table);
+void addNeighbourhoodReferences(ReferenceTable& table);
 
 }  // namespace saker::cpu
