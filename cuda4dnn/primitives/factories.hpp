@@ -13,6 +13,14 @@ Factory findFactory(std::string_view op);
 Candidates convolutionCandidates(const Preparation& preparation);
 Candidates copyCandidates(const Preparation& preparation);
 Candidates elementwiseCandidates(const Preparation& preparation);
+Candidates gatherCandidates(const Preparation& preparation);
+Candidates layerNormCandidates(const Preparation& preparation);
+Candidates padCandidates(const Preparation& preparation);
+Candidates poolCandidates(const Preparation& preparation);
 Candidates productCandidates(const Preparation& preparation);
+Candidates rangeCandidates(const Preparation& preparation);
+Candidates reduceCandidates(const Preparation& preparation);
+Candidates resizeCandidates(const Preparation& preparation);
+Candidates softmaxCandidates(const Preparation& preparation);
 
 }  // namespace saker::cuda

@@ -12,7 +12,12 @@ struct Row {
 constexpr Row kRows[] = {
     {"Conv", convolutionCandidates}, {"ConvTranspose", convolutionCandidates},
     {"Copy", copyCandidates},        {"Elementwise", elementwiseCandidates},
-    {"MatMul", productCandidates},
+    {"Gather", gatherCandidates},    {"GatherElements", gatherCandidates},
+    {"GatherND", gatherCandidates},  {"LayerNorm", layerNormCandidates},
+    {"MatMul", productCandidates},   {"Pad", padCandidates},
+    {"Pool", poolCandidates},        {"Range", rangeCandidates},
+    {"Reduce", reduceCandidates},    {"Resize", resizeCandidates},
+    {"Softmax", softmaxCandidates},
 };
 
 }  // namespace

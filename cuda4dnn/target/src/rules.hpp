@@ -14,4 +14,15 @@ Support anyOperandsRule(const Op& op, const Inference& inputs, Precision precisi
 Support convolutionRule(const Op& op, const Inference& inputs, Precision precision);
 Support productRule(const Op& op, const Inference& inputs, Precision precision);
 
+// Any layout, for data of any type; of Float32; or of that, Bool or an integer that fits an Int64.
+Support movingRule(const Op& op, const Inference& inputs, Precision precision);
+Support floatRule(const Op& op, const Inference& inputs, Precision precision);
+Support numberRule(const Op& op, const Inference& inputs, Precision precision);
+
+Support gatherRule(const Op& op, const Inference& inputs, Precision precision);
+Support normRule(const Op& op, const Inference& inputs, Precision precision);
+Support poolRule(const Op& op, const Inference& inputs, Precision precision);
+Support rangeRule(const Op& op, const Inference& inputs, Precision precision);
+Support resizeRule(const Op& op, const Inference& inputs, Precision precision);
+
 }  // namespace saker::cuda

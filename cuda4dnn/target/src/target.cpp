@@ -15,7 +15,17 @@ constexpr Row kRows[] = {
     {"Conv", convolutionRule},
     {"ConvTranspose", convolutionRule},
     {"Elementwise", anyOperandsRule},
+    {"Gather", gatherRule},
+    {"GatherElements", gatherRule},
+    {"GatherND", gatherRule},
+    {"LayerNorm", normRule},
     {"MatMul", productRule},
+    {"Pad", movingRule},
+    {"Pool", poolRule},
+    {"Range", rangeRule},
+    {"Reduce", numberRule},
+    {"Resize", resizeRule},
+    {"Softmax", floatRule},
 };
 
 class CudaTarget : public Target {

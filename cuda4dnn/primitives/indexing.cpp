@@ -1,0 +1,109 @@
+// Primitives of the gathers and scatters, and of Range.
+#include "graph/ops/indexing.hpp"
+
+#include "graph/ops/movement.hpp"
+#include "kernels/indexing.hpp"
+#include "primitives/factories.hpp"
+#include "primitives/own_kernel.hpp"
+
+namespace saker::cuda {
+namespace {
+
+// Puts together a Selection of some shape, from the first axis to the last.
+class SelectionBuilder {
+ public:
+  SelectionBuilder(const Layout& data, const Layout& indices) : data_(data), indices_(indices) {
+    narrowViewOf(data);
+  }
+
+  // The selection's next axes run along [begin, end) of the data, the indices, or both.
+  SelectionBuilder& alongData(int begin, int end) { return along(begin, end, true, false); }
+  SelectionBuilder& alongIndices(int begin, int end) { return along(begin, end, false, true); }
+  SelectionBuilder& alongBoth(int begin, int end) { return along(begin, end, true, true); }
+
+  // Tuples of indices run along `tupleLength` axes of the data, from `firstAxis` on.
+  kernels::Selection indexing(int firstAxis, int tupleLength = 1) const {
+    kernels::Selection selection{narrowViewOf({data_.type, shape_, dataStrides_}),
+                                 narrowViewOf({indices_.type, shape_, indexStrides_}), tupleLength,
+                                 tupleLength > 1 ? indices_.strides.back() : 0};
+    std::copy_n(data_.shape.begin() + firstAxis, tupleLength, selection.sizes);
+    std::copy_n(data_.strides.begin() + firstAxis, tupleLength, selection.strides);
+    return selection;
+  }
+
+ private:
+  SelectionBuilder& along(int begin, int end, bool data, bool indices) {
+    for (int axis = begin; axis < end; ++axis) {
+      shape_.push_back(indices ? indices_.shape[axis] : data_.shape[axis]);
+      dataStrides_.push_back(data ? data_.strides[axis] : 0);
+      indexStrides_.push_back(indices ? indices_.strides[axis] : 0);
+    }
+    return *this;
+  }
+
+  const Layout& data_;
+  const Layout& indices_;
+  Shape shape_;
+  Ints dataStrides_;
+  Ints indexStrides_;
+};
+
+kernels::Selection selectElements(const Layout& data, const Layout& indices, int64_t givenAxis) {
+  const int axis = normalizeAxis(givenAxis, data.rank());
+  return SelectionBuilder(data, indices)
+      .alongBoth(0, axis)
+      .alongIndices(axis, axis + 1)
+      .alongBoth(axis + 1, data.rank())
+      .indexing(axis);
+}
+
+kernels::Selection selectSlices(const Layout& data, const Layout& indices, int batchAxes) {
+  const auto tupleLength = static_cast<int>(indices.shape.back());
+  return SelectionBuilder(data, indices)
+      .alongBoth(0, batchAxes)
+      .alongIndices(batchAxes, indices.rank() - 1)
+      .alongData(batchAxes + tupleLength, data.rank())
+      .indexing(batchAxes, tupleLength);
+}
+
+kernels::Selection gatheredBy(const Op& op, const Layout& data, const Layout& indices) {
+  if (const auto* elements = op.as<ops::GatherElements>()) {
+    return selectElements(data, indices, elements->axis);
+  }
+  if (const auto* slices = op.as<ops::GatherND>()) {
+    return selectSlices(data, indices, static_cast<int>(slices->batchAxes));
+  }
+  const int axis = normalizeAxis(op.get<ops::Gather>().axis, data.rank());
+  return SelectionBuilder(data, indices)
+      .alongData(0, axis)
+      .alongIndices(0, indices.rank())
+      .alongData(axis + 1, data.rank())
+      .indexing(axis);
+}
+
+}  // namespace
+
+Candidates gatherCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto selection = gatheredBy(step.op, step.inputs[0].layout, step.inputs[1].layout);
+  return ownKernel(preparation, "gather", [selection, out = outputView(step)](const Call& call) {
+    return kernels::gather(call.gpu, call.stream, selection.at(call.input(0), call.input(1)),
+                           out.at(call.output()));
+  });
+}
+
+Candidates rangeCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto counting = [&](auto fill, auto start, auto increment) {
+    return ownKernel(preparation, "range", [=, out = outputView(step)](const Call& call) {
+      return fill(call.gpu, call.stream, start, increment, out.at(call.output()));
+    });
+  };
+  const Tensor start = step.constant(0);
+  const Tensor increment = step.constant(2);
+  return isFloat(start.type())
+             ? counting(kernels::fillFloatRange, start.toScalar(), increment.toScalar())
+             : counting(kernels::fillIntegerRange, start.toInts()[0], increment.toInts()[0]);
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,76 @@
+// Primitives of the ops that combine elements along axes.
+#include "graph/ops/reduction.hpp"
+
+#include "kernels/normalize.hpp"
+#include "kernels/reduce.hpp"
+#include "primitives/factories.hpp"
+#include "primitives/own_kernel.hpp"
+
+namespace saker::cuda {
+namespace {
+
+// A result's view with the reduced axes in place, at size 1.
+kernels::TensorView withReducedAxes(const Layout& result, const std::vector<bool>& reduced) {
+  Layout layout = result;
+  for (int axis = 0; std::ssize(reduced) > layout.rank(); ++axis) {
+    if (!reduced[axis]) continue;
+    layout.shape.insert(layout.shape.begin() + axis, 1);
+    layout.strides.insert(layout.strides.begin() + axis, 0);
+  }
+  return narrowViewOf(layout);
+}
+
+kernels::TensorView broadcastView(const Step& step, size_t input) {
+  if (!step.has(input)) return {};
+  return narrowViewOf(step.inputs[input].layout.broadcastTo(step.inputs[0].layout.shape));
+}
+
+}  // namespace
+
+Candidates reduceCandidates(const Preparation& preparation) {
+  static_assert(static_cast<int>(kernels::ReduceKind::Product) ==
+                static_cast<int>(ops::Reduce::Kind::Product));
+  const Step& step = preparation.step;
+  const auto kind = static_cast<kernels::ReduceKind>(step.op.get<ops::Reduce>().kind);
+  const auto in = inputView(step, 0);
+  const auto out =
+      withReducedAxes(step.outputs[0].layout, ops::Reduce::reducedAxes(in.rank, step.constant(1)));
+  const auto run = [=](const Call& call) {
+    return kernels::reduce(call.gpu, call.stream, kind, in.at(call.input(0)), out.at(call.output()),
+                           call.launch.workspace);
+  };
+  return ownKernel(preparation, "reduce", run, kernels::reduceWorkspaceBytes(in, out));
+}
+
+Candidates softmaxCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto op = step.op.get<ops::Softmax>();
+  const auto in = inputView(step, 0);
+  const auto out = outputView(step);
+  const int axis = normalizeAxis(op.axis, in.rank);
+  return ownKernel(preparation, "softmax", [=](const Call& call) {
+    return kernels::softmax(call.gpu, call.stream, in.at(call.input(0)), out.at(call.output()),
+                            axis, op.logarithm);
+  });
+}
+
+Candidates layerNormCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto op = step.op.get<ops::LayerNorm>();
+  const kernels::LayerNormOperands views{.input = inputView(step, 0),
+                                         .residual = broadcastView(step, 3),
+                                         .scale = broadcastView(step, 1),
+                                         .bias = broadcastView(step, 2),
+                                         .output = outputView(step, 0),
+                                         .sum = outputView(step, 1)};
+  const int axis = normalizeAxis(op.axis, views.input.rank);
+  return ownKernel(preparation, "layer_norm", [=](const Call& call) {
+    return kernels::layerNorm(call.gpu, call.stream,
+                              {views.input.at(call.input(0)), views.residual.at(call.input(3)),
+                               views.scale.at(call.input(1)), views.bias.at(call.input(2)),
+                               views.output.at(call.output(0)), views.sum.at(call.output(1))},
+                              axis, op.epsilon, op.subtractMean);
+  });
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,113 @@
+// What the precompiled kernels take, apart from those of convolutions.
+#include "graph/ops/spatial.hpp"
+#include "rules.hpp"
+
+namespace saker::cuda {
+namespace {
+
+constexpr int kMostAxes = 8;
+constexpr size_t kMostResizedAxes = 3;
+
+constexpr OperandRule kChannelsLastWish{Arrangement::ChannelsLast, Storage::Any, false};
+constexpr OperandRule kExactOperand{Arrangement::Any, Storage::Exact};
+
+Support refuseType(const Op& op, DType type) {
+  return Support::refuse(text(op.name(), " does not take ", type, " on CUDA"));
+}
+
+Support refuseRank(const Op& op, int64_t rank) {
+  return Support::refuse(
+      text(op.name(), " takes at most ", kMostAxes, " axes on CUDA, found ", rank));
+}
+
+// `wanted`, unless an input has more axes or elements than kernels can count.
+Support ifSizesFit(const Op& op, const Inference& inputs, Support wanted) {
+  for (size_t input = 0; input < inputs.inputCount(); ++input) {
+    if (!inputs.has(input) || !inputs.info(input).shape) continue;
+    if (inputs.rank(input) > kMostAxes) return refuseRank(op, inputs.rank(input));
+    if (elementCount(inputs.shape(input)) > INT32_MAX) {
+      return Support::refuse(
+          text(op.name(), " takes fewer than 2^31 elements on CUDA, found ", inputs.shape(input)));
+    }
+  }
+  return wanted;
+}
+
+Support ifFloats(const Op& op, const Inference& inputs, Support wanted) {
+  if (inputs.type(0) != DType::Float32) return refuseType(op, inputs.type(0));
+  return ifSizesFit(op, inputs, std::move(wanted));
+}
+
+Support anyOperands() { return {.inputs = {kAnyOperand}, .outputs = {kAnyOperand}}; }
+
+// A constant is small beside the data, so it need not lose precision.
+OperandRule coefficientRule(const Inference& inputs, size_t input) {
+  return inputs.constant(input) != nullptr ? kExactOperand : kAnyOperand;
+}
+
+// 0 where that depends on data.
+size_t resizedAxisCount(const ops::Resize& op, const Inference& inputs) {
+  Tensor parameters[3];
+  for (size_t input = 1; input <= 3; ++input) {
+    if (!inputs.has(input)) continue;
+    if (inputs.constant(input) == nullptr) return 0;
+    parameters[input - 1] = *inputs.constant(input);
+  }
+  if (!inputs.info(0).isStatic()) return 0;
+  return op.taps(inputs.shape(0), parameters[0], parameters[1], parameters[2]).size();
+}
+
+}  // namespace
+
+Support movingRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifSizesFit(op, inputs, anyOperands());
+}
+
+Support floatRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, anyOperands());
+}
+
+Support numberRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  const DType type = inputs.type(0);
+  if (type == DType::Float64 || type == DType::UInt64) return refuseType(op, type);
+  return ifSizesFit(op, inputs, anyOperands());
+}
+
+Support poolRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {.inputs = {kChannelsLastWish}, .outputs = {kChannelsLastWish}});
+}
+
+Support resizeRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  const auto& resize = op.get<ops::Resize>();
+  const bool onlyMoves = resize.mode == ops::Resize::Mode::Nearest &&
+                         resize.coordinates != ops::Resize::Coordinates::TfCropAndResize;
+  if (inputs.type(0) != DType::Float32 && !onlyMoves) return refuseType(op, inputs.type(0));
+  if (const size_t axes = resizedAxisCount(resize, inputs); axes > kMostResizedAxes) {
+    return Support::refuse(
+        text("Resize changes at most ", kMostResizedAxes, " axes on CUDA, found ", axes));
+  }
+  return ifSizesFit(op, inputs, anyOperands());
+}
+
+Support normRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(
+      op, inputs,
+      {.inputs = {kAnyOperand, coefficientRule(inputs, 1), coefficientRule(inputs, 2), kAnyOperand},
+       .outputs = {kAnyOperand}});
+}
+
+// Its numbers are coordinates, which float16 can't count.
+Support rangeRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  if (inputs.type(0) == DType::Float64) return refuseType(op, inputs.type(0));
+  return {.outputs = {kExactOperand}};
+}
+
+Support gatherRule(const Op& op, const Inference& inputs, Precision precision) {
+  if (inputs.info(0).shape && inputs.info(1).shape && op.name() != "GatherElements") {
+    const int mostResultAxes = inputs.rank(0) + inputs.rank(1) - 1;
+    if (mostResultAxes > kMostAxes) return refuseRank(op, mostResultAxes);
+  }
+  return movingRule(op, inputs, precision);
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,25 @@
+// Softmax and the normalisations. Operands are float32 or float16, with any strides.
+#pragma once
+
+#include "kernels/tensor_view.hpp"
+
+namespace saker::kernels {
+
+cudaError_t softmax(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
+                    const TensorView& output, int axis, bool logarithm);
+
+// All views have the input's shape. Those whose data is null are left out.
+struct LayerNormOperands {
+  TensorView input;
+  TensorView residual;  // added to the input first
+  TensorView scale;
+  TensorView bias;
+  TensorView output;
+  TensorView sum;  // of the input and the residual
+};
+
+// Normalises over the axes from `firstAxis` on.
+cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
+                      int firstAxis, float epsilon, bool subtractMean);
+
+}  // namespace saker::kernels

@@ -1,0 +1,159 @@
+// Layer normalisation. A team holds its row in registers, and reads again only what won't fit.
+#include "elements.cuh"
+#include "kernels/normalize.hpp"
+#include "teams.cuh"
+
+namespace saker::kernels {
+namespace {
+
+enum Role { kInput, kResidual, kScale, kBias, kOutput, kSum, kRoles };
+
+template <int kWidth>
+constexpr int kHeld = kWidth == 1 ? 4 : 2;
+
+struct NormProblem {
+  Place places[kRoles];
+  Walk<kRoles> rows;
+  Walk<kRoles> columns;
+  Teams teams;
+  float inverseLength;
+  float epsilon;
+  bool subtractMean;
+};
+
+// What one access reads of an operand that may be left out.
+template <int kWidth, Role kRole>
+struct Optional {
+  Floats<kWidth> stored;
+
+  __device__ __forceinline__ void fetch(const NormProblem& p, const Offsets<kRoles>& row,
+                                        const Offsets<kRoles>& column) {
+    if (p.places[kRole].data != nullptr) stored.fetch(p.places[kRole], row[kRole] + column[kRole]);
+  }
+
+  template <class Combine>
+  __device__ __forceinline__ void applyTo(const NormProblem& p, float (&values)[kWidth],
+                                          Combine combine) const {
+    if (p.places[kRole].data == nullptr) return;
+    float own[kWidth];
+    stored.unpack(p.places[kRole].type, own);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] = combine(values[i], own[i]);
+  }
+};
+
+// One access of a row, in stages, so that the loads of several are in flight together.
+template <int kWidth>
+struct Piece {
+  Offsets<kRoles> column;
+  Floats<kWidth> input;
+  Optional<kWidth, kResidual> residual;
+  Optional<kWidth, kScale> scale;
+  Optional<kWidth, kBias> bias;
+  float values[kWidth];
+
+  __device__ __forceinline__ void fetch(const NormProblem& p, const Offsets<kRoles>& row,
+                                        uint32_t index) {
+    column = p.columns.at(index);
+    input.fetch(p.places[kInput], row[kInput] + column[kInput]);
+    residual.fetch(p, row, column);
+  }
+
+  __device__ __forceinline__ void unpack(const NormProblem& p) {
+    input.unpack(p.places[kInput].type, values);
+    residual.applyTo(p, values, Add{});
+  }
+
+  __device__ __forceinline__ void fetchAffine(const NormProblem& p, const Offsets<kRoles>& row) {
+    scale.fetch(p, row, column);
+    bias.fetch(p, row, column);
+  }
+
+  __device__ __forceinline__ void store(const NormProblem& p, const Offsets<kRoles>& row,
+                                        float mean, float inverseDeviation) {
+    if (p.places[kSum].data != nullptr) {
+      Floats<kWidth>::store(p.places[kSum], row[kSum] + column[kSum], values);
+    }
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] = (values[i] - mean) * inverseDeviation;
+    scale.applyTo(p, values, [](float a, float b) { return a * b; });
+    bias.applyTo(p, values, Add{});
+    Floats<kWidth>::store(p.places[kOutput], row[kOutput] + column[kOutput], values);
+  }
+};
+
+template <int kWidth>
+__global__ void __launch_bounds__(kMaxTeamBlock)
+    normalizeRows(const __grid_constant__ NormProblem p) {
+  const uint32_t length = p.teams.row() < p.rows.count ? p.columns.count : 0;
+  const Offsets<kRoles> row = p.rows.atOrFirst(p.teams.row());
+  const auto indexOf = [&](int k) { return p.teams.member() + k * p.teams.size(); };
+  beginKernel();
+
+  Piece<kWidth> held[kHeld<kWidth>];
+#pragma unroll
+  for (int k = 0; k < kHeld<kWidth>; ++k) {
+    if (indexOf(k) < length) held[k].fetch(p, row, indexOf(k));
+  }
+  const auto forEachHeld = [&](auto visit) {
+#pragma unroll
+    for (int k = 0; k < kHeld<kWidth>; ++k) {
+      if (indexOf(k) < length) visit(held[k]);
+    }
+  };
+  const auto forEachOther = [&](auto visit) {
+    for (uint32_t index = indexOf(kHeld<kWidth>); index < length; index += p.teams.size()) {
+      Piece<kWidth> piece;
+      piece.fetch(p, row, index);
+      piece.unpack(p);
+      visit(piece);
+    }
+  };
+  const auto average = [&](auto term) {
+    float sum = 0;
+    const auto add = [&](const Piece<kWidth>& piece) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) sum += term(piece.values[i]);
+    };
+    forEachHeld(add);
+    forEachOther(add);
+    return p.teams.combined(sum, Add{}) * p.inverseLength;
+  };
+
+  forEachHeld([&](Piece<kWidth>& piece) { piece.unpack(p); });
+  forEachHeld([&](Piece<kWidth>& piece) { piece.fetchAffine(p, row); });
+  const float mean = p.subtractMean ? average([](float x) { return x; }) : 0;
+  const float variance = average([mean](float x) { return (x - mean) * (x - mean); });
+  const float inverseDeviation = rsqrtf(variance + p.epsilon);
+  forEachHeld([&](Piece<kWidth>& piece) { piece.store(p, row, mean, inverseDeviation); });
+  forEachOther([&](Piece<kWidth>& piece) {
+    piece.fetchAffine(p, row);
+    piece.store(p, row, mean, inverseDeviation);
+  });
+}
+
+}  // namespace
+
+cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
+                      int firstAxis, float epsilon, bool subtractMean) {
+  const auto& [input, residual, scale, bias, output, sum] = operands;
+  Views<kRoles> views{input, residual, scale, bias, output, sum};
+  const uint32_t axes = ~0U << firstAxis;
+  const int packed = packAxis(input, residual, scale, bias, output, sum);
+  const bool inPacks = packed >= firstAxis;
+  if (inPacks) groupAlong(views, packed, kPackSize);
+
+  NormProblem problem;
+  for (int role = 0; role < kRoles; ++role) problem.places[role] = placeOf(views[role]);
+  problem.rows = walkOver(onlyAlong(views, ~axes));
+  problem.columns = walkOver(onlyAlong(views, axes));
+  problem.teams = teamsFor(input, axes, problem.rows.count, problem.columns.count,
+                           inPacks ? kHeld<kPackSize> : kHeld<1>, inPacks ? kPackSize : 1);
+  problem.inverseLength = 1 / static_cast<float>(countAlong(input, axes));
+  problem.epsilon = epsilon;
+  problem.subtractMean = subtractMean;
+  return launch(gpu, stream, problem.teams.launchShape(),
+                inPacks ? normalizeRows<kPackSize> : normalizeRows<1>, problem);
+}
+
+}  // namespace saker::kernels

@@ -1,0 +1,181 @@
+// Pooling, with a thread for each output element or pack of channels.
+#include "elements.cuh"
+#include "kernels/pool.hpp"
+
+namespace saker::kernels {
+namespace {
+
+constexpr int kSpatialAxes = 3;
+enum Role { kOutput, kInput, kFirstPosition, kRoles = kFirstPosition + kSpatialAxes };
+
+// The taps [first, end) of a window lie in the input, and `padded` in it or its padding.
+struct Taps {
+  int start;  // the position of tap 0
+  int first;
+  int end;
+  int padded;
+};
+
+struct SlidingAxis {
+  PoolAxis window;
+  Divisor dilation;
+  int size = 1;
+  int32_t stride = 0;
+
+  __device__ __forceinline__ int startOf(int output) const {
+    return output * window.stride - window.padBegin;
+  }
+
+  __device__ __forceinline__ Taps tapsOf(int output) const {
+    const int start = startOf(output);
+    const auto before = [&](int limit) {
+      const uint32_t taps = dilation.divide(max(limit - start, 0) + window.dilation - 1);
+      return min(static_cast<int>(taps), window.kernel);
+    };
+    return {start, before(0), before(size), before(size + window.padEnd)};
+  }
+
+  __device__ __forceinline__ int32_t offsetOf(const Taps& taps, int tap) const {
+    return (taps.start + tap * window.dilation) * stride;
+  }
+};
+
+struct PoolProblem {
+  Place input;
+  Place output;
+  Walk<kRoles> walk;
+  SlidingAxis axes[kSpatialAxes];  // depth, height, width
+  bool countPadding;
+};
+
+template <int kWidth, bool kAverage>
+__global__ void __launch_bounds__(kBlockThreads)
+    poolAnyWindow(const __grid_constant__ PoolProblem p) {
+  constexpr int kLoadsInFlight = 4;
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const Taps depth = p.axes[0].tapsOf(at[kFirstPosition]);
+  const Taps height = p.axes[1].tapsOf(at[kFirstPosition + 1]);
+  const Taps width = p.axes[2].tapsOf(at[kFirstPosition + 2]);
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  float results[kWidth];
+  setAll(results, kAverage ? 0.0F : -INFINITY);
+  for (int z = depth.first; z < depth.end; ++z) {
+    for (int y = height.first; y < height.end; ++y) {
+      const int32_t row = at[kInput] + p.axes[0].offsetOf(depth, z) + p.axes[1].offsetOf(height, y);
+      for (int x = width.first; x < width.end; x += kLoadsInFlight) {
+        Floats<kWidth> stored[kLoadsInFlight];
+#pragma unroll
+        for (int k = 0; k < kLoadsInFlight; ++k) {
+          if (x + k < width.end) stored[k].fetch(p.input, row + p.axes[2].offsetOf(width, x + k));
+        }
+#pragma unroll
+        for (int k = 0; k < kLoadsInFlight; ++k) {
+          if (x + k >= width.end) break;
+          float values[kWidth];
+          stored[k].unpack(p.input.type, values);
+#pragma unroll
+          for (int i = 0; i < kWidth; ++i) {
+            results[i] = kAverage ? results[i] + values[i] : larger(results[i], values[i]);
+          }
+        }
+      }
+    }
+  }
+  if constexpr (kAverage) {
+    const auto terms = [&](const Taps& taps) {
+      return static_cast<float>(p.countPadding ? taps.padded : taps.end - taps.first);
+    };
+    const float share = 1 / fmaxf(terms(depth) * terms(height) * terms(width), 1);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) results[i] *= share;
+  }
+  Floats<kWidth>::store(p.output, at[kOutput], results);
+}
+
+struct alignas(16) HalfPack {
+  __half2 pairs[kPackSize / 2];
+};
+
+// A tap in the padding moves to the nearest element, which its window holds anyway. So there is no
+// branch, and all loads are in flight together.
+template <int kDepth, int kSide>
+__global__ void __launch_bounds__(kBlockThreads)
+    maxPoolHalves(const __grid_constant__ PoolProblem p) {
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const auto offsetOf = [&](int axis, int tap) {
+    const SlidingAxis& along = p.axes[axis];
+    const int position = along.startOf(at[kFirstPosition + axis]) + tap;
+    return min(max(position, 0), along.size - 1) * along.stride;
+  };
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  const __half* input = static_cast<const __half*>(p.input.data) + at[kInput];
+  HalfPack most;
+#pragma unroll
+  for (int tap = 0; tap < kDepth * kSide * kSide; ++tap) {
+    const int32_t offset = offsetOf(0, tap / (kSide * kSide)) + offsetOf(1, tap / kSide % kSide) +
+                           offsetOf(2, tap % kSide);
+    const uint4 bits = *reinterpret_cast<const uint4*>(input + offset);
+    const auto& pack = reinterpret_cast<const HalfPack&>(bits);
+#pragma unroll
+    for (int i = 0; i < kPackSize / 2; ++i) {
+      most.pairs[i] = tap == 0 ? pack.pairs[i] : __hmax2_nan(most.pairs[i], pack.pairs[i]);
+    }
+  }
+  *reinterpret_cast<uint4*>(static_cast<__half*>(p.output.data) + at[kOutput]) =
+      reinterpret_cast<const uint4&>(most);
+}
+
+using PoolKernel = void (*)(PoolProblem);
+
+// Null unless there is an unrolled kernel for the window.
+PoolKernel unrolledMaximum(const PoolProblem& p) {
+  bool fits = p.input.type == ElementType::Float16 && p.output.type == ElementType::Float16;
+  for (const SlidingAxis& axis : p.axes) {
+    const PoolAxis& window = axis.window;
+    fits = fits && window.dilation == 1 && window.padBegin < window.kernel &&
+           window.padEnd < window.kernel && axis.size > 0;
+  }
+  const int depth = p.axes[0].window.kernel;
+  const int side = p.axes[1].window.kernel;
+  if (!fits || side != p.axes[2].window.kernel) return nullptr;
+  if (depth == 1 && side == 2) return maxPoolHalves<1, 2>;
+  if (depth == 1 && side == 3) return maxPoolHalves<1, 3>;
+  if (depth == 1 && side == 5) return maxPoolHalves<1, 5>;
+  if (depth == 2 && side == 2) return maxPoolHalves<2, 2>;
+  return nullptr;
+}
+
+PoolKernel chooseKernel(const PoolProblem& problem, bool average, bool inPacks) {
+  if (!inPacks) return average ? poolAnyWindow<1, true> : poolAnyWindow<1, false>;
+  if (average) return poolAnyWindow<kPackSize, true>;
+  const PoolKernel unrolled = unrolledMaximum(problem);
+  return unrolled != nullptr ? unrolled : poolAnyWindow<kPackSize, false>;
+}
+
+}  // namespace
+
+cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
+                 const TensorView& input, const TensorView& output) {
+  PoolProblem problem{placeOf(input), placeOf(output)};
+  problem.countPadding = pooling.countPadding;
+  Views<kRoles> views{output, input};
+  for (int axis = 2; axis < input.rank; ++axis) {
+    const int slot = kSpatialAxes - (input.rank - axis);
+    const PoolAxis& window = pooling.axes[axis - 2];
+    problem.axes[slot] = {window, Divisor(window.dilation), static_cast<int>(input.sizes[axis]),
+                          static_cast<int32_t>(input.strides[axis])};
+    views[kInput].strides[axis] = 0;
+    views[kFirstPosition + slot] = positionAlong(axis);
+  }
+  const bool inPacks = packAxis(output, input) == 1;
+  if (inPacks) groupAlong(views, 1, kPackSize);
+  problem.walk = walkOver(views);
+  return launch(gpu, stream, threadForEach(problem.walk.count),
+                chooseKernel(problem, pooling.average, inPacks), problem);
+}
+
+}  // namespace saker::kernels

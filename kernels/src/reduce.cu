@@ -1,0 +1,225 @@
+// Reductions. Few long rows are cut into parts, whose results a second launch combines.
+#include "elements.cuh"
+#include "kernels/reduce.hpp"
+#include "teams.cuh"
+
+namespace saker::kernels {
+namespace {
+
+constexpr int kLoadsInFlight = 8;
+
+template <class Value>
+struct ReduceProblem {
+  Place input;
+  Place output;
+  Walk<2> rows;
+  Walk<1> columns;
+  Teams teams;
+  uint32_t partLength;  // blockIdx.y is the part
+  int32_t partStride;   // in the output
+  ReduceKind kind;
+  bool packsLieInRows;  // otherwise a pack holds an element of each of several rows
+  Value identity;
+  Value divisor;
+};
+
+struct Summing : Add {
+  __device__ explicit Summing(ReduceKind /*kind*/) {}
+};
+
+struct AnyKind {
+  ReduceKind kind;
+  __device__ explicit AnyKind(ReduceKind which) : kind(which) {}
+
+  template <class T>
+  __device__ __forceinline__ T operator()(T a, T b) const {
+    if (kind == ReduceKind::Max) return larger(a, b);
+    if (kind == ReduceKind::Min) return smaller(a, b);
+    return kind == ReduceKind::Product ? a * b : a + b;
+  }
+};
+
+template <class Stored, class Combine>
+__global__ void __launch_bounds__(kMaxTeamBlock)
+    reduceRows(const __grid_constant__ ReduceProblem<typename Stored::Value> p) {
+  using Value = typename Stored::Value;
+  constexpr int kWidth = Stored::kWidth;
+  const Combine combine(p.kind);
+  const bool hasRow = p.teams.row() < p.rows.count;
+  const Offsets<2> row = p.rows.atOrFirst(p.teams.row());
+  const uint32_t end = hasRow ? min(p.columns.count, (blockIdx.y + 1) * p.partLength) : 0;
+  beginKernel();
+
+  Value results[kWidth];
+  setAll(results, p.identity);
+  for (uint32_t first = blockIdx.y * p.partLength + p.teams.member(); first < end;
+       first += kLoadsInFlight * p.teams.size()) {
+    Stored stored[kLoadsInFlight];
+#pragma unroll
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      const uint32_t index = first + k * p.teams.size();
+      if (index < end) stored[k].fetch(p.input, row[0] + p.columns.at(index)[0]);
+    }
+#pragma unroll
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      if (first + k * p.teams.size() >= end) break;
+      Value values[kWidth];
+      stored[k].unpack(p.input.type, values);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
+    }
+  }
+
+  const auto finish = [&](auto& values, auto store) {
+    p.teams.template combineEach<false>(values, combine);
+    if (!hasRow || p.teams.member() != 0) return;
+    if (p.kind == ReduceKind::Mean) {
+#pragma unroll
+      for (Value& value : values) value /= p.divisor;
+    }
+    store(p.output, row[1] + blockIdx.y * p.partStride, values);
+  };
+  if constexpr (kWidth > 1) {
+    if (p.packsLieInRows) {
+      float folded[] = {results[0]};
+#pragma unroll
+      for (int i = 1; i < kWidth; ++i) folded[0] = combine(folded[0], results[i]);
+      finish(folded, Floats<1>::store);
+      return;
+    }
+  }
+  finish(results, Stored::store);
+}
+
+struct Reduction {
+  ReduceKind kind;
+  TensorView input;
+  TensorView output;
+  uint32_t axes;
+  int64_t terms;  // that a mean divides by
+  ElementType resultType;
+  int64_t parts = 1;
+};
+
+float floatIdentity(ReduceKind kind) {
+  if (kind == ReduceKind::Max) return -INFINITY;
+  if (kind == ReduceKind::Min) return INFINITY;
+  return kind == ReduceKind::Product ? 1 : 0;
+}
+
+int64_t integerIdentity(ReduceKind kind, ElementType type) {
+  const bool isSigned = type <= ElementType::Int64;
+  const int valueBits = type == ElementType::Bool ? 1 : 8 * bytesOf(type) - (isSigned ? 1 : 0);
+  const int64_t highest = INT64_MAX >> (63 - valueBits);
+  if (kind == ReduceKind::Max) return isSigned ? -highest - 1 : 0;
+  if (kind == ReduceKind::Min) return highest;
+  return kind == ReduceKind::Product ? 1 : 0;
+}
+
+// The axis along which the input is read in packs, or -1.
+int packAxisOf(const Reduction& r) {
+  const int axis = packAxis(r.input);
+  const bool isReduced = axis >= 0 && (r.axes & axisBit(axis)) != 0;
+  return isReduced ? axis : packAxis(r.input, r.output);
+}
+
+template <class Value>
+ReduceProblem<Value> problemOf(const Reduction& r, int packed, Value identity, Value divisor) {
+  Views<2> views{r.input, r.output};
+  if (packed >= 0) groupAlong(views, packed, kPackSize);
+  ReduceProblem<Value> p;
+  p.input = placeOf(r.input);
+  p.output = placeOf(r.output);
+  p.rows = walkOver(onlyAlong(views, ~r.axes));
+  p.columns = walkOver(onlyAlong<1>({views[0]}, r.axes));
+  p.partLength = static_cast<uint32_t>((p.columns.count + r.parts - 1) / r.parts);
+  p.partStride = static_cast<int32_t>(countAlong(r.input, ~r.axes));
+  p.teams = teamsFor(r.input, r.axes, p.rows.count, p.partLength, kLoadsInFlight,
+                     packed >= 0 ? kPackSize : 1);
+  p.kind = r.kind;
+  p.packsLieInRows = packed >= 0 && (r.axes & axisBit(packed)) != 0;
+  p.identity = identity;
+  p.divisor = divisor;
+  return p;
+}
+
+cudaError_t launchReduction(const Gpu& gpu, cudaStream_t stream, const Reduction& r) {
+  const auto run = [&](auto kernel, const auto& problem) {
+    LaunchShape shape = problem.teams.launchShape();
+    shape.grid.y = static_cast<uint32_t>(r.parts);
+    return launch(gpu, stream, shape, kernel, problem);
+  };
+  if (!holdsFloats(r.input)) {
+    const int64_t identity = integerIdentity(r.kind, r.resultType);
+    return run(reduceRows<Integer, AnyKind>,
+               problemOf(r, -1, identity, std::max<int64_t>(r.terms, 1)));
+  }
+  const int packed = packAxisOf(r);
+  const auto problem = problemOf(r, packed, floatIdentity(r.kind), static_cast<float>(r.terms));
+  const bool sums = r.kind == ReduceKind::Sum || r.kind == ReduceKind::Mean;
+  using Pack = Floats<kPackSize>;
+  if (packed >= 0)
+    return run(sums ? reduceRows<Pack, Summing> : reduceRows<Pack, AnyKind>, problem);
+  return run(sums ? reduceRows<Floats<1>, Summing> : reduceRows<Floats<1>, AnyKind>, problem);
+}
+
+uint32_t reducedAxes(const TensorView& input, const TensorView& output) {
+  uint32_t axes = 0;
+  for (int axis = 0; axis < input.rank; ++axis) {
+    if (input.sizes[axis] != output.sizes[axis]) axes |= axisBit(axis);
+  }
+  return axes;
+}
+
+// Enough to fill the device, where that is worth a second launch.
+int64_t partsOf(const TensorView& input, const TensorView& output) {
+  constexpr int64_t kShortestPart = 512;
+  constexpr int64_t kResultsThatFill = 32768;
+  constexpr int64_t kFewestParts = 4;
+  constexpr int64_t kMostParts = 256;
+  constexpr int64_t kFewestElements = 65536;
+  const int64_t length = countAlong(input, reducedAxes(input, output));
+  const int64_t parts =
+      std::min({length / kShortestPart, kResultsThatFill / countAlong(output), kMostParts});
+  return parts >= kFewestParts && countAlong(input) >= kFewestElements ? parts : 1;
+}
+
+// The parts' results, in the input's order. The parts lie along the first reduced axis.
+TensorView partialResults(const Reduction& whole, int64_t parts, void* workspace) {
+  TensorView partial = whole.output.at(workspace);
+  partial.type = holdsFloats(whole.input) ? ElementType::Float32 : ElementType::Int64;
+  const AxisOrder order(whole.input);
+  int64_t stride = 1;
+  for (int i = 0; i < order.count; ++i) {
+    partial.strides[order.axes[i]] = stride;
+    stride *= partial.sizes[order.axes[i]];
+  }
+  int first = 0;
+  while ((whole.axes & axisBit(first)) == 0) ++first;
+  partial.sizes[first] = parts;
+  partial.strides[first] = stride;
+  return partial;
+}
+
+}  // namespace
+
+cudaError_t reduce(const Gpu& gpu, cudaStream_t stream, ReduceKind kind, const TensorView& input,
+                   const TensorView& output, void* workspace) {
+  const uint32_t axes = reducedAxes(input, output);
+  Reduction whole{kind, input, output, axes, countAlong(input, axes), output.type};
+  if (const int64_t parts = partsOf(input, output); parts > 1) {
+    const TensorView partial = partialResults(whole, parts, workspace);
+    const cudaError_t status =
+        launchReduction(gpu, stream, {kind, input, partial, axes, 1, output.type, parts});
+    if (status != cudaSuccess) return status;
+    whole.input = partial;
+  }
+  return launchReduction(gpu, stream, whole);
+}
+
+size_t reduceWorkspaceBytes(const TensorView& input, const TensorView& output) {
+  const int64_t parts = partsOf(input, output);
+  return parts > 1 ? parts * countAlong(output) * sizeof(int64_t) : 0;
+}
+
+}  // namespace saker::kernels
