@@ -1,1 +1,5 @@
 saker_module(cpu PUBLIC saker_runtime PRIVATE saker_dnnl saker_opencv::core OpenMP::OpenMP_CXX)
+
+# Integer arithmetic wraps, as in the frameworks. The other two let loops with a square root or a
+# comparison be vectorised; neither changes a result.
+target_compile_options(saker_cpu PRIVATE -fwrapv -fno-math-errno -fno-trapping-math)

@@ -6,6 +6,7 @@
 
 #include "graph/ops/views.hpp"
 #include "parallel.hpp"
+#include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
 
 namespace saker::cpu {
@@ -49,32 +50,50 @@ void concat(const ops::Concat& op, const Tensors& io) {
 }
 
 void copy(const ops::Copy& /*op*/, const Tensors& io) {
-  for (size_t i = 0; i < io.outputs.size(); ++i) {
-    const Tensor& input = io.inputs[i];
-    copyElements(input.data(), input.layout(), io.output(i).data(), io.output(i).layout());
+  for (size_t i = 0; i < io.outputs.size(); ++i) store(io.inputs[i], io.output(i));
+}
+
+// Output positions that take consecutive input positions, or that are all filled.
+struct PickedRun {
+  int64_t source;  // negative for the filler
+  int64_t destination;
+  int64_t length;
+};
+
+std::vector<PickedRun> runsOf(const Ints& picks) {
+  std::vector<PickedRun> runs;
+  for (int64_t i = 0; i < std::ssize(picks); ++i) {
+    if (i > 0 && picks[i] == (picks[i - 1] < 0 ? picks[i - 1] : picks[i - 1] + 1)) {
+      ++runs.back().length;
+    } else {
+      runs.push_back({picks[i], i, 1});
+    }
   }
+  return runs;
 }
 
 // Output position i along `axis` is input position picks[i], or `filler` where that is negative.
 void pickAlong(const Tensor& data, int axis, const Ints& picks, const Tensor& filler,
                const Tensor& output) {
-  const int64_t size = data.shape()[axis];
-  const int64_t inner = elementCount(data.shape(), axis + 1, data.rank());
-  const auto count = static_cast<int64_t>(picks.size());
-  const size_t elementBytes = sizeOf(data.type());
-  std::vector<std::byte> filled(filler ? inner * elementBytes : 0);
-  for (size_t at = 0; at < filled.size(); at += elementBytes) {
-    std::memcpy(&filled[at], filler.data(), elementBytes);
-  }
+  const AroundAxis split(data.shape(), axis);
+  const std::vector<PickedRun> runs = runsOf(picks);
+  const int64_t runCount = std::ssize(runs);
+  const int64_t rowBytes = split.inner * static_cast<int64_t>(sizeOf(data.type()));
+  const Walk filling(Layout{data.type(), {output.count()}, {0}}, {0});
   const auto* from = static_cast<const std::byte*>(data.data());
   auto* to = static_cast<std::byte*>(output.data());
-  const size_t rowBytes = inner * elementBytes;
-  parallelFor(output.count() / inner, inner, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t pick = picks[row % count];
-      std::memcpy(to + row * rowBytes,
-                  pick < 0 ? filled.data() : from + (row / count * size + pick) * rowBytes,
-                  rowBytes);
+  const int64_t items = split.outer * runCount;
+  parallelFor(items, output.count() / items, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t slab = item / runCount;
+      const PickedRun& run = runs[item % runCount];
+      std::byte* rows = to + (slab * std::ssize(picks) + run.destination) * rowBytes;
+      if (run.source < 0) {
+        filling.read(filler.data(), 0, run.length * split.inner, rows);
+      } else {
+        std::memcpy(rows, from + (slab * split.size + run.source) * rowBytes,
+                    run.length * rowBytes);
+      }
     }
   });
 }
@@ -121,16 +140,19 @@ void pad(const ops::Pad& op, const Tensors& io) {
   const auto [before, after] = ops::Pad::amounts(data.rank(), io.inputs[1], io.input(3));
   const Tensor filler = io.input(2).count() > 0 ? io.inputs[2].converted(data.type())
                                                 : Tensor::zeros(data.type(), {});
+  std::vector<int> axes;
   for (int axis = data.rank() - 1; axis >= 0; --axis) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
+    if (before[axis] != 0 || after[axis] != 0) axes.push_back(axis);
+  }
+  if (axes.empty()) store(data, output);
+  for (const int axis : axes) {
     Shape shape = data.shape();
     const Ints picks = paddedPicks(op.mode, shape[axis], before[axis], after[axis]);
     shape[axis] = std::ssize(picks);
-    const Tensor padded(data.type(), shape);
+    const Tensor padded = axis == axes.back() ? output : Tensor(data.type(), shape);
     if (padded.count() > 0) pickAlong(data, axis, picks, filler, padded);
     data = padded;
   }
-  std::memcpy(output.data(), data.data(), output.bytes());
 }
 
 void shapeOf(const ops::ShapeOf& op, const Tensors& io) {
@@ -144,7 +166,7 @@ void fillRange(const Tensors& io, DType type) {
   const Tensor values(type, io.output().shape());
   T index = 0;
   for (T& value : values.values<T>()) value = start + index++ * step;
-  copyElements(values.data(), values.layout(), io.output().data(), io.output().layout());
+  store(values, io.output());
 }
 
 void range(const ops::Range& /*op*/, const Tensors& io) {

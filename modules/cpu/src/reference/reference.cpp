@@ -20,7 +20,10 @@ const ReferenceTable& referenceTable() {
   static const ReferenceTable kTable = [] {
     ReferenceTable table;
     addDetectionReferences(table);
+    addLinearReferences(table);
     addMovementReferences(table);
+    addReductionReferences(table);
+    addSpatialReferences(table);
     addNeighbourhoodReferences(table);
     return table;
   }();

@@ -41,7 +41,10 @@ const ReferenceTable& referenceTable();
 
 // One per file of this folder; referenceTable() calls each.
 void addDetectionReferences(ReferenceTable& table);
+void addLinearReferences(ReferenceTable& table);
 void addMovementReferences(ReferenceTable& table);
+void addReductionReferences(ReferenceTable& table);
+void addSpatialReferences(ReferenceTable& table);
 void addNeighbourhoodReferences(ReferenceTable& table);
 
 }  // namespace saker::cpu

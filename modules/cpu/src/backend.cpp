@@ -1,0 +1,94 @@
+// The CPU as a device: its memory, and a stream that does its work at once.
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <new>
+
+#include "cpu/cpu.hpp"
+#include "parallel.hpp"
+#include "primitives/table.hpp"
+
+namespace saker::cpu {
+namespace {
+
+struct CpuEvent final : Event {
+  std::chrono::steady_clock::time_point time;
+
+  double millisecondsSince(const Event& earlier) const override {
+    const auto elapsed = time - static_cast<const CpuEvent&>(earlier).time;
+    return std::chrono::duration<double, std::milli>(elapsed).count();
+  }
+};
+
+class CpuStream final : public Stream {
+ public:
+  void copy(void* destination, const void* source, size_t bytes) override {
+    if (bytes > 0) std::memmove(destination, source, bytes);
+  }
+  void copyAside(void* destination, const void* source, size_t bytes, Event* start,
+                 Event* end) override {
+    if (start != nullptr) mark(*start);
+    copy(destination, source, bytes);
+    if (end != nullptr) mark(*end);
+  }
+  void joinCopies() override {}
+  void wait() override {}
+
+  std::unique_ptr<Event> newEvent() override { return std::make_unique<CpuEvent>(); }
+  void mark(Event& event) override {
+    static_cast<CpuEvent&>(event).time = std::chrono::steady_clock::now();
+  }
+
+  std::unique_ptr<Recording> record(const std::function<void()>& /*queueWork*/) override {
+    return nullptr;
+  }
+  void replay(const Recording& /*recording*/) override { fail("the CPU makes no recordings"); }
+};
+
+Memory allocateAligned(size_t bytes) {
+  static constexpr std::align_val_t kAlignment{kBufferAlignment};
+  void* address = ::operator new(std::max<size_t>(bytes, 1), kAlignment, std::nothrow);
+  require(address != nullptr, "cannot allocate ", bytes, " bytes of host memory");
+  return {address, [](void* memory) { ::operator delete(memory, kAlignment); }};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  Memory allocate(size_t bytes) override {
+    const Memory memory = allocateAligned(bytes);
+    *bytesInUse_ += bytes;
+    return {memory.get(), [owned = memory, bytes, inUse = bytesInUse_](void*) mutable {
+              owned.reset();
+              *inUse -= bytes;
+            }};
+  }
+  Memory allocateHost(size_t bytes) override { return allocateAligned(bytes); }
+  size_t bytesInUse() const override { return *bytesInUse_; }
+
+  std::unique_ptr<Stream> newStream() override { return std::make_unique<CpuStream>(); }
+
+  std::vector<PrimitivePtr> prepare(std::span<const Step* const> steps, WeightStore& weights,
+                                    const std::function<std::string(size_t)>& describe) override {
+    std::vector<PrimitivePtr> primitives(steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) {
+      primitives[i] = withContext([&] { return describe(i); },
+                                  [&] { return makePrimitive(*steps[i], weights); });
+    }
+    return primitives;
+  }
+
+  DeviceFacts facts(Precision /*precision*/) const override {
+    const int threads = threadCount();
+    return {.name = text("CPU, ", threads, threads == 1 ? " thread" : " threads")};
+  }
+
+ private:
+  // Shared with the memory, which may outlive the backend.
+  std::shared_ptr<std::atomic<size_t>> bytesInUse_ = std::make_shared<std::atomic<size_t>>(0);
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> createBackend() { return std::make_shared<CpuBackend>(); }
+
+}  // namespace saker::cpu

@@ -1,0 +1,104 @@
+// Moves blocks of elements between a strided tensor and contiguous memory.
+#include "elementwise/walk.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace saker::cpu {
+namespace {
+
+template <int64_t kBytes>
+void moveRun(const std::byte* from, int64_t fromStride, std::byte* to, int64_t toStride,
+             int64_t count) {
+  if (fromStride == kBytes && toStride == kBytes) {
+    std::memmove(to, from, count * kBytes);
+  } else if (fromStride == 0 && toStride == kBytes) {
+    std::byte value[kBytes];
+    std::memcpy(value, from, kBytes);
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, value, kBytes);
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(to + i * toStride, from + i * fromStride, kBytes);
+  }
+}
+
+auto runMover(int64_t elementBytes) {
+  if (elementBytes == 4) return &moveRun<4>;
+  if (elementBytes == 8) return &moveRun<8>;
+  return elementBytes == 2 ? &moveRun<2> : &moveRun<1>;
+}
+
+}  // namespace
+
+Walk::Walk(const Layout& layout, const Ints& order)
+    : type_(layout.type), elementBytes_(static_cast<int64_t>(sizeOf(layout.type))) {
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    const int64_t size = layout.shape[*axis];
+    if (size == 1) continue;
+    const int64_t stride = layout.strides[*axis] * elementBytes_;
+    if (!sizes_.empty() && stride == sizes_.back() * byteStrides_.back()) {
+      sizes_.back() *= size;
+    } else {
+      sizes_.push_back(size);
+      byteStrides_.push_back(stride);
+    }
+  }
+  if (sizes_.empty()) {
+    sizes_ = {1};
+    byteStrides_ = {elementBytes_};
+  }
+}
+
+std::optional<int64_t> Walk::contiguousAt(int64_t first, int64_t count) const {
+  if (byteStrides_[0] != elementBytes_ || first % sizes_[0] + count > sizes_[0]) return {};
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+    offset += first % sizes_[axis] * byteStrides_[axis];
+    first /= sizes_[axis];
+  }
+  return offset;
+}
+
+// Calls `visit(offset in the tensor, offset in the block, length)` along the fastest axis.
+template <class Visit>
+void Walk::forEachRun(int64_t first, int64_t count, const Visit& visit) const {
+  Ints index(sizes_.size());
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+    index[axis] = first % sizes_[axis];
+    first /= sizes_[axis];
+    offset += index[axis] * byteStrides_[axis];
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(count - done, sizes_[0] - index[0]);
+    visit(offset, done * elementBytes_, length);
+    done += length;
+    offset -= index[0] * byteStrides_[0];
+    index[0] = 0;
+    for (size_t axis = 1; axis < sizes_.size(); ++axis) {
+      offset += byteStrides_[axis];
+      if (++index[axis] < sizes_[axis]) break;
+      offset -= sizes_[axis] * byteStrides_[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
+void Walk::read(const void* tensor, int64_t first, int64_t count, void* block) const {
+  const auto move = runMover(elementBytes_);
+  forEachRun(first, count, [&](int64_t inTensor, int64_t inBlock, int64_t length) {
+    move(static_cast<const std::byte*>(tensor) + inTensor, byteStrides_[0],
+         static_cast<std::byte*>(block) + inBlock, elementBytes_, length);
+  });
+}
+
+void Walk::write(void* tensor, int64_t first, int64_t count, const void* block) const {
+  const auto move = runMover(elementBytes_);
+  forEachRun(first, count, [&](int64_t inTensor, int64_t inBlock, int64_t length) {
+    move(static_cast<const std::byte*>(block) + inBlock, elementBytes_,
+         static_cast<std::byte*>(tensor) + inTensor, byteStrides_[0], length);
+  });
+}
+
+}  // namespace saker::cpu

@@ -1,0 +1,32 @@
+// Float32 convolutions and products on oneDNN. Its header, and all that differs between its
+// versions 2 and 3, stay behind this one.
+#pragma once
+
+#include "graph/ops/elementwise.hpp"
+#include "graph/ops/window.hpp"
+#include "runtime/backend.hpp"
+
+namespace saker::cpu::onednn {
+
+// Layouts are packed, and their axes are in oneDNN's order.
+struct Problem {
+  enum class Kind : uint8_t { Convolution, TransposedConvolution, Product };
+  Kind kind = Kind::Product;
+  WindowGeometry window;  // of a convolution
+  Layout data;
+  Layout weights;
+  Tensor constantWeights;  // that `weights` is a view of; undefined if they come with each run
+  std::optional<Layout> bias;
+  Layout result;
+  // What it adds are inputs of the step that lie as the result does.
+  SimpleEpilogue epilogue;
+};
+
+bool hasActivation(Function function);
+
+// Takes its operands as the ops of graph/ops/linear.hpp number them. Null if oneDNN has no
+// implementation, or with an epilogue only a slow one. It keeps the number of threads that holds
+// now.
+std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightStore& weights);
+
+}  // namespace saker::cpu::onednn

@@ -1,0 +1,59 @@
+// What the references that do arithmetic share.
+#pragma once
+
+#include <limits>
+
+#include "elementwise/element_loop.hpp"
+#include "graph/tensor.hpp"
+
+namespace saker::cpu {
+
+// Calls `visit(T{})` with double, int64_t or uint64_t: the one that holds every value of `type`.
+template <class Visit>
+void withWideType(DType type, const Visit& visit) {
+  if (isFloat(type)) return visit(0.0);
+  if (type == DType::UInt64) return visit(uint64_t{});
+  visit(int64_t{});
+}
+
+template <class T>
+constexpr T largestValue() {
+  using Limits = std::numeric_limits<T>;
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
+}
+template <class T>
+constexpr T smallestValue() {
+  if constexpr (std::is_floating_point_v<T>) return -largestValue<T>();
+  return std::numeric_limits<T>::lowest();
+}
+
+template <class T>
+T largerOrNan(T x, T y) {
+  return x > y || x != x ? x : y;  // NOLINT(misc-redundant-expression): true of NaN
+}
+template <class T>
+T smallerOrNan(T x, T y) {
+  return x < y || x != x ? x : y;  // NOLINT(misc-redundant-expression): true of NaN
+}
+
+// Converts into an output with as many elements.
+inline void store(const Tensor& result, const Tensor& output) {
+  ElementLoop::copy(Layout::dense(result.type(), output.shape()), output.layout())
+      .run(result.data(), output.data());
+}
+
+// A dense tensor seen as three axes.
+struct AroundAxis {
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+
+  // The middle one is the axes [first, end).
+  AroundAxis(const Shape& shape, int first, int end)
+      : outer(elementCount(shape, 0, first)),
+        size(elementCount(shape, first, end)),
+        inner(elementCount(shape, end, rankOf(shape))) {}
+  AroundAxis(const Shape& shape, int axis) : AroundAxis(shape, axis, axis + 1) {}
+};
+
+}  // namespace saker::cpu

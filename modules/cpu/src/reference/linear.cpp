@@ -1,0 +1,165 @@
+// References of elementwise work, convolutions and products.
+#include "graph/ops/linear.hpp"
+
+#include "parallel.hpp"
+#include "reference/arithmetic.hpp"
+#include "reference/reference.hpp"
+#include "sliding_window.hpp"
+
+namespace saker::cpu {
+namespace {
+
+void runProgram(const ScalarProgram& program, std::span<const Tensor> inputs,
+                const Tensor& output) {
+  std::vector<Layout> layouts;
+  std::vector<const void*> addresses;
+  for (const Tensor& input : inputs) {
+    layouts.push_back(input.layout());
+    addresses.push_back(input.data());
+  }
+  ElementLoop(program, layouts, output.layout()).run(addresses, output.data());
+}
+
+void elementwise(const ops::Elementwise& op, const Tensors& io) {
+  runProgram(op.program, io.inputs, io.output());
+}
+
+// The operands and the result of a convolution or a product, in a wide type.
+template <class T>
+class WideOperands {
+ public:
+  // `channels` is the length of the bias.
+  WideOperands(const Tensors& io, int64_t channels)
+      : io_(io),
+        data_(io.inputs[ops::kData].converted(dtypeOf<T>())),
+        weights_(io.inputs[ops::kWeights].converted(dtypeOf<T>())),
+        bias_(io.has(ops::kBias) ? io.inputs[ops::kBias].converted(dtypeOf<T>())
+                                 : Tensor::zeros(dtypeOf<T>(), {channels})),
+        result_(dtypeOf<T>(), io.output().shape()) {}
+
+  const T* data() const { return static_cast<const T*>(data_.data()); }
+  const T* weights() const { return static_cast<const T*>(weights_.data()); }
+  const T* bias() const { return static_cast<const T*>(bias_.data()); }
+  T* result() const { return static_cast<T*>(result_.data()); }
+
+  void finish(const ScalarProgram& epilogue) const {
+    if (epilogue.empty()) return store(result_, io_.output());
+    std::vector<Tensor> operands{result_};
+    for (size_t i = ops::epilogueOperand(1); i < io_.inputs.size(); ++i) {
+      operands.push_back(io_.inputs[i]);
+    }
+    runProgram(epilogue, operands, io_.output());
+  }
+
+ private:
+  Tensors io_;
+  Tensor data_;
+  Tensor weights_;
+  Tensor bias_;
+  Tensor result_;
+};
+
+// A transposed convolution slides its window over the output, and spreads where the other gathers.
+template <class T>
+void convolve(const SlidingWindow& window, int64_t groups, bool transposed,
+              const ScalarProgram& epilogue, const Tensors& io) {
+  const Shape& dataShape = io.inputs[ops::kData].shape();
+  const int64_t channels = dataShape[1];
+  const int64_t filters = io.output().shape()[1];
+  const int64_t groupChannels = channels / groups;
+  const int64_t groupFilters = filters / groups;
+  const int64_t dataPixels = transposed ? window.outputPixels() : window.inputPixels();
+  const int64_t resultPixels = transposed ? window.inputPixels() : window.outputPixels();
+  const WideOperands<T> wide(io, filters);
+
+  const auto computePlane = [&](int64_t image, int64_t filter) {
+    T* result = wide.result() + (image * filters + filter) * resultPixels;
+    std::fill_n(result, resultPixels, wide.bias()[filter]);
+    const int64_t firstChannel = filter / groupFilters * groupChannels;
+    const T* data = wide.data() + (image * channels + firstChannel) * dataPixels;
+    const int64_t firstKernel =
+        transposed ? firstChannel * groupFilters + filter % groupFilters : filter * groupChannels;
+    const T* weights = wide.weights() + firstKernel * window.taps();
+    const int64_t weightStep = (transposed ? groupFilters : 1) * window.taps();
+    for (int64_t position = 0; position < window.outputPixels(); ++position) {
+      window.forEachTap(position, [&](int64_t covered, int64_t tap) {
+        const int64_t source = transposed ? position : covered;
+        T sum = 0;
+        for (int64_t channel = 0; channel < groupChannels; ++channel) {
+          sum += data[channel * dataPixels + source] * weights[channel * weightStep + tap];
+        }
+        result[transposed ? covered : position] += sum;
+      });
+    }
+  };
+  const int64_t planeCost = window.outputPixels() * window.taps() * groupChannels;
+  parallelFor(dataShape[0] * filters, planeCost, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane)
+      computePlane(plane / filters, plane % filters);
+  });
+  wide.finish(epilogue);
+}
+
+template <class Convolution>
+void convolution(const Convolution& op, const Tensors& io) {
+  constexpr bool kTransposed = std::is_same_v<Convolution, ops::ConvTranspose>;
+  const Tensor& data = io.inputs[ops::kData];
+  WindowGeometry geometry = op.geometry(data.shape(), io.inputs[ops::kWeights].shape());
+  if (kTransposed) std::swap(geometry.input, geometry.output);
+  withWideType(data.type(), [&]<class T>(T) {
+    convolve<T>(SlidingWindow(geometry), op.groups, kTransposed, op.epilogue, io);
+  });
+}
+
+Shape batchAxes(const Shape& shape) {
+  return {shape.begin(), shape.end() - std::min(rankOf(shape), 2)};
+}
+
+// For each matrix of the broadcast batch, the number of the operand's own.
+Ints matrixNumbers(const Shape& own, const Shape& batch) {
+  const Ints numbers = identityPermutation(static_cast<int>(elementCount(own)));
+  Ints repeated(elementCount(batch));
+  copyElements(numbers.data(), Layout::dense(DType::Int64, own).broadcastTo(batch), repeated.data(),
+               Layout::dense(DType::Int64, batch));
+  return repeated;
+}
+
+template <class T>
+void multiply(const ops::MatMul& op, const Tensors& io) {
+  const Shape& left = io.inputs[ops::kData].shape();
+  const Shape& right = io.inputs[ops::kWeights].shape();
+  const int64_t rows = left.size() > 1 ? left[left.size() - 2] : 1;
+  const int64_t depth = left.back();
+  const int64_t columns = right.size() > 1 ? right.back() : 1;
+  const Shape batch = broadcastShapes(batchAxes(left), batchAxes(right));
+  const Ints leftNumbers = matrixNumbers(batchAxes(left), batch);
+  const Ints rightNumbers = matrixNumbers(batchAxes(right), batch);
+  const WideOperands<T> wide(io, columns);
+  parallelFor(elementCount(batch) * rows, depth * columns, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const T* factors = wide.data() + (leftNumbers[row / rows] * rows + row % rows) * depth;
+      const T* matrix = wide.weights() + rightNumbers[row / rows] * depth * columns;
+      T* sums = wide.result() + row * columns;
+      std::copy_n(wide.bias(), columns, sums);
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t j = 0; j < columns; ++j) sums[j] += factors[k] * matrix[k * columns + j];
+      }
+    }
+  });
+  wide.finish(op.epilogue);
+}
+
+void matMul(const ops::MatMul& op, const Tensors& io) {
+  withWideType(io.inputs[ops::kData].type(), [&]<class T>(T) { multiply<T>(op, io); });
+}
+
+}  // namespace
+
+void addLinearReferences(ReferenceTable& table) {
+  table.add(elementwise);
+  table.add(convolution<ops::Conv>);
+  table.add(convolution<ops::ConvTranspose>);
+  table.add(matMul);
+}
+
+}  // namespace saker::cpu
