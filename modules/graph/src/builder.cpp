@@ -93,7 +93,7 @@ ValueId Builder::perChannel(ValueId vector, int rank) {
   return reshape(vector, shape);
 }
 
-Shape Builder::shape(ValueId value) const {
+const Shape& Builder::shape(ValueId value) const {
   const std::optional<Shape>& known = graph_.info(value).shape;
   require(known.has_value(), "the rank of an input is needed, but the model does not declare it");
   return *known;

@@ -41,6 +41,8 @@ struct Operand {
   size_t alignment() const;
 };
 
+struct Plan;
+
 struct Step {
   Op op;
   std::string label;  // the op's name, or more exactly what it does: "MaxPool", "Transpose"
@@ -53,11 +55,16 @@ struct Step {
   // Sizes depend on data. The executor works them out and prepares the step as it goes, so
   // backends never see an unknown size.
   bool dynamic = false;
+  std::vector<std::shared_ptr<const Plan>> subplans;  // an If's branches, or a Loop's body
+  std::vector<BufferId> frees;                        // that no later step reads
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
   // An undefined tensor if the input is left out or not constant.
   Tensor constant(size_t input) const { return has(input) ? inputs[input].constant : Tensor(); }
 };
+
+// A step that the GPU runs with no help from the host, so that it can be recorded.
+inline bool isRecordable(const Step& step) { return step.device == Device::Cuda && !step.dynamic; }
 
 struct Fallback {
   std::string layer;
@@ -71,7 +78,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Operand> inputs;   // dense
-  std::vector<Operand> outputs;  // dense
+  std::vector<Operand> outputs;  // dense, or in a Dynamic buffer and with the type to deliver
   size_t hostArenaBytes = 0;
   size_t gpuArenaBytes = 0;
   std::vector<Fallback> fallbacks;

@@ -44,10 +44,9 @@ class Builder {
   // Shapes a vector with a value per channel so that it broadcasts along axis 1 of `rank` axes.
   ValueId perChannel(ValueId vector, int rank);
 
-  // These return copies, as adding a value moves the others.
-  TensorInfo info(ValueId value) const { return graph_.info(value); }
+  const TensorInfo& info(ValueId value) const { return graph_.info(value); }
   DType type(ValueId value) const { return graph_.info(value).type; }
-  Shape shape(ValueId value) const;  // fails while the rank is unknown
+  const Shape& shape(ValueId value) const;  // fails while the rank is unknown
   int rank(ValueId value) const { return rankOf(shape(value)); }
 
  private:

@@ -1,6 +1,7 @@
 // The one intermediate form, which importers write and the compiler rewrites.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "graph/op.hpp"
@@ -39,8 +40,8 @@ struct SourceLayer {
 };
 
 struct Graph {
-  std::vector<TensorInfo> values;  // by ValueId
-  std::vector<Node> nodes;         // each after those it reads from
+  std::deque<TensorInfo> values;  // by ValueId; adding one moves no other
+  std::vector<Node> nodes;        // each after those it reads from
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<SourceLayer> layers;                   // by LayerId
@@ -48,7 +49,7 @@ struct Graph {
 
   ValueId addValue(TensorInfo info);
   const TensorInfo& info(ValueId value) const { return values[static_cast<size_t>(value)]; }
-  // Null for inputs that are left out. Adding a value invalidates the pointers.
+  // Null for inputs that are left out.
   std::vector<const TensorInfo*> infos(const Values& ids) const;
 
   // Finds a tensor by its name, or a layer's first output by the layer's. Fails with the names of

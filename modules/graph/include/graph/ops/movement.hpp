@@ -63,7 +63,8 @@ struct Copy {
   void infer(Inference& io) const;
 };
 
-// Moves a dense tensor between the host and the GPU. The compiler puts it in.
+// Moves a packed tensor between the host and the GPU, as a step of the GPU. The compiler puts it
+// in.
 struct Transfer {
   static constexpr OpSignature kSignature{"Transfer"};
   SAKER_FIELDS()
