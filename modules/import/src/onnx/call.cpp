@@ -1,0 +1,105 @@
+// Reads a node's inputs and attributes, checking their kinds.
+#include "onnx/call.hpp"
+
+#include "onnx/scope.hpp"
+
+namespace saker::onnx {
+
+Call::Call(Scope& scope, const FileNode& node) : scope_(scope), node_(node) {
+  for (const std::string& name : node.inputs) {
+    inputs_.push_back(name.empty() ? Value() : scope.find(name));
+  }
+}
+
+int64_t Call::opset() const { return scope_.opset(); }
+
+Value Call::constant(const Tensor& tensor) const { return scope_.constant(tensor); }
+
+Value Call::input(size_t index) const {
+  require(static_cast<bool>(optional(index)), "input ", index, " is missing");
+  return inputs_[index];
+}
+
+int Call::rank(size_t index) const {
+  std::optional<int> known = input(index).knownRank();
+  if (!known) known = scope_.declaredRank(node_.inputs[index]);
+  require(known.has_value(), "the rank of '", node_.inputs[index],
+          "' is needed, but the model does not declare it; run ONNX's shape inference on the file");
+  return *known;
+}
+
+Value Call::attributeOrInput(std::string_view name, size_t index) const {
+  return has(name) ? constant(Tensor::ofInts(integers(name))) : optional(index);
+}
+
+bool Call::wants(size_t output) const {
+  return output < node_.outputs.size() && !node_.outputs[output].empty();
+}
+
+const Attribute* Call::find(std::string_view name) const {
+  const auto found = node_.attributes.find(name);
+  return found == node_.attributes.end() ? nullptr : scope_.resolve(found->second);
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  const Attribute* found = find(name);
+  require(found != nullptr || fallback, "the attribute '", name, "' is missing");
+  if (found == nullptr) return *fallback;
+  require(found->integers.size() == 1, "expected one integer as the attribute '", name, "'");
+  return found->integers[0];
+}
+
+int64_t Call::positive(std::string_view name, std::optional<int64_t> fallback) const {
+  const int64_t value = integer(name, fallback);
+  require(value > 0 && value <= INT32_MAX, "expected the attribute '", name, "' to be from 1 to ",
+          INT32_MAX, ", found ", value);
+  return value;
+}
+
+bool Call::flag(std::string_view name, bool fallback) const {
+  return integer(name, fallback ? 1 : 0) != 0;
+}
+
+float Call::number(std::string_view name, float fallback) const {
+  const Attribute* found = find(name);
+  if (found == nullptr) return fallback;
+  require(found->numbers.size() == 1, "expected one float as the attribute '", name, "'");
+  return static_cast<float>(found->numbers[0]);
+}
+
+std::string Call::word(std::string_view name, std::string_view fallback) const {
+  const Attribute* found = find(name);
+  if (found == nullptr) return std::string(fallback);
+  require(found->texts.size() == 1, "expected one string as the attribute '", name, "'");
+  return found->texts[0];
+}
+
+Ints Call::integers(std::string_view name) const {
+  const Attribute* found = find(name);
+  if (found == nullptr) return {};
+  require(found->numbers.empty() && found->texts.empty() && !found->tensor,
+          "expected integers as the attribute '", name, "'");
+  return found->integers;
+}
+
+DType Call::type(std::string_view name, std::optional<DType> fallback) const {
+  return fallback && integer(name, 0) == 0 ? *fallback : elementType(integer(name));
+}
+
+const Body& Call::graph(std::string_view name) const {
+  const Attribute* found = find(name);
+  require(found != nullptr && found->graph, "expected a graph as the attribute '", name, "'");
+  return *found->graph;
+}
+
+size_t Call::choiceIndex(std::string_view name, const std::vector<std::string_view>& words) const {
+  const std::string found = word(name, words[0]);
+  std::string expected;
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == found) return i;
+    expected += text(i == 0 ? "" : ", ", words[i]);
+  }
+  fail("the attribute '", name, "' is '", found, "'; expected one of ", expected);
+}
+
+}  // namespace saker::onnx

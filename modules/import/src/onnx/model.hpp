@@ -1,0 +1,77 @@
+// An ONNX file as plain data, which keeps protobuf's headers out of the converters.
+#pragma once
+
+#include <map>
+
+#include "graph/tensor.hpp"
+
+namespace saker::onnx {
+
+template <class T>
+using ByName = std::map<std::string, T, std::less<>>;
+using Names = std::vector<std::string>;
+
+struct Body;
+
+// A single value is a list of one.
+struct Attribute {
+  Ints integers;
+  std::vector<double> numbers;
+  std::vector<std::string> texts;
+  Tensor tensor;
+  std::shared_ptr<const Body> graph;
+  std::string reference;  // inside a function: the attribute of the call that it stands for
+};
+
+struct FileNode {
+  std::string name;
+  std::string type;  // with its domain in front, unless that is ONNX's own
+  Names inputs;      // an optional one that is left out is empty
+  Names outputs;
+  ByName<Attribute> attributes;
+
+  // The name, or else the first output's.
+  const std::string& label() const;
+};
+
+// "node 'conv1' (Conv)", for errors.
+std::string describe(const FileNode& node);
+
+struct Declaration {
+  std::string name;
+  int64_t elementType = 0;     // 0 if it is not declared
+  std::string_view otherKind;  // such as "a sequence"; empty for a tensor
+  std::optional<Shape> shape;  // a symbolic size is kUnknown
+};
+
+struct Body {
+  std::vector<FileNode> nodes;
+  ByName<Tensor> initializers;
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+  ByName<int> declaredRanks;
+};
+
+struct LocalFunction {
+  Body body;
+  ByName<Attribute> defaults;
+  int64_t opset = 0;
+};
+
+struct Model {
+  Body body;
+  int64_t opset = 0;                // of ONNX's own domain
+  ByName<LocalFunction> functions;  // by the type of the nodes that call them
+};
+
+// `folder` holds the external data; it is empty for a model in memory.
+Model parseModel(std::string_view bytes, const std::string& folder);
+
+// From ONNX's number for it. Fails, with the type's name, on one that Saker lacks.
+DType elementType(int64_t code);
+
+// Reads a tensor's bytes as the entries of its `external_data` describe.
+Tensor readExternalTensor(DType type, const Shape& shape, const ByName<std::string>& entries,
+                          const std::string& folder);
+
+}  // namespace saker::onnx

@@ -1,0 +1,180 @@
+// Converters of the ops that make constants and shapes, or rearrange elements.
+#include "graph/ops/movement.hpp"
+#include "graph/ops/views.hpp"
+#include "onnx/call.hpp"
+
+namespace saker::onnx {
+namespace {
+
+// An op with the same inputs and no attributes.
+template <class T>
+Results same(const Call& node) {
+  return emit(T{}, node.inputs());
+}
+
+Tensor constantOf(const Call& node) {
+  if (const Attribute* value = node.find("value"); value != nullptr && value->tensor) {
+    return value->tensor;
+  }
+  if (node.has("value_float")) return Tensor::scalar(DType::Float32, node.number("value_float", 0));
+  if (node.has("value_int")) return Tensor::ofInts({node.integer("value_int")}).reshaped({});
+  if (node.has("value_ints")) return Tensor::ofInts(node.integers("value_ints"));
+  const Attribute* floats = node.find("value_floats");
+  require(floats != nullptr,
+          "expected a dense numeric value; strings and sparse tensors are not "
+          "supported");
+  return Tensor::of({std::ssize(floats->numbers)}, floats->numbers).converted(DType::Float32);
+}
+
+Results constant(const Call& node) { return node.constant(constantOf(node)); }
+
+Results constantOfShape(const Call& node) {
+  const Tensor filler = node.has("value") ? constantOf(node) : Tensor::scalar(DType::Float32, 0);
+  return node.constant(filler.reshaped({})).expand({node.input(0)}).storedAs(filler.type());
+}
+
+Results shape(const Call& node) {
+  return node.input(0).shape(node.integer("start", 0), node.integer("end", kToEnd));
+}
+
+Results size(const Call& node) {
+  return node.input(0).shape().reduce(ops::Reduce::Kind::Product, {}, false);
+}
+
+Results reshape(const Call& node) {
+  return emit(ops::Reshape{node.flag("allowzero")}, node.inputs());
+}
+
+Results flatten(const Call& node) {
+  return emit(ops::Flatten{node.integer("axis", 1)}, node.inputs());
+}
+
+template <class T>
+Results withAxes(const Call& node) {
+  return emit(T{}, {node.input(0), node.attributeOrInput("axes", 1)});
+}
+
+Results transpose(const Call& node) {
+  return emit(ops::Transpose{node.integers("perm")}, node.inputs());
+}
+
+Results slice(const Call& node) {
+  return emit(ops::Slice{},
+              {node.input(0), node.attributeOrInput("starts", 1), node.attributeOrInput("ends", 2),
+               node.attributeOrInput("axes", 3), node.optional(4)});
+}
+
+Results split(const Call& node) {
+  const auto parts = static_cast<int64_t>(node.outputCount());
+  require(parts > 0 && node.integer("num_outputs", parts) == parts, "expected ",
+          node.integer("num_outputs", 1), " outputs, found ", parts);
+  return emitMany(ops::Split{node.integer("axis", 0)},
+                  {node.input(0), node.attributeOrInput("split", 1)}, node.outputCount());
+}
+
+Results join(const Call& node) { return emit(ops::Concat{node.integer("axis")}, node.inputs()); }
+
+Results pad(const Call& node) {
+  using Mode = ops::Pad::Mode;
+  const ops::Pad op{node.choice<Mode>("mode", {{"constant", Mode::Constant},
+                                               {"reflect", Mode::Reflect},
+                                               {"edge", Mode::Edge},
+                                               {"wrap", Mode::Wrap}})};
+  const Value x = node.input(0);
+  Value filler = node.has("value") ? x.scalar(node.number("value", 0)) : node.optional(2);
+  if (filler && filler.knownCount() == 0) filler = {};
+  return emit(op, {x, node.attributeOrInput("pads", 1), filler, node.optional(3)});
+}
+
+Results centerCropPad(const Call& node) {
+  const Value x = node.input(0);
+  const Value axes = node.has("axes") ? x.ints(node.integers("axes")) : Value();
+  const Value growth = x.list({node.input(1)}) - (axes ? x.shape().gather(0, axes) : x.shape());
+  const Value before = growth / 2;
+  return emit(ops::Pad{}, {x, x.list({before, growth - before}), {}, axes});
+}
+
+// Puts an axis of size 1 in front of each, expands those, and merges the pairs.
+Results tile(const Call& node) {
+  const Value x = node.input(0);
+  const Value sizes = x.shape();
+  const Value repeats = x.list({node.input(1)}).reshape({x.rank()});
+  const auto interleaved = [](const Value& first, const Value& second) {
+    return concat({first.unsqueeze({1}), second.unsqueeze({1})}, 1).reshape({-1});
+  };
+  const Value ones = sizes.scalar(1).expand({x.rank()});
+  return x.reshape({interleaved(ones, sizes)})
+      .expand({interleaved(repeats, sizes)})
+      .reshape({sizes * repeats});
+}
+
+Results depthToSpace(const Call& node) {
+  const Value x = node.input(0);
+  const int64_t block = node.positive("blocksize");
+  const Value batch = x.size(0);
+  const Value channels = x.size(1) / (block * block);
+  const Value height = x.size(2);
+  const Value width = x.size(3);
+  const Value blocks =
+      node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+          ? x.reshape({batch, block, block, channels, height, width}).transpose({0, 3, 4, 1, 5, 2})
+          : x.reshape({batch, channels, block, block, height, width}).transpose({0, 1, 4, 2, 5, 3});
+  return blocks.reshape({batch, channels, height * block, width * block});
+}
+
+Results spaceToDepth(const Call& node) {
+  const Value x = node.input(0);
+  const int64_t block = node.positive("blocksize");
+  const Value height = x.size(2) / block;
+  const Value width = x.size(3) / block;
+  return x.reshape({x.size(0), x.size(1), height, block, width, block})
+      .transpose({0, 3, 5, 1, 2, 4})
+      .reshape({x.size(0), x.size(1) * (block * block), height, width});
+}
+
+// Column minus row, for the last two axes.
+Value diagonalNumbers(const Value& x) {
+  return countTo(x.size(-1)) - countTo(x.size(-2)).unsqueeze({1});
+}
+
+Results eyeLike(const Call& node) {
+  const DType type = node.type("dtype", node.input(0).storedType());
+  return equal(diagonalNumbers(node.input(0)), node.integer("k", 0)).cast(type).storedAs(type);
+}
+
+Results triangle(const Call& node) {
+  const Value x = node.input(0);
+  const Operand k = node.optional(1) ? Operand(node.input(1)) : 0;
+  const Value diagonals = diagonalNumbers(x);
+  return where(node.flag("upper", true) ? atMost(k, diagonals) : atMost(diagonals, k), x, 0);
+}
+
+constexpr OpRow kRows[] = {
+    {"CenterCropPad", 18, centerCropPad},
+    {"Concat", 4, join},
+    {"Constant", 1, constant, "No strings or sparse tensors."},
+    {"ConstantOfShape", 9, constantOfShape},
+    {"DepthToSpace", 1, depthToSpace},
+    {"Expand", 8, same<ops::Expand>},
+    {"EyeLike", 9, eyeLike},
+    {"Flatten", 1, flatten},
+    {"Pad", 2, pad},
+    {"Range", 11, same<ops::Range>},
+    {"Reshape", 5, reshape},
+    {"Shape", 1, shape},
+    {"Size", 1, size},
+    {"Slice", 1, slice},
+    {"SpaceToDepth", 1, spaceToDepth},
+    {"Split", 2, split},
+    {"Squeeze", 1, withAxes<ops::Squeeze>},
+    {"Tile", 6, tile},
+    {"Transpose", 1, transpose},
+    {"Trilu", 14, triangle},
+    {"Unsqueeze", 1, withAxes<ops::Unsqueeze>},
+};
+
+}  // namespace
+
+OpRows shapeOps() { return kRows; }
+
+}  // namespace saker::onnx

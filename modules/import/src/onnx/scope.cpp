@@ -1,0 +1,183 @@
+// Walks a graph's nodes, calls their converters and names what they give.
+#include "onnx/scope.hpp"
+
+#include <algorithm>
+
+namespace saker::onnx {
+namespace {
+
+// Bounds on what functions that call each other, or themselves, may unfold into.
+constexpr int kMostNesting = 64;
+constexpr size_t kMostLayersAndNodes = 2'000'000;
+
+NameSet namesRead(const FileNode& node) {
+  NameSet names(node.inputs.begin(), node.inputs.end());
+  names.erase("");
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.graph) names.merge(outerNames(*attribute.graph));
+  }
+  return names;
+}
+
+// Unless its converter says otherwise, a result is stored like the node's first float input.
+Value withStoredType(const Value& result, const Call& call) {
+  if (result.hasStoredType()) return result;
+  const auto like = std::ranges::find_if(
+      call.inputs(), [&](const Value& input) { return input && input.type() == result.type(); });
+  return result.storedAs(like == call.inputs().end() ? result.type() : like->storedType());
+}
+
+}  // namespace
+
+LayerNames::LayerNames(const Body& body) {
+  for (const Declaration& output : body.outputs) outputs_.insert(output.name);
+}
+
+std::string LayerNames::claim(const FileNode& node, const std::string& prefix) {
+  const std::string output = prefix + (node.outputs.empty() ? node.type : node.outputs.front());
+  const auto take = [&](const std::string& name) {
+    const bool isAnotherOutput = outputs_.contains(name) && (name != output || !prefix.empty());
+    return name != prefix && !isAnotherOutput && taken_.insert(name).second;
+  };
+  if (take(prefix + node.name)) return prefix + node.name;
+  std::string name = output;
+  while (!take(name)) name = text(name, "_", taken_.size());
+  return name;
+}
+
+Scope::Scope(const Model& model, Builder& builder, LayerNames& layerNames)
+    : model_(model), builder_(builder), opset_(model.opset), layerNames_(&layerNames) {}
+
+Scope Scope::inner(Builder& builder) const {
+  require(depth_ < kMostNesting, "functions and subgraphs nest more than ", kMostNesting, " deep");
+  Scope scope(model_, builder);
+  scope.depth_ = depth_ + 1;
+  scope.layers_ = layers_;
+  return scope;
+}
+
+Scope Scope::subgraph(Builder& builder) const {
+  Scope scope = inner(builder);
+  scope.opset_ = opset_;
+  scope.arguments_ = arguments_;
+  builder.setLayers(layers_);
+  return scope;
+}
+
+Value Scope::constant(const Tensor& tensor) const {
+  return Value(builder_, builder_.constant(tensor)).storedAs(tensor.type());
+}
+
+void Scope::bind(const std::string& name, const Value& value) {
+  values_[name] = value;
+  if (depth_ == 0) builder_.nameTensor(name, value.id(), value.storedType());
+}
+
+Value Scope::find(const std::string& name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) fail("nothing writes '", name, "'");
+  return found->second;
+}
+
+std::optional<int> Scope::declaredRank(const std::string& name) const {
+  const auto found = body_->declaredRanks.find(name);
+  return found == body_->declaredRanks.end() ? std::nullopt : std::optional(found->second);
+}
+
+const Attribute* Scope::resolve(const Attribute& attribute) const {
+  if (attribute.reference.empty()) return &attribute;
+  const auto found = arguments_.find(attribute.reference);
+  return found == arguments_.end() ? nullptr : found->second;
+}
+
+void Scope::convert(const Body& body) {
+  body_ = &body;
+  for (const auto& [name, tensor] : body.initializers) bind(name, constant(tensor));
+
+  // Tools that edit graphs leave nodes out of order; those wait for a later round.
+  std::vector<const FileNode*> waiting;
+  for (const FileNode& node : body.nodes) waiting.push_back(&node);
+  while (!waiting.empty()) {
+    std::vector<const FileNode*> later;
+    for (const FileNode* node : waiting)
+      isReady(*node) ? convertNode(*node) : later.push_back(node);
+    if (later.size() == waiting.size()) {
+      withContext([&] { return describe(*later.front()); },
+                  [&] {
+                    for (const std::string& name : namesRead(*later.front())) find(name);
+                  });
+    }
+    waiting = std::move(later);
+  }
+}
+
+bool Scope::isReady(const FileNode& node) const {
+  return std::ranges::all_of(namesRead(node),
+                             [&](const std::string& name) { return values_.contains(name); });
+}
+
+void Scope::beginLayer(const FileNode& node) {
+  if (layerNames_ == nullptr) return;
+  layers_.clear();
+  if (node.type != "Constant") {
+    layers_ = {builder_.beginLayer(layerNames_->claim(node, layerPrefix_), node.type)};
+  }
+  builder_.setLayers(layers_);
+}
+
+void Scope::convertNode(const FileNode& node) {
+  const auto convertAndBind = [&] {
+    const Graph& graph = builder_.graph();
+    require(graph.layers.size() + graph.nodes.size() < kMostLayersAndNodes, "too many nodes");
+    beginLayer(node);
+    const Call call(*this, node);
+    const auto function = model_.functions.find(node.type);
+    const Results results = function != model_.functions.end()
+                                ? inlineFunction(function->second, node, call)
+                                : findOp(node.type)->convert(call);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!call.wants(i)) continue;
+      require(i < results.values.size() && results.values[i], "it has no output ", i);
+      require(depth_ > 0 || !values_.contains(node.outputs[i]), "'", node.outputs[i],
+              "' is written twice");
+      bind(node.outputs[i], withStoredType(results.values[i], call));
+    }
+  };
+  withContext([&] { return describe(node); }, convertAndBind);
+}
+
+Results Scope::inlineFunction(const LocalFunction& function, const FileNode& node,
+                              const Call& call) {
+  const Body& body = function.body;
+  require(call.inputs().size() <= body.inputs.size(), "the function takes ", body.inputs.size(),
+          " inputs, found ", call.inputs().size());
+  Scope scope = inner(builder_);
+  scope.opset_ = function.opset;
+  scope.layerNames_ = layerNames_;
+  scope.layerPrefix_ = text(layerPrefix_, node.label(), "/");
+  for (const auto& [name, attribute] : function.defaults) scope.arguments_[name] = &attribute;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const Attribute* given = resolve(attribute)) scope.arguments_[name] = given;
+  }
+  for (size_t i = 0; i < body.inputs.size(); ++i) scope.bind(body.inputs[i].name, call.optional(i));
+  scope.convert(body);
+  builder_.setLayers(layers_);
+
+  std::vector<Value> results;
+  for (const Declaration& output : body.outputs) results.push_back(scope.find(output.name));
+  return results;
+}
+
+NameSet outerNames(const Body& body) {
+  NameSet names;
+  for (const FileNode& node : body.nodes) names.merge(namesRead(node));
+  for (const Declaration& output : body.outputs) names.insert(output.name);
+  for (const FileNode& node : body.nodes) {
+    for (const std::string& name : node.outputs) names.erase(name);
+  }
+  for (const Declaration& input : body.inputs) names.erase(input.name);
+  for (const auto& [name, tensor] : body.initializers) names.erase(name);
+  return names;
+}
+
+}  // namespace saker::onnx

@@ -1,0 +1,72 @@
+// The named values of one graph, subgraph or function call, and the conversion of its nodes.
+#pragma once
+
+#include <set>
+
+#include "onnx/call.hpp"
+
+namespace saker::onnx {
+
+using NameSet = std::set<std::string, std::less<>>;
+
+// Gives every layer a name of its own, and keeps each graph output's name for that output.
+class LayerNames {
+ public:
+  explicit LayerNames(const Body& body);
+  std::string claim(const FileNode& node, const std::string& prefix);
+  // False if a node already has that name, as its first output is that output.
+  bool claimOutput(const std::string& name) { return taken_.insert(name).second; }
+
+ private:
+  NameSet outputs_;
+  NameSet taken_;
+};
+
+class Scope {
+ public:
+  // The outermost scope, whose nodes are layers and whose values callers can ask for.
+  Scope(const Model& model, Builder& builder, LayerNames& layerNames);
+
+  // For a subgraph, which `builder` writes. Its nodes stand for the current layer.
+  Scope subgraph(Builder& builder) const;
+
+  int64_t opset() const { return opset_; }
+  Value constant(const Tensor& tensor) const;
+
+  void bind(const std::string& name, const Value& value);
+  Value find(const std::string& name) const;
+  std::optional<int> declaredRank(const std::string& name) const;
+  // Follows a reference to the attribute of a function's call; null if the call has none.
+  const Attribute* resolve(const Attribute& attribute) const;
+
+  // Converts the initializers and the nodes. The inputs must be bound.
+  void convert(const Body& body);
+
+ private:
+  bool isReady(const FileNode& node) const;
+  void convertNode(const FileNode& node);
+  void beginLayer(const FileNode& node);
+  Results inlineFunction(const LocalFunction& function, const FileNode& node, const Call& call);
+
+  Scope(const Model& model, Builder& builder) : model_(model), builder_(builder) {}
+  Scope inner(Builder& builder) const;
+
+  const Model& model_;
+  Builder& builder_;
+  int64_t opset_ = 0;
+  int depth_ = 0;
+  LayerNames* layerNames_ = nullptr;  // null inside a subgraph
+  std::string layerPrefix_;
+  std::vector<LayerId> layers_;
+  ByName<const Attribute*> arguments_;
+  const Body* body_ = nullptr;
+  ByName<Value> values_;
+};
+
+// What a subgraph reads from the scopes around it.
+NameSet outerNames(const Body& body);
+
+// Fails with a list of all the model's ops that have no converter.
+void checkOpsAreSupported(const Model& model);
+
+}  // namespace saker::onnx
