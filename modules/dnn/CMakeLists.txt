@@ -1,0 +1,18 @@
+# The objects of libsaker.so. The `saker` program links them too, and may look behind the public
+# API through internal/.
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(saker_dnn_objects OBJECT ${sources})
+target_include_directories(saker_dnn_objects PUBLIC include internal)
+target_link_libraries(saker_dnn_objects PUBLIC saker_runtime saker_import saker_opencv::core
+                      PRIVATE saker_cpu saker_cuda_target saker_opencv::imgproc)
+
+add_library(saker_dnn SHARED)
+add_library(saker::dnn ALIAS saker_dnn)
+target_include_directories(saker_dnn PUBLIC include)
+target_compile_features(saker_dnn INTERFACE cxx_std_17)
+target_link_libraries(saker_dnn PUBLIC saker_opencv::core PRIVATE saker_dnn_objects)
+target_link_options(saker_dnn PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
+set_target_properties(saker_dnn PROPERTIES
+  OUTPUT_NAME saker VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

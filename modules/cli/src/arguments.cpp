@@ -1,0 +1,102 @@
+// The command line's grammar and help. Only this file includes CLI11.
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace saker::cli {
+namespace {
+
+void addRepeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                 const std::string& form, const std::string& help) {
+  command.add_option(flag, values, help + "; may be repeated")
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+void addChoice(CLI::App& command, const std::string& flag, std::string& value,
+               const std::string& choices, const std::string& help) {
+  const auto isListed = [choices](const std::string& word) {
+    const bool listed = word.find('|') == std::string::npos &&
+                        ("|" + choices + "|").find("|" + word + "|") != std::string::npos;
+    return listed ? std::string() : "expected " + choices + ", found '" + word + "'";
+  };
+  command.add_option(flag, value, help)->type_name(choices)->check(isListed);
+}
+
+CLI::Option* addPath(CLI::App& command, const std::string& flag, std::string& value,
+                     const std::string& form, const std::string& help) {
+  return command.add_option(flag, value, help)->type_name(form);
+}
+
+CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, const std::string& help,
+                     Arguments& to) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.callback([&to, which] { to.command = which; });
+  addPath(command, "MODEL", to.model, "", "An .onnx, .pb, .weights or .caffemodel file")->required();
+  addPath(command, "--config", to.config, "FILE", "The model's .pbtxt, .cfg or .prototxt");
+  addRepeated(command, "--input", to.inputs, "[NAME=]FILE", "An input: .npy, or an ONNX tensor .pb");
+  addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
+  addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
+  addChoice(command, "--backend", to.backend, "cpu|cuda", "By default, a GPU if there is one");
+  addChoice(command, "--precision", to.precision, "fp32|tf32|fp16", "On the GPU; fp32 by default");
+  command.add_flag("--no-fusion", to.noFusion, "Keep a step for each layer that computes");
+  command.add_flag("--no-fallback", to.noFallback, "Fail if the GPU cannot take a layer");
+  addRepeated(command, "--force-cpu", to.forcedToCpu, "LAYER", "Run a layer on the CPU");
+  command
+      .add_option("--min-segment-size", to.minSegmentSize,
+                  "Fewer GPU steps than this between CPU steps run on the CPU too")
+      ->type_name("STEPS");
+  addPath(command, "--cache-dir", to.cacheDir, "DIR", "For tuning results and compiled kernels");
+  return command;
+}
+
+CLI::Option* addJsonFlag(CLI::App& command, Arguments& to) {
+  return command.add_flag("--json", to.json, "Print JSON");
+}
+
+void addCommands(CLI::App& app, Arguments& to) {
+  CLI::App& run = addCommand(app, Command::Run, "run", "Run a model and write its outputs", to);
+  addPath(run, "--out-dir", to.outDir, "DIR", "Gets output_0.npy, output_1.npy, ...")->required();
+
+  CLI::App& bench = addCommand(app, Command::Bench, "bench", "Time a forward", to);
+  addChoice(bench, "--io", to.io, "host|device", "Where inputs and outputs lie; host by default");
+  bench.add_option("--seconds", to.seconds, "How long to time for; 1 by default")->type_name("N");
+  addPath(bench, "--out-dir", to.outDir, "DIR", "Gets the outputs of the last timed forward");
+  addJsonFlag(bench, to);
+
+  CLI::App& inspect = addCommand(app, Command::Inspect, "inspect", "Show the plan; needs no GPU", to);
+  CLI::Option* json = addJsonFlag(inspect, to);
+  inspect.add_flag("--dot", to.dot, "Print a drawing for Graphviz")->excludes(json);
+
+  CLI::App& profile = addCommand(app, Command::Profile, "profile", "Time each layer", to);
+  addChoice(profile, "--io", to.io, "host|device", "Where inputs and outputs lie; host by default");
+  addPath(profile, "--trace", to.trace, "FILE", "Write a trace that Perfetto opens");
+  addJsonFlag(profile, to);
+}
+
+}  // namespace
+
+std::optional<Arguments> parseArguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("Runs, times and inspects vision networks.", "saker");
+  app.set_version_flag("--version", "saker " SAKER_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+  addCommands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty()) throw UsageError("expected run, bench, inspect or profile");
+  if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");
+  if (!(arguments.seconds >= 0 && arguments.seconds <= 3600)) {
+    throw UsageError("--seconds must be from 0 to 3600");
+  }
+  return arguments;
+}
+
+}  // namespace saker::cli

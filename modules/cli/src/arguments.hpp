@@ -1,0 +1,45 @@
+// The command line, parsed.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace saker::cli {
+
+enum class Command { Run, Bench, Inspect, Profile };
+
+struct Arguments {
+  Command command = Command::Run;
+  std::string model;
+  std::string config;
+  std::vector<std::string> inputs;  // [NAME=]FILE
+  std::vector<std::string> shapes;  // [NAME=]1x3x224x224
+  std::vector<std::string> outputs;
+
+  std::string backend;  // empty for a GPU if there is one
+  std::string precision = "fp32";
+  bool noFusion = false;
+  bool noFallback = false;
+  std::vector<std::string> forcedToCpu;
+  int minSegmentSize = 1;
+  std::string cacheDir;
+
+  std::string outDir;
+  std::string io = "host";
+  double seconds = 1;
+  bool json = false;
+  bool dot = false;
+  std::string trace;
+};
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Absent if the help or the version was asked for, which has then been printed.
+std::optional<Arguments> parseArguments(int count, const char* const* words);
+
+}  // namespace saker::cli

@@ -1,0 +1,25 @@
+// A model's inputs, from --input, --shape and what the model declares.
+#pragma once
+
+#include "arguments.hpp"
+#include "dnn/network.hpp"
+
+namespace saker::cli {
+
+struct InputSource {
+  PlanKey::Input form;
+  Tensor fromFile;  // undefined for an input of seeded values
+};
+
+// In the graph's order; absent for an input that nothing gives a shape to.
+std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
+                                                   const Network& network);
+
+// The file's values, or else seeded ones.
+Tensor valuesOf(const InputSource& source, uint32_t seed);
+
+// Other values of the same kind, for warming up: a timed forward that reused an earlier result would
+// then give wrong outputs.
+Tensor otherValues(const Tensor& values);
+
+}  // namespace saker::cli

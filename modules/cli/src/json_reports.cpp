@@ -1,0 +1,129 @@
+// What the commands print for programs. Only this file includes the JSON library.
+#include <nlohmann/json.hpp>
+
+#include "reports.hpp"
+
+namespace saker::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names come from the model's file, and need not be UTF-8.
+std::string dump(const Json& json) {
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json describe(const Conditions& conditions) {
+  Json json;
+  json["backend"] = nameOf(conditions.device);
+  json["precision"] = nameOf(conditions.precision);
+  json["gpu"] = conditions.device == Device::Cuda ? Json(conditions.deviceName) : Json();
+  return json;
+}
+
+Json describe(const Step& step, const Plan& plan) {
+  Json json;
+  json["op"] = step.label;
+  json["device"] = nameOf(step.device);
+  json["layers"] = namesOf(step.layers, *plan.layers);
+  if (!step.fallbackReason.empty()) json["reason"] = step.fallbackReason;
+  json["outputs"] = Json::array();
+  for (const Operand& output : step.outputs) {
+    Json& entry = json["outputs"].emplace_back();
+    entry["type"] = nameOf(output.layout.type);
+    entry["shape"] = output.layout.shape;
+    entry["strides"] = output.layout.strides;
+  }
+  return json;
+}
+
+Json describe(const ProfileRow& row) {
+  Json json;
+  json["op"] = row.time.label;
+  json["device"] = nameOf(row.time.device);
+  json["layers"] = row.layers;
+  json["kernel"] = row.time.kernel;
+  json["transfer"] = row.time.isTransfer;
+  json["overlapped"] = row.time.overlapped;
+  json["start_ms"] = row.time.startMs;
+  json["ms"] = row.time.milliseconds;
+  json["floor_ms"] = row.floorMs > 0 ? Json(row.floorMs) : Json();
+  json["operations"] = row.time.cost.operations;
+  json["bytes"] = row.time.cost.bytes;
+  return json;
+}
+
+enum class Track { Cpu = 1, Gpu, SideCopies };
+
+Track trackOf(const StepTime& time) {
+  if (time.overlapped) return Track::SideCopies;
+  return time.isTransfer || time.device == Device::Cuda ? Track::Gpu : Track::Cpu;
+}
+
+Json traceEvent(const char* phase, Track track, const std::string& name) {
+  Json event;
+  event["ph"] = phase;
+  event["pid"] = 1;
+  event["tid"] = static_cast<int>(track);
+  event["name"] = name;
+  return event;
+}
+
+Json trackName(Track track, const char* name) {
+  Json event = traceEvent("M", track, "thread_name");
+  event["args"]["name"] = name;
+  return event;
+}
+
+}  // namespace
+
+std::string toJson(const Benchmark& benchmark) {
+  Json json = describe(benchmark.conditions);
+  json["io"] = benchmark.io;
+  json["forwards"] = benchmark.forwards;
+  json["median_ms"] = benchmark.medianMs;
+  json["p99_ms"] = benchmark.p99Ms;
+  json["min_ms"] = benchmark.minMs;
+  json["first_forward_ms"] = benchmark.firstForwardMs;
+  json["device_bytes"] = benchmark.deviceBytes;
+  return dump(json);
+}
+
+std::string toJson(const Plan& plan) {
+  Json json;
+  json["backend"] = nameOf(plan.device);
+  json["precision"] = nameOf(plan.precision);
+  json["arena_bytes"] = plan.hostArenaBytes + plan.gpuArenaBytes;
+  json["gpu_arena_bytes"] = plan.gpuArenaBytes;
+  json["steps"] = Json::array();
+  for (const Step& step : plan.steps) json["steps"].push_back(describe(step, plan));
+  return dump(json);
+}
+
+std::string toJson(const Profile& profile) {
+  Json json = describe(profile.conditions);
+  json["total_ms"] = profile.totalMs;
+  json["steps"] = Json::array();
+  for (const ProfileRow& row : profile.rows) json["steps"].push_back(describe(row));
+  return dump(json);
+}
+
+std::string toTrace(const Profile& profile) {
+  Json json;
+  Json& events = json["traceEvents"];
+  events.push_back(trackName(Track::Cpu, "CPU"));
+  events.push_back(trackName(Track::Gpu, "GPU"));
+  events.push_back(trackName(Track::SideCopies, "Copies beside the GPU's work"));
+  for (const ProfileRow& row : profile.rows) {
+    const StepTime& time = row.time;
+    const std::string name = row.layers.empty() ? time.label : text(time.label, " ", row.layers[0]);
+    Json event = traceEvent("X", trackOf(time), name);
+    event["ts"] = 1000 * time.startMs;
+    event["dur"] = 1000 * time.milliseconds;
+    event["args"] = describe(row);
+    events.push_back(std::move(event));
+  }
+  return dump(json);
+}
+
+}  // namespace saker::cli

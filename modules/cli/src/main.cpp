@@ -1,0 +1,92 @@
+// The `saker` program: its commands, its output and its exit status.
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "dnn/graphviz.hpp"
+#include "reports.hpp"
+
+namespace saker::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+void writeAll(const File& file, const std::string& content, const std::string& name) {
+  require(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
+              std::fflush(file.get()) == 0,
+          "cannot write ", name);
+}
+
+// OpenCV's logger and other libraries print to standard output, where they would break the JSON. So
+// the result alone gets that stream, and whatever else is printed goes to standard error.
+File takeStandardOutput() {
+  File result(fdopen(dup(STDOUT_FILENO), "w"), std::fclose);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  return result;
+}
+
+std::string runCommand(Model& model, const Arguments& arguments) {
+  model.setInputs(Model::Values::Given);
+  model.forward();
+  model.writeOutputs(arguments.outDir);
+  return listOutputs(model);
+}
+
+std::string benchCommand(Model& model, const Arguments& arguments) {
+  const Benchmark result = benchmark(model, arguments);
+  if (!arguments.outDir.empty()) model.writeOutputs(arguments.outDir);
+  return arguments.json ? toJson(result) : toText(result);
+}
+
+std::string inspectCommand(Model& model, const Arguments& arguments) {
+  const Plan plan = model.plan();
+  if (arguments.dot) return toGraphviz(plan, model.network().graph());
+  return arguments.json ? toJson(plan) : toText(plan);
+}
+
+std::string profileCommand(Model& model, const Arguments& arguments) {
+  const Profile result = profile(model);
+  if (!arguments.trace.empty()) {
+    const File file(std::fopen(arguments.trace.c_str(), "w"), std::fclose);
+    writeAll(file, toTrace(result), text("'", arguments.trace, "'"));
+  }
+  return arguments.json ? toJson(result) : toText(result);
+}
+
+std::string execute(const Arguments& arguments) {
+  Model model(arguments);
+  switch (arguments.command) {
+    case Command::Run:
+      return runCommand(model, arguments);
+    case Command::Bench:
+      return benchCommand(model, arguments);
+    case Command::Inspect:
+      return inspectCommand(model, arguments);
+    case Command::Profile:
+      return profileCommand(model, arguments);
+  }
+  fail("unknown command");
+}
+
+}  // namespace
+}  // namespace saker::cli
+
+int main(int argc, char** argv) {
+  using namespace saker::cli;
+  try {
+    if (const std::optional<Arguments> arguments = parseArguments(argc, argv)) {
+      const File output = takeStandardOutput();
+      writeAll(output, execute(*arguments), "to standard output");
+    }
+    return 0;
+  } catch (const UsageError& error) {
+    std::fprintf(stderr, "saker: %s\nRun with --help for the options.\n", error.what());
+    return kWrongUsage;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "saker: %s\n", error.what());
+    return kFailed;
+  }
+}

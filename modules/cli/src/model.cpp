@@ -1,0 +1,94 @@
+// A Net set up as the command line says.
+#include "model.hpp"
+
+#include "import/import.hpp"
+#include "runtime/cuda_loader.hpp"
+#include "saker/dnn/read.hpp"
+
+namespace saker::cli {
+namespace {
+
+using dnn::detail::Access;
+
+std::shared_ptr<Backend> findGpu(const Arguments& arguments) {
+  const bool isRequired = arguments.backend == "cuda";
+  if (arguments.backend == "cpu" || (isRequired && arguments.command == Command::Inspect)) {
+    return nullptr;
+  }
+  try {
+    return loadCudaBackend({.cacheDir = arguments.cacheDir});
+  } catch (const std::exception& error) {
+    require(!isRequired, "--backend cuda needs a GPU: ", error.what());
+    logInfo(text("using the CPU: ", error.what()));
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+Model::Model(const Arguments& arguments)
+    : net_(dnn::readNet(arguments.model, arguments.config)),
+      network_(Access::networkOf(net_)),
+      outputNames_(arguments.outputs.empty() ? network_.declaredOutputs() : arguments.outputs),
+      sources_(findInputs(arguments, network_)),
+      inputs_(sources_.size()) {
+  configure(arguments);
+}
+
+void Model::configure(const Arguments& arguments) {
+  gpu_ = findGpu(arguments);
+  if (gpu_ || arguments.backend == "cuda") {
+    net_.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
+    net_.setPreferableTarget(arguments.precision == "fp16" ? dnn::DNN_TARGET_CUDA_FP16
+                                                           : dnn::DNN_TARGET_CUDA);
+    net_.enableTF32(arguments.precision == "tf32");
+    if (arguments.io == "device") io_ = dnn::Device::Cuda;
+  } else if (arguments.precision != "fp32") {
+    logWarning(text("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32"));
+  }
+  net_.enableFusion(!arguments.noFusion);
+  net_.enableFallback(!arguments.noFallback);
+  for (const std::string& layer : arguments.forcedToCpu) net_.forceLayerToCpu(layer);
+  net_.setMinSegmentSize(arguments.minSegmentSize);
+  net_.setCacheDir(arguments.cacheDir);
+}
+
+DeviceFacts Model::facts(Device device) {
+  const EngineSetup& setup = network_.engine().setup();
+  return device == Device::Cuda ? setup.gpu->facts(precision()) : setup.cpu->facts(Precision::Fp32);
+}
+
+Plan Model::plan() const {
+  PlanKey key{.outputs = outputNames_};
+  for (const std::optional<InputSource>& source : sources_) {
+    key.inputs.push_back(source ? std::optional(source->form) : std::nullopt);
+  }
+  return network_.planWithoutDevice(key);
+}
+
+void Model::setInputs(Values which) {
+  Session& session = network_.session();
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    if (!sources_[i]) continue;
+    const Tensor given = valuesOf(*sources_[i], static_cast<uint32_t>(i));
+    if (!inputs_[i].memory) {
+      inputs_[i] = session.allocate(given.type(), given.shape(), dnn::detail::toInternal(io_));
+      network_.shareInput(i, inputs_[i]);
+    }
+    session.copy(Array::of(which == Values::Given ? given : otherValues(given)), inputs_[i]);
+  }
+}
+
+void Model::writeOutputs(const std::string& folder) const {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  require(!error, "cannot make the folder '", folder, "': ", error.message());
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const Array& output = Access::arrayOf(outputs_[i]);
+    const Tensor values(output.type, output.shape);
+    if (values.count() > 0) network_.session().copy(output, Array::of(values));
+    writeNpyFile(std::filesystem::path(folder) / text("output_", i, ".npy"), values);
+  }
+}
+
+}  // namespace saker::cli

@@ -1,0 +1,42 @@
+// A Net set up as the command line says.
+#pragma once
+
+#include "dnn/access.hpp"
+#include "inputs.hpp"
+
+namespace saker::cli {
+
+class Model {
+ public:
+  explicit Model(const Arguments& arguments);
+
+  Network& network() { return network_; }
+  const Names& outputNames() const { return outputNames_; }
+  Device device() const { return network_.settings().device; }
+  Precision precision() const { return network_.settings().options.precision; }
+  DeviceFacts facts(Device device);
+
+  Plan plan() const;
+
+  enum class Values { Given, WarmUp };
+  // Each input stays at its address from the first call on.
+  void setInputs(Values which);
+  // One call of the public API, which returns when the outputs are ready.
+  void forward() { net_.forward(outputs_, outputNames_, io_); }
+  const std::vector<dnn::Tensor>& outputs() const { return outputs_; }
+  void writeOutputs(const std::string& folder) const;
+
+ private:
+  void configure(const Arguments& arguments);
+
+  dnn::Net net_;
+  Network& network_;
+  std::shared_ptr<Backend> gpu_;  // held so that the Net gets the one that was probed
+  dnn::Device io_ = dnn::Device::Cpu;
+  Names outputNames_;
+  std::vector<std::optional<InputSource>> sources_;
+  std::vector<Array> inputs_;
+  std::vector<dnn::Tensor> outputs_;
+};
+
+}  // namespace saker::cli

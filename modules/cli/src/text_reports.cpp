@@ -1,0 +1,120 @@
+// What the commands print for people.
+#include <algorithm>
+#include <cstdio>
+
+#include "reports.hpp"
+
+namespace saker::cli {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string fixed(double number, int decimals) {
+  char digits[64];
+  std::snprintf(digits, sizeof digits, "%.*f", decimals, number);
+  return digits;
+}
+
+std::string mebibytes(size_t bytes) {
+  return fixed(static_cast<double>(bytes) / (1 << 20), 1) + " MiB";
+}
+
+// Names come from the model's file, and must not steer the terminal.
+std::string printable(std::string cell) {
+  std::ranges::replace_if(
+      cell, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+  return cell;
+}
+
+// `alignment` has 'l' or 'r' for each column.
+std::string table(std::string_view alignment, const std::vector<Row>& rows) {
+  std::vector<size_t> widths(alignment.size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string out;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += alignment[i] == 'r' ? padding + printable(row[i]) : printable(row[i]) + padding;
+      line += "  ";
+    }
+    out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return out;
+}
+
+std::string summarize(const Names& layers) {
+  if (layers.empty()) return "-";
+  return layers.size() == 1 ? layers[0] : text(layers[0], " +", layers.size() - 1);
+}
+
+std::string describe(const Conditions& conditions) {
+  return text(conditions.deviceName, " (", nameOf(conditions.device), ", ",
+              nameOf(conditions.precision), ")");
+}
+
+std::string floorText(double milliseconds) {
+  return milliseconds > 0 ? fixed(milliseconds, 4) : "-";
+}
+
+}  // namespace
+
+std::string listOutputs(const Model& model) {
+  std::vector<Row> rows;
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    const Array& output = dnn::detail::Access::arrayOf(model.outputs()[i]);
+    rows.push_back({text("output_", i, ".npy"), model.outputNames()[i], text(output.type),
+                    text(output.shape)});
+  }
+  return table("llll", rows);
+}
+
+std::string toText(const Benchmark& benchmark) {
+  std::vector<Row> rows{
+      {"device", describe(benchmark.conditions)},
+      {"median", text(fixed(benchmark.medianMs, 3), " ms over ", benchmark.forwards, " forwards")},
+      {"p99", fixed(benchmark.p99Ms, 3) + " ms"},
+      {"fastest", fixed(benchmark.minMs, 3) + " ms"},
+      {"first forward", fixed(benchmark.firstForwardMs, 1) + " ms"}};
+  if (benchmark.conditions.device == Device::Cuda) {
+    rows.push_back({"input and output", "on the " + benchmark.io});
+    rows.push_back({"device memory", mebibytes(benchmark.deviceBytes)});
+  }
+  return table("ll", rows);
+}
+
+std::string toText(const Plan& plan) {
+  std::vector<Row> rows{{"step", "op", "device", "output", "layers"}};
+  for (const Step& step : plan.steps) {
+    const Layout output = step.outputs.empty() ? Layout() : step.outputs[0].layout;
+    rows.push_back({text(rows.size() - 1), step.label, text(nameOf(step.device)),
+                    text(output.type, " ", output.shape),
+                    summarize(namesOf(step.layers, *plan.layers))});
+  }
+  std::string out = table("rllll", rows) + "\n";
+  for (const Fallback& fallback : plan.fallbacks) {
+    out += printable(text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));
+    out += "\n";
+  }
+  return out + text(plan.steps.size(), " steps for ", nameOf(plan.device), " in ",
+                    nameOf(plan.precision), ", with an arena of ",
+                    mebibytes(plan.hostArenaBytes + plan.gpuArenaBytes), "\n");
+}
+
+std::string toText(const Profile& profile) {
+  std::vector<Row> rows{{"layer", "op", "device", "kernel", "ms", "share", "floor ms"}};
+  for (const ProfileRow& row : profile.rows) {
+    const StepTime& time = row.time;
+    const double share = profile.totalMs > 0 ? 100 * time.milliseconds / profile.totalMs : 0;
+    rows.push_back({summarize(row.layers), time.label,
+                    text(time.isTransfer ? "copy" : nameOf(time.device)), time.kernel,
+                    fixed(time.milliseconds, 4), time.overlapped ? "hidden" : fixed(share, 1) + "%",
+                    floorText(row.floorMs)});
+  }
+  rows.push_back({"sum", "", "", "", fixed(profile.totalMs, 4), "", floorText(profile.floorMs)});
+  return table("llllrrr", rows) + "\nOn " + describe(profile.conditions) + "\n";
+}
+
+}  // namespace saker::cli

@@ -1,0 +1,149 @@
+// A network: its inputs, its settings and its forward pass.
+#pragma once
+
+#include <string>
+
+#include "saker/dnn/tensor.hpp"
+
+namespace saker::dnn {
+
+/// The values are OpenCV's. A backend that Saker lacks gives a warning and the CPU.
+enum Backend {
+  DNN_BACKEND_DEFAULT = 0,
+  DNN_BACKEND_HALIDE = 1,
+  DNN_BACKEND_INFERENCE_ENGINE = 2,
+  DNN_BACKEND_OPENCV = 3,  ///< Saker's CPU backend
+  DNN_BACKEND_VKCOM = 4,
+  DNN_BACKEND_CUDA = 5,
+  DNN_BACKEND_WEBNN = 6,
+  DNN_BACKEND_TIMVX = 7,
+  DNN_BACKEND_CANN = 8,
+};
+
+/// The values are OpenCV's. A target that Saker lacks gives a warning and the CPU.
+enum Target {
+  DNN_TARGET_CPU = 0,
+  DNN_TARGET_OPENCL = 1,
+  DNN_TARGET_OPENCL_FP16 = 2,
+  DNN_TARGET_MYRIAD = 3,
+  DNN_TARGET_VULKAN = 4,
+  DNN_TARGET_FPGA = 5,
+  DNN_TARGET_CUDA = 6,       ///< true float32, unless Net::enableTF32 is on
+  DNN_TARGET_CUDA_FP16 = 7,  ///< stores half, accumulates in float32
+  DNN_TARGET_HDDL = 8,
+  DNN_TARGET_NPU = 9,
+  DNN_TARGET_CPU_FP16 = 10,
+};
+
+/// An input or output as the model declares it.
+struct Port {
+  std::string name;
+  ElementType type = ElementType::Float32;
+  /// -1 for a size that is not declared; empty for a scalar, and where no shape is declared.
+  std::vector<int64_t> shape;
+};
+
+/// A layer that runs on the CPU in a network on the GPU.
+struct Fallback {
+  std::string layer;
+  std::string type;
+  std::string reason;
+};
+
+/// Copying a Net gives a second handle to the same network. One thread at a time may use a network;
+/// different networks are independent.
+///
+/// The first forward for each set of input shapes and requested outputs builds a plan, which later
+/// ones reuse. Changing a setting drops the plans and keeps the inputs.
+class SAKER_API Net {
+ public:
+  Net();
+  Net(const Net&) = default;
+  Net& operator=(const Net&) = default;
+  ~Net();
+
+  /// True until a model is read into it.
+  bool empty() const;
+
+  // Inputs and outputs
+
+  /// Copies (blob - mean) * scalefactor into the input `name`, or the first input. The blob may
+  /// have any depth; `mean` has a value for each index of axis 1. Shapes are checked at forward.
+  void setInput(cv::InputArray blob, const cv::String& name = "", double scalefactor = 1.0,
+                const cv::Scalar& mean = cv::Scalar());
+  /// Shares the tensor: each forward reads what it holds then. Its type must be the input's, but
+  /// Float32, Float16 and BFloat16 may stand for each other.
+  void setInput(const Tensor& tensor, const cv::String& name = "");
+
+  /// Computes a layer's first output, any tensor by its name, or the last declared output. Mats are
+  /// CV_32F, and no later forward writes to one unless it is passed back in.
+  cv::Mat forward(const cv::String& outputName = cv::String());
+  /// The same into a Mat or UMat. A vector of them gets all of the layer's outputs.
+  void forward(cv::OutputArrayOfArrays outputBlobs, const cv::String& outputName = cv::String());
+  /// One Mat for each name.
+  void forward(cv::OutputArrayOfArrays outputBlobs, const std::vector<cv::String>& outBlobNames);
+  /// All outputs of each named layer.
+  void forward(std::vector<std::vector<cv::Mat>>& outputBlobs,
+               const std::vector<cv::String>& outBlobNames);
+  /// One tensor on `device` for each name, or for each declared output in order, in exact types.
+  /// A tensor that is passed back in is written in place where it fits: with the same tensors on
+  /// the GPU each time, nothing is copied or allocated. Returns when they are ready.
+  void forward(std::vector<Tensor>& outputs, const std::vector<cv::String>& names = {},
+               Device device = Device::Cpu);
+
+  /// In declared order.
+  std::vector<Port> getInputPorts() const;
+  std::vector<Port> getOutputPorts() const;
+
+  // Layers
+
+  /// Entry i has the id i + 1; 0 is a hidden layer `_input`.
+  std::vector<cv::String> getLayerNames() const;
+  /// -1 for an unknown name.
+  int getLayerId(const cv::String& layer) const;
+  /// The declared outputs, sorted by name.
+  std::vector<cv::String> getUnconnectedOutLayersNames() const;
+  /// Their ids, in the same order.
+  std::vector<int> getUnconnectedOutLayers() const;
+
+  // Settings
+
+  /// The GPU is used if the backend or the target asks for CUDA and neither asks for the CPU.
+  /// Without a GPU the network warns once and runs on the CPU, unless fallback is off.
+  void setPreferableBackend(int backendId);
+  void setPreferableTarget(int targetId);
+  /// On by default. Off, each layer that computes is a step of its own.
+  void enableFusion(bool fusion);
+  /// Off by default. On, DNN_TARGET_CUDA rounds the operands of convolutions and products to TF32.
+  void enableTF32(bool tf32);
+  /// On by default. Off, a missing GPU or a layer that it cannot take makes forward throw.
+  void enableFallback(bool fallback);
+  /// Runs a layer on the CPU, also while fallback is off.
+  void forceLayerToCpu(const cv::String& layer, bool force = true);
+  /// Fewer GPU steps than this between two CPU steps run on the CPU too. The default is 1.
+  void setMinSegmentSize(int steps);
+  /// Where tuning results and compiled kernels are kept; empty for the user's cache folder.
+  void setCacheDir(const cv::String& path);
+
+  // Diagnostics. The plan is that of the last forward; before the first, the one for the inputs set
+  // so far and the declared shapes and outputs.
+
+  /// The layers that the plan runs on the CPU although the GPU was asked for.
+  std::vector<Fallback> getFallbacks();
+  /// The plan in Graphviz's language.
+  cv::String dump();
+  void dumpToFile(const cv::String& path);
+  /// Runs the last forward again with a timer around each step, on the device. Entry i gets the
+  /// ticks (see cv::getTickFrequency) of the layer with id i + 1, or 0 if it is fused into another.
+  /// Returns their sum. All are 0 before a forward.
+  int64_t getPerfProfile(std::vector<double>& timings);
+  /// How many plans this network has built.
+  int64_t getPlansBuilt() const;
+
+ private:
+  friend struct detail::Access;
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace saker::dnn

@@ -1,0 +1,25 @@
+// Between the public classes and what stands behind them.
+#pragma once
+
+#include "dnn/network.hpp"
+#include "saker/dnn/net.hpp"
+
+namespace saker::dnn::detail {
+
+struct Access {
+  static Net makeNet(Graph graph);
+  static Network& networkOf(Net& net);
+
+  static Tensor makeTensor(Array array);
+  static const Array& arrayOf(const Tensor& tensor);
+};
+
+// The public enums repeat the internal ones, value for value.
+static_assert(static_cast<int>(ElementType::BFloat16) == static_cast<int>(DType::BFloat16));
+static_assert(static_cast<int>(Device::Cuda) == static_cast<int>(saker::Device::Cuda));
+constexpr DType toInternal(ElementType type) { return static_cast<DType>(type); }
+constexpr ElementType toPublic(DType type) { return static_cast<ElementType>(type); }
+constexpr saker::Device toInternal(Device device) { return static_cast<saker::Device>(device); }
+constexpr Device toPublic(saker::Device device) { return static_cast<Device>(device); }
+
+}  // namespace saker::dnn::detail

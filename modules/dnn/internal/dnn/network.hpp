@@ -1,0 +1,74 @@
+// What stands behind a Net: a graph, its settings and inputs, and the session made from them.
+#pragma once
+
+#include "runtime/session.hpp"
+
+namespace saker {
+
+struct Settings {
+  Device device = Device::Cpu;  // the one asked for
+  CompileOptions options;       // the precision is the GPU's: the CPU computes in float32
+  std::string cacheDir;
+
+  bool operator==(const Settings&) const = default;
+};
+
+using Names = std::vector<std::string>;
+
+class Network {
+ public:
+  explicit Network(Graph graph);
+
+  const Graph& graph() const { return *graph_; }
+  const Names& declaredOutputs() const { return declaredOutputs_; }
+  // The first input for an empty name.
+  size_t inputIndex(std::string_view name) const;
+
+  const Settings& settings() const { return settings_; }
+  // A change drops the session and keeps the inputs.
+  void configure(const Settings& settings);
+
+  // Host memory of the network's own for an input, which the caller fills. It stays at its address
+  // while it is large enough.
+  void* stageInput(size_t index, DType type, const Shape& shape);
+  // Each run reads the caller's array.
+  void shareInput(size_t index, const Array& array);
+
+  // As Session::run. An array that is also an input or an earlier output is replaced.
+  void run(const Names& names, Device where, std::vector<Array>& outputs);
+  // Into host arrays that are kept for the next run with these names.
+  const std::vector<Array>& runToHost(const Names& names);
+
+  // Both are made on first use, which is what loads CUDA.
+  Engine& engine();
+  Session& session();
+
+  // The last run's plan; before the first, the one for the inputs set or declared.
+  Plan currentPlan();
+  // A plan for the device asked for, whether it is there or not.
+  Plan planWithoutDevice(const PlanKey& key) const;
+  std::vector<StepTime> profile();
+  int64_t plansBuilt() const;
+
+ private:
+  EngineSetup setupFor(Device device) const;
+  std::shared_ptr<Backend> loadGpu();
+  void start();
+
+  std::shared_ptr<const Graph> graph_;
+  Names declaredOutputs_;
+  Settings settings_;
+  bool warnedOfNoGpu_ = false;
+  int64_t plansOfEarlierEngines_ = 0;
+
+  std::shared_ptr<Engine> engine_;
+  std::unique_ptr<Session> session_;
+  std::vector<Array> inputs_;
+  std::vector<std::optional<size_t>> stagedBytes_;  // by input; absent unless the memory is ours
+  std::map<Names, std::vector<Array>> hostOutputs_;
+};
+
+// The declared shape, with 1 for an open batch size; absent if anything else is open.
+std::optional<Shape> defaultShape(const Port& input);
+
+}  // namespace saker

@@ -1,0 +1,106 @@
+// Between cv::Mat and dense host memory.
+#include "mats.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace saker {
+namespace {
+
+constexpr int kScalarSize = 4;
+
+DType typeOfDepth(int depth) {
+  switch (depth) {
+    case CV_8U:
+      return DType::UInt8;
+    case CV_8S:
+      return DType::Int8;
+    case CV_16U:
+      return DType::UInt16;
+    case CV_16S:
+      return DType::Int16;
+    case CV_32S:
+      return DType::Int32;
+    case CV_16F:
+      return DType::Float16;
+    case CV_32F:
+      return DType::Float32;
+    case CV_64F:
+      return DType::Float64;
+    default:
+      fail("a Mat of depth ", depth, " is not supported");
+  }
+}
+
+bool differsByChannel(const cv::Scalar& mean, int64_t channels) {
+  return std::any_of(mean.val, mean.val + std::min<int64_t>(channels, kScalarSize),
+                     [&](double value) { return value != mean[0]; });
+}
+
+// `converted` is continuous, and has the Mat's sizes and channels.
+void normalize(const cv::Mat& mat, double scale, const cv::Scalar& mean, cv::Mat& converted) {
+  const int channels = mat.size[1];
+  if (!differsByChannel(mean, channels)) {
+    mat.convertTo(converted, converted.depth(), scale, -mean[0] * scale);
+    return;
+  }
+  std::vector<cv::Range> ranges(mat.dims, cv::Range::all());
+  for (int channel = 0; channel < channels; ++channel) {
+    ranges[1] = {channel, channel + 1};
+    cv::Mat plane = converted(ranges);
+    mat(ranges).convertTo(plane, converted.depth(), scale, -mean[channel] * scale);
+  }
+}
+
+}  // namespace
+
+Layout layoutOf(const cv::Mat& mat) {
+  Layout layout{.type = typeOfDepth(mat.depth())};
+  for (int axis = 0; axis < mat.dims; ++axis) {
+    layout.shape.push_back(mat.size[axis]);
+    layout.strides.push_back(static_cast<int64_t>(mat.step1(axis)));
+  }
+  if (mat.channels() > 1) {
+    layout.shape.push_back(mat.channels());
+    layout.strides.push_back(1);
+  }
+  return layout;
+}
+
+void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
+  require(mat.size[1] <= kScalarSize || !differsByChannel(mean, kScalarSize),
+          "a mean for each channel needs a blob of at most 4 channels, found ", mat.size[1]);
+}
+
+void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,
+                 void* destination) {
+  if (mat.empty()) return;
+  if (type == DType::Float32) {  // the common case, which OpenCV converts with SIMD
+    cv::Mat converted(mat.dims, mat.size.p, CV_32FC(mat.channels()), destination);
+    normalize(mat, scale, mean, converted);
+    return;
+  }
+  cv::Mat source = mat;
+  if (scale != 1 || mean != cv::Scalar()) {
+    source = cv::Mat(mat.dims, mat.size.p, CV_64FC(mat.channels()));
+    normalize(mat, scale, mean, source);
+  }
+  const Layout from = layoutOf(source);
+  copyElements(source.data, from, destination, Layout::dense(type, from.shape));
+}
+
+void copyToMat(const Array& array, cv::Mat& mat) {
+  std::vector<int> sizes;
+  for (const int64_t size : array.shape) {
+    require(size <= std::numeric_limits<int>::max(), "a Mat cannot have the shape ", array.shape);
+    sizes.push_back(static_cast<int>(size));
+  }
+  sizes.resize(std::max<size_t>(sizes.size(), 2), 1);
+  if (!mat.isContinuous()) mat.release();
+  mat.create(sizes, CV_32F);
+  if (mat.empty()) return;
+  copyElements(array.memory.get(), Layout::dense(array.type, array.shape), mat.data,
+               Layout::dense(DType::Float32, array.shape));
+}
+
+}  // namespace saker

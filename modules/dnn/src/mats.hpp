@@ -1,0 +1,23 @@
+// Between cv::Mat and dense host memory.
+#pragma once
+
+#include <opencv2/core.hpp>
+
+#include "runtime/session.hpp"
+
+namespace saker {
+
+// The Mat's elements where they lie. More than one channel makes a last axis.
+Layout layoutOf(const cv::Mat& mat);
+
+// Fails unless `mean` has a value for each index of axis 1.
+void checkMean(const cv::Mat& mat, const cv::Scalar& mean);
+
+// Writes (mat - mean) * scale as dense elements of `type`. The mean has passed checkMean.
+void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,
+                 void* destination);
+
+// Converts a host array to CV_32F, in the Mat's own memory if that fits.
+void copyToMat(const Array& array, cv::Mat& mat);
+
+}  // namespace saker

@@ -1,0 +1,319 @@
+// Net: OpenCV's conventions for names, Mats and settings, over a Network.
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+
+#include "dnn/access.hpp"
+#include "dnn/graphviz.hpp"
+#include "mats.hpp"
+
+namespace saker::dnn {
+namespace {
+
+using detail::Access;
+
+// The source layers, then each declared output that no layer is named after.
+Names layerNamesOf(const Graph& graph) {
+  Names names;
+  for (const SourceLayer& layer : graph.layers) names.push_back(layer.name);
+  for (const saker::Port& output : graph.outputs) {
+    if (std::ranges::find(names, output.name) == names.end()) names.push_back(output.name);
+  }
+  return names;
+}
+
+// All outputs of the layer `name`, unless it names some other tensor.
+Names outputsOfLayer(const Graph& graph, const std::string& name) {
+  const auto layer = std::ranges::find(graph.layers, name, &SourceLayer::name);
+  const bool isLayer = layer != graph.layers.end() && !layer->outputs.empty() &&
+                       (!graph.tensors.contains(name) || layer->outputs.front() == name);
+  return isLayer ? layer->outputs : Names{name};
+}
+
+std::vector<Port> publicPorts(const std::vector<saker::Port>& ports) {
+  std::vector<Port> result;
+  result.reserve(ports.size());
+  for (const saker::Port& port : ports) {
+    result.push_back(
+        {port.name, detail::toPublic(port.storedType), port.declaredShape.value_or(Shape())});
+  }
+  return result;
+}
+
+// A Mat has at least two axes, so a row or a column stands for a vector, and 1x1 for a scalar.
+Shape shapeForInput(const Shape& shape, const saker::Port& input) {
+  if (!input.declaredShape || shape.size() != 2) return shape;
+  const int64_t count = elementCount(shape);
+  if (input.declaredShape->empty() && count == 1) return {};
+  if (input.declaredShape->size() == 1 && (shape[0] == 1 || shape[1] == 1)) return {count};
+  return shape;
+}
+
+void deliver(std::span<const Array> arrays, std::vector<cv::Mat>& mats) {
+  mats.resize(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    // As after `std::vector<cv::Mat> mats(2, mat)`.
+    const auto isSame = [&](const cv::Mat& earlier) { return earlier.data == mats[i].data; };
+    if (std::ranges::any_of(std::span(mats).first(i), isSame)) mats[i].release();
+    copyToMat(arrays[i], mats[i]);
+  }
+}
+
+void deliver(std::span<const Array> arrays, cv::OutputArrayOfArrays blobs) {
+  if (blobs.isMatVector()) {
+    deliver(arrays, *static_cast<std::vector<cv::Mat>*>(blobs.getObj()));
+  } else if (blobs.isUMatVector()) {
+    std::vector<cv::Mat> mats;
+    deliver(arrays, mats);
+    static_cast<std::vector<cv::UMat>*>(blobs.getObj())->resize(mats.size());
+    blobs.assign(mats);
+  } else if (blobs.needed()) {
+    require(arrays.size() == 1, "expected a vector of Mats for ", arrays.size(), " outputs");
+    cv::Mat other;
+    copyToMat(arrays[0], blobs.isMat() ? blobs.getMatRef() : other);
+    if (!blobs.isMat()) other.copyTo(blobs);
+  }
+}
+
+}  // namespace
+
+struct Net::Impl {
+  explicit Impl(Graph graph)
+      : network(std::move(graph)), layerNames(layerNamesOf(network.graph())) {}
+
+  Network& loaded() {
+    require(!layerNames.empty(), "the Net is empty: read a model into it with readNet");
+    return network;
+  }
+
+  const std::string& orLastOutput(const std::string& name) {
+    if (!name.empty()) return name;
+    require(!loaded().declaredOutputs().empty(), "the model declares no output: name one");
+    return network.declaredOutputs().back();
+  }
+
+  template <class Edit>
+  void change(const Edit& edit) {
+    Settings settings = network.settings();
+    edit(settings);
+    network.configure(settings);
+  }
+
+  void applyPreferences() {
+    const bool cudaTarget = target == DNN_TARGET_CUDA || target == DNN_TARGET_CUDA_FP16;
+    const bool onGpu = backend == DNN_BACKEND_CUDA ? cudaTarget || !target
+                                                   : cudaTarget && backend == DNN_BACKEND_DEFAULT;
+    const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
+    change([&](Settings& settings) {
+      settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
+      settings.options.precision = target == DNN_TARGET_CUDA_FP16 ? Precision::Fp16 : single;
+    });
+  }
+
+  Network network;
+  Names layerNames;
+  int backend = DNN_BACKEND_DEFAULT;
+  std::optional<int> target;
+  bool tf32 = false;
+  std::vector<Array> tensorOutputs;  // kept so that a forward allocates nothing
+};
+
+Net Access::makeNet(Graph graph) {
+  Net net;
+  net.impl_ = std::make_shared<Net::Impl>(std::move(graph));
+  return net;
+}
+
+Network& Access::networkOf(Net& net) { return net.impl_->loaded(); }
+
+Net::Net() : impl_(std::make_shared<Impl>(Graph())) {}
+Net::~Net() = default;
+
+bool Net::empty() const { return impl_->layerNames.empty(); }
+
+void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefactor,
+                   const cv::Scalar& mean) {
+  Network& network = impl_->loaded();
+  const size_t index = network.inputIndex(name);
+  const saker::Port& port = network.graph().inputs[index];
+  const cv::Mat mat = blob.getMat();
+  require(mat.dims > 0, "the blob for input '", port.name, "' is empty");
+  const Layout layout = layoutOf(mat);
+  checkMean(mat, mean);
+
+  const bool staysHalf = layout.type == DType::Float16 && scalefactor == 1 &&
+                         mean == cv::Scalar() && computedAs(port.storedType) == DType::Float32;
+  const DType type = staysHalf ? DType::Float16 : computedAs(port.storedType);
+  void* staged = network.stageInput(index, type, shapeForInput(layout.shape, port));
+  copyFromMat(mat, scalefactor, mean, type, staged);
+}
+
+void Net::setInput(const Tensor& tensor, const cv::String& name) {
+  Network& network = impl_->loaded();
+  network.shareInput(network.inputIndex(name), Access::arrayOf(tensor));
+}
+
+cv::Mat Net::forward(const cv::String& outputName) {
+  cv::Mat output;
+  forward(output, outputName);
+  return output;
+}
+
+void Net::forward(cv::OutputArrayOfArrays outputBlobs, const cv::String& outputName) {
+  const std::string& name = impl_->orLastOutput(outputName);
+  const bool wantsAll = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
+  forward(outputBlobs, wantsAll ? outputsOfLayer(impl_->loaded().graph(), name) : Names{name});
+}
+
+void Net::forward(cv::OutputArrayOfArrays outputBlobs,
+                  const std::vector<cv::String>& outBlobNames) {
+  require(!outBlobNames.empty(), "forward was given an empty list of output names");
+  deliver(impl_->loaded().runToHost(outBlobNames), outputBlobs);
+}
+
+void Net::forward(std::vector<std::vector<cv::Mat>>& outputBlobs,
+                  const std::vector<cv::String>& outBlobNames) {
+  Names names;
+  std::vector<std::ptrdiff_t> counts;
+  for (const std::string& layer : outBlobNames) {
+    const Names outputs = outputsOfLayer(impl_->loaded().graph(), layer);
+    names.insert(names.end(), outputs.begin(), outputs.end());
+    counts.push_back(std::ssize(outputs));
+  }
+  std::vector<cv::Mat> all;
+  forward(all, names);
+  outputBlobs.clear();
+  auto next = all.begin();
+  for (const std::ptrdiff_t count : counts) {
+    outputBlobs.emplace_back(next, next + count);
+    next += count;
+  }
+}
+
+void Net::forward(std::vector<Tensor>& outputs, const std::vector<cv::String>& names,
+                  Device device) {
+  Network& network = impl_->loaded();
+  const Names& wanted = names.empty() ? network.declaredOutputs() : names;
+  std::vector<Array>& arrays = impl_->tensorOutputs;
+  outputs.resize(wanted.size());
+  arrays.resize(wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) arrays[i] = Access::arrayOf(outputs[i]);
+  network.run(wanted, detail::toInternal(device), arrays);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (arrays[i].memory.get() != outputs[i].data() || arrays[i].shape != outputs[i].shape()) {
+      outputs[i] = Access::makeTensor(arrays[i]);
+    }
+    arrays[i].memory.reset();
+  }
+}
+
+std::vector<Port> Net::getInputPorts() const { return publicPorts(impl_->network.graph().inputs); }
+
+std::vector<Port> Net::getOutputPorts() const {
+  return publicPorts(impl_->network.graph().outputs);
+}
+
+std::vector<cv::String> Net::getLayerNames() const { return impl_->layerNames; }
+
+int Net::getLayerId(const cv::String& layer) const {
+  const Names& names = impl_->layerNames;
+  const auto found = std::ranges::find(names, layer);
+  if (found != names.end()) return static_cast<int>(found - names.begin()) + 1;
+  return layer == "_input" ? 0 : -1;
+}
+
+std::vector<cv::String> Net::getUnconnectedOutLayersNames() const {
+  Names names = impl_->network.declaredOutputs();
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<int> Net::getUnconnectedOutLayers() const {
+  std::vector<int> ids;
+  for (const std::string& name : getUnconnectedOutLayersNames()) ids.push_back(getLayerId(name));
+  return ids;
+}
+
+void Net::setPreferableBackend(int backendId) {
+  if (backendId != DNN_BACKEND_DEFAULT && backendId != DNN_BACKEND_OPENCV &&
+      backendId != DNN_BACKEND_CUDA) {
+    logWarning(text("Saker has no backend ", backendId, ", so the network runs on the CPU"));
+  }
+  impl_->backend = backendId;
+  impl_->applyPreferences();
+}
+
+void Net::setPreferableTarget(int targetId) {
+  if (targetId != DNN_TARGET_CPU && targetId != DNN_TARGET_CUDA &&
+      targetId != DNN_TARGET_CUDA_FP16) {
+    logWarning(text("Saker has no target ", targetId, ", so the network runs on the CPU"));
+  }
+  impl_->target = targetId;
+  impl_->applyPreferences();
+}
+
+void Net::enableTF32(bool tf32) {
+  impl_->tf32 = tf32;
+  impl_->applyPreferences();
+}
+
+void Net::enableFusion(bool fusion) {
+  impl_->change([&](Settings& settings) { settings.options.fusion = fusion; });
+}
+
+void Net::enableFallback(bool fallback) {
+  impl_->change([&](Settings& settings) { settings.options.allowFallback = fallback; });
+}
+
+void Net::forceLayerToCpu(const cv::String& layer, bool force) {
+  require(getLayerId(layer) > 0, "cannot force '", layer, "' to the CPU: no layer has that name");
+  impl_->change([&](Settings& settings) {
+    if (force) {
+      settings.options.forcedToCpu.insert(layer);
+    } else {
+      settings.options.forcedToCpu.erase(layer);
+    }
+  });
+}
+
+void Net::setMinSegmentSize(int steps) {
+  require(steps >= 1, "the minimum segment size must be at least 1, found ", steps);
+  impl_->change([&](Settings& settings) { settings.options.minSegmentSize = steps; });
+}
+
+void Net::setCacheDir(const cv::String& path) {
+  impl_->change([&](Settings& settings) { settings.cacheDir = path; });
+}
+
+std::vector<Fallback> Net::getFallbacks() {
+  std::vector<Fallback> fallbacks;
+  const Plan plan = impl_->loaded().currentPlan();
+  fallbacks.reserve(plan.fallbacks.size());
+  for (const saker::Fallback& each : plan.fallbacks) {
+    fallbacks.push_back({each.layer, each.type, each.reason});
+  }
+  return fallbacks;
+}
+
+cv::String Net::dump() { return toGraphviz(impl_->loaded().currentPlan(), impl_->network.graph()); }
+
+void Net::dumpToFile(const cv::String& path) {
+  const std::string drawing = dump();
+  std::ofstream file(path);
+  file << drawing << std::flush;
+  require(file.good(), "cannot write '", path, "'");
+}
+
+int64_t Net::getPerfProfile(std::vector<double>& timings) {
+  timings.assign(impl_->layerNames.size(), 0);
+  const double ticksPerMillisecond = cv::getTickFrequency() / 1000;
+  for (const StepTime& step : impl_->network.profile()) {
+    if (step.layers.empty() || step.overlapped) continue;
+    timings.at(step.layers.front()) += std::round(step.milliseconds * ticksPerMillisecond);
+  }
+  return static_cast<int64_t>(std::accumulate(timings.begin(), timings.end(), 0.0));
+}
+
+int64_t Net::getPlansBuilt() const { return impl_->network.plansBuilt(); }
+
+}  // namespace saker::dnn

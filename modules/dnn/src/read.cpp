@@ -1,0 +1,108 @@
+// The readNet family.
+#include "saker/dnn/read.hpp"
+
+#include <cctype>
+
+#include "dnn/access.hpp"
+#include "import/import.hpp"
+
+namespace saker::dnn {
+namespace {
+
+ModelFormat formatNamed(const std::string& framework) {
+  std::string name = framework;
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uchar>(letter)));
+  if (name == "onnx") return ModelFormat::Onnx;
+  if (name == "tensorflow") return ModelFormat::TensorFlow;
+  if (name == "darknet") return ModelFormat::Darknet;
+  if (name == "caffe") return ModelFormat::Caffe;
+  fail("unknown framework '", framework, "'; expected onnx, tensorflow, darknet or caffe");
+}
+
+Net fromFiles(const std::string& model, const std::string& config,
+              std::optional<ModelFormat> format) {
+  return detail::Access::makeNet(model.empty() ? importModelFiles(config, {}, format)
+                                               : importModelFiles(model, config, format));
+}
+
+Net fromMemory(ModelFormat format, std::string_view weights, std::string_view config = {}) {
+  return detail::Access::makeNet(importModel(format, {weights, config}));
+}
+
+std::string_view bytesOf(const char* buffer, size_t size) {
+  require(buffer != nullptr || size == 0, "a buffer of ", size, " bytes is null");
+  return {buffer, size};
+}
+
+std::string_view bytesOf(const std::vector<uchar>& buffer) {
+  return {reinterpret_cast<const char*>(buffer.data()), buffer.size()};
+}
+
+}  // namespace
+
+Net readNet(const cv::String& model, const cv::String& config, const cv::String& framework) {
+  return fromFiles(model, config,
+                   framework.empty() ? std::nullopt : std::optional(formatNamed(framework)));
+}
+
+Net readNet(const cv::String& framework, const std::vector<uchar>& bufferModel,
+            const std::vector<uchar>& bufferConfig) {
+  return fromMemory(formatNamed(framework), bytesOf(bufferModel), bytesOf(bufferConfig));
+}
+
+Net readNetFromONNX(const cv::String& onnxFile) {
+  return fromFiles(onnxFile, {}, ModelFormat::Onnx);
+}
+
+Net readNetFromONNX(const std::vector<uchar>& buffer) {
+  return fromMemory(ModelFormat::Onnx, bytesOf(buffer));
+}
+
+Net readNetFromONNX(const char* buffer, size_t sizeBuffer) {
+  return fromMemory(ModelFormat::Onnx, bytesOf(buffer, sizeBuffer));
+}
+
+Net readNetFromTensorflow(const cv::String& model, const cv::String& config) {
+  return fromFiles(model, config, ModelFormat::TensorFlow);
+}
+
+Net readNetFromTensorflow(const std::vector<uchar>& bufferModel,
+                          const std::vector<uchar>& bufferConfig) {
+  return fromMemory(ModelFormat::TensorFlow, bytesOf(bufferModel), bytesOf(bufferConfig));
+}
+
+Net readNetFromTensorflow(const char* bufferModel, size_t lenModel, const char* bufferConfig,
+                          size_t lenConfig) {
+  return fromMemory(ModelFormat::TensorFlow, bytesOf(bufferModel, lenModel),
+                    bytesOf(bufferConfig, lenConfig));
+}
+
+Net readNetFromDarknet(const cv::String& cfgFile, const cv::String& darknetModel) {
+  return fromFiles(darknetModel, cfgFile, ModelFormat::Darknet);
+}
+
+Net readNetFromDarknet(const std::vector<uchar>& bufferCfg, const std::vector<uchar>& bufferModel) {
+  return fromMemory(ModelFormat::Darknet, bytesOf(bufferModel), bytesOf(bufferCfg));
+}
+
+Net readNetFromDarknet(const char* bufferCfg, size_t lenCfg, const char* bufferModel,
+                       size_t lenModel) {
+  return fromMemory(ModelFormat::Darknet, bytesOf(bufferModel, lenModel),
+                    bytesOf(bufferCfg, lenCfg));
+}
+
+Net readNetFromCaffe(const cv::String& prototxt, const cv::String& caffeModel) {
+  return fromFiles(caffeModel, prototxt, ModelFormat::Caffe);
+}
+
+Net readNetFromCaffe(const std::vector<uchar>& bufferProto, const std::vector<uchar>& bufferModel) {
+  return fromMemory(ModelFormat::Caffe, bytesOf(bufferModel), bytesOf(bufferProto));
+}
+
+Net readNetFromCaffe(const char* bufferProto, size_t lenProto, const char* bufferModel,
+                     size_t lenModel) {
+  return fromMemory(ModelFormat::Caffe, bytesOf(bufferModel, lenModel),
+                    bytesOf(bufferProto, lenProto));
+}
+
+}  // namespace saker::dnn
