@@ -32,9 +32,11 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
                      Arguments& to) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&to, which] { to.command = which; });
-  addPath(command, "MODEL", to.model, "", "An .onnx, .pb, .weights or .caffemodel file")->required();
+  addPath(command, "MODEL", to.model, "", "An .onnx, .pb, .weights or .caffemodel file")
+      ->required();
   addPath(command, "--config", to.config, "FILE", "The model's .pbtxt, .cfg or .prototxt");
-  addRepeated(command, "--input", to.inputs, "[NAME=]FILE", "An input: .npy, or an ONNX tensor .pb");
+  addRepeated(command, "--input", to.inputs, "[NAME=]FILE",
+              "An input: .npy, or an ONNX tensor .pb");
   addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
   addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
   addChoice(command, "--backend", to.backend, "cpu|cuda", "By default, a GPU if there is one");
@@ -64,7 +66,8 @@ void addCommands(CLI::App& app, Arguments& to) {
   addPath(bench, "--out-dir", to.outDir, "DIR", "Gets the outputs of the last timed forward");
   addJsonFlag(bench, to);
 
-  CLI::App& inspect = addCommand(app, Command::Inspect, "inspect", "Show the plan; needs no GPU", to);
+  CLI::App& inspect =
+      addCommand(app, Command::Inspect, "inspect", "Show the plan; needs no GPU", to);
   CLI::Option* json = addJsonFlag(inspect, to);
   inspect.add_flag("--dot", to.dot, "Print a drawing for Graphviz")->excludes(json);
 

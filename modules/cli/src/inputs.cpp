@@ -82,7 +82,8 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
   for (size_t i = 0; i < sources.size(); ++i) {
     const Port& port = network.graph().inputs[i];
     // `run` makes up no values unless it is asked to.
-    std::optional<Shape> shape = arguments.command == Command::Run ? std::nullopt : defaultShape(port);
+    std::optional<Shape> shape =
+        arguments.command == Command::Run ? std::nullopt : defaultShape(port);
     if (shapes[i]) shape = parseShape(*shapes[i]);
     if (files[i]) {
       sources[i] = readInput(*files[i], port);

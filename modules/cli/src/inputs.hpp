@@ -18,8 +18,8 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
 // The file's values, or else seeded ones.
 Tensor valuesOf(const InputSource& source, uint32_t seed);
 
-// Other values of the same kind, for warming up: a timed forward that reused an earlier result would
-// then give wrong outputs.
+// Other values of the same kind, for warming up: a timed forward that reused an earlier result
+// would then give wrong outputs.
 Tensor otherValues(const Tensor& values);
 
 }  // namespace saker::cli

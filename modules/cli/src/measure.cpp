@@ -15,7 +15,8 @@ constexpr size_t kMinForwards = 5;
 double timeForward(Model& model) {
   const auto start = std::chrono::steady_clock::now();
   model.forward();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 std::vector<double> timeForwards(Model& model, size_t atLeast, double seconds) {
@@ -55,7 +56,8 @@ Benchmark benchmark(Model& model, const Arguments& arguments) {
   result.medianMs = percentile(times, 0.5);
   result.p99Ms = percentile(times, 0.99);
   result.minMs = times.front();
-  if (const auto& gpu = model.network().engine().setup().gpu) result.deviceBytes = gpu->bytesInUse();
+  if (const auto& gpu = model.network().engine().setup().gpu)
+    result.deviceBytes = gpu->bytesInUse();
   return result;
 }
 
@@ -69,7 +71,8 @@ Profile profile(Model& model) {
   const DeviceFacts chosen = model.facts(model.device());
   for (const StepTime& time : model.network().profile()) {
     ProfileRow row{time, namesOf(time.layers, model.network().graph().layers)};
-    if (!time.isTransfer) row.floorMs = floorMs(time.cost, time.device == Device::Cpu ? cpu : chosen);
+    if (!time.isTransfer)
+      row.floorMs = floorMs(time.cost, time.device == Device::Cpu ? cpu : chosen);
     if (!time.overlapped) result.totalMs += time.milliseconds;
     result.floorMs += row.floorMs;
     result.rows.push_back(std::move(row));

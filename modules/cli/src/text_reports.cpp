@@ -95,7 +95,8 @@ std::string toText(const Plan& plan) {
   }
   std::string out = table("rllll", rows) + "\n";
   for (const Fallback& fallback : plan.fallbacks) {
-    out += printable(text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));
+    out += printable(
+        text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));
     out += "\n";
   }
   return out + text(plan.steps.size(), " steps for ", nameOf(plan.device), " in ",

@@ -150,9 +150,10 @@ std::shared_ptr<Backend> Network::loadGpu() {
   try {
     return loadCudaBackend({.cacheDir = settings_.cacheDir});
   } catch (const std::exception& error) {
-    require(settings_.options.allowFallback, "CUDA is unavailable and fallback is off: ",
-            error.what());
-    if (!warnedOfNoGpu_) logWarning(text("running on the CPU, as CUDA is unavailable: ", error.what()));
+    require(settings_.options.allowFallback,
+            "CUDA is unavailable and fallback is off: ", error.what());
+    if (!warnedOfNoGpu_)
+      logWarning(text("running on the CPU, as CUDA is unavailable: ", error.what()));
     warnedOfNoGpu_ = true;
     return nullptr;
   }
