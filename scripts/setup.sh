@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12 or Ubuntu 24.04, as root or through sudo. It installs nothing
+# of CUDA, which is optional.
+#
+#   scripts/setup.sh [--dry-run] [samples] [test] [lint]
+#
+# With no word it installs what the library and the `saker` program need.
+source "$(dirname "$0")/common.sh"
+
+packages=(ca-certificates g++ cmake ninja-build python3-venv libopencv-core-dev libopencv-imgproc-dev
+  libdnnl-dev libprotobuf-dev protobuf-compiler nlohmann-json3-dev libcli11-dev libgtest-dev
+  libgmock-dev libbenchmark-dev)
+requirements=()
+dry_run=false
+for word in "$@"; do
+  case $word in
+    samples) packages+=(libopencv-imgcodecs-dev) ;;
+    test)
+      packages+=(ccache libopencv-dnn-dev libpng-dev)
+      requirements+=(test)
+      ;;
+    lint)
+      # clang-format's versions disagree, so one is named; clang-tidy needs its own omp.h.
+      packages+=(git clang-format-14 clang-tidy libomp-dev shellcheck)
+      requirements+=(lint)
+      ;;
+    --dry-run) dry_run=true ;;
+    -h | --help) print_usage && exit ;;
+    *) print_usage >&2 && exit 2 ;;
+  esac
+done
+
+# CMake fetches cudnn-frontend's headers with pip.
+if { command -v nvcc || [[ -d /usr/local/cuda ]]; } >/dev/null && ! python3 -m pip -V &>/dev/null; then
+  packages+=(python3-pip)
+fi
+
+is_installed() { [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>&1) == installed* ]]; }
+
+install_packages() {
+  local missing=() as_root=()
+  for package in "${packages[@]}"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  say "To install with apt-get: ${missing[*]}"
+  $dry_run && return
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "Installing needs root or sudo."
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+if command -v apt-get >/dev/null; then
+  install_packages
+else
+  say "This system has no apt-get. Going on in the hope that it has the like of: ${packages[*]}"
+fi
+
+for name in "${requirements[@]}"; do
+  if $dry_run; then
+    say "To install with pip, in $cache/venv: scripts/requirements/$name.txt"
+  else
+    pip_install "$cache/venv" "$name"
+  fi
+done
