@@ -36,6 +36,18 @@ T smallerOrNan(T x, T y) {
   return x < y || x != x ? x : y;  // NOLINT(misc-redundant-expression): true of NaN
 }
 
+// Integers wrap around where they overflow.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+template <class T>
+T wrappingSum(T x, T y) {
+  return static_cast<T>(static_cast<Wrapping<T>>(x) + static_cast<Wrapping<T>>(y));
+}
+template <class T>
+T wrappingProduct(T x, T y) {
+  return static_cast<T>(static_cast<Wrapping<T>>(x) * static_cast<Wrapping<T>>(y));
+}
+
 // Converts into an output with as many elements.
 inline void store(const Tensor& result, const Tensor& output) {
   ElementLoop::copy(Layout::dense(result.type(), output.shape()), output.layout())
@@ -54,6 +66,11 @@ struct AroundAxis {
         size(elementCount(shape, first, end)),
         inner(elementCount(shape, end, rankOf(shape))) {}
   AroundAxis(const Shape& shape, int axis) : AroundAxis(shape, axis, axis + 1) {}
+
+  // Of element `k` of one of the outer * inner lines along the middle axis.
+  int64_t offsetOf(int64_t line, int64_t k) const {
+    return (line / inner * size + k) * inner + line % inner;
+  }
 };
 
 }  // namespace saker::cpu

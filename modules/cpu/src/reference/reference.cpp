@@ -21,6 +21,11 @@ const ReferenceTable& referenceTable() {
     ReferenceTable table;
     addDetectionReferences(table);
     addLinearReferences(table);
+    addIndexingReferences(table);
+    addRecurrentReferences(table);
+    addSamplingReferences(table);
+    addSelectionReferences(table);
+    addStatisticsReferences(table);
     addMovementReferences(table);
     addReductionReferences(table);
     addSpatialReferences(table);

@@ -42,6 +42,11 @@ const ReferenceTable& referenceTable();
 // One per file of this folder; referenceTable() calls each.
 void addDetectionReferences(ReferenceTable& table);
 void addLinearReferences(ReferenceTable& table);
+void addIndexingReferences(ReferenceTable& table);
+void addRecurrentReferences(ReferenceTable& table);
+void addSamplingReferences(ReferenceTable& table);
+void addSelectionReferences(ReferenceTable& table);
+void addStatisticsReferences(ReferenceTable& table);
 void addMovementReferences(ReferenceTable& table);
 void addReductionReferences(ReferenceTable& table);
 void addSpatialReferences(ReferenceTable& table);

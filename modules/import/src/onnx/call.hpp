@@ -82,12 +82,16 @@ using OpRows = std::span<const OpRow>;
 const OpRow* findOp(std::string_view type);
 
 // One for each file of ops/.
+OpRows attentionOps();
 OpRows controlOps();
 OpRows elementwiseOps();
 OpRows indexingOps();
 OpRows normalizationOps();
 OpRows productOps();
+OpRows quantizedOps();
+OpRows recurrentOps();
 OpRows reductionOps();
+OpRows samplingOps();
 OpRows shapeOps();
 OpRows spatialOps();
 

@@ -1,0 +1,191 @@
+// References of RoiAlign and GridSample.
+#include "graph/ops/sampling.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "parallel.hpp"
+#include "reference/reference.hpp"
+
+namespace saker::cpu {
+namespace {
+
+using ops::GridSample;
+using ops::RoiAlign;
+
+// One pixel's share in an interpolated value.
+template <class T>
+struct Tap {
+  int64_t offset = 0;
+  T weight = 0;
+};
+template <class T>
+using Taps = std::vector<Tap<T>>;
+
+// For each bin along one side of a box, two taps for each sample that falls on the map.
+template <class T>
+struct BinnedSide {
+  std::vector<Taps<T>> bins;
+  int64_t samplesPerBin = 0;
+
+  bool leavesMap(int64_t bin) const { return std::ssize(bins[bin]) < 2 * samplesPerBin; }
+};
+
+template <class T>
+BinnedSide<T> binSide(const RoiAlign& op, T low, T high, int64_t bins, int64_t size) {
+  // Only a box far larger than any map meets this bound, which keeps the work finite.
+  constexpr int64_t kMostSamples = 1 << 14;
+  const T shift = op.halfPixel ? T(0.5) : T(0);
+  const T start = low * op.spatialScale - shift;
+  const T extent = high * op.spatialScale - shift - start;
+  const T binSize = (op.halfPixel ? extent : std::max(extent, T(1))) / static_cast<T>(bins);
+  const int64_t samples =
+      op.samplingRatio > 0
+          ? op.samplingRatio
+          : std::clamp<int64_t>(castValue<int64_t>(std::ceil(binSize)), 0, kMostSamples);
+
+  BinnedSide<T> side{std::vector<Taps<T>>(bins), samples};
+  for (int64_t bin = 0; bin < bins; ++bin) {
+    for (int64_t sample = 0; sample < samples; ++sample) {
+      T at = start + static_cast<T>(bin) * binSize +
+             (static_cast<T>(sample) + T(0.5)) * binSize / static_cast<T>(samples);
+      if (!(at >= -1 && at <= static_cast<T>(size))) continue;
+      at = std::clamp(at, T(0), static_cast<T>(size - 1));
+      const int64_t pixel = std::min(static_cast<int64_t>(at), size - 1);
+      const T fraction = at - static_cast<T>(pixel);
+      side.bins[bin].push_back({pixel, 1 - fraction});
+      side.bins[bin].push_back({std::min(pixel + 1, size - 1), fraction});
+    }
+  }
+  return side;
+}
+
+template <class T>
+T poolBin(const RoiAlign& op, const T* plane, int64_t width, const BinnedSide<T>& rows, int64_t y,
+          const BinnedSide<T>& columns, int64_t x) {
+  const int64_t samples = rows.samplesPerBin * columns.samplesPerBin;
+  if (samples == 0) return 0;
+  T sum = 0;
+  T largest = rows.leavesMap(y) || columns.leavesMap(x) ? T(0) : T(-INFINITY);
+  for (const Tap<T>& row : rows.bins[y]) {
+    for (const Tap<T>& column : columns.bins[x]) {
+      const T share = row.weight * column.weight * plane[row.offset * width + column.offset];
+      sum += share;
+      largest = std::max(largest, share);
+    }
+  }
+  return op.maximum ? largest : sum / static_cast<T>(samples);
+}
+
+template <class T>
+void roiAlignAs(const RoiAlign& op, const Tensors& io) {
+  const Shape& shape = io.inputs[0].shape();
+  const T* data = io.inputs[0].values<T>().data();
+  const T* boxes = io.inputs[1].values<T>().data();
+  const Ints images = io.inputs[2].toInts();
+  const int64_t perBox = shape[1] * op.height * op.width;
+  parallelFor(std::ssize(images), 16 * perBox, [&](int64_t begin, int64_t end) {
+    for (int64_t box = begin; box < end; ++box) {
+      require(images[box] >= 0 && images[box] < shape[0], "expected an image in [0, ", shape[0],
+              "), found ", images[box]);
+      const T* corners = boxes + 4 * box;
+      const auto columns = binSide(op, corners[0], corners[2], op.width, shape[3]);
+      const auto rows = binSide(op, corners[1], corners[3], op.height, shape[2]);
+      T* output = io.output().values<T>().data() + box * perBox;
+      for (int64_t channel = 0; channel < shape[1]; ++channel) {
+        const T* plane = data + (images[box] * shape[1] + channel) * shape[2] * shape[3];
+        for (int64_t y = 0; y < op.height; ++y) {
+          for (int64_t x = 0; x < op.width; ++x) {
+            *output++ = poolBin(op, plane, shape[3], rows, y, columns, x);
+          }
+        }
+      }
+    }
+  });
+}
+
+void roiAlign(const RoiAlign& op, const Tensors& io) {
+  withFloatType(io.output().type(), [&]<class T>(T) { roiAlignAs<T>(op, io); });
+}
+
+// The pixel that stands at `pixel`, which may lie outside the axis; -1 for a zero.
+int64_t paddedPixel(const GridSample& op, int64_t pixel, int64_t size) {
+  if (pixel >= 0 && pixel < size) return pixel;
+  if (op.padding == GridSample::Padding::Zeros) return -1;
+  if (op.padding == GridSample::Padding::Border || size == 1) return pixel < 0 ? 0 : size - 1;
+  // The mirrors stand on the outer pixels' centres, or on their edges.
+  const int64_t period = op.alignCorners ? 2 * (size - 1) : 2 * size;
+  const int64_t phase = (pixel % period + period) % period;
+  return phase < size ? phase : period - phase - (op.alignCorners ? 0 : 1);
+}
+
+// Keys's kernel with a = -0.75.
+template <class T>
+T cubicWeight(T distance) {
+  constexpr T kA = -0.75;
+  const T d = std::abs(distance);
+  return d <= 1 ? ((kA + 2) * d - (kA + 3)) * d * d + 1 : (((d - 5) * d + 8) * d - 4) * kA;
+}
+
+// Multiplies the taps of the axes so far by those of one more axis.
+template <class T>
+void addAxis(const GridSample& op, T position, int64_t size, const Taps<T>& taps, Taps<T>& result) {
+  constexpr T kFar = 1e9;
+  const auto length = static_cast<T>(size);
+  T at = op.alignCorners ? (position + 1) / 2 * (length - 1) : ((position + 1) * length - 1) / 2;
+  at = std::isnan(at) ? -kFar : std::clamp(at, -kFar, kFar);
+  const int64_t count = op.mode == GridSample::Mode::Cubic    ? 4
+                        : op.mode == GridSample::Mode::Linear ? 2
+                                                              : 1;
+  const T whole = count == 1 ? std::nearbyint(at) : std::floor(at);
+  result.clear();
+  for (int64_t step = count == 4 ? -1 : 0; step <= count / 2; ++step) {
+    const int64_t pixel = paddedPixel(op, static_cast<int64_t>(whole) + step, size);
+    if (pixel < 0) continue;
+    const T distance = at - whole - static_cast<T>(step);
+    const T weight = count == 4 ? cubicWeight(distance) : count == 2 ? 1 - std::abs(distance) : 1;
+    for (const Tap<T>& tap : taps)
+      result.push_back({tap.offset * size + pixel, tap.weight * weight});
+  }
+}
+
+template <class T>
+void gridSampleAs(const GridSample& op, const Tensors& io) {
+  const Shape& shape = io.inputs[0].shape();
+  const int axes = rankOf(shape) - 2;
+  const int64_t pixels = elementCount(shape, 2, rankOf(shape));
+  const int64_t points = elementCount(io.output().shape(), 2, rankOf(shape));
+  const T* data = io.inputs[0].values<T>().data();
+  const T* grid = io.inputs[1].values<T>().data();
+  T* output = io.output().values<T>().data();
+  parallelFor(shape[0] * points, 4 * shape[1], [&](int64_t begin, int64_t end) {
+    Taps<T> taps;
+    Taps<T> next;
+    for (int64_t point = begin; point < end; ++point) {
+      taps.assign(1, {0, 1});
+      for (int axis = 0; axis < axes; ++axis) {
+        addAxis(op, grid[point * axes + axes - 1 - axis], shape[2 + axis], taps, next);
+        taps.swap(next);
+      }
+      const int64_t firstPlane = point / points * shape[1];
+      for (int64_t plane = firstPlane; plane < firstPlane + shape[1]; ++plane) {
+        T sum = 0;
+        for (const Tap<T>& tap : taps) sum += tap.weight * data[plane * pixels + tap.offset];
+        output[plane * points + point % points] = sum;
+      }
+    }
+  });
+}
+
+void gridSample(const GridSample& op, const Tensors& io) {
+  withFloatType(io.output().type(), [&]<class T>(T) { gridSampleAs<T>(op, io); });
+}
+
+}  // namespace
+
+void addSamplingReferences(ReferenceTable& table) {
+  table.add(roiAlign);
+  table.add(gridSample);
+}
+
+}  // namespace saker::cpu
