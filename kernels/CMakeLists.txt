@@ -1,1 +1,15 @@
 saker_module(kernels PUBLIC CUDA::cudart saker_function_table)
+
+# Code with wgmma exists for sm_90a alone. Its operands are float16, which is coarser than fast math.
+get_target_property(portable_sources saker_kernels SOURCES)
+set(hopper_sources ${portable_sources})
+list(FILTER hopper_sources INCLUDE REGEX "/src/convolution/hopper/[^/]*\\.cu$")
+list(REMOVE_ITEM portable_sources ${hopper_sources})
+add_library(saker_kernels_hopper OBJECT ${hopper_sources})
+set_target_properties(saker_kernels_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+target_compile_options(saker_kernels_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a
+                       --use_fast_math)
+target_include_directories(saker_kernels_hopper PRIVATE include src)
+target_link_libraries(saker_kernels_hopper PRIVATE CUDA::cudart saker_function_table)
+set_property(TARGET saker_kernels PROPERTY SOURCES ${portable_sources}
+             $<TARGET_OBJECTS:saker_kernels_hopper>)

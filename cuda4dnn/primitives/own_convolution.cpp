@@ -1,8 +1,78 @@
 // Saker's own convolution kernels, as candidates for the tuner.
 #include "primitives/own_convolution.hpp"
 
-namespace saker::cuda {
+#include <algorithm>
 
-Candidates ownConvolutionCandidates(const Preparation& /*preparation*/) { return {}; }
+#include "csl/check.hpp"
+#include "graph/ops/linear.hpp"
+#include "kernels/convolution.hpp"
+#include "primitives/lowered_epilogue.hpp"
+
+namespace saker::cuda {
+namespace {
+
+// Larger sizes stay large enough for the kernels to refuse them.
+int narrowed(int64_t value) {
+  return static_cast<int>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
+}
+
+kernels::ConvolutionProblem problemOf(const Step& step, const ops::Conv& conv) {
+  const Operand& data = step.inputs[ops::kData];
+  const Layout& output = step.outputs[0].layout;
+  kernels::ConvolutionProblem problem{.input = viewOf(data.layout),
+                                      .output = viewOf(output),
+                                      .groups = narrowed(conv.groups),
+                                      .inputAlignment = data.alignment()};
+  if (const size_t residual = ops::epilogueOperand(1); step.has(residual)) {
+    problem.residual = viewOf(step.inputs[residual].layout.broadcastTo(output.shape));
+  }
+  const WindowGeometry window =
+      conv.geometry(data.layout.shape, step.constant(ops::kWeights).shape());
+  const size_t first = std::size(problem.axes) - window.input.size();
+  for (size_t i = 0; i < window.input.size(); ++i) {
+    problem.axes[first + i] = {narrowed(window.input[i]),     narrowed(window.output[i]),
+                               narrowed(window.kernel[i]),    narrowed(window.strides[i]),
+                               narrowed(window.dilations[i]), narrowed(window.padsBegin[i])};
+  }
+  return problem;
+}
+
+Memory packedWeights(const Tensor& weights, const kernels::WeightPacking& packing,
+                     WeightStore& store) {
+  return store.get(weights, text("convolution ", packing.form, " of ", weights.shape()), [&] {
+    Tensor packed(DType::UInt8, {static_cast<int64_t>(packing.bytes)});
+    packing.pack(weights.converted(DType::Float32).values<const float>().data(), packed.data());
+    return packed;
+  });
+}
+
+Kernel kernelOf(const Step& step, const kernels::ConvolutionVariant& variant, WeightStore& store) {
+  return {[weights = packedWeights(step.constant(ops::kWeights), variant.weights, store),
+           epilogue = LoweredEpilogue(step, store),
+           start = variant.launch](const Launch& launch, cudaStream_t stream) {
+    SAKER_CHECK(
+        start({launch.inputs[ops::kData], weights.get(), launch.outputs[0], epilogue.at(launch)},
+              stream));
+  }};
+}
+
+}  // namespace
+
+Candidates ownConvolutionCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto* conv = step.op.as<ops::Conv>();
+  if (conv == nullptr || !step.constant(ops::kWeights) || !LoweredEpilogue::fits(step) ||
+      (step.has(ops::kBias) && !step.constant(ops::kBias))) {
+    return {};
+  }
+  Candidates candidates;
+  for (const kernels::ConvolutionVariant& variant :
+       kernels::convolutionVariants(preparation.gpu, problemOf(step, *conv))) {
+    candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
+                            return std::optional(kernelOf(step, variant, store));
+                          }});
+  }
+  return candidates;
+}
 
 }  // namespace saker::cuda

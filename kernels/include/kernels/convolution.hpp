@@ -1,0 +1,61 @@
+// Convolutions over one to three axes. A problem has several variants, of which the caller keeps
+// the fastest.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/epilogue.hpp"
+
+namespace saker::kernels {
+
+// Output position i reads input positions i * stride + tap * dilation - pad.
+struct ConvolutionAxis {
+  int input = 1;
+  int output = 1;
+  int taps = 1;
+  int stride = 1;
+  int dilation = 1;
+  int pad = 0;
+};
+
+// The views are [N,C,...], in float16 or float32, and need no addresses.
+struct ConvolutionProblem {
+  TensorView input;
+  TensorView output;
+  TensorView residual;      // of rank 0 if there is none
+  ConvolutionAxis axes[3];  // depth, height, width; a lower rank leaves the first ones as they are
+  int groups = 1;
+  size_t inputAlignment = 16;  // of the input's address, in bytes
+};
+
+struct ConvolutionOperands {
+  const void* input = nullptr;
+  const void* weights = nullptr;  // packed, and aligned to 16 bytes
+  void* output = nullptr;
+  // Like the weights, the bias is read before earlier kernels have finished.
+  Epilogue epilogue;
+};
+
+struct WeightPacking {
+  std::string form;  // packings of the same weights that have the same form are the same
+  size_t bytes = 0;
+  // From dense [M,C/groups,...] weights, on the host.
+  std::function<void(const float* weights, void* packed)> pack;
+};
+
+struct ConvolutionVariant {
+  std::string name;
+  WeightPacking weights;
+  std::function<cudaError_t(const ConvolutionOperands& operands, cudaStream_t stream)> launch;
+};
+
+inline constexpr size_t kUsualVariantCount = 10;
+
+// At most `most` variants, the most promising first. None if no kernel suits the problem.
+std::vector<ConvolutionVariant> convolutionVariants(const Gpu& gpu,
+                                                    const ConvolutionProblem& problem,
+                                                    size_t most = kUsualVariantCount);
+
+}  // namespace saker::kernels

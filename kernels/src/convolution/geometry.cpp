@@ -1,0 +1,58 @@
+// A convolution as its kernels see it.
+#include "convolution/geometry.hpp"
+
+#include <algorithm>
+
+namespace saker::kernels::convolution {
+namespace {
+
+size_t bytesOf(ElementType type) { return type == ElementType::Float16 ? 2 : 4; }
+
+Placed place(void* data, ElementType type, const Strides& strides, int channels, int pack) {
+  const size_t vectorBytes = std::min<size_t>(16, pack * bytesOf(type));
+  const bool inPacks = channels % pack == 0 &&
+                       reinterpret_cast<uintptr_t>(data) % vectorBytes == 0 &&
+                       strides.keepsPacksOf(static_cast<int>(vectorBytes / bytesOf(type)));
+  return {data, type, strides, inPacks};
+}
+
+}  // namespace
+
+Strides Strides::of(const TensorView& view) {
+  const auto along = [&](int axis) {
+    return view.sizes[axis] == 1 ? 0 : static_cast<int>(view.strides[axis]);
+  };
+  Strides strides{along(0), along(1)};
+  for (int axis = 2; axis < view.rank; ++axis) strides.axes[kAxes - view.rank + axis] = along(axis);
+  return strides;
+}
+
+bool Strides::keepsPacksOf(int unit) const {
+  return channel == 1 && image % unit == 0 &&
+         std::ranges::all_of(axes, [&](int stride) { return stride % unit == 0; });
+}
+
+bool Geometry::readsPacksOf(int count) const {
+  return inputChannels % count == 0 && input.keepsPacksOf(count) &&
+         inputAlignment % (count * bytesOf(inputType)) == 0;
+}
+
+Results Results::of(const Geometry& geometry, const ConvolutionOperands& operands, int pack) {
+  const Epilogue& epilogue = operands.epilogue;
+  const int channels = geometry.outputChannels;
+  Results results{
+      .output = place(operands.output, geometry.outputType, geometry.output, channels, pack),
+      .bias = epilogue.bias,
+      .channels = channels,
+      .activation = epilogue.activation,
+      .a = epilogue.a,
+      .b = epilogue.b};
+  if (const TensorView& residual = epilogue.residual; residual.data != nullptr) {
+    results.residual = place(residual.data, residual.type, Strides::of(residual), channels, pack);
+    results.addsAfter = epilogue.residualAfterActivation && epilogue.activation != Activation::None;
+    results.addsBefore = !results.addsAfter;
+  }
+  return results;
+}
+
+}  // namespace saker::kernels::convolution

@@ -1,0 +1,100 @@
+// A convolution as its kernels see it: always three axes, and offsets of 32 bits.
+#pragma once
+
+#include "fast_divide.cuh"
+#include "kernels/convolution.hpp"
+
+namespace saker::kernels::convolution {
+
+inline constexpr int kDepth = 0;
+inline constexpr int kHeight = 1;
+inline constexpr int kWidth = 2;
+inline constexpr int kAxes = 3;
+
+inline int divideUp(int64_t value, int64_t divisor) {
+  return static_cast<int>((value + divisor - 1) / divisor);
+}
+
+struct Pixel {
+  int image;
+  int at[kAxes];
+};
+
+// Numbers the pixels of a batch, width first.
+struct PixelWalk {
+  Divisor sizes[kAxes];
+
+  __host__ __device__ __forceinline__ Pixel locate(uint32_t index) const {
+    Pixel pixel{};
+    pixel.at[kWidth] = static_cast<int>(sizes[kWidth].split(index));
+    pixel.at[kHeight] = static_cast<int>(sizes[kHeight].split(index));
+    pixel.at[kDepth] = static_cast<int>(sizes[kDepth].split(index));
+    pixel.image = static_cast<int>(index);
+    return pixel;
+  }
+};
+
+// In elements, and 0 along an axis of size 1.
+struct Strides {
+  int image = 0;
+  int channel = 0;
+  int axes[kAxes] = {};
+
+  static Strides of(const TensorView& view);
+
+  // Whether every pixel has its channels side by side, and starts on a multiple of `unit`.
+  bool keepsPacksOf(int unit) const;
+
+  // Wraps around for a pixel that is far outside the tensor.
+  __host__ __device__ __forceinline__ int offsetOf(const Pixel& pixel) const {
+    uint32_t offset = static_cast<uint32_t>(pixel.image) * image;
+    for (int i = 0; i < kAxes; ++i) offset += static_cast<uint32_t>(pixel.at[i]) * axes[i];
+    return static_cast<int>(offset);
+  }
+};
+
+struct Geometry {
+  int batch = 1;
+  int inputChannels = 1;
+  int outputChannels = 1;
+  int groups = 1;
+  ConvolutionAxis axes[kAxes];
+  ElementType inputType = ElementType::Float32;
+  ElementType outputType = ElementType::Float32;
+  Strides input;
+  Strides output;
+  size_t inputAlignment = 0;
+
+  int taps() const { return axes[kDepth].taps * axes[kHeight].taps * axes[kWidth].taps; }
+  int outputPixels() const {
+    return batch * axes[kDepth].output * axes[kHeight].output * axes[kWidth].output;
+  }
+  // Whether the input's channels can be read `count` at a time, in one access.
+  bool readsPacksOf(int count) const;
+};
+
+// The output or the residual.
+struct Placed {
+  void* data = nullptr;
+  ElementType type = ElementType::Float32;
+  Strides strides;
+  bool inPacks = false;  // whether a thread's channels move in aligned vectors
+};
+
+// What a kernel does with its sums.
+struct Results {
+  Placed output;
+  Placed residual;
+  const float* bias = nullptr;
+  int channels = 0;
+  Activation activation = Activation::None;
+  float a = 0;
+  float b = 0;
+  bool addsBefore = false;  // the residual, before the activation
+  bool addsAfter = false;
+
+  // For a kernel whose threads hold `pack` neighbouring channels.
+  static Results of(const Geometry& geometry, const ConvolutionOperands& operands, int pack);
+};
+
+}  // namespace saker::kernels::convolution

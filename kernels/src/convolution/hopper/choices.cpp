@@ -1,0 +1,119 @@
+// Lists the tilings of Hopper's implicit GEMM for a problem, and keeps those that promise most.
+#include <algorithm>
+#include <memory>
+
+#include "convolution/families.hpp"
+#include "convolution/hopper/plan.hpp"
+
+namespace saker::kernels::convolution {
+namespace {
+
+struct Choice {
+  std::shared_ptr<const Formulation> formulation;
+  GemmPlan plan;
+  double cycles = 0;
+};
+
+// Rough cycles of the busiest multiprocessor. It only ranks the choices; the caller times them.
+double estimateCycles(const Gpu& gpu, const GemmPlan& plan) {
+  constexpr double kBytesPerCycle = 40;
+  constexpr double kLatency = 900;
+  const GemmArguments& arguments = plan.arguments;
+  const int splits = static_cast<int>(arguments.splits.value);
+  const double columns = plan.tile.columns;
+  const double loads = divideUp(arguments.loads, splits);
+  const double steps = loads * arguments.stepsPerLoad;
+  const int tiles = divideUp(int64_t{arguments.tiles} * splits, gpu.multiprocessors);
+  const int blocks = divideUp(plan.blocks, gpu.multiprocessors);
+
+  const double instructions = arguments.tileRows * arguments.rowBytes / (kBlockRows * 32.0);
+  const double multiplying = steps * (instructions * std::max(columns / 2, 16 + columns / 4) + 20);
+  const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.rowBytes;
+  const double inFlight = std::min<double>(
+      arguments.pixelStages.value,
+      arguments.weightsStay ? kMostPixelStages
+                            : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad);
+  const double loading = std::max((loads * arguments.loadBytes + weightBytes) / kBytesPerCycle,
+                                  loads * kLatency / (inFlight * blocks));
+  const int warpgroups = arguments.teamwork == Teamwork::Together ? 2 : 1;
+  const double storing = 250 + arguments.tileRows * columns / (8 + 4 * warpgroups);
+  const bool overlaps = blocks > 1 || arguments.teamwork == Teamwork::Alternating;
+  const double steady = overlaps ? std::max({multiplying, loading, (multiplying + storing) / 2})
+                                 : std::max(multiplying + storing, loading);
+  const double exchanging = splits > 1 ? 400 + 3 * columns + splits * columns / 2 : 0;
+  return kLatency + std::max(multiplying, loading) + storing + exchanging + (tiles - 1) * steady;
+}
+
+std::vector<Tiling> tilingsFor(int outputChannels) {
+#define SAKER_TILE(rows, columns) WarpgroupTile{rows, columns},
+  constexpr WarpgroupTile kTiles[] = {SAKER_WARPGROUP_TILES(SAKER_TILE)};
+#undef SAKER_TILE
+  std::vector<Tiling> tilings;
+  for (const WarpgroupTile& tile : kTiles) {
+    if (tile.columns > 32 && tile.columns >= 2 * outputChannels) continue;
+    for (const Teamwork teamwork : {Teamwork::Alone, Teamwork::Together, Teamwork::Alternating}) {
+      for (const int splits : {1, 2, 3, 4, 6, 8}) {
+        for (const int blocks : {1, 2, 3}) tilings.push_back({tile, teamwork, splits, blocks});
+      }
+    }
+  }
+  return tilings;
+}
+
+// As "wgmma_128x64_alternating_patch_k2_b132_s4": tile, teamwork, loads, blocks that split the sum,
+// blocks in all, and stages of pixels and weights.
+std::string nameOf(const Choice& choice) {
+  using std::to_string;
+  const GemmArguments& arguments = choice.plan.arguments;
+  std::string name =
+      "wgmma_" + to_string(arguments.tileRows) + "x" + to_string(choice.plan.tile.columns);
+  if (arguments.teamwork == Teamwork::Together) name += "_together";
+  if (arguments.teamwork == Teamwork::Alternating) name += "_alternating";
+  name += choice.formulation->name;
+  if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
+  return name + "_b" + to_string(choice.plan.blocks) + "_s" +
+         to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);
+}
+
+ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
+  const auto run = [gpu, choice](const ConvolutionOperands& operands, cudaStream_t stream) {
+    const Formulation& formulation = *choice.formulation;
+    const GemmArguments& arguments = choice.plan.arguments;
+    CUtensorMap map{};
+    if (formulation.loader != PixelLoader::Gather) {
+      const int rows = arguments.loadBytes / arguments.rowBytes;
+      const cudaError_t status = describePixels(formulation, operands.input, rows, map);
+      if (status != cudaSuccess) return status;
+    }
+    const Results results = Results::of(formulation.geometry, operands, 8);
+    return launchGemm(gpu, choice.plan, map, operands, results, stream);
+  };
+  return {nameOf(choice), choice.formulation->weights, run};
+}
+
+}  // namespace
+
+Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  if (gpu.architecture != 90) return {};
+  const std::vector<Tiling> tilings = tilingsFor(geometry.outputChannels);
+  std::vector<Choice> choices;
+  for (Formulation& formulation : formulationsOf(geometry)) {
+    const auto shared = std::make_shared<const Formulation>(std::move(formulation));
+    for (const Tiling& tiling : tilings) {
+      if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
+        choices.push_back({shared, *plan, estimateCycles(gpu, *plan)});
+      }
+    }
+  }
+  std::ranges::stable_sort(choices, {}, &Choice::cycles);
+  Variants variants;
+  for (const Choice& choice : choices) {
+    if (variants.size() == most) break;
+    if (std::ranges::count(variants, nameOf(choice), &ConvolutionVariant::name) == 0) {
+      variants.push_back(variantOf(gpu, choice));
+    }
+  }
+  return variants;
+}
+
+}  // namespace saker::kernels::convolution

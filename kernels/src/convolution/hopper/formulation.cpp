@@ -1,0 +1,205 @@
+// The ways to write a convolution as a product of matrices.
+#include "convolution/hopper/formulation.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "convolution/weights.hpp"
+
+namespace saker::kernels::convolution {
+namespace {
+
+constexpr int kVectorChannels = 8;
+// The copy engine moves at least 32 channels of a pixel, which wastes too much on fewer.
+constexpr int kMostGatheredChannels = 24;
+constexpr int kMostPairedChannels = 32;
+constexpr int kMostEngineStride = 8;
+
+int spanOf(const ConvolutionAxis& axis) { return (axis.taps - 1) * axis.dilation; }
+
+// A convolution, and the one that is run in its place.
+struct Rewriting {
+  const Geometry& original;
+  Geometry geometry;
+  bool paired = false;
+
+  // The place within a filter of the weight for a tap and channel of `geometry`, or -1.
+  int sourceOf(int tap, int channel) const {
+    if (tap >= geometry.taps() || channel >= geometry.inputChannels) return -1;
+    if (!paired) return channel * original.taps() + tap;
+    const ConvolutionAxis& width = original.axes[kWidth];
+    const int pairsAcross = geometry.axes[kWidth].taps;
+    const int x = tap % pairsAcross * 2 + channel / original.inputChannels - width.pad % 2;
+    if (x < 0 || x >= width.taps) return -1;
+    return channel % original.inputChannels * original.taps() + tap / pairsAcross * width.taps + x;
+  }
+
+  std::string name() const { return paired ? "_pairs" : ""; }
+
+  WeightPacking packing(const std::string& order, int stepSize, std::vector<int> sources) const {
+    const std::string pairing =
+        paired ? " pairs" + std::to_string(original.axes[kWidth].pad % 2) : "";
+    return swizzledWeights(original.outputChannels, original.inputChannels * original.taps(),
+                           stepSize, std::move(sources), order + pairing);
+  }
+};
+
+// With an even stride, two neighbouring pixels can be read as one with twice the channels.
+std::optional<Rewriting> inPairs(const Geometry& original) {
+  const ConvolutionAxis& width = original.axes[kWidth];
+  if (original.inputChannels > kMostPairedChannels || width.input % 2 != 0 ||
+      width.stride % 2 != 0 || width.dilation != 1 || width.taps == 1 ||
+      original.input.axes[kWidth] != original.inputChannels) {
+    return std::nullopt;
+  }
+  Geometry geometry = original;
+  geometry.inputChannels *= 2;
+  geometry.input.axes[kWidth] *= 2;
+  geometry.axes[kWidth] = {.input = width.input / 2,
+                           .output = width.output,
+                           .taps = divideUp(width.taps + width.pad % 2, 2),
+                           .stride = width.stride / 2,
+                           .pad = divideUp(width.pad, 2)};
+  if (!geometry.readsPacksOf(kVectorChannels)) return std::nullopt;
+  return Rewriting{original, geometry, true};
+}
+
+Formulation unshared(const Geometry& geometry) {
+  Formulation formulation{.geometry = geometry};
+  for (int axis = 0; axis < kAxes; ++axis) formulation.walk[axis] = geometry.axes[axis].output;
+  return formulation;
+}
+
+// Products go by tap and then by channel, with no padding between taps.
+Formulation gathered(const Rewriting& rewriting) {
+  const int channels = rewriting.geometry.inputChannels;
+  Formulation formulation = unshared(rewriting.geometry);
+  formulation.name = "_gather" + rewriting.name();
+  formulation.loader = PixelLoader::Gather;
+  formulation.steps = divideUp(int64_t{rewriting.geometry.taps()} * channels, formulation.stepSize);
+  std::vector<int> sources(formulation.steps * formulation.stepSize);
+  for (int i = 0; i < std::ssize(sources); ++i) {
+    sources[i] = rewriting.sourceOf(i / channels, i % channels);
+  }
+  formulation.weights = rewriting.packing("taps", formulation.stepSize, std::move(sources));
+  return formulation;
+}
+
+bool isMatrix(const Geometry& geometry) {
+  int64_t expected = 0;  // of the next axis that has more than one pixel
+  const auto continues = [&](int size, int stride) {
+    if (size == 1) return true;
+    const bool even = expected == 0 || stride == expected;
+    expected = int64_t{stride} * size;
+    return even;
+  };
+  for (int i = kWidth; i >= 0; --i) {
+    const ConvolutionAxis& axis = geometry.axes[i];
+    if (axis.taps != 1 || axis.pad != 0 || axis.stride != 1 || axis.input != axis.output ||
+        !continues(axis.input, geometry.input.axes[i])) {
+      return false;
+    }
+  }
+  return continues(geometry.batch, geometry.input.image);
+}
+
+int stepSizeFor(const Geometry& geometry) {
+  const int channels = geometry.inputChannels;
+  const bool halfStepLeft = divideUp(channels, 32) % 2 == 1;
+  return channels <= 32 || (halfStepLeft && channels <= 160 && geometry.taps() > 1) ? 32 : 64;
+}
+
+// Products go in the order that GemmArguments gives for loads, whichever axes share them.
+Formulation copied(const Rewriting& rewriting) {
+  const Geometry& geometry = rewriting.geometry;
+  const ConvolutionAxis& depth = geometry.axes[kDepth];
+  const bool flat = depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
+  Formulation formulation = unshared(geometry);
+  formulation.name = rewriting.name();
+  formulation.loader = isMatrix(geometry) ? PixelLoader::Matrix
+                       : flat             ? PixelLoader::Window2d
+                                          : PixelLoader::Window3d;
+  const int stepSize = formulation.stepSize = stepSizeFor(geometry);
+  const int runs = divideUp(geometry.inputChannels, stepSize);
+  const int planeTaps = geometry.taps() / depth.taps;
+  formulation.steps = geometry.taps() * runs;
+  std::vector<int> sources;
+  sources.reserve(formulation.steps * stepSize);
+  for (int step = 0; step < formulation.steps; ++step) {
+    const int tap = step / planeTaps / runs * planeTaps + step % planeTaps;
+    const int firstChannel = step / planeTaps % runs * stepSize;
+    for (int i = 0; i < stepSize; ++i) sources.push_back(rewriting.sourceOf(tap, firstChannel + i));
+  }
+  formulation.weights = rewriting.packing("runs", stepSize, std::move(sources));
+  return formulation;
+}
+
+bool suitsCopyEngine(const Formulation& formulation) {
+  const Geometry& geometry = formulation.geometry;
+  const int cornerLimit = formulation.loader == PixelLoader::Window3d ? 16 : 128;
+  bool suits =
+      formulation.rows() < (int64_t{7} << 28) && (geometry.batch == 1 || geometry.input.image > 0);
+  for (int i = 0; i < kAxes; ++i) {
+    const ConvolutionAxis& axis = geometry.axes[i];
+    const int upper = formulation.upperCorner(i);
+    suits = suits && (axis.input == 1 || geometry.input.axes[i] > 0) &&
+            axis.stride <= kMostEngineStride && axis.pad <= cornerLimit && upper >= -cornerLimit &&
+            upper < cornerLimit && spanOf(axis) < 2 * cornerLimit;
+  }
+  return suits;
+}
+
+// Lays the padded lines of the next axis end to end, so that a tap is a fixed number of rows away.
+// The padding before one line also serves as that after the line before.
+bool shareNextAxis(Formulation& formulation) {
+  const int index = kWidth - formulation.sharedAxes;
+  const ConvolutionAxis& axis = formulation.geometry.axes[index];
+  if (index == kDepth || axis.stride != 1) return false;
+  ++formulation.sharedAxes;
+  formulation.walk[index] =
+      std::max({axis.input + axis.pad, axis.output + spanOf(axis) - axis.pad, axis.output});
+  return true;
+}
+
+void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) {
+  const Geometry& geometry = rewriting.geometry;
+  const int channels = geometry.inputChannels;
+  const bool inVectors = geometry.readsPacksOf(kVectorChannels);
+  if (geometry.readsPacksOf(kVectorChannels / 2) && channels <= kMostGatheredChannels &&
+      (geometry.taps() > 1 || !inVectors)) {
+    all.push_back(gathered(rewriting));
+  }
+  if (!inVectors || (channels == kVectorChannels && geometry.taps() > 1)) return;
+  Formulation formulation = copied(rewriting);
+  if (suitsCopyEngine(formulation)) all.push_back(formulation);
+  while (shareNextAxis(formulation)) {
+    if (geometry.axes[kAxes - formulation.sharedAxes].taps == 1) continue;
+    formulation.name = (formulation.sharedAxes == 1 ? "_line" : "_patch") + rewriting.name();
+    if (suitsCopyEngine(formulation)) all.push_back(formulation);
+  }
+}
+
+}  // namespace
+
+int64_t Formulation::haloRows() const {
+  return (shares(kHeight) ? int64_t{spanOf(geometry.axes[kHeight])} * walk[kWidth] : 0) +
+         (shares(kWidth) ? spanOf(geometry.axes[kWidth]) : 0);
+}
+
+int Formulation::upperCorner(int axis) const {
+  const ConvolutionAxis& along = geometry.axes[axis];
+  return (walk[axis] - 1) * along.stride - along.pad - (along.input - 1);
+}
+
+std::vector<Formulation> formulationsOf(const Geometry& geometry) {
+  std::vector<Formulation> all;
+  if (geometry.groups != 1 || geometry.inputType != ElementType::Float16) return all;
+  if (const std::optional<Rewriting> pairs = inPairs(geometry)) addFormulations(*pairs, all);
+  // Pieces of 8 bytes are slower than the same pixels in pairs.
+  if (all.empty() || geometry.readsPacksOf(kVectorChannels)) {
+    addFormulations({geometry, geometry}, all);
+  }
+  return all;
+}
+
+}  // namespace saker::kernels::convolution

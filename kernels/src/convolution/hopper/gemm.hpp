@@ -1,0 +1,114 @@
+// The contract between the planner of Hopper's implicit GEMM and its kernel.
+//
+// Rows of the product are pixels and columns are output channels. The sum runs in steps of 32 or 64
+// products. Each step needs a stage of weights; a load of pixels serves one step, or several where
+// neighbouring taps read the same pixels shifted by a few rows.
+#pragma once
+
+#include <cuda.h>
+
+#include "convolution/geometry.hpp"
+
+namespace saker::kernels::convolution {
+
+inline constexpr int kWarpgroupThreads = 128;
+inline constexpr int kBlockRows = 64;  // of one tensor-core instruction
+inline constexpr int kMostPixelStages = 16;
+inline constexpr int kMostWeightStages = 40;
+inline constexpr int kBarrierBytes = 1024;
+inline constexpr int kStageAlignment = 1024;  // the swizzle's period
+
+// One warpgroup's accumulators.
+struct WarpgroupTile {
+  int rows;
+  int columns;
+
+  // Partial sums of larger tiles would take too long to pass between blocks.
+  __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
+  // Whether two blocks of two multiplying warpgroups each fit a multiprocessor's registers.
+  __host__ __device__ constexpr bool isLight() const { return rows * columns <= 64 * 64; }
+};
+
+#define SAKER_WARPGROUP_TILES(X) \
+  X(64, 32) X(64, 64) X(64, 128) X(64, 256) X(128, 32) X(128, 64) X(128, 128) X(256, 32)
+
+enum class PixelLoader : uint8_t {
+  Matrix,    // the copy engine, from pixels that are evenly spaced
+  Window2d,  // the copy engine's im2col mode
+  Window3d,
+  Gather,  // a warpgroup's own copies, for pixels of 8 or 16 bytes
+};
+
+enum class Teamwork : uint8_t {
+  Alone,        // one multiplying warpgroup
+  Together,     // two, on the halves of a tile
+  Alternating,  // two, on a tile each: one multiplies while the other stores
+};
+
+// An entry of the gather's table: where one 8 or 16-byte piece of a row comes from.
+struct alignas(16) GatherPiece {
+  int offset;
+  int at[kAxes];
+};
+
+struct GemmArguments {
+  ConvolutionAxis axes[kAxes];
+  int batch = 0;
+  // The pixels that rows stand for. Along an axis whose taps share a load it includes the padding,
+  // and rows beyond the output are dropped.
+  PixelWalk walk;
+  int tiles = 0;
+  int tileRows = 0;
+  Divisor columnTiles;
+  int paddedColumns = 0;
+  Teamwork teamwork = Teamwork::Alone;
+  int multiplyingWarps = 0;
+  Divisor splits;  // blocks of a cluster that share one tile's loads
+
+  PixelLoader loader = PixelLoader::Matrix;
+  int rowBytes = 0;  // of a step, in both operands
+  int loads = 0;
+  // Loads count depth taps, runs of channels, height taps and width taps, the last fastest.
+  Divisor channelRuns;
+  Divisor loadsDown;
+  Divisor loadsAcross;
+  int loadBytes = 0;
+  // The steps of one load, and how many bytes further on each finds its rows.
+  int stepsPerLoad = 1;
+  int stepsAcross = 1;
+  int shiftAcross = 0;
+  int shiftDown = 0;
+
+  // Shared memory holds barriers, pixel stages, weight stages and an area for the partial sums of
+  // other blocks or the gather's table.
+  Divisor pixelStages;
+  int pixelStageBytes = 0;
+  Divisor weightStages;
+  bool weightsStay = false;  // all of a block's weights fit, and are loaded once
+  int weightsOffset = 0;
+  int partialsOffset = 0;
+  int tableOffset = 0;
+
+  int pieceBytes = 0;
+  Divisor piecesPerTap;
+  Strides inputStrides;
+  const void* input = nullptr;
+  const void* weights = nullptr;
+  Results results;
+  bool storesDirectly = false;  // see canStoreDirectly
+};
+
+struct GemmPlan {
+  WarpgroupTile tile{};
+  int blocks = 0;
+  int threads = 0;
+  int sharedBytes = 0;
+  GemmArguments arguments;  // without addresses
+};
+
+// `pixels` describes the input to the copy engine, unless the loader gathers.
+cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const CUtensorMap& pixels,
+                       const ConvolutionOperands& operands, const Results& results,
+                       cudaStream_t stream);
+
+}  // namespace saker::kernels::convolution

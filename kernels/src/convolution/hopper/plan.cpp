@@ -1,0 +1,154 @@
+// Turns a choice of tiles into a launch of Hopper's implicit GEMM.
+#include "convolution/hopper/plan.hpp"
+
+#include <algorithm>
+
+#include "convolution/weights.hpp"
+
+namespace saker::kernels::convolution {
+namespace {
+
+constexpr int kReservedBytesPerBlock = 1024;
+constexpr int kMostMatrixRows = 256;
+constexpr int kMostWindowRows = 1024;
+constexpr int kWarpRows = 16;
+
+void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
+  const Geometry& geometry = formulation.geometry;
+  std::ranges::copy(geometry.axes, arguments.axes);
+  arguments.batch = geometry.batch;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    arguments.walk.sizes[axis] = Divisor(formulation.walk[axis]);
+  }
+  arguments.loader = formulation.loader;
+  arguments.rowBytes = formulation.rowBytes();
+  arguments.stepsPerLoad = formulation.stepsPerLoad();
+  arguments.loads = formulation.steps / arguments.stepsPerLoad;
+  arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize));
+  arguments.loadsDown = Divisor(formulation.loadsAlong(kHeight));
+  arguments.loadsAcross = Divisor(formulation.loadsAlong(kWidth));
+  arguments.stepsAcross = formulation.stepsAlong(kWidth);
+  if (formulation.shares(kWidth)) {
+    arguments.shiftAcross = geometry.axes[kWidth].dilation * arguments.rowBytes;
+  }
+  if (formulation.stepsAlong(kHeight) > 1) {
+    arguments.shiftDown =
+        geometry.axes[kHeight].dilation * formulation.walk[kWidth] * arguments.rowBytes -
+        (arguments.stepsAcross - 1) * arguments.shiftAcross;
+  }
+  if (formulation.loader == PixelLoader::Gather) {
+    arguments.pieceBytes = geometry.readsPacksOf(8) ? 16 : 8;
+    arguments.piecesPerTap = Divisor(2 * geometry.inputChannels / arguments.pieceBytes);
+    arguments.inputStrides = geometry.input;
+  }
+}
+
+bool registersSuffice(const Tiling& tiling, int threads) {
+  const int threadsThatFit = (tiling.tile.isLight() ? 6 : 3) * kWarpgroupThreads;
+  return threads * tiling.blocksPerMultiprocessor <= threadsThatFit;
+}
+
+int partialBytes(const Tiling& tiling, int multiplyingWarps) {
+  return divideUp(multiplyingWarps, tiling.splits) * (tiling.splits - 1) * kWarpRows *
+         tiling.tile.columns * static_cast<int>(sizeof(float));
+}
+
+struct Stages {
+  int pixels = 0;
+  int weights = 0;
+  bool weightsStay = false;
+};
+
+// `loads` are those of one tile in one block.
+std::optional<Stages> divideMemory(const GemmArguments& arguments, int bytes, int weightStageBytes,
+                                   int loads, int tilesPerBlock, bool keepsColumns) {
+  const int steps = loads * arguments.stepsPerLoad;
+  const int pixelBytes = arguments.pixelStageBytes;
+  const int mostPixels =
+      static_cast<int>(std::min<int64_t>(int64_t{loads} * tilesPerBlock, kMostPixelStages));
+  const auto pixelsBeside = [&](int weightStages) {
+    return std::min(mostPixels, (bytes - weightStages * weightStageBytes) / pixelBytes);
+  };
+  // A load that serves many steps has long to arrive, so two stages hide it.
+  const int enoughPixels = std::min(mostPixels, arguments.stepsPerLoad > 3 ? 2 : 3);
+  if (keepsColumns && steps <= kMostWeightStages && pixelsBeside(steps) >= enoughPixels) {
+    return Stages{pixelsBeside(steps), steps, true};
+  }
+  const int balanced = bytes / (pixelBytes + arguments.stepsPerLoad * weightStageBytes);
+  const int pixels = std::clamp(balanced, enoughPixels, mostPixels);
+  const int weights = std::min(kMostWeightStages, (bytes - pixels * pixelBytes) / weightStageBytes);
+  if (weights < 3 || arguments.loader == PixelLoader::Gather) return std::nullopt;
+  return Stages{pixels, weights, false};
+}
+
+// Sets the number of blocks and the layout of their shared memory.
+bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
+  GemmArguments& arguments = plan.arguments;
+  const int tableBytes = arguments.pieceBytes == 0
+                             ? 0
+                             : arguments.loads * arguments.rowBytes / arguments.pieceBytes *
+                                   static_cast<int>(sizeof(GatherPiece));
+  const int partials = partialBytes(tiling, arguments.multiplyingWarps);
+  const int share =
+      (gpu.sharedBytesPerBlock + kReservedBytesPerBlock) / tiling.blocksPerMultiprocessor;
+  const int bytes = share - kReservedBytesPerBlock - kBarrierBytes - partials - tableBytes;
+  const int weightStageBytes = tiling.tile.columns * arguments.rowBytes;
+
+  const int slots = gpu.multiprocessors * tiling.blocksPerMultiprocessor / tiling.splits;
+  const int columnTiles = static_cast<int>(arguments.columnTiles.value);
+  const int clusters = std::min(arguments.tiles, slots);
+  const int tilesPerBlock = divideUp(arguments.tiles, std::max(clusters, 1));
+  if (clusters == 0 || (tiling.splits > 1 && tilesPerBlock > 1)) return false;
+  if (tiling.teamwork == Teamwork::Alternating && tilesPerBlock == 1) return false;
+  // Weights can stay only in a block whose tiles all have the same columns.
+  const int aligned = clusters / columnTiles * columnTiles;
+  const bool keepsColumns =
+      aligned > 0 && divideUp(arguments.tiles, aligned) <= tilesPerBlock + tilesPerBlock / 16;
+  const std::optional<Stages> stages =
+      divideMemory(arguments, bytes, weightStageBytes, divideUp(arguments.loads, tiling.splits),
+                   tilesPerBlock, keepsColumns);
+  if (!stages) return false;
+
+  plan.blocks = (stages->weightsStay ? aligned : clusters) * tiling.splits;
+  arguments.pixelStages = Divisor(stages->pixels);
+  arguments.weightStages = Divisor(stages->weights);
+  arguments.weightsStay = stages->weightsStay;
+  arguments.weightsOffset = kBarrierBytes + stages->pixels * arguments.pixelStageBytes;
+  arguments.partialsOffset = arguments.weightsOffset + stages->weights * weightStageBytes;
+  arguments.tableOffset = arguments.partialsOffset + partials;
+  plan.sharedBytes = arguments.tableOffset + tableBytes;
+  return true;
+}
+
+}  // namespace
+
+std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
+                                 const Tiling& tiling) {
+  GemmPlan plan{tiling.tile};
+  GemmArguments& arguments = plan.arguments;
+  const int warpgroups = tiling.teamwork == Teamwork::Alone ? 1 : 2;
+  const int loadingThreads =
+      kWarpgroupThreads / (formulation.loader == PixelLoader::Gather ? 1 : 2);
+  plan.threads = warpgroups * kWarpgroupThreads + loadingThreads;
+  arguments.tileRows = tiling.tile.rows * (tiling.teamwork == Teamwork::Together ? 2 : 1);
+  const int64_t loadRows = arguments.tileRows + formulation.haloRows();
+  if (!registersSuffice(tiling, plan.threads) || (tiling.splits > 1 && !tiling.tile.splits()) ||
+      loadRows > (formulation.loader == PixelLoader::Matrix ? kMostMatrixRows : kMostWindowRows)) {
+    return std::nullopt;
+  }
+  describeSteps(formulation, arguments);
+  arguments.teamwork = tiling.teamwork;
+  arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
+  arguments.splits = Divisor(tiling.splits);
+  arguments.paddedColumns =
+      divideUp(formulation.geometry.outputChannels, kColumnGroup) * kColumnGroup;
+  arguments.columnTiles = Divisor(divideUp(arguments.paddedColumns, tiling.tile.columns));
+  arguments.tiles = divideUp(formulation.rows(), arguments.tileRows) *
+                    static_cast<int>(arguments.columnTiles.value);
+  arguments.loadBytes = static_cast<int>(loadRows) * arguments.rowBytes;
+  arguments.pixelStageBytes = divideUp(arguments.loadBytes, kStageAlignment) * kStageAlignment;
+  if (tiling.splits > arguments.loads || !placeStages(gpu, tiling, plan)) return std::nullopt;
+  return plan;
+}
+
+}  // namespace saker::kernels::convolution

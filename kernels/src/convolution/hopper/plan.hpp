@@ -1,0 +1,22 @@
+// Turns a choice of tiles into a launch of Hopper's implicit GEMM.
+#pragma once
+
+#include <optional>
+
+#include "convolution/hopper/formulation.hpp"
+
+namespace saker::kernels::convolution {
+
+struct Tiling {
+  WarpgroupTile tile{};
+  Teamwork teamwork = Teamwork::Alone;
+  int splits = 1;
+  // A block leaves room for this many in all, be they its own kernel's or the next one's.
+  int blocksPerMultiprocessor = 1;
+};
+
+// Nothing if the tiling does not fit the hardware, or makes no sense for the problem.
+std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
+                                 const Tiling& tiling);
+
+}  // namespace saker::kernels::convolution

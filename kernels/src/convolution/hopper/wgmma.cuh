@@ -1,0 +1,80 @@
+// Hopper's warpgroup matrix instructions, on float16 operands in shared memory.
+#pragma once
+
+#include <cstdint>
+
+namespace saker::kernels::convolution {
+
+// A matrix descriptor counts bytes in units of 16. Its low word is the address of the first row;
+// the swizzle goes by absolute addresses, so that may be any row of a stage, at any multiple of 32
+// bytes.
+inline constexpr int kDescriptorShift = 4;
+
+__device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
+  return (address & 0x3FFFF) >> kDescriptorShift | 1 << 16;
+}
+
+// The high word, for rows of 64 or 128 bytes that are swizzled over their whole length.
+__device__ __forceinline__ uint32_t descriptorLayout(int rowBytes) {
+  return 8 * rowBytes >> kDescriptorShift | (rowBytes == 128 ? 1U : 2U) << 30;
+}
+
+__device__ __forceinline__ uint64_t descriptor(uint32_t address, uint32_t layout) {
+  return uint64_t{layout} << 32 | address;
+}
+
+__device__ __forceinline__ void beginProducts() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void commitProducts() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int kStillRunning>
+__device__ __forceinline__ void waitForProducts() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
+}
+
+// Keeps the compiler from moving ordinary uses of the sums across this point.
+template <int kCount>
+__device__ __forceinline__ void pinRegisters(float (&sums)[kCount]) {
+#pragma unroll
+  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// clang-format off
+#define SAKER_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define SAKER_NAMES_32 SAKER_NAMES_16 ", " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define SAKER_NAMES_64 SAKER_NAMES_32 ", " \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define SAKER_NAMES_128 SAKER_NAMES_64 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
+  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+// clang-format on
+#define SAKER_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SAKER_SUMS_16(i) \
+  SAKER_SUMS_4(i), SAKER_SUMS_4(i + 4), SAKER_SUMS_4(i + 8), SAKER_SUMS_4(i + 12)
+#define SAKER_SUMS_32(i) SAKER_SUMS_16(i), SAKER_SUMS_16(i + 16)
+#define SAKER_SUMS_64(i) SAKER_SUMS_32(i), SAKER_SUMS_32(i + 32)
+#define SAKER_SUMS_128(i) SAKER_SUMS_64(i), SAKER_SUMS_64(i + 64)
+
+// multiplyAdd(sums, rows, columns) starts 16 products for each of 64 rows and `width` columns.
+#define SAKER_MULTIPLY_ADD(width, count, descriptors)                                         \
+  __device__ __forceinline__ void multiplyAdd(float(&sums)[count], uint64_t rows,             \
+                                              uint64_t columns) {                             \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                                   \
+                 "k16.f32.f16.f16 {" SAKER_NAMES_##count "}, " descriptors ", 1, 1, 1, 0, 0;" \
+                 : SAKER_SUMS_##count(0)                                                      \
+                 : "l"(rows), "l"(columns));                                                  \
+  }
+SAKER_MULTIPLY_ADD(32, 16, "%16, %17")
+SAKER_MULTIPLY_ADD(64, 32, "%32, %33")
+SAKER_MULTIPLY_ADD(128, 64, "%64, %65")
+SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
+
+}  // namespace saker::kernels::convolution

@@ -1,0 +1,388 @@
+// Every variant of our convolution kernels, at awkward sizes, against a plain loop on the host.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <random>
+#include <set>
+
+#include "graph/dtype.hpp"
+#include "kernels/convolution.hpp"
+
+namespace saker::kernels {
+namespace {
+
+constexpr Gpu kH100{90, 132, 227 << 10};
+constexpr size_t kEveryVariant = SIZE_MAX;
+
+enum class Residual : uint8_t { None, Before, After };
+
+struct Storage {
+  ElementType type = ElementType::Float16;
+  bool channelsLast = true;
+  int gap = 0;  // unused elements after each pixel's channels
+};
+
+struct Case {
+  const char* name;
+  int batch;
+  int inputChannels;
+  int outputChannels;
+  std::vector<int> sizes;
+  std::vector<int> taps;
+  int stride = 1;
+  int dilation = 1;
+  int padBefore = -1;  // half the window, if negative
+  int padAfter = -1;
+  int groups = 1;
+  Activation activation = Activation::Relu;
+  Residual residual = Residual::None;
+  Storage input;
+  Storage output;
+  bool bias = true;
+};
+
+void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
+
+constexpr Storage kSlice{.gap = 24};
+constexpr Storage kSingle{ElementType::Float32};
+constexpr Storage kPlanes{ElementType::Float32, false};
+
+// clang-format off
+const std::vector<Case>& cases() {
+  using enum Activation;
+  static const std::vector<Case> all = {
+    {"pointwise", 1, 64, 64, {8, 8}, {1, 1}},
+    {"pointwise_deep", 1, 1048, 40, {7, 7}, {1, 1}, 1, 1, 0, 0, 1, Clip, Residual::Before},
+    {"pointwise_wide", 3, 136, 296, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::After, kSlice, kSlice},
+    {"pointwise_narrow", 2, 16, 24, {37, 41}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before},
+    {"pointwise_strided", 2, 72, 136, {15, 14}, {1, 1}, 2},
+    {"pointwise_one_pixel", 5, 200, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, kSingle},
+    {"pointwise_odd_planes", 2, 32, 3, {5, 9, 11}, {1, 1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::Before, {}, kPlanes},
+    {"window", 3, 64, 72, {17, 21}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSlice, kSlice},
+    {"window_deep", 1, 320, 136, {7, 7}, {3, 3}, 1, 1, 1, 1, 1, Relu, Residual::Before},
+    {"window_32_channels", 2, 32, 32, {33, 39}, {3, 3}, 1, 1, 1, 1, 1, LeakyRelu},
+    {"window_96_channels", 1, 88, 35, {9, 12}, {3, 3}, 1, 1, 1, 1, 1, Mish, Residual::After},
+    {"window_strided", 2, 64, 264, {19, 18}, {3, 3}, 2},
+    {"window_paired", 2, 32, 64, {22, 26}, {3, 3}, 2},
+    {"window_dilated", 2, 40, 48, {15, 17}, {3, 3}, 1, 3},
+    {"window_unpadded", 2, 24, 16, {14, 19}, {5, 3}, 1, 1, 0, 0},
+    {"window_uneven_pads", 2, 48, 40, {11, 13}, {2, 4}, 1, 1, 0, 3},
+    {"window_large_pads", 2, 16, 8, {6, 7}, {3, 3}, 1, 1, 4, 1, 1, None, Residual::None, {}, {}, false},
+    {"window_column", 2, 64, 32, {13, 9}, {7, 1}},
+    {"line", 3, 56, 40, {301}, {5}, 1, 2},
+    {"volume", 2, 32, 32, {6, 9, 10}, {3, 3, 3}},
+    {"volume_wide", 1, 128, 64, {4, 5, 7}, {3, 3, 3}},
+    {"volume_strided", 2, 40, 24, {7, 8, 9}, {3, 2, 3}, 2},
+    {"stem_7x7", 2, 4, 64, {38, 46}, {7, 7}, 2},
+    {"stem_3x3", 2, 4, 32, {50, 64}, {3, 3}, 2, 1, 1, 1, 1, Silu},
+    {"stem_even_pad", 1, 4, 24, {20, 28}, {4, 4}, 4, 1, 0, 0},
+    {"stem_odd_width", 2, 4, 40, {21, 23}, {5, 5}, 2},
+    {"stem_volume", 2, 4, 32, {7, 9, 12}, {3, 3, 3}},
+    {"depthwise_3", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kSlice, kSlice},
+    {"depthwise_3_strided", 2, 24, 24, {14, 17}, {3, 3}, 2, 1, 0, 1, 24, Silu, Residual::Before},
+    {"depthwise_3_dilated", 1, 12, 12, {11, 9}, {3, 3}, 1, 2, 2, 2, 12, Relu, Residual::After, kSingle, kSingle},
+    {"depthwise_5", 2, 16, 16, {9, 10}, {5, 5}, 1, 1, 2, 2, 16, Relu, Residual::None, kSingle, kPlanes},
+    {"depthwise_5_strided", 1, 8, 8, {17, 19}, {5, 5}, 2, 1, 2, 2, 8},
+    {"depthwise_7", 1, 20, 20, {8, 11}, {7, 7}, 1, 1, 3, 3, 20, None},
+    {"depthwise_odd_channels", 2, 7, 21, {9, 8}, {3, 2}, 1, 1, 1, 1, 7},
+    {"grouped_volume", 2, 12, 9, {4, 5, 6}, {3, 3, 3}, 2, 1, 1, 1, 3, Sigmoid, Residual::After, kPlanes, kPlanes},
+  };
+  return all;
+}
+// clang-format on
+
+// A tensor's values in logical order, and how they lie in memory.
+struct HostTensor {
+  TensorView view;
+  std::vector<float> values;
+  std::vector<int64_t> offsets;
+  size_t bytes = 0;
+
+  HostTensor(int batch, int channels, const std::vector<int>& sizes, const Storage& storage) {
+    view.type = storage.type;
+    view.rank = 2 + static_cast<int>(sizes.size());
+    view.sizes[0] = batch;
+    view.sizes[1] = channels;
+    int64_t stride = storage.channelsLast ? channels + storage.gap : 1;
+    for (int axis = view.rank - 1; axis >= 2; --axis) {
+      view.sizes[axis] = sizes[axis - 2];
+      view.strides[axis] = stride;
+      stride *= sizes[axis - 2];
+    }
+    view.strides[1] = storage.channelsLast ? 1 : stride;
+    view.strides[0] = (storage.channelsLast ? stride : stride * channels) + storage.gap;
+    bytes = (batch * view.strides[0] + kGuardElements) * elementBytes();
+    offsets = {0};
+    for (int axis = 0; axis < view.rank; ++axis) {
+      std::vector<int64_t> finer;
+      for (const int64_t offset : offsets) {
+        for (int i = 0; i < view.sizes[axis]; ++i) finer.push_back(offset + i * view.strides[axis]);
+      }
+      offsets = std::move(finer);
+    }
+    values.resize(offsets.size());
+  }
+
+  size_t elementBytes() const { return view.type == ElementType::Float16 ? 2 : 4; }
+
+  // Gaps hold NaN.
+  std::vector<uint8_t> stored() const {
+    std::vector<uint8_t> memory(bytes, kPoison);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const uint16_t half = toFloat16(values[i]);
+      std::memcpy(&memory[offsets[i] * elementBytes()],
+                  elementBytes() == 2 ? static_cast<const void*>(&half) : &values[i],
+                  elementBytes());
+    }
+    return memory;
+  }
+
+  // Reads a value, and leaves poison in its place.
+  float take(std::vector<uint8_t>& memory, size_t index) const {
+    uint8_t* place = &memory[offsets[index] * elementBytes()];
+    uint16_t half = 0;
+    float single = 0;
+    std::memcpy(elementBytes() == 2 ? static_cast<void*>(&half) : &single, place, elementBytes());
+    std::memset(place, kPoison, elementBytes());
+    return elementBytes() == 2 ? fromFloat16(half) : single;
+  }
+
+  static constexpr uint8_t kPoison = 0xFF;
+  static constexpr int kGuardElements = 1024;
+};
+
+// Every value is exact in float16.
+void randomise(std::vector<float>& values, uint32_t seed, float limit) {
+  std::mt19937 engine(seed);
+  std::uniform_real_distribution<float> uniform(-limit, limit);
+  for (float& value : values) value = fromFloat16(toFloat16(uniform(engine)));
+}
+
+constexpr float kLow = 0.25F;
+constexpr float kHigh = 1.5F;
+
+double activate(Activation activation, double x) {
+  switch (activation) {
+    case Activation::Relu:
+      return std::max(x, 0.0);
+    case Activation::Clip:
+      return std::clamp<double>(x, kLow, kHigh);
+    case Activation::LeakyRelu:
+      return x < 0 ? kLow * x : x;
+    case Activation::Sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::Silu:
+      return x / (1 + std::exp(-x));
+    case Activation::Mish:
+      return x * std::tanh(std::log1p(std::exp(x)));
+    default:
+      return x;
+  }
+}
+
+std::vector<ConvolutionAxis> axesOf(const Case& c) {
+  std::vector<ConvolutionAxis> axes(3 - c.sizes.size());
+  for (size_t i = 0; i < c.sizes.size(); ++i) {
+    const int span = (c.taps[i] - 1) * c.dilation;
+    const int before = c.padBefore < 0 ? span / 2 : c.padBefore;
+    const int after = c.padAfter < 0 ? span / 2 : c.padAfter;
+    const int output = (c.sizes[i] + before + after - span - 1) / c.stride + 1;
+    axes.push_back({c.sizes[i], output, c.taps[i], c.stride, c.dilation, before});
+  }
+  return axes;
+}
+
+std::vector<int> outputSizesOf(const Case& c) {
+  const std::vector<ConvolutionAxis> axes = axesOf(c);
+  std::vector<int> sizes;
+  for (size_t i = 3 - c.sizes.size(); i < 3; ++i) sizes.push_back(axes[i].output);
+  return sizes;
+}
+
+// For each output pixel and tap, the input pixel that it reads, or -1 in the padding.
+std::vector<std::vector<int>> windowsOf(const Case& c) {
+  std::vector<std::vector<int>> windows = {{0}};
+  for (const ConvolutionAxis& axis : axesOf(c)) {
+    std::vector<std::vector<int>> finer;
+    for (const std::vector<int>& window : windows) {
+      for (int at = 0; at < axis.output; ++at) {
+        std::vector<int>& sources = finer.emplace_back();
+        for (const int outer : window) {
+          for (int tap = 0; tap < axis.taps; ++tap) {
+            const int x = at * axis.stride + tap * axis.dilation - axis.pad;
+            sources.push_back(outer < 0 || x < 0 || x >= axis.input ? -1 : outer * axis.input + x);
+          }
+        }
+      }
+    }
+    windows = std::move(finer);
+  }
+  return windows;
+}
+
+struct Example {
+  const Case& c;
+  HostTensor input{c.batch, c.inputChannels, c.sizes, c.input};
+  HostTensor output{c.batch, c.outputChannels, outputSizesOf(c), c.output};
+  HostTensor residual = output;
+  std::vector<float> weights;
+  std::vector<float> bias;
+
+  ConvolutionProblem problem() const {
+    ConvolutionProblem problem{.input = input.view, .output = output.view, .groups = c.groups};
+    if (c.residual != Residual::None) problem.residual = residual.view;
+    std::ranges::copy(axesOf(c), problem.axes);
+    return problem;
+  }
+
+  void solve() {
+    const std::vector<std::vector<int>> windows = windowsOf(c);
+    const size_t taps = windows[0].size();
+    const size_t channels = c.inputChannels / c.groups;
+    const size_t plane = input.values.size() / c.batch / c.inputChannels;
+    weights.resize(c.outputChannels * channels * taps);
+    bias.resize(c.outputChannels);
+    randomise(input.values, 1, 1);
+    randomise(residual.values, 2, 1);
+    randomise(weights, 3, 3 / std::sqrt(static_cast<float>(channels * taps)));
+    if (c.bias) randomise(bias, 4, 1);
+    for (size_t i = 0; i < output.values.size(); ++i) {
+      const std::vector<int>& window = windows[i % windows.size()];
+      const size_t filter = i / windows.size() % c.outputChannels;
+      const size_t image = i / windows.size() / c.outputChannels;
+      const size_t first =
+          image * c.inputChannels + filter / (c.outputChannels / c.groups) * channels;
+      double sum = bias[filter] + (c.residual == Residual::Before ? residual.values[i] : 0);
+      for (size_t tap = 0; tap < taps; ++tap) {
+        for (size_t k = 0; window[tap] >= 0 && k < channels; ++k) {
+          sum += input.values[(first + k) * plane + window[tap]] *
+                 weights[(filter * channels + k) * taps + tap];
+        }
+      }
+      output.values[i] = static_cast<float>(activate(c.activation, sum)) +
+                         (c.residual == Residual::After ? residual.values[i] : 0);
+    }
+  }
+
+  // Empty if `memory` holds the output and nothing else.
+  std::string faultIn(std::vector<uint8_t> memory) const {
+    const bool exact = input.elementBytes() == 4 && output.elementBytes() == 4;
+    const float tolerance = exact ? 1e-5F : 2e-3F;
+    for (size_t i = 0; i < output.values.size(); ++i) {
+      const float found = output.take(memory, i);
+      const float expected = output.values[i];
+      if (!(std::abs(found - expected) <= tolerance * (1 + std::abs(expected)))) {
+        return "element " + std::to_string(i) + " is " + std::to_string(found) + ", not " +
+               std::to_string(expected);
+      }
+    }
+    const bool intact = std::ranges::count(memory, HostTensor::kPoison) == std::ssize(memory);
+    return intact ? "" : "it wrote outside the output";
+  }
+};
+
+std::vector<uint8_t> packed(const WeightPacking& packing, const std::vector<float>& weights) {
+  std::vector<uint8_t> bytes(packing.bytes, HostTensor::kPoison);
+  packing.pack(weights.data(), bytes.data());
+  return bytes;
+}
+
+template <class T>
+std::shared_ptr<void> upload(const std::vector<T>& values) {
+  void* address = nullptr;
+  EXPECT_EQ(cudaMalloc(&address, values.size() * sizeof(T)), cudaSuccess);
+  EXPECT_EQ(cudaMemcpy(address, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
+            cudaSuccess);
+  return {address, cudaFree};
+}
+
+void checkVariants(const Gpu& gpu, const Example& example) {
+  const Case& c = example.c;
+  const auto input = upload(example.input.stored());
+  const auto residual = upload(example.residual.stored());
+  const auto bias = upload(example.bias);
+  std::vector<uint8_t> found(example.output.bytes);
+  const auto output = upload(found);
+  const Epilogue epilogue{
+      c.bias ? static_cast<const float*>(bias.get()) : nullptr,
+      c.activation,
+      kLow,
+      kHigh,
+      example.residual.view.at(c.residual == Residual::None ? nullptr : residual.get()),
+      c.residual == Residual::After};
+  std::map<std::string, std::shared_ptr<void>> packings;
+  for (const ConvolutionVariant& variant :
+       convolutionVariants(gpu, example.problem(), kEveryVariant)) {
+    SCOPED_TRACE(variant.name);
+    std::shared_ptr<void>& weights = packings[variant.weights.form];
+    if (!weights) weights = upload(packed(variant.weights, example.weights));
+    ASSERT_EQ(cudaMemset(output.get(), HostTensor::kPoison, found.size()), cudaSuccess);
+    ASSERT_EQ(variant.launch({input.get(), weights.get(), output.get(), epilogue}, nullptr),
+              cudaSuccess);
+    ASSERT_EQ(cudaMemcpy(found.data(), output.get(), found.size(), cudaMemcpyDeviceToHost),
+              cudaSuccess);
+    EXPECT_EQ(example.faultIn(found), "");
+  }
+}
+
+class ConvolutionKernels : public testing::TestWithParam<Case> {};
+
+TEST_P(ConvolutionKernels, OfferAFewVariantsWithDistinctNames) {
+  const Example example{GetParam()};
+  const std::vector<ConvolutionVariant> variants = convolutionVariants(kH100, example.problem());
+  std::set<std::string> names;
+  for (const ConvolutionVariant& variant : variants) names.insert(variant.name);
+  EXPECT_GE(variants.size(), 1U);
+  EXPECT_LE(variants.size(), kUsualVariantCount);
+  EXPECT_EQ(names.size(), variants.size());
+}
+
+TEST_P(ConvolutionKernels, MatchAPlainLoop) {
+  static cudaDeviceProp device{};
+  static const cudaError_t status = cudaGetDeviceProperties(&device, 0);
+  if (status != cudaSuccess) {
+    ASSERT_EQ(std::getenv("SAKER_TEST_REQUIRE_GPU"), nullptr) << cudaGetErrorString(status);
+    GTEST_SKIP() << "no GPU: " << cudaGetErrorString(status);
+  }
+  Example example{GetParam()};
+  example.solve();
+  // With few multiprocessors, a block has many tiles even in a small problem.
+  for (const int multiprocessors : {device.multiProcessorCount, 2}) {
+    checkVariants({10 * device.major + device.minor, multiprocessors,
+                   static_cast<int>(device.sharedMemPerBlockOptin)},
+                  example);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::ValuesIn(cases()),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(ConvolutionWeights, RoundToTheNearestHalf) {
+  const Case pointwise{"", 1, 64, 512, {1, 1}, {1, 1}};
+  const WeightPacking packing = convolutionVariants(kH100, Example{pointwise}.problem())[0].weights;
+  std::vector<float> weights = {0.0F, -0.0F, 65504, 65519.9F, 65520, 1e9F, -INFINITY, 2049, 2051};
+  std::mt19937 engine(5);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  while (weights.size() < size_t{64} * 512) {
+    weights.push_back(std::ldexp(uniform(engine), static_cast<int>(engine() % 46) - 27));
+  }
+  std::multiset<uint16_t> expected;
+  for (const float weight : weights) expected.insert(toFloat16(weight));
+  std::vector<uint16_t> found(packing.bytes / 2);
+  packing.pack(weights.data(), found.data());
+  EXPECT_TRUE(std::multiset<uint16_t>(found.begin(), found.end()) == expected);
+}
+
+TEST(ConvolutionVariants, RefuseTensorsBeyond32BitOffsets) {
+  const Case pointwise{"", 2, 64, 64, {4, 4}, {1, 1}};
+  ConvolutionProblem problem = Example{pointwise}.problem();
+  problem.input.strides[0] = int64_t{1} << 31;
+  EXPECT_TRUE(convolutionVariants(kH100, problem).empty());
+}
+
+}  // namespace
+}  // namespace saker::kernels
