@@ -18,6 +18,7 @@ PrimitivePtr makeConcat(const Step& step, WeightStore& weights);
 PrimitivePtr makePool(const Step& step, WeightStore& weights);
 // Conv and ConvTranspose.
 PrimitivePtr makeConvolution(const Step& step, WeightStore& weights);
+PrimitivePtr makeAttention(const Step& step, WeightStore& weights);
 PrimitivePtr makeMatMul(const Step& step, WeightStore& weights);
 
 }  // namespace saker::cpu

@@ -287,4 +287,13 @@ std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightSto
   }
 }
 
+void multiply(const Matrix& left, const Matrix& right, bool transposeRight, float scale,
+              const Matrix& result) {
+  const ThreadLimit limit(1);
+  const dnnl_status_t status = dnnl_sgemm(
+      'N', transposeRight ? 'T' : 'N', result.rows, result.columns, left.columns, scale,
+      left.values, left.pitch, right.values, right.pitch, 0, result.values, result.pitch);
+  require(status == dnnl_success, "oneDNN's product failed with status ", static_cast<int>(status));
+}
+
 }  // namespace saker::cpu::onednn

@@ -29,4 +29,16 @@ bool hasActivation(Function function);
 // now.
 std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightStore& weights);
 
+// Row-major; `pitch` is the distance between rows.
+struct Matrix {
+  float* values;
+  int64_t rows;
+  int64_t columns;
+  int64_t pitch;
+};
+
+// result = scale * left * right, or times the transpose of `right`, on the calling thread alone.
+void multiply(const Matrix& left, const Matrix& right, bool transposeRight, float scale,
+              const Matrix& result);
+
 }  // namespace saker::cpu::onednn

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cpu/cpu.hpp"
+#include "graph/ops/attention.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
@@ -28,6 +29,7 @@ constexpr Row kRows[] = {
     {ops::Conv::kSignature.name, kChannelsLast, makeConvolution},
     {ops::ConvTranspose::kSignature.name, kChannelsLast, makeConvolution},
     {ops::MatMul::kSignature.name, {Arrangement::Dense, Storage::Exact, false}, makeMatMul},
+    {ops::Attention::kSignature.name, kAnyLayout, makeAttention},
     {ops::Pool::kSignature.name, kChannelsLast, makePool},
     {ops::Elementwise::kSignature.name, kAnyLayout, makeElementwise},
     {ops::Copy::kSignature.name, kAnyLayout, makeCopy},

@@ -1,6 +1,9 @@
-// References of elementwise work, convolutions and products.
+// References of elementwise work, convolutions, products and attention.
 #include "graph/ops/linear.hpp"
 
+#include "cpu/cpu.hpp"
+#include "graph/ops/attention.hpp"
+#include "graph/ops/reduction.hpp"
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
@@ -153,6 +156,23 @@ void matMul(const ops::MatMul& op, const Tensors& io) {
   withWideType(io.inputs[ops::kData].type(), [&]<class T>(T) { multiply<T>(op, io); });
 }
 
+void attention(const ops::Attention& op, const Tensors& io) {
+  const Tensor& query = io.inputs[0];
+  const Tensor& key = io.inputs[1];
+  const auto apply = [](Function function, const Tensor& scores, const Tensor& operand) {
+    const std::array operands{scores, operand.converted(scores.type())};
+    runProgram(ScalarProgram::single(function, {scores.type(), scores.type()}), operands, scores);
+  };
+  Shape shape = query.shape();
+  shape[3] = key.shape()[2];
+  const Tensor scores(query.type(), shape);
+  evaluate(ops::MatMul{}, std::array{query, key.transposed({0, 1, 3, 2})}, {&scores, 1});
+  apply(Function::Mul, scores, Tensor::scalar(DType::Float32, op.scale));
+  if (io.has(3)) apply(Function::Add, scores, io.inputs[3]);
+  evaluate(ops::Softmax{}, {&scores, 1}, {&scores, 1});
+  evaluate(ops::MatMul{}, std::array{scores, io.inputs[2]}, io.outputs);
+}
+
 }  // namespace
 
 void addLinearReferences(ReferenceTable& table) {
@@ -160,6 +180,7 @@ void addLinearReferences(ReferenceTable& table) {
   table.add(convolution<ops::Conv>);
   table.add(convolution<ops::ConvTranspose>);
   table.add(matMul);
+  table.add(attention);
 }
 
 }  // namespace saker::cpu

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "elementwise/vector_math.hpp"
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
+#include "softmax_row.hpp"
 
 namespace saker::cpu {
 namespace {
@@ -104,27 +104,6 @@ void reduce(const ops::Reduce& op, const Tensors& io) {
     }
     store(data, io.output());
   });
-}
-
-template <class T>
-void softmaxOfRow(const T* x, T* y, int64_t size, bool logarithm) {
-  T largest = smallestValue<T>();
-#pragma omp simd reduction(max : largest)
-  for (int64_t i = 0; i < size; ++i) largest = x[i] > largest ? x[i] : largest;
-  double sum = 0;
-  if (logarithm) {
-    for (int64_t i = 0; i < size; ++i) sum += vectorExp(x[i] - largest);
-    const auto logSum = static_cast<T>(std::log(sum));
-    for (int64_t i = 0; i < size; ++i) y[i] = x[i] - largest - logSum;
-    return;
-  }
-#pragma omp simd
-  for (int64_t i = 0; i < size; ++i) y[i] = vectorExp(x[i] - largest);
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < size; ++i) sum += y[i];
-  const auto scale = static_cast<T>(1 / sum);
-#pragma omp simd
-  for (int64_t i = 0; i < size; ++i) y[i] *= scale;
 }
 
 void softmax(const ops::Softmax& op, const Tensors& io) {

@@ -1,0 +1,103 @@
+// Attention, a block of queries at a time, so that the scores stay in the cache.
+#include "graph/ops/attention.hpp"
+
+#include "parallel.hpp"
+#include "primitives/factories.hpp"
+#include "primitives/onednn.hpp"
+#include "softmax_row.hpp"
+
+namespace saker::cpu {
+namespace {
+
+constexpr size_t kMask = 3;
+constexpr int64_t kMostQueriesPerBlock = 128;
+
+bool hasFloatRows(const Layout& layout) {
+  return layout.type == DType::Float32 && layout.strides[3] == 1 &&
+         layout.strides[2] >= layout.shape[3];
+}
+
+// The rows from `first` on of one head, numbered across the batch.
+onednn::Matrix rowsOf(const Layout& layout, const void* tensor, int64_t head, int64_t first,
+                      int64_t count) {
+  const Ints& strides = layout.strides;
+  const int64_t heads = layout.shape[1];
+  const int64_t offset = head / heads * strides[0] + head % heads * strides[1] + first * strides[2];
+  return {static_cast<float*>(const_cast<void*>(tensor)) + offset, count, layout.shape[3],
+          strides[2]};
+}
+
+class AttentionPrimitive final : public Primitive {
+ public:
+  AttentionPrimitive(const Step& step, const Staging& staging)
+      : scale_(step.op.get<ops::Attention>().scale),
+        inputs_(staging.inputs()),
+        output_(staging.outputs()[0]),
+        queries_(output_.shape[2]),
+        keys_(inputs_[1].shape[2]) {
+    if (!step.has(kMask)) return;
+    const Shape scores{output_.shape[0], output_.shape[1], queries_, keys_};
+    mask_.emplace(inputs_[kMask].broadcastTo(scores), identityPermutation(4));
+  }
+
+  void run(const Launch& launch) const override {
+    const int64_t blocks = ceilDiv(queries_, kMostQueriesPerBlock);
+    const int64_t blockSize = ceilDiv(queries_, blocks);
+    const int64_t heads = output_.shape[0] * output_.shape[1];
+    parallelFor(heads * blocks, 8 * blockSize * keys_, [&](int64_t begin, int64_t end) {
+      std::vector<float> scores(blockSize * keys_);
+      for (int64_t block = begin; block < end; ++block) {
+        const int64_t first = block % blocks * blockSize;
+        const int64_t count = std::min(blockSize, queries_ - first);
+        attend(launch, block / blocks, first, {scores.data(), count, keys_, keys_});
+      }
+    });
+  }
+
+  std::string kernelName() const override { return "attention"; }
+
+ private:
+  void attend(const Launch& launch, int64_t head, int64_t first,
+              const onednn::Matrix& scores) const {
+    onednn::multiply(rowsOf(inputs_[0], launch.inputs[0], head, first, scores.rows),
+                     rowsOf(inputs_[1], launch.inputs[1], head, 0, keys_), true, scale_, scores);
+    std::vector<float> mask(mask_ ? keys_ : 0);
+    for (int64_t query = 0; query < scores.rows; ++query) {
+      float* row = scores.values + query * keys_;
+      if (mask_) {
+        const int64_t start = (head * queries_ + first + query) * keys_;
+        mask_->read(launch.inputs[kMask], start, keys_, mask.data());
+#pragma omp simd
+        for (int64_t key = 0; key < keys_; ++key) row[key] += mask[key];
+      }
+      softmaxOfRow(row, row, keys_, false);
+    }
+    onednn::multiply(scores, rowsOf(inputs_[2], launch.inputs[2], head, 0, keys_), false, 1,
+                     rowsOf(output_, launch.outputs[0], head, first, scores.rows));
+  }
+
+  float scale_;
+  std::vector<Layout> inputs_;
+  Layout output_;
+  int64_t queries_;
+  int64_t keys_;
+  std::optional<Walk> mask_;
+};
+
+}  // namespace
+
+PrimitivePtr makeAttention(const Step& step, WeightStore& /*weights*/) {
+  if (computedAs(step.inputs[0].layout.type) != DType::Float32) return nullptr;
+  Staging staging(step);
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Layout& input = staging.inputs()[i];
+    const bool fits = i == kMask ? input.type == DType::Float32 : hasFloatRows(input);
+    if (step.has(i) && !fits) staging.wantInput(i, Layout::dense(DType::Float32, input.shape));
+  }
+  const Layout& output = staging.outputs()[0];
+  if (!hasFloatRows(output)) staging.wantOutput(0, Layout::dense(DType::Float32, output.shape));
+  auto attention = std::make_shared<AttentionPrimitive>(step, staging);
+  return std::move(staging).wrap(std::move(attention));
+}
+
+}  // namespace saker::cpu

@@ -1,0 +1,13 @@
+// Checks the CPU backend's promise to run a step whatever its operands' layouts.
+#pragma once
+
+#include "graph/op.hpp"
+
+namespace saker::test {
+
+// Like cpu::evaluate, but through a primitive whose operands have their axes in a seeded order,
+// with gaps and reversed strides. Fails if it writes into a gap.
+void evaluateInOddLayouts(const Op& op, std::span<const Tensor> inputs,
+                          std::span<const Tensor> outputs);
+
+}  // namespace saker::test

@@ -1,0 +1,110 @@
+// Runs every op case in every configuration, as the test CONFIGURATION.CASE. make_cases.py writes
+// the cases; SAKER_TEST_CASES names another folder of them than the build's.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "cases/case_folder.hpp"
+#include "cpu/cpu.hpp"
+#include "odd_layouts.hpp"
+#include "support/harness.hpp"
+
+namespace saker::test {
+namespace {
+
+using Path = std::filesystem::path;
+
+class FunctionTest : public testing::Test {
+ public:
+  explicit FunctionTest(std::function<void()> body) : body_(std::move(body)) {}
+  void TestBody() override { body_(); }
+
+ private:
+  std::function<void()> body_;
+};
+
+void addTest(const std::string& suite, const std::string& name, const std::function<void()>& body) {
+  testing::RegisterTest(suite.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
+                        [body] { return new FunctionTest(body); });
+}
+
+void expectOutputs(const Case& testCase, const DataSet& data, const std::vector<Tensor>& found,
+                   double tolerance) {
+  ASSERT_EQ(found.size(), data.expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    const std::string difference =
+        differenceBetween(found[i], data.expected[i], tolerance * testCase.options.toleranceFactor);
+    if (difference.empty()) continue;
+    ADD_FAILURE() << "output '" << testCase.graph.outputs[i].name << "': " << difference;
+  }
+}
+
+void checkNodeByNode(const Path& folder, Evaluator evaluate) {
+  const Case testCase = loadCase(folder);
+  for (const DataSet& data : testCase.dataSets) {
+    const auto outputs = evaluateNodeByNode(testCase.graph, data.inputs, evaluate);
+    if (!outputs) GTEST_SKIP() << "control flow and sizes that depend on data need the executor";
+    expectOutputs(testCase, data, *outputs, toleranceOf(configuration("cpu")));
+  }
+}
+
+void checkPlan(const Case& testCase, const Configuration& configuration) {
+  for (const DataSet& data : testCase.dataSets) {
+    const RunResult result = run(testCase.graph, data.inputs, configuration);
+    expectOutputs(testCase, data, result.outputs, toleranceOf(configuration));
+    if (testCase.options.expectsFallback) continue;
+    for (const Fallback& fallback : result.plan.fallbacks) {
+      ADD_FAILURE() << "layer '" << fallback.layer << "' falls back: " << fallback.reason;
+    }
+  }
+}
+
+// Small cases leave little between their ports, so this is what runs most kernels on halves.
+void checkWithHalfPorts(const Path& folder, const Configuration& configuration) {
+  Case testCase = loadCase(folder);
+  if (testCase.options.keepsFloatPorts) GTEST_SKIP() << "its values do not fit in float16";
+  storePortsAsHalf(testCase);
+  checkPlan(testCase, configuration);
+}
+
+void addTests(const std::vector<Path>& folders, const Configuration& configuration) {
+  if (const std::string reason = whyUnavailable(configuration); !reason.empty()) {
+    return addTest(configuration.name, "all", [reason] { GTEST_SKIP() << reason; });
+  }
+  for (const Path& folder : folders) {
+    addTest(configuration.name, folder.filename(),
+            [folder, &configuration] { checkPlan(loadCase(folder), configuration); });
+    if (configuration.options.precision != Precision::Fp16) continue;
+    addTest(configuration.name + "_half_ports", folder.filename(),
+            [folder, &configuration] { checkWithHalfPorts(folder, configuration); });
+  }
+}
+
+int runAll() {
+  const char* chosen = std::getenv("SAKER_TEST_CASES");
+  const Path root = chosen != nullptr ? chosen : SAKER_DEFAULT_CASES;
+  const std::vector<Path> folders = caseFolders(root);
+  require(!folders.empty(), "No op cases in ", root.string(),
+          "; test/ops/make_cases.py writes them");
+  for (const Path& folder : folders) {
+    addTest("reference", folder.filename(), [folder] { checkNodeByNode(folder, cpu::evaluate); });
+    addTest("cpu_odd_layouts", folder.filename(),
+            [folder] { checkNodeByNode(folder, evaluateInOddLayouts); });
+  }
+  for (const Configuration& configuration : configurations()) addTests(folders, configuration);
+  return RUN_ALL_TESTS();
+}
+
+}  // namespace
+}  // namespace saker::test
+
+int main(int argc, char** argv) {
+  try {
+    testing::InitGoogleTest(&argc, argv);
+    return saker::test::runAll();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,1 @@
+saker_module(test_cases PUBLIC saker_test_support PRIVATE saker_import)
