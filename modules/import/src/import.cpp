@@ -3,8 +3,11 @@
 
 #include <algorithm>
 
+#include "caffe/caffe.hpp"
+#include "darknet/darknet.hpp"
 #include "files.hpp"
 #include "onnx/onnx.hpp"
+#include "tensorflow/tensorflow.hpp"
 
 namespace saker {
 namespace {
@@ -24,12 +27,16 @@ constexpr Extension kExtensions[] = {
     {".prototxt", ModelFormat::Caffe, true},
 };
 
-const Extension* extensionOf(const Path& file) {
-  std::string text = file.extension().string();
+std::string lowerCase(const Path& part) {
+  std::string text = part.string();
   for (char& letter : text) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
-  const auto* found = std::ranges::find(kExtensions, text, &Extension::text);
+  return text;
+}
+
+const Extension* extensionOf(const Path& file) {
+  const auto* found = std::ranges::find(kExtensions, lowerCase(file.extension()), &Extension::text);
   return found == std::end(kExtensions) ? nullptr : found;
 }
 
@@ -39,9 +46,23 @@ std::string nameFiles(const Path& first, const Path& second = {}) {
               second.empty() ? "" : text(" with '", second.string(), "'"));
 }
 
+void refuseTrainingFormats(const Path& file) {
+  std::error_code ignored;
+  if (lowerCase(file.filename()).starts_with("saved_model.pb") ||
+      std::filesystem::exists(file / "saved_model.pb", ignored)) {
+    refuseSavedModel();
+  }
+  const std::string extension = lowerCase(file.extension());
+  if (extension == ".h5" || extension == ".hdf5" || extension == ".keras") refuseKerasModel();
+}
+
 std::string readIfNamed(const Path& file) {
   if (file.empty()) return {};
-  return withContext([&] { return nameFiles(file); }, [&] { return readFile(file); });
+  return withContext([&] { return nameFiles(file); },
+                     [&] {
+                       refuseTrainingFormats(file);
+                       return readFile(file);
+                     });
 }
 
 ModelFormat formatOf(const Path& weights, const Path& config) {
@@ -65,6 +86,12 @@ Graph importModel(ModelFormat format, const ModelBytes& bytes) {
   switch (format) {
     case ModelFormat::Onnx:
       return importOnnx(bytes);
+    case ModelFormat::TensorFlow:
+      return importTensorFlow(bytes.weights, bytes.config);
+    case ModelFormat::Darknet:
+      return importDarknet(bytes.config, bytes.weights);
+    case ModelFormat::Caffe:
+      return importCaffe(bytes.config, bytes.weights);
     default:
       fail("unknown model format ", static_cast<int>(format));
   }

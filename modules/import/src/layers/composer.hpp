@@ -1,0 +1,55 @@
+// A builder with the compositions that the Caffe, Darknet and TensorFlow importers share.
+#pragma once
+
+#include "graph/builder.hpp"
+#include "graph/ops/reduction.hpp"
+#include "layers/settings.hpp"
+
+namespace saker {
+
+// The permutations from NHWC to NCHW and back, for any rank from 2.
+Ints toChannelsFirst(int rank);
+Ints toChannelsLast(int rank);
+
+// The axes [first, end).
+Ints axisRange(int first, int end);
+
+class Composer : public Builder {
+ public:
+  using Builder::Builder;
+
+  // An undefined tensor unless the file holds the value.
+  Tensor constantOf(ValueId value) const { return info(value).constant; }
+
+  // The sizes of the axes [first, end), as Int64.
+  ValueId sizes(ValueId value, int64_t first = 0, int64_t end = INT64_MAX);
+  // To the shape that these lists of sizes make together.
+  ValueId reshapeTo(ValueId value, Values sizeLists);
+  ValueId squeeze(ValueId value, const Ints& axes);
+  ValueId unsqueeze(ValueId value, const Ints& axes);
+  ValueId reduce(ops::Reduce::Kind kind, ValueId value, const Ints& axes);  // keeps the axes
+
+  // A function of a value and a number of its type.
+  ValueId withNumber(Function function, ValueId value, double number);
+  ValueId scaled(ValueId value, double factor);
+  // A function of a value and a vector that runs along its axis 1.
+  ValueId withChannels(Function function, ValueId value, ValueId vector);
+
+  struct BatchNorm {
+    ValueId mean = kNoValue;  // if left out, both are taken from the batch
+    ValueId variance = kNoValue;
+    ValueId scale = kNoValue;  // optional, as is the bias
+    ValueId bias = kNoValue;
+    float epsilon = 0;
+  };
+  ValueId batchNorm(ValueId value, BatchNorm statistics);
+
+  // x / sqrt(sum of squares + epsilon), with the sum over `axes`.
+  ValueId normalizeL2(ValueId value, const Ints& axes, float epsilon);
+
+  // Layers that Caffe's and TensorFlow's text files spell alike.
+  ValueId priorBox(const Settings& settings, ValueId features, ValueId image);
+  ValueId detectionOutput(const Settings& settings, Values inputs);
+};
+
+}  // namespace saker

@@ -1,0 +1,161 @@
+// Turns a TensorFlow graph into ours: its inputs, then node after node.
+#include "tensorflow/tensorflow.hpp"
+
+#include <algorithm>
+
+#include "tensorflow/lowering.hpp"
+#include "tensorflow/structure.hpp"
+
+namespace saker::tensorflow {
+namespace {
+
+// What the nodes that read an input say of it.
+struct Use {
+  int rank = 0;
+  bool channelsFirst = false;
+};
+
+std::optional<Use> useBy(const NodeDef& reader, const Wiring& wiring) {
+  if (const Ints strides = reader.attributes.integers("strides"); !strides.empty()) {
+    return Use{rankOf(strides), isChannelsFirst(reader)};
+  }
+  if (reader.op == "MatMul") return Use{2};
+  if (reader.op != "Transpose" || reader.inputs.size() != 2) return std::nullopt;
+  const Tensor& order = wiring.origin(reader.inputs[1]).value;
+  if (!order) return std::nullopt;
+  const int rank = rankOf(order.toInts());
+  return Use{rank, isImageRank(rank) && order.toInts() == toChannelsLast(rank)};
+}
+
+// Looks past the usual preprocessing.
+std::optional<Use> firstUse(const NodeDef& input, const Wiring& wiring) {
+  std::vector<const NodeDef*> reached{&input};
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (const NodeDef* reader : wiring.readers(*reached[next])) {
+      if (reader->inputs[0].node != reached[next]->name) continue;
+      if (const std::optional<Use> use = useBy(*reader, wiring)) return use;
+      const bool keepsAxes =
+          reader->op.starts_with("FusedBatchNorm") ||
+          isOneOf(reader->op, {"Identity", "Cast", "Add", "AddV2", "BiasAdd", "Sub", "Mul",
+                               "RealDiv", "Pad", "MirrorPad", "SpaceToBatchND", "ConcatV2"});
+      if (keepsAxes && reader != reached.back()) reached.push_back(reader);
+    }
+  }
+  return std::nullopt;
+}
+
+class Importer {
+ public:
+  Importer(Graph& graph, Schedule scheduled)
+      : schedule_(std::move(scheduled)),
+        wiring_(schedule_.nodes),
+        channelsFirstGraph_(std::ranges::any_of(schedule_.nodes, isChannelsFirst)),
+        build_(graph, channelsFirstGraph_) {}
+
+  void run() {
+    for (const NodeDef& node : schedule_.nodes) {
+      withContext([&] { return node.describe(); },
+                  [&] { node.op == "Placeholder" ? addInput(node) : addNode(node); });
+    }
+    for (const std::string& name : schedule_.outputs) build_.addOutput(name);
+    dropUnusedConstants();
+  }
+
+ private:
+  void addInput(const NodeDef& node) {
+    const std::optional<Use> use = firstUse(node, wiring_);
+    // Old graphs write the shape of a scalar for one that they do not know.
+    const bool isDeclared = node.shape && !(node.shape->empty() && use);
+    Shape shape = isDeclared ? *node.shape : Shape(use ? use->rank : 4, kUnknown);
+    const bool moved =
+        isImageRank(rankOf(shape)) && !(use ? use->channelsFirst : channelsFirstGraph_);
+    if (moved) shape = permuted(shape, toChannelsFirst(rankOf(shape)));
+    // Text graphs compute on 8-bit images with no Cast, and blobs are float anyway.
+    const DType type = typeAttribute(node, "dtype", DType::Float32);
+    const ValueId value =
+        build_.addInput(node.name, type == DType::UInt8 ? DType::Float32 : type, shape);
+    results_[node.name] = {{value, moved}};
+  }
+
+  Operand read(const Source& source) const {
+    const Operands& outputs = results_.at(source.node);
+    require(source.output < outputs.size(), "output ", source.output, " of '", source.node,
+            "' is unsupported or does not exist");
+    return outputs[source.output];
+  }
+
+  void addNode(const NodeDef& node) {
+    Call call{build_, node, node.attributes};
+    for (const Source& source : node.inputs) call.inputs.push_back(read(source));
+    const OpKind& kind = *findOpKind(node.op);
+    const auto isConstant = [&](Operand input) { return build_.constantOf(input.value); };
+    const bool holdsWeights = node.op == "Const" || node.op == "Dequantize" ||
+                              (kind.layerType == "Identity" && isConstant(call.input(0)));
+    if (!holdsWeights) build_.beginLayer(node.name, std::string(kind.layerType));
+    const Operands& outputs = results_[node.name] = kind.lower(call);
+    for (size_t i = 0; !holdsWeights && i < outputs.size(); ++i) {
+      build_.nameTensor(i == 0 ? node.name : text(node.name, ":", i), outputs[i].value);
+    }
+  }
+
+  // Weights were reordered, and their first form would double the model's memory.
+  void dropUnusedConstants() {
+    Graph& graph = build_.graph();
+    std::vector<bool> used(graph.values.size());
+    for (const auto& [name, port] : graph.tensors) used[port.value] = true;
+    for (const Node& node : graph.nodes) {
+      for (const ValueId input : node.inputs) {
+        if (input != kNoValue) used[input] = true;
+      }
+    }
+    for (size_t value = 0; value < used.size(); ++value) {
+      if (!used[value]) graph.values[value].constant = {};
+    }
+  }
+
+  Schedule schedule_;
+  Wiring wiring_;
+  bool channelsFirstGraph_;
+  Translator build_;
+  std::map<std::string, Operands> results_;
+};
+
+NodeDefs readNodes(std::string_view frozenGraph, std::string_view textGraph) {
+  if (frozenGraph.starts_with("\x08\x01\x12")) refuseSavedModel();
+  if (frozenGraph.starts_with("\x89HDF") || frozenGraph.starts_with("PK\x03\x04")) {
+    refuseKerasModel();
+  }
+  if (textGraph.empty()) return readFrozenGraph(frozenGraph);
+  NodeDefs nodes = readTextGraph(textGraph);
+  if (frozenGraph.empty()) return nodes;
+  return withConstantsFrom(std::move(nodes), readFrozenGraph(frozenGraph));
+}
+
+}  // namespace
+}  // namespace saker::tensorflow
+
+namespace saker {
+
+Graph importTensorFlow(std::string_view frozenGraph, std::string_view textGraph) {
+  Graph graph;
+  tensorflow::Importer(graph, tensorflow::schedule(tensorflow::readNodes(frozenGraph, textGraph)))
+      .run();
+  return graph;
+}
+
+void refuseSavedModel() {
+  fail(
+      "this is a TensorFlow SavedModel, which Saker does not read; convert it with `python -m "
+      "tf2onnx.convert --saved-model FOLDER --output model.onnx`, or freeze it with "
+      "convert_variables_to_constants_v2");
+}
+
+void refuseKerasModel() {
+  fail(
+      "this is a Keras model, which Saker does not read; write it as a SavedModel with "
+      "`model.export(FOLDER)` and convert that with `python -m tf2onnx.convert --saved-model "
+      "FOLDER "
+      "--output model.onnx`, or freeze it with convert_variables_to_constants_v2");
+}
+
+}  // namespace saker
