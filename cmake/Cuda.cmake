@@ -13,9 +13,9 @@ macro(saker_without_cuda missing)
   message(FATAL_ERROR "SAKER_WITH_CUDA is on, but ${missing} was not found")
 endmacro()
 
-find_package(CUDAToolkit 12.3 QUIET)
+find_package(CUDAToolkit 12.8 QUIET)
 if(NOT CUDAToolkit_FOUND)
-  saker_without_cuda("the CUDA toolkit 12.3 or later")
+  saker_without_cuda("the CUDA toolkit 12.8 or later")
 endif()
 
 find_path(SAKER_CUDNN_INCLUDE cudnn_graph.h HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})

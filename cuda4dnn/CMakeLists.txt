@@ -17,3 +17,7 @@ add_library(saker_cuda SHARED entry.cpp)
 target_link_libraries(saker_cuda PRIVATE saker_cuda4dnn)
 target_link_options(saker_cuda PRIVATE LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# Optimising cudnn-frontend doubles the time it takes to compile, and it runs once per plan.
+set_source_files_properties(libraries/cudnn_plans.cpp PROPERTIES COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS "CUDNN_FRONTEND_SKIP_JSON_LIB;NV_CUDNN_FRONTEND_DISABLE_LOGGING")

@@ -1,0 +1,106 @@
+// The runtime's Backend on one CUDA device.
+#include "backend.hpp"
+
+#include "primitives/factories.hpp"
+#include "stream.hpp"
+#include "tuner/tuner.hpp"
+
+namespace saker::cuda {
+namespace {
+
+class CudaPrimitive final : public Primitive {
+ public:
+  CudaPrimitive(std::shared_ptr<Context> context, NamedKernel chosen)
+      : context_(std::move(context)), chosen_(std::move(chosen)) {}
+
+  void run(const Launch& launch) const override {
+    const DeviceGuard guard(context_->device());
+    chosen_.kernel.run(launch, CudaStream::of(launch).get());
+  }
+  size_t workspaceBytes() const override { return chosen_.kernel.workspaceBytes; }
+  std::string kernelName() const override { return chosen_.name; }
+
+ private:
+  std::shared_ptr<Context> context_;
+  NamedKernel chosen_;
+};
+
+// The dense operations that a multiprocessor can do in a cycle, by NVIDIA's data sheets.
+struct Throughput {
+  int architecture;
+  int fp32;
+  int tf32;
+  int fp16;
+};
+constexpr Throughput kThroughputs[] = {
+    {75, 128, 128, 1024}, {80, 128, 1024, 2048}, {86, 256, 512, 1024},
+    {89, 256, 512, 1024}, {90, 256, 2048, 4096},
+};
+
+int operationsPerCycle(int architecture, Precision precision) {
+  for (const Throughput& row : kThroughputs) {
+    if (row.architecture != architecture) continue;
+    if (precision == Precision::Fp32) return row.fp32;
+    return precision == Precision::Tf32 ? row.tf32 : row.fp16;
+  }
+  return 0;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const BackendOptions& options)
+      : context_(std::make_shared<Context>(options)),
+        tuner_(context_, TuningSwitches::fromEnvironment()) {}
+
+  Memory allocate(size_t bytes) override { return context_->allocator().allocate(bytes); }
+  Memory allocateHost(size_t bytes) override { return context_->allocator().allocatePinned(bytes); }
+  size_t bytesInUse() const override { return context_->allocator().bytesInUse(); }
+
+  std::unique_ptr<Stream> newStream() override { return std::make_unique<CudaStream>(context_); }
+
+  std::vector<std::shared_ptr<const Primitive>> prepare(
+      std::span<const Step* const> steps, WeightStore& weights,
+      const std::function<std::string(size_t)>& describe) override {
+    const DeviceGuard guard(context_->device());
+    std::vector<Offer> offers;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const auto name = [&describe, i] { return describe(i); };
+      const auto list = [&] { return candidatesFor(*steps[i], weights); };
+      offers.push_back({steps[i], withContext(name, list), name});
+    }
+    std::vector<std::shared_ptr<const Primitive>> primitives;
+    for (NamedKernel& chosen : tuner_.choose(offers)) {
+      primitives.push_back(std::make_shared<CudaPrimitive>(context_, std::move(chosen)));
+    }
+    return primitives;
+  }
+
+  DeviceFacts facts(Precision precision) const override {
+    const kernels::Gpu& gpu = context_->gpu();
+    const double cyclesPerSecond = 1e3 * context_->attribute(cudaDevAttrClockRate);
+    const double transfersPerSecond = 2e3 * context_->attribute(cudaDevAttrMemoryClockRate);
+    const double busBytes = context_->attribute(cudaDevAttrGlobalMemoryBusWidth) / 8.0;
+    return {.name = context_->deviceName(),
+            .bytesPerSecond = transfersPerSecond * busBytes,
+            .operationsPerSecond = cyclesPerSecond * gpu.multiprocessors *
+                                   operationsPerCycle(gpu.architecture, precision)};
+  }
+
+ private:
+  Candidates candidatesFor(const Step& step, WeightStore& weights) {
+    const Factory factory = findFactory(step.op.name());
+    require(factory != nullptr, "CUDA has no primitive for ", step.op.name());
+    return factory({step, weights, *context_, context_->gpu()});
+  }
+
+  std::shared_ptr<Context> context_;
+  Tuner tuner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeBackend(const BackendOptions& options) {
+  return std::make_unique<CudaBackend>(options);
+}
+
+}  // namespace saker::cuda

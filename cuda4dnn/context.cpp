@@ -1,0 +1,53 @@
+// Opens a device, or says why it cannot be used.
+#include "context.hpp"
+
+#include "csl/check.hpp"
+#include "csl/resources.hpp"
+
+namespace saker::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 75;
+
+std::string versionText(int version) { return text(version / 1000, ".", version % 1000 / 10); }
+
+int countDevices() {
+  int driver = 0;
+  SAKER_CHECK(cudaDriverGetVersion(&driver));
+  require(driver != 0, "no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  require(status != cudaErrorInsufficientDriver, "the NVIDIA driver supports CUDA ",
+          versionText(driver), ", but this build needs ", versionText(CUDART_VERSION));
+  require(status != cudaErrorNoDevice, "the NVIDIA driver finds no GPU");
+  checkStatus(status, "cudaGetDeviceCount");
+  return count;
+}
+
+}  // namespace
+
+Context::Context(const BackendOptions& options)
+    : device_(options.deviceIndex), allocator_(device_), disk_(options.cacheDir) {
+  const int devices = countDevices();
+  require(device_ >= 0 && device_ < devices, "expected a CUDA device from 0 to ", devices - 1,
+          ", found ", device_);
+  cudaDeviceProp properties{};
+  SAKER_CHECK(cudaGetDeviceProperties(&properties, device_));
+  deviceName_ = properties.name;
+  gpu_ = {.architecture = properties.major * 10 + properties.minor,
+          .multiprocessors = properties.multiProcessorCount,
+          .sharedBytesPerBlock = static_cast<int>(properties.sharedMemPerBlockOptin)};
+  require(gpu_.architecture >= kOldestArchitecture, "expected a GPU of sm_", kOldestArchitecture,
+          " or later, found ", deviceName_, " (sm_", gpu_.architecture, ")");
+  const DeviceGuard guard(device_);  // fails if another process has the device to itself
+  static std::once_flag loaded;
+  std::call_once(loaded, watchForProcessExit);
+}
+
+int Context::attribute(cudaDeviceAttr attribute) const {
+  int value = 0;
+  SAKER_CHECK(cudaDeviceGetAttribute(&value, attribute, device_));
+  return value;
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,40 @@
+// One device with its libraries and caches. Streams and primitives keep it alive; threads share it.
+#pragma once
+
+#include "cache/disk_cache.hpp"
+#include "cache/object_cache.hpp"
+#include "csl/memory.hpp"
+#include "kernels/tensor_view.hpp"
+#include "libraries/handles.hpp"
+
+namespace saker::cuda {
+
+class Context {
+ public:
+  // Fails with the reason if there is no driver, no such device or too old a one.
+  explicit Context(const BackendOptions& options);
+
+  int device() const { return device_; }
+  const std::string& deviceName() const { return deviceName_; }
+  const kernels::Gpu& gpu() const { return gpu_; }
+
+  const DeviceAllocator& allocator() const { return allocator_; }
+  LibraryHandles& libraries() { return libraries_; }
+  const DiskCache& disk() const { return disk_; }
+  ObjectCache& objects() { return objects_; }
+
+  int attribute(cudaDeviceAttr attribute) const;
+
+ private:
+  static constexpr size_t kCachedObjects = 2048;
+
+  int device_;
+  std::string deviceName_;
+  kernels::Gpu gpu_;
+  DeviceAllocator allocator_;
+  DiskCache disk_;
+  LibraryHandles libraries_;  // before the objects, as plans refer to the handles that made them
+  ObjectCache objects_{kCachedObjects};
+};
+
+}  // namespace saker::cuda

@@ -1,0 +1,24 @@
+// Device and pinned memory. Any thread may free it, whatever its current device.
+#pragma once
+
+#include <atomic>
+
+#include "runtime/backend.hpp"
+
+namespace saker::cuda {
+
+class DeviceAllocator {
+ public:
+  explicit DeviceAllocator(int device) : device_(device) {}
+
+  Memory allocate(size_t bytes) const;
+  Memory allocatePinned(size_t bytes) const;
+  size_t bytesInUse() const { return *bytesInUse_; }
+
+ private:
+  int device_;
+  // Shared with each block, which may outlive the allocator.
+  std::shared_ptr<std::atomic<size_t>> bytesInUse_ = std::make_shared<std::atomic<size_t>>(0);
+};
+
+}  // namespace saker::cuda

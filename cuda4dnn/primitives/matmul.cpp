@@ -1,0 +1,142 @@
+// MatMul through cuBLASLt and, where its weights are constant, as a 1x1 convolution.
+#include <mutex>
+
+#include "graph/ops/linear.hpp"
+#include "primitives/convolution.hpp"
+#include "primitives/factories.hpp"
+#include "primitives/product.hpp"
+
+namespace saker::cuda {
+namespace {
+
+// Constant weights lie with the inner axis fastest, as tensor cores load them.
+Place rightOf(const Step& step) {
+  const Tensor constant = step.constant(ops::kWeights);
+  if (!constant) return Place::input(step, ops::kWeights);
+  Ints order = identityPermutation(constant.rank());
+  if (order.size() > 1) std::swap(order.back(), order[order.size() - 2]);
+  return Place::of(constant, Layout::packed(computeTypeOf(step), constant.shape(), order));
+}
+
+// Vectors become matrices, and the batch axes are broadcast.
+Product productOf(const Step& step) {
+  Place left = Place::input(step, ops::kData);
+  Place right = rightOf(step);
+  const int64_t inner = left.layout.shape.back();
+  if (left.layout.rank() == 1) left.layout = left.layout.reshaped({1, inner}).value();
+  if (right.layout.rank() == 1) right.layout = right.layout.reshaped({inner, 1}).value();
+  const auto batchOf = [](const Place& place) {
+    return Shape(place.layout.shape.begin(), place.layout.shape.end() - 2);
+  };
+  const Shape batch = broadcastShapes(batchOf(left), batchOf(right));
+  for (Layout* layout : {&left.layout, &right.layout}) {
+    Shape shape = batch;
+    shape.insert(shape.end(), layout->shape.end() - 2, layout->shape.end());
+    *layout = layout->broadcastTo(shape);
+  }
+  return {left, right, step.precision};
+}
+
+// Stands a [N,K,1,1] filter in for the [K,N] weights. It is filled only if something is packed from
+// it, and what is packed is stored under the real weights, so that all plans share it.
+class FilterStore final : public WeightStore {
+ public:
+  FilterStore(WeightStore& store, Tensor weights)
+      : store_(store),
+        weights_(std::move(weights)),
+        filter_(weights_.type(), {weights_.shape()[1], weights_.shape()[0], 1, 1}) {}
+
+  const Tensor& filter() const { return filter_; }
+
+  Memory get(const Tensor& constant, const std::string& form,
+             const std::function<Tensor()>& pack) override {
+    if (constant.data() != filter_.data()) return store_.get(constant, form, pack);
+    return store_.get(weights_, "filter " + form, [&] {
+      std::call_once(filled_, [&] {
+        const Layout columns = weights_.layout().transposed({1, 0});
+        copyElements(weights_.data(), columns, filter_.data(),
+                     Layout::dense(filter_.type(), columns.shape));
+      });
+      return pack();
+    });
+  }
+
+ private:
+  WeightStore& store_;
+  Tensor weights_;
+  Tensor filter_;
+  std::once_flag filled_;
+};
+
+// Rewrites [..., columns] as [images, columns, rows, 1], unless that needs a copy.
+bool viewAsImages(Layout& layout, int64_t images) {
+  const int64_t columns = layout.shape.back();
+  const auto rows = layout.reshaped({images, layout.count() / columns / images, 1, columns});
+  if (rows) layout = rows->transposed({0, 3, 1, 2});
+  return rows.has_value();
+}
+
+// What Arrangement::ChannelsLast promises of a convolution's data.
+bool isConvolutionData(const Operand& data) {
+  const auto& [type, shape, strides] = data.layout;
+  const auto bytes = [&, size = sizeOf(type)](int64_t elements) { return elements * size; };
+  const int64_t pitch = shape[2] == 1 ? shape[1] : strides[2];
+  const int64_t imagePitch = shape[0] == 1 ? pitch * shape[2] : strides[0];
+  const bool aligned = (data.alignment() | bytes(pitch) | bytes(imagePitch)) % 16 == 0;
+  return strides[1] == 1 && pitch >= shape[1] && imagePitch >= pitch * shape[2] &&
+         (aligned || bytes(shape[1]) % 16 != 0);
+}
+
+std::optional<Step> convolutionOf(const Step& step, const Tensor& filter, int64_t images) {
+  Step convolution = step;
+  convolution.op = ops::Conv{.epilogue = step.op.get<ops::MatMul>().epilogue};
+  convolution.inputs[ops::kWeights].constant = filter;
+  convolution.inputs[ops::kWeights].layout = filter.layout();
+  bool fits = viewAsImages(convolution.inputs[ops::kData].layout, images) &&
+              isConvolutionData(convolution.inputs[ops::kData]) &&
+              viewAsImages(convolution.outputs[0].layout, images);
+  for (size_t i = ops::epilogueOperand(1); i < step.inputs.size(); ++i) {
+    Layout& layout = convolution.inputs[i].layout;
+    layout = layout.broadcastTo(step.outputs[0].layout.shape);
+    fits = fits && viewAsImages(layout, images);
+  }
+  return fits ? std::optional(std::move(convolution)) : std::nullopt;
+}
+
+// Convolution kernels fuse epilogues that cuBLASLt lacks, such as the exact GELU.
+void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const Tensor weights = step.constant(ops::kWeights);
+  const Shape& data = step.inputs[ops::kData].layout.shape;
+  if (!weights || weights.rank() != 2 || data.size() < 2) return;
+  const auto store = std::make_shared<FilterStore>(preparation.weights, weights);
+  std::optional<Step> found = convolutionOf(step, store->filter(), 1);
+  if (!found) found = convolutionOf(step, store->filter(), data[0]);
+  if (!found) return;
+
+  const auto convolution = std::make_shared<const Step>(std::move(*found));
+  const Preparation asConvolution{*convolution, *store, preparation.context, preparation.gpu};
+  Candidates offered;
+  offerCompiledCudnn(offered, asConvolution);
+  offerOwnKernels(offered, asConvolution);
+  for (Candidate& candidate : offered) {
+    candidates.push_back(
+        {std::move(candidate.name),
+         [convolution, store, build = std::move(candidate.build)] { return build(); }});
+  }
+}
+
+}  // namespace
+
+Candidates productCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  if (step.inputs[ops::kData].layout.count() == 0) return emptySumCandidates(preparation);
+  const Product product = productOf(step);
+  const auto asProduct = [&](const Layout& layout) { return layout.reshaped(product.shape()); };
+  Candidates candidates;
+  offerProducts(candidates, preparation, product, Tail(step).viewed(asProduct).value());
+  offerConvolutions(candidates, preparation);
+  return candidates;
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,51 @@
+// The runtime's Stream on CUDA: recordings are CUDA graphs.
+#pragma once
+
+#include "context.hpp"
+#include "csl/resources.hpp"
+
+namespace saker::cuda {
+
+class CudaStream final : public Stream {
+ public:
+  explicit CudaStream(std::shared_ptr<Context> context);
+  ~CudaStream() override;
+
+  // Every launch on this backend has a stream of this backend.
+  static CudaStream& of(const Launch& launch) { return static_cast<CudaStream&>(*launch.stream); }
+
+  cudaStream_t get() const { return stream_.get(); }
+  // The handle that queues on this stream. The device must be current.
+  cudnnContext* cudnn();
+
+  void copy(void* destination, const void* source, size_t bytes) override;
+  void copyAside(void* destination, const void* source, size_t bytes, Event* start,
+                 Event* end) override;
+  void joinCopies() override;
+  void wait() override;
+
+  std::unique_ptr<Event> newEvent() override;
+  void mark(Event& event) override;
+
+  void beginRange(const std::string& name) override;
+  void endRange() override;
+
+  std::unique_ptr<Recording> record(const std::function<void()>& queueWork) override;
+  void replay(const Recording& recording) override;
+
+ private:
+  void markOn(cudaStream_t stream, Event& event) const;
+  // Makes what `later` queues from now on wait for what `earlier` has queued.
+  void order(cudaStream_t earlier, cudaStream_t later);
+  cudaError_t endCapture(OwnedGraph& graph);
+
+  std::shared_ptr<Context> context_;
+  OwnedStream stream_;
+  OwnedStream sideStream_;
+  OwnedEvent ordering_;
+  CudnnLease cudnn_;
+  bool capturing_ = false;
+  bool copiesAside_ = false;  // that are not joined yet
+};
+
+}  // namespace saker::cuda

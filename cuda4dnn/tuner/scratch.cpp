@@ -1,0 +1,66 @@
+// Stand-ins for a step's operands.
+#include "tuner/scratch.hpp"
+
+namespace saker::cuda {
+namespace {
+
+constexpr size_t kGuardBytes = 4096;
+
+}  // namespace
+
+ScratchMap::ScratchMap(const Step& step, size_t workspaceBytes) : bytes(kGuardBytes) {
+  for (const Operand& input : step.inputs) inputs.push_back(append(input));
+  for (const Operand& output : step.outputs) outputs.push_back(append(output));
+  workspace = append(0, workspaceBytes, kBufferAlignment);
+}
+
+// The first element is no better aligned than it has to be.
+ScratchMap::Region ScratchMap::append(size_t bytesBefore, size_t bytesFrom, size_t alignment) {
+  const size_t first =
+      roundUp(bytes + bytesBefore, kBufferAlignment) + alignment % kBufferAlignment;
+  bytes = first + bytesFrom + kGuardBytes;
+  return {first - bytesBefore, first + bytesFrom, first};
+}
+
+ScratchMap::Region ScratchMap::append(const Operand& operand) {
+  if (!operand.present || operand.buffer == kNoBuffer) return {};
+  const Layout& layout = operand.layout;
+  if (layout.count() == 0) return append(0, 0, operand.alignment());
+  int64_t before = 0;
+  int64_t from = 1;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis];
+    (reach < 0 ? before : from) += std::abs(reach);
+  }
+  const size_t size = sizeOf(layout.type);
+  return append(before * size, from * size, operand.alignment());
+}
+
+std::string ScratchMap::describe(size_t byte) const {
+  const auto isNear = [&](const Region& region) {
+    return region.first && byte < region.end + kGuardBytes / 2;
+  };
+  const auto name = [&](const std::string& what, const Region& region) {
+    return text("byte ", static_cast<int64_t>(byte - *region.first), " of ", what);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (isNear(inputs[i])) return name(text("input ", i), inputs[i]);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (isNear(outputs[i])) return name(text("output ", i), outputs[i]);
+  }
+  return name("the workspace", workspace);
+}
+
+Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
+  if (!isFloat(type)) return Tensor::zeros(type, shape);
+  const Tensor values(DType::Float32, shape);
+  uint64_t state = seed;
+  for (float& value : values.values<float>()) {
+    state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's congruential generator
+    value = static_cast<float>(state >> 40) * 0x1p-23F - 1;
+  }
+  return values.converted(type);
+}
+
+}  // namespace saker::cuda

@@ -1,0 +1,163 @@
+// The parts of the CUDA backend that need no GPU: its tables, caches, loops and generated source.
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "cache/disk_cache.hpp"
+#include "cache/object_cache.hpp"
+#include "cuda4dnn/target.hpp"
+#include "jit/loop_source.hpp"
+#include "jit/runtime_kernel.hpp"
+#include "primitives/factories.hpp"
+#include "temporary_folder.hpp"
+
+namespace saker::cuda {
+namespace {
+
+using enum DType;
+
+TEST(CudaTables, EveryOpThatTheTargetTakesHasAFactory) {
+  for (const std::string_view op : supportedOps()) EXPECT_NE(findFactory(op), nullptr) << op;
+  EXPECT_NE(findFactory("Copy"), nullptr);
+  EXPECT_EQ(findFactory("Reshape"), nullptr);
+}
+
+TEST(CudaTables, ChannelsArePaddedToWhatTensorCoresLoad) {
+  EXPECT_EQ(target().paddedChannels(3, Precision::Fp16), 4);
+  EXPECT_EQ(target().paddedChannels(12, Precision::Fp16), 16);
+  EXPECT_EQ(target().paddedChannels(64, Precision::Fp16), 64);
+  EXPECT_EQ(target().paddedChannels(10, Precision::Tf32), 12);
+}
+
+TEST(DiskCache, GivesBackWhatAnotherInstanceStored) {
+  const TemporaryFolder folder;
+  const std::string value("a\0\nb", 4);
+  DiskCache(folder.path() + "/not/made/yet").store("key\nof two lines", value);
+  const DiskCache cache(folder.path() + "/not/made/yet");
+  EXPECT_EQ(cache.find("key\nof two lines"), value);
+  EXPECT_EQ(cache.find("another key"), std::nullopt);
+}
+
+TEST(DiskCache, IgnoresAnEntryThatIsCutOrChangedAnywhere) {
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.path());
+  cache.store("key", "value");
+  const std::filesystem::path entry = *std::filesystem::directory_iterator(folder.path() + "/cuda");
+  const auto size = static_cast<int>(std::filesystem::file_size(entry));
+  for (int byte = 0; byte < size; ++byte) {
+    cache.store("key", "value");
+    ASSERT_EQ(cache.find("key"), "value");
+    std::fstream(entry).seekp(byte).put('!');
+    EXPECT_EQ(cache.find("key"), std::nullopt) << "changed at " << byte;
+    std::filesystem::resize_file(entry, byte);
+    EXPECT_EQ(cache.find("key"), std::nullopt) << "cut at " << byte;
+  }
+}
+
+TEST(DiskCache, DoesWithoutAFolderThatCannotBeMade) {
+  const TemporaryFolder folder;
+  std::ofstream(folder.path() + "/file").put('x');
+  const DiskCache cache(folder.path() + "/file");
+  cache.store("key", "value");
+  EXPECT_EQ(cache.find("key"), std::nullopt);
+}
+
+TEST(ObjectCache, KeepsWhatIsInUseWhenItIsFull) {
+  ObjectCache cache(2);
+  int made = 0;
+  const auto make = [&] { return std::make_shared<int>(++made); };
+  const auto held = cache.get<int>("held", make);
+  EXPECT_EQ(*cache.get<int>("idle", make), 2);
+  EXPECT_EQ(*cache.get<int>("idle", make), 2);
+  EXPECT_EQ(*cache.get<int>("third", make), 3);
+  EXPECT_EQ(cache.get<int>("held", make), held);
+  EXPECT_EQ(*cache.get<int>("idle", make), 4);
+}
+
+LoopForm formOf(const std::vector<Placement>& operands) {
+  return planLoop(operands, operands[0].layout.count()).form;
+}
+
+TEST(Loop, MovesSixteenBytesWhereStridesAndAlignmentAllow) {
+  const Shape shape{2, 64, 40, 40};
+  const Layout packed = Layout::channelsLast(Float16, shape);
+  const Layout perImage = Layout::dense(Float32, {2, 1, 1, 1}).broadcastTo(shape);
+  const LoopForm form = formOf({{packed}, {packed}, {perImage}, {packed, 2}});
+  EXPECT_EQ(form.width, 8);
+  EXPECT_EQ(form.rank, 2);
+  EXPECT_EQ(form.operands[1].access, Access::Packed);
+  EXPECT_EQ(form.operands[2].access, Access::Repeated);
+  EXPECT_EQ(form.operands[3].access, Access::Strided);
+  EXPECT_EQ(formOf({{packed, 4}, {packed}}).width, 2);
+}
+
+TEST(Loop, TransposesThroughTiles) {
+  const Shape shape{2, 64, 40, 40};
+  const Layout dense = Layout::dense(Float32, shape);
+  const LoopForm form = formOf({{dense}, {Layout::channelsLast(Float16, shape)}, {dense}});
+  EXPECT_EQ(form.operands[1].access, Access::Tiled);
+  EXPECT_EQ(form.operands[2].access, Access::Strided);
+}
+
+TEST(Loop, NewSizesNeedNoNewKernel) {
+  const auto formFor = [](int64_t rows) {
+    const Layout output = Layout::dense(Float32, {rows, 4});
+    return formOf({{output}, {Layout::dense(Float32, {4}).broadcastTo(output.shape)}});
+  };
+  EXPECT_EQ(formFor(1), formFor(999));
+  EXPECT_EQ(formFor(5000), formFor(70001));
+  EXPECT_FALSE(formFor(70001).wideIndices);
+  EXPECT_TRUE(formFor(int64_t{1} << 29).wideIndices);
+}
+
+constexpr DType kComputeTypes[] = {Float32, Float64, Int8,   Int16,  Int32, Int64,
+                                   UInt8,   UInt16,  UInt32, UInt64, Bool};
+
+void expectCompiles(const ScalarProgram& program, const LoopForm& form, size_t capacity = 1,
+                    int architecture = 90) {
+  const std::string source = text(loopPrelude(), loopSource(program, form, capacity));
+  EXPECT_THAT(compileKernel(source, architecture), testing::StartsWith("\177ELF"));
+}
+
+// Compiling takes a while, so all functions of a type go into one program.
+TEST(LoopSource, EveryFunctionCompilesForEveryTypeThatItTakes) {
+  for (const DType type : kComputeTypes) {
+    ScalarProgram program{{{Function::Input, type, {0}},
+                           {Function::Literal, type, {}, 3},
+                           {Function::Less, Bool, {0, 1}},
+                           {Function::Where, type, {2, 0, 1}}}};
+    for (auto each = Function::Relu; each <= Function::LessOrEqual;
+         each = static_cast<Function>(static_cast<int>(each) + 1)) {
+      try {
+        const std::vector<DType> types(arityOf(each), type);
+        const DType result = ScalarProgram::single(each, types).result().type;
+        program.code.push_back({each, result, {0, 3}, 0.5, INFINITY});
+      } catch (const std::exception& /*it does not take the type*/) {
+        continue;
+      }
+    }
+    for (const DType to : kComputeTypes) program.code.push_back({Function::Cast, to, {0}});
+    ASSERT_GT(program.code.size(), 20U);
+    expectCompiles(program, {{{Bool}, {type}}});
+  }
+}
+
+TEST(LoopSource, EveryFormCompiles) {
+  const ScalarProgram sum = ScalarProgram::single(Function::Add, {Float32, Float32});
+  using enum Access;
+  expectCompiles(sum, {{{Float16, Packed}, {BFloat16, Packed}, {Float32, Repeated}}, 3, 8}, 1, 75);
+  expectCompiles(sum, {{{BFloat16, Packed}, {Float16}, {Float32, Packed}}, 1, 8, true}, 8);
+  expectCompiles(sum, {{{Float32}, {Float16, Tiled}, {Float32}}, 2}, 8, 80);
+  expectCompiles(sum, {{{Float16}, {Float32, Tiled}, {Float16, Tiled}}, 5, 1, true});
+}
+
+TEST(LoopSource, ACardNewerThanTheCompilerGetsPtx) {
+  const LoopForm form{{{Float32}, {Float32}}};
+  const std::string body = loopSource(ScalarProgram::single(Function::Gelu, {Float32}), form, 1);
+  const std::string ptx = compileKernel(text(loopPrelude(), body), 990);
+  EXPECT_THAT(ptx, testing::HasSubstr("griddepcontrol.wait"));
+  EXPECT_THAT(ptx, testing::Not(testing::HasSubstr(".f64"))) << "float32 is computed in double";
+}
+
+}  // namespace
+}  // namespace saker::cuda
