@@ -3,6 +3,7 @@
 
 #include "graph/ops/movement.hpp"
 #include "kernels/indexing.hpp"
+#include "kernels/pad.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
 
@@ -13,7 +14,9 @@ namespace {
 class SelectionBuilder {
  public:
   SelectionBuilder(const Layout& data, const Layout& indices) : data_(data), indices_(indices) {
-    narrowViewOf(data);
+    requireNarrow(data);
+    require(data.rank() <= kernels::kMaxRank, "expected at most ", kernels::kMaxRank,
+            " axes on the GPU, found the shape ", data.shape);
   }
 
   // The selection's next axes run along [begin, end) of the data, the indices, or both.
@@ -81,6 +84,22 @@ kernels::Selection gatheredBy(const Op& op, const Layout& data, const Layout& in
       .indexing(axis);
 }
 
+kernels::Scattering scatteringOf(ops::ScatterMode mode) {
+  switch (mode) {
+    case ops::ScatterMode::Add:
+      return {true, kernels::ReduceKind::Sum};
+    case ops::ScatterMode::Mul:
+      return {true, kernels::ReduceKind::Product};
+    case ops::ScatterMode::Max:
+      return {true, kernels::ReduceKind::Max};
+    case ops::ScatterMode::Min:
+      return {true, kernels::ReduceKind::Min};
+    case ops::ScatterMode::Replace:
+      break;
+  }
+  return {};
+}
+
 }  // namespace
 
 Candidates gatherCandidates(const Preparation& preparation) {
@@ -90,6 +109,30 @@ Candidates gatherCandidates(const Preparation& preparation) {
     return kernels::gather(call.gpu, call.stream, selection.at(call.input(0), call.input(1)),
                            out.at(call.output()));
   });
+}
+
+Candidates scatterCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const Layout& result = step.outputs[0].layout;
+  const Layout& indices = step.inputs[1].layout;
+  const auto* elements = step.op.as<ops::ScatterElements>();
+  const auto selection = elements != nullptr ? selectElements(result, indices, elements->axis)
+                                             : selectSlices(result, indices, 0);
+  const auto scattering =
+      scatteringOf(elements != nullptr ? elements->mode : step.op.get<ops::ScatterND>().mode);
+  const auto data = inputView(step, 0);
+  const auto updates = inputView(step, 2);
+  const auto out = outputView(step);
+  const auto run = [=](const Call& call) {
+    // Padding by nothing copies the data, whatever the two layouts are.
+    const cudaError_t status =
+        kernels::pad(call.gpu, call.stream, {}, data.at(call.input(0)), out.at(call.output()));
+    if (status != cudaSuccess) return status;
+    return kernels::scatter(call.gpu, call.stream, scattering,
+                            selection.at(call.output(), call.input(1)), updates.at(call.input(2)),
+                            call.launch.workspace);
+  };
+  return ownKernel(preparation, "scatter", run, kernels::scatterWorkspaceBytes(selection));
 }
 
 Candidates rangeCandidates(const Preparation& preparation) {

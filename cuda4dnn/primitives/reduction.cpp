@@ -1,6 +1,9 @@
 // Primitives of the ops that combine elements along axes.
 #include "graph/ops/reduction.hpp"
 
+#include "graph/ops/cumulative.hpp"
+#include "graph/ops/detection.hpp"
+#include "graph/ops/group_norm.hpp"
 #include "kernels/normalize.hpp"
 #include "kernels/reduce.hpp"
 #include "primitives/factories.hpp"
@@ -8,17 +11,6 @@
 
 namespace saker::cuda {
 namespace {
-
-// A result's view with the reduced axes in place, at size 1.
-kernels::TensorView withReducedAxes(const Layout& result, const std::vector<bool>& reduced) {
-  Layout layout = result;
-  for (int axis = 0; std::ssize(reduced) > layout.rank(); ++axis) {
-    if (!reduced[axis]) continue;
-    layout.shape.insert(layout.shape.begin() + axis, 1);
-    layout.strides.insert(layout.strides.begin() + axis, 0);
-  }
-  return narrowViewOf(layout);
-}
 
 kernels::TensorView broadcastView(const Step& step, size_t input) {
   if (!step.has(input)) return {};
@@ -28,13 +20,12 @@ kernels::TensorView broadcastView(const Step& step, size_t input) {
 }  // namespace
 
 Candidates reduceCandidates(const Preparation& preparation) {
-  static_assert(static_cast<int>(kernels::ReduceKind::Product) ==
-                static_cast<int>(ops::Reduce::Kind::Product));
+  static_assert(sameNumber(kernels::ReduceKind::Product, ops::Reduce::Kind::Product));
   const Step& step = preparation.step;
   const auto kind = static_cast<kernels::ReduceKind>(step.op.get<ops::Reduce>().kind);
   const auto in = inputView(step, 0);
   const auto out =
-      withReducedAxes(step.outputs[0].layout, ops::Reduce::reducedAxes(in.rank, step.constant(1)));
+      reducedView(step.outputs[0].layout, ops::Reduce::reducedAxes(in.rank, step.constant(1)));
   const auto run = [=](const Call& call) {
     return kernels::reduce(call.gpu, call.stream, kind, in.at(call.input(0)), out.at(call.output()),
                            call.launch.workspace);
@@ -71,6 +62,36 @@ Candidates layerNormCandidates(const Preparation& preparation) {
                                views.output.at(call.output(0)), views.sum.at(call.output(1))},
                               axis, op.epsilon, op.subtractMean);
   });
+}
+
+Candidates groupNormCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto op = step.op.get<ops::GroupNorm>();
+  const kernels::GroupNormOperands views{inputView(step, 0), inputView(step, 1), inputView(step, 2),
+                                         outputView(step)};
+  const auto groups = static_cast<int>(op.groupCount(views.input.sizes[1]));
+  const auto run = [=](const Call& call) {
+    return kernels::groupNorm(call.gpu, call.stream,
+                              {views.input.at(call.input(0)), views.scale.at(call.input(1)),
+                               views.bias.at(call.input(2)), views.output.at(call.output())},
+                              groups, op.epsilon, call.launch.workspace);
+  };
+  return ownKernel(preparation, "group_norm", run, kernels::groupNormWorkspaceBytes(views.input));
+}
+
+Candidates lrnCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto& op = step.op.get<ops::Lrn>();
+  const kernels::LocalResponse settings{static_cast<int>(op.size), op.alpha, op.beta, op.bias};
+  return unaryKernel(preparation, "local_response_norm", kernels::localResponseNorm, settings);
+}
+
+Candidates cumulativeCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto& op = step.op.get<ops::Cumulative>();
+  const int axis = ops::Cumulative::axisOf(step.inputs[0].layout.rank(), step.constant(1));
+  return unaryKernel(preparation, "accumulate", kernels::accumulate,
+                     kernels::Accumulation{axis, op.product, op.exclusive, op.reverse});
 }
 
 }  // namespace saker::cuda

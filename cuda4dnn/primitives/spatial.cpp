@@ -79,9 +79,9 @@ Candidates poolCandidates(const Preparation& preparation) {
   const auto& op = step.op.get<ops::Pool>();
   const WindowGeometry window = op.geometry(step.inputs[0].layout.shape);
   const bool average = op.kind == ops::Pool::Kind::Average;
-  const auto in = inputView(step, 0);
-  const auto out = outputView(step);
   if (coversWholeInput(window)) {
+    const auto in = inputView(step, 0);
+    const auto out = outputView(step);
     const auto kind = average ? kernels::ReduceKind::Mean : kernels::ReduceKind::Max;
     const auto run = [=](const Call& call) {
       return kernels::reduce(call.gpu, call.stream, kind, in.at(call.input(0)),
@@ -93,10 +93,7 @@ Candidates poolCandidates(const Preparation& preparation) {
   for (size_t axis = 0; axis < window.input.size(); ++axis) {
     pooling.axes[axis] = poolAxis(window, axis);
   }
-  return ownKernel(preparation, "pool", [=](const Call& call) {
-    return kernels::pool(call.gpu, call.stream, pooling, in.at(call.input(0)),
-                         out.at(call.output()));
-  });
+  return unaryKernel(preparation, "pool", kernels::pool, pooling);
 }
 
 Candidates resizeCandidates(const Preparation& preparation) {
@@ -123,18 +120,14 @@ Candidates resizeCandidates(const Preparation& preparation) {
 }
 
 Candidates padCandidates(const Preparation& preparation) {
-  static_assert(static_cast<int>(kernels::PadMode::Wrap) == static_cast<int>(ops::Pad::Mode::Wrap));
+  static_assert(sameNumber(kernels::PadMode::Wrap, ops::Pad::Mode::Wrap));
   const Step& step = preparation.step;
-  const auto in = inputView(step, 0);
-  const auto out = outputView(step);
+  const int rank = inputView(step, 0).rank;
   kernels::Padding padding{static_cast<kernels::PadMode>(step.op.get<ops::Pad>().mode)};
-  const Ints begin = ops::Pad::amounts(in.rank, step.constant(1), step.constant(3)).begin;
+  const Ints begin = ops::Pad::amounts(rank, step.constant(1), step.constant(3)).begin;
   std::copy(begin.begin(), begin.end(), padding.begin);
   padding.valueBits = bitsOf(step.constant(2), step.outputs[0].layout.type);
-  return ownKernel(preparation, "pad", [=](const Call& call) {
-    return kernels::pad(call.gpu, call.stream, padding, in.at(call.input(0)),
-                        out.at(call.output()));
-  });
+  return unaryKernel(preparation, "pad", kernels::pad, padding);
 }
 
 }  // namespace saker::cuda

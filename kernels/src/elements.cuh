@@ -14,8 +14,12 @@ struct Place {
 
 inline Place placeOf(const TensorView& view) { return {view.data, view.type}; }
 
-constexpr bool holdsFloats(const TensorView& view) {
-  return view.type == ElementType::Float32 || view.type == ElementType::Float16;
+__host__ __device__ constexpr bool holdsFloats(ElementType type) {
+  return type == ElementType::Float32 || type == ElementType::Float16;
+}
+
+__host__ __device__ constexpr bool isSignedInteger(ElementType type) {
+  return type >= ElementType::Int8 && type <= ElementType::Int64;
 }
 
 // The axis along which every view that has an address moves in packs, or -1.
@@ -23,7 +27,7 @@ template <class... Others>
 int packAxis(const TensorView& first, const Others&... others) {
   const int axis = fastestAxis(first);
   const auto fits = [axis](const TensorView& view) {
-    return view.data == nullptr || (holdsFloats(view) && movesInPacks(view, axis));
+    return view.data == nullptr || (holdsFloats(view.type) && movesInPacks(view, axis));
   };
   return axis >= 0 && (fits(first) && ... && fits(others)) ? axis : -1;
 }
@@ -134,8 +138,7 @@ __device__ __forceinline__ void storeBits(Place to, int32_t offset, uint64_t bit
 
 // A Bool, or an integer of any type but UInt64.
 __device__ __forceinline__ int64_t loadInteger(Place from, int32_t offset) {
-  const bool isSigned = from.type >= ElementType::Int8 && from.type <= ElementType::Int64;
-  const int spare = isSigned ? 64 - 8 * bytesOf(from.type) : 0;
+  const int spare = isSignedInteger(from.type) ? 64 - 8 * bytesOf(from.type) : 0;
   return static_cast<int64_t>(loadBits(from, offset) << spare) >> spare;
 }
 

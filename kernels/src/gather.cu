@@ -1,6 +1,5 @@
 // Gathering elements by index, and ranges.
-#include "elements.cuh"
-#include "kernels/indexing.hpp"
+#include "selecting.cuh"
 
 namespace saker::kernels {
 namespace {
@@ -22,10 +21,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (threadInGrid() >= p.walk.count) return;
   int64_t source = at[kData];
   for (int i = 0; i < from.tupleLength; ++i) {
-    int64_t index =
-        loadInteger({from.indices.data, from.indices.type}, at[kIndices] + i * from.tupleStride);
-    if (index < 0) index += from.sizes[i];
-    source += larger<int64_t>(smaller(index, from.sizes[i] - 1), 0) * from.strides[i];
+    source += selectedIndex(from, at[kIndices], i) * from.strides[i];
   }
   moveElements<kWidth>({from.data.data, from.data.type}, source, p.output, at[kOutput]);
 }
@@ -54,10 +50,8 @@ cudaError_t launchRange(const Gpu& gpu, cudaStream_t stream, Number start, Numbe
 cudaError_t gather(const Gpu& gpu, cudaStream_t stream, const Selection& selection,
                    const TensorView& output) {
   Views<kRoles> views{output, selection.data, selection.indices};
-  const int packed = packAxis(output, selection.data);
-  const bool inPacks = packed >= 0 && selection.indices.strides[packed] == 0 &&
-                       std::all_of(selection.strides, selection.strides + selection.tupleLength,
-                                   [](int64_t stride) { return stride % kPackSize == 0; });
+  const int packed = packAxisOf(selection, output);
+  const bool inPacks = packed >= 0;
   if (inPacks) groupAlong(views, packed, kPackSize);
   const GatherProblem problem{selection, placeOf(output), walkOver(views)};
   return launch(gpu, stream, threadForEach(problem.walk.count),

@@ -113,7 +113,7 @@ bool appendsZeroChannels(const Padding& padding, const TensorView& input, const 
                          int channels) {
   bool fits =
       channels >= 0 && padding.mode == PadMode::Constant && padding.valueBits == 0 &&
-      holdsFloats(output) &&
+      holdsFloats(output.type) &&
       reinterpret_cast<uintptr_t>(output.data) % (kGroupChannels * bytesOf(output.type)) == 0;
   for (int axis = 0; axis < output.rank && fits; ++axis) {
     const int64_t size = output.sizes[axis];

@@ -1,6 +1,5 @@
 // Reductions. Few long rows are cut into parts, whose results a second launch combines.
-#include "elements.cuh"
-#include "kernels/reduce.hpp"
+#include "combining.cuh"
 #include "teams.cuh"
 
 namespace saker::kernels {
@@ -27,18 +26,6 @@ struct Summing : Add {
   __device__ explicit Summing(ReduceKind /*kind*/) {}
 };
 
-struct AnyKind {
-  ReduceKind kind;
-  __device__ explicit AnyKind(ReduceKind which) : kind(which) {}
-
-  template <class T>
-  __device__ __forceinline__ T operator()(T a, T b) const {
-    if (kind == ReduceKind::Max) return larger(a, b);
-    if (kind == ReduceKind::Min) return smaller(a, b);
-    return kind == ReduceKind::Product ? a * b : a + b;
-  }
-};
-
 template <class Stored, class Combine>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     reduceRows(const __grid_constant__ ReduceProblem<typename Stored::Value> p) {
@@ -52,23 +39,13 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
 
   Value results[kWidth];
   setAll(results, p.identity);
-  for (uint32_t first = blockIdx.y * p.partLength + p.teams.member(); first < end;
-       first += kLoadsInFlight * p.teams.size()) {
-    Stored stored[kLoadsInFlight];
+  p.teams.template forEachLoad<Stored, kLoadsInFlight>(
+      p.input, blockIdx.y * p.partLength, end,
+      [&](uint32_t index) { return row[0] + p.columns.at(index)[0]; },
+      [&](const Value(&values)[kWidth]) {
 #pragma unroll
-    for (int k = 0; k < kLoadsInFlight; ++k) {
-      const uint32_t index = first + k * p.teams.size();
-      if (index < end) stored[k].fetch(p.input, row[0] + p.columns.at(index)[0]);
-    }
-#pragma unroll
-    for (int k = 0; k < kLoadsInFlight; ++k) {
-      if (first + k * p.teams.size() >= end) break;
-      Value values[kWidth];
-      stored[k].unpack(p.input.type, values);
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
-    }
-  }
+        for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
+      });
 
   const auto finish = [&](auto& values, auto store) {
     p.teams.template combineEach<false>(values, combine);
@@ -108,7 +85,7 @@ float floatIdentity(ReduceKind kind) {
 }
 
 int64_t integerIdentity(ReduceKind kind, ElementType type) {
-  const bool isSigned = type <= ElementType::Int64;
+  const bool isSigned = isSignedInteger(type);
   const int valueBits = type == ElementType::Bool ? 1 : 8 * bytesOf(type) - (isSigned ? 1 : 0);
   const int64_t highest = INT64_MAX >> (63 - valueBits);
   if (kind == ReduceKind::Max) return isSigned ? -highest - 1 : 0;
@@ -149,7 +126,7 @@ cudaError_t launchReduction(const Gpu& gpu, cudaStream_t stream, const Reduction
     shape.grid.y = static_cast<uint32_t>(r.parts);
     return launch(gpu, stream, shape, kernel, problem);
   };
-  if (!holdsFloats(r.input)) {
+  if (!holdsFloats(r.input.type)) {
     const int64_t identity = integerIdentity(r.kind, r.resultType);
     return run(reduceRows<Integer, AnyKind>,
                problemOf(r, -1, identity, std::max<int64_t>(r.terms, 1)));
@@ -187,7 +164,7 @@ int64_t partsOf(const TensorView& input, const TensorView& output) {
 // The parts' results, in the input's order. The parts lie along the first reduced axis.
 TensorView partialResults(const Reduction& whole, int64_t parts, void* workspace) {
   TensorView partial = whole.output.at(workspace);
-  partial.type = holdsFloats(whole.input) ? ElementType::Float32 : ElementType::Int64;
+  partial.type = holdsFloats(whole.input.type) ? ElementType::Float32 : ElementType::Int64;
   const AxisOrder order(whole.input);
   int64_t stride = 1;
   for (int i = 0; i < order.count; ++i) {

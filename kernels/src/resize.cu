@@ -136,7 +136,7 @@ cudaError_t launchResize(const Gpu& gpu, cudaStream_t stream, const Resizing& re
                          ResizeProblem problem, Views<kRoles> views) {
   const bool nearest = hasTapsPerOutput(resizing, 1);
   auto kernel = nearest ? resizeByMoving<kWidth> : resizeByTaps<kWidth>;
-  if (resizing.axisCount == 2 && holdsFloats(views[kInput]) &&
+  if (resizing.axisCount == 2 && holdsFloats(views[kInput].type) &&
       (nearest || hasTapsPerOutput(resizing, 2))) {
     const ElementType type = problem.input.type;
     kernel = nearest ? planeKernel<1, kWidth>(type) : planeKernel<2, kWidth>(type);

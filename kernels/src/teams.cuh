@@ -1,7 +1,7 @@
 // Teams of threads that each work on one row and combine their results in a fixed order.
 #pragma once
 
-#include "walk.cuh"
+#include "elements.cuh"
 
 namespace saker::kernels {
 
@@ -48,6 +48,26 @@ class Teams {
     const uint32_t spansBefore = threadIdx.x >> (sizeShift_ + spacingShift_);
     return blockIdx.x * (blockDim.x >> sizeShift_) + (spansBefore << spacingShift_) +
            (threadIdx.x & (spacing() - 1));
+  }
+
+  // Visits the values of this member's share of the accesses [begin, end).
+  template <class Stored, int kLoadsInFlight, class OffsetOf, class Visit>
+  __device__ __forceinline__ void forEachLoad(Place from, uint32_t begin, uint32_t end,
+                                              OffsetOf offsetOf, Visit visit) const {
+    for (uint32_t first = begin + member(); first < end; first += kLoadsInFlight * size()) {
+      Stored stored[kLoadsInFlight];
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        if (first + k * size() < end) stored[k].fetch(from, offsetOf(first + k * size()));
+      }
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        if (first + k * size() >= end) break;
+        typename Stored::Value values[Stored::kWidth];
+        stored[k].unpack(from.type, values);
+        visit(values);
+      }
+    }
   }
 
   // Every thread of the block calls it. Member 0 gets the results, and so do the others if

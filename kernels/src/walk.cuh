@@ -139,6 +139,17 @@ inline int64_t countAlong(const TensorView& view, uint32_t axes = ~0U) {
   return count;
 }
 
+// Not a tensor: its offset in a walk counts the positions along the set's axes, in row-major order.
+inline TensorView numbering(const TensorView& shape, uint32_t axes = ~0U) {
+  TensorView view = onlyAlong<1>({shape}, axes)[0];
+  int64_t count = 1;
+  for (int axis = view.rank - 1; axis >= 0; --axis) {
+    view.strides[axis] = view.sizes[axis] == 1 ? 0 : count;
+    count *= view.sizes[axis];
+  }
+  return view;
+}
+
 // Small, so that even a small tensor spreads over many multiprocessors.
 inline constexpr int kBlockThreads = 128;
 

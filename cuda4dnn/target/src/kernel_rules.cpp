@@ -1,4 +1,6 @@
 // What the precompiled kernels take, apart from those of convolutions.
+#include "graph/ops/detection.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/spatial.hpp"
 #include "rules.hpp"
 
@@ -7,9 +9,12 @@ namespace {
 
 constexpr int kMostAxes = 8;
 constexpr size_t kMostResizedAxes = 3;
+constexpr int kMostSampledAxes = 3;
+constexpr int64_t kMostAnchors = 32;
 
 constexpr OperandRule kChannelsLastWish{Arrangement::ChannelsLast, Storage::Any, false};
 constexpr OperandRule kExactOperand{Arrangement::Any, Storage::Exact};
+constexpr OperandRule kDenseOperand{};
 
 Support refuseType(const Op& op, DType type) {
   return Support::refuse(text(op.name(), " does not take ", type, " on CUDA"));
@@ -108,6 +113,51 @@ Support gatherRule(const Op& op, const Inference& inputs, Precision precision) {
     if (mostResultAxes > kMostAxes) return refuseRank(op, mostResultAxes);
   }
   return movingRule(op, inputs, precision);
+}
+
+Support scatterRule(const Op& op, const Inference& inputs, Precision precision) {
+  const auto* elements = op.as<ops::ScatterElements>();
+  const auto mode = elements != nullptr ? elements->mode : op.get<ops::ScatterND>().mode;
+  return (mode == ops::ScatterMode::Replace ? movingRule : numberRule)(op, inputs, precision);
+}
+
+Support topKRule(const Op& op, const Inference& inputs, Precision precision) {
+  if (sizeOf(inputs.type(0)) > sizeof(float)) return refuseType(op, inputs.type(0));
+  return movingRule(op, inputs, precision);
+}
+
+Support nonZeroRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifSizesFit(op, inputs, {.inputs = {kAnyOperand}});
+}
+
+Support cropRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs,
+                  {.inputs = {kChannelsLastWish, kDenseOperand}, .outputs = {kChannelsLastWish}});
+}
+
+Support gridSampleRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  if (inputs.info(0).shape && inputs.rank(0) > 2 + kMostSampledAxes) {
+    return Support::refuse(text("GridSample takes at most ", kMostSampledAxes,
+                                " spatial axes on CUDA, found ", inputs.shape(0)));
+  }
+  return ifFloats(op, inputs,
+                  {.inputs = {kChannelsLastWish, kExactOperand}, .outputs = {kChannelsLastWish}});
+}
+
+Support detectionOutputRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {.inputs = {kAnyOperand, kAnyOperand, kDenseOperand}});
+}
+
+Support regionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  if (const int64_t anchors = op.get<ops::Region>().anchorCount(); anchors > kMostAnchors) {
+    return Support::refuse(
+        text("Region takes at most ", kMostAnchors, " anchors on CUDA, found ", anchors));
+  }
+  return ifFloats(op, inputs, {.inputs = {kAnyOperand}});
+}
+
+Support suppressionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {.inputs = {kExactOperand, kAnyOperand}});
 }
 
 }  // namespace saker::cuda

@@ -19,10 +19,18 @@ Support movingRule(const Op& op, const Inference& inputs, Precision precision);
 Support floatRule(const Op& op, const Inference& inputs, Precision precision);
 Support numberRule(const Op& op, const Inference& inputs, Precision precision);
 
+Support cropRule(const Op& op, const Inference& inputs, Precision precision);
+Support detectionOutputRule(const Op& op, const Inference& inputs, Precision precision);
 Support gatherRule(const Op& op, const Inference& inputs, Precision precision);
+Support gridSampleRule(const Op& op, const Inference& inputs, Precision precision);
+Support nonZeroRule(const Op& op, const Inference& inputs, Precision precision);
 Support normRule(const Op& op, const Inference& inputs, Precision precision);
 Support poolRule(const Op& op, const Inference& inputs, Precision precision);
 Support rangeRule(const Op& op, const Inference& inputs, Precision precision);
+Support regionRule(const Op& op, const Inference& inputs, Precision precision);
 Support resizeRule(const Op& op, const Inference& inputs, Precision precision);
+Support scatterRule(const Op& op, const Inference& inputs, Precision precision);
+Support suppressionRule(const Op& op, const Inference& inputs, Precision precision);
+Support topKRule(const Op& op, const Inference& inputs, Precision precision);
 
 }  // namespace saker::cuda

@@ -12,20 +12,35 @@ struct Row {
 };
 
 constexpr Row kRows[] = {
+    {"ArgReduce", numberRule},
     {"Conv", convolutionRule},
     {"ConvTranspose", convolutionRule},
+    {"CropAndResize", cropRule},
+    {"Cumulative", numberRule},
+    {"DetectionOutput", detectionOutputRule},
     {"Elementwise", anyOperandsRule},
     {"Gather", gatherRule},
     {"GatherElements", gatherRule},
     {"GatherND", gatherRule},
+    {"GridSample", gridSampleRule},
+    {"GroupNorm", normRule},
+    {"LRN", floatRule},
     {"LayerNorm", normRule},
     {"MatMul", productRule},
+    {"NonMaxSuppression", suppressionRule},
+    {"NonZero", nonZeroRule},
     {"Pad", movingRule},
     {"Pool", poolRule},
     {"Range", rangeRule},
     {"Reduce", numberRule},
+    {"Region", regionRule},
     {"Resize", resizeRule},
+    {"RoiAlign", cropRule},
+    {"RoiPooling", cropRule},
+    {"ScatterElements", scatterRule},
+    {"ScatterND", scatterRule},
     {"Softmax", floatRule},
+    {"TopK", topKRule},
 };
 
 class CudaTarget : public Target {

@@ -1,7 +1,7 @@
 // Reading and writing where indices say, and making runs of numbers.
 #pragma once
 
-#include "kernels/tensor_view.hpp"
+#include "kernels/reduce.hpp"
 
 namespace saker::kernels {
 
@@ -27,6 +27,17 @@ struct Selection {
 // A negative index counts from the end; one that is still outside moves to the nearest end.
 cudaError_t gather(const Gpu& gpu, cudaStream_t stream, const Selection& selection,
                    const TensorView& output);
+
+struct Scattering {
+  bool combines = false;  // otherwise the last update to a place replaces what is there
+  ReduceKind kind = ReduceKind::Sum;
+};
+
+// Updates the selection in place, with indices as for gather. Combining takes the types that
+// reduce does.
+cudaError_t scatter(const Gpu& gpu, cudaStream_t stream, const Scattering& scattering,
+                    const Selection& selection, const TensorView& updates, void* workspace);
+size_t scatterWorkspaceBytes(const Selection& selection);
 
 // output[i] = start + i * step, along one axis.
 cudaError_t fillFloatRange(const Gpu& gpu, cudaStream_t stream, double start, double step,

@@ -22,4 +22,27 @@ struct LayerNormOperands {
 cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
                       int firstAxis, float epsilon, bool subtractMean);
 
+struct GroupNormOperands {
+  TensorView input;  // [N,C,...]
+  TensorView scale;  // [C]
+  TensorView bias;   // [C]
+  TensorView output;
+};
+
+// Normalises each image's groups of adjacent channels.
+cudaError_t groupNorm(const Gpu& gpu, cudaStream_t stream, const GroupNormOperands& operands,
+                      int groups, float epsilon, void* workspace);
+size_t groupNormWorkspaceBytes(const TensorView& input);
+
+// x / (bias + alpha / size * sum)^beta, with the sum of squares over `size` neighbouring channels.
+struct LocalResponse {
+  int size = 1;
+  float alpha = 0;
+  float beta = 0;
+  float bias = 1;
+};
+
+cudaError_t localResponseNorm(const Gpu& gpu, cudaStream_t stream, const LocalResponse& settings,
+                              const TensorView& input, const TensorView& output);
+
 }  // namespace saker::kernels

@@ -14,4 +14,15 @@ cudaError_t reduce(const Gpu& gpu, cudaStream_t stream, ReduceKind kind, const T
                    const TensorView& output, void* workspace);
 size_t reduceWorkspaceBytes(const TensorView& input, const TensorView& output);
 
+struct Accumulation {
+  int axis = 0;
+  bool product = false;
+  bool exclusive = false;  // an element is left out of its own result
+  bool reverse = false;
+};
+
+// Running sums or products, of the types that reduce takes.
+cudaError_t accumulate(const Gpu& gpu, cudaStream_t stream, const Accumulation& settings,
+                       const TensorView& input, const TensorView& output);
+
 }  // namespace saker::kernels
