@@ -16,12 +16,14 @@ int narrowed(int64_t value) {
   return static_cast<int>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
 }
 
-kernels::ConvolutionProblem problemOf(const Step& step, const ops::Conv& conv) {
+template <class Convolution>
+kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv) {
   const Operand& data = step.inputs[ops::kData];
   const Layout& output = step.outputs[0].layout;
   kernels::ConvolutionProblem problem{.input = viewOf(data.layout),
                                       .output = viewOf(output),
                                       .groups = narrowed(conv.groups),
+                                      .transposed = std::is_same_v<Convolution, ops::ConvTranspose>,
                                       .inputAlignment = data.alignment()};
   if (const size_t residual = ops::epilogueOperand(1); step.has(residual)) {
     problem.residual = viewOf(step.inputs[residual].layout.broadcastTo(output.shape));
@@ -60,14 +62,16 @@ Kernel kernelOf(const Step& step, const kernels::ConvolutionVariant& variant, We
 
 Candidates ownConvolutionCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
-  const auto* conv = step.op.as<ops::Conv>();
-  if (conv == nullptr || !step.constant(ops::kWeights) || !LoweredEpilogue::fits(step) ||
+  if (!step.constant(ops::kWeights) || !LoweredEpilogue::fits(step) ||
       (step.has(ops::kBias) && !step.constant(ops::kBias))) {
     return {};
   }
+  const auto* conv = step.op.as<ops::Conv>();
+  const kernels::ConvolutionProblem problem =
+      conv != nullptr ? problemOf(step, *conv) : problemOf(step, step.op.get<ops::ConvTranspose>());
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, problemOf(step, *conv))) {
+       kernels::convolutionVariants(preparation.gpu, problem)) {
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(kernelOf(step, variant, store));
                           }});

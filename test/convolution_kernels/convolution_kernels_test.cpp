@@ -43,6 +43,7 @@ struct Case {
   Storage input;
   Storage output;
   bool bias = true;
+  bool transposed = false;  // with windows that tile the output
 };
 
 void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
@@ -82,6 +83,8 @@ const std::vector<Case>& cases() {
     {"stem_even_pad", 1, 4, 24, {20, 28}, {4, 4}, 4, 1, 0, 0},
     {"stem_odd_width", 2, 4, 40, {21, 23}, {5, 5}, 2},
     {"stem_volume", 2, 4, 32, {7, 9, 12}, {3, 3, 3}},
+    {"transposed", 2, 72, 64, {9, 7}, {2, 2}, 2, 1, 0, 0, 1, Relu, Residual::Before, {}, kSlice, true, true},
+    {"transposed_volume", 2, 40, 32, {3, 4, 5}, {3, 3, 3}, 3, 1, 0, 0, 1, None, Residual::None, {}, kPlanes, true, true},
     {"depthwise_3", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kSlice, kSlice},
     {"depthwise_3_strided", 2, 24, 24, {14, 17}, {3, 3}, 2, 1, 0, 1, 24, Silu, Residual::Before},
     {"depthwise_3_dilated", 1, 12, 12, {11, 9}, {3, 3}, 1, 2, 2, 2, 12, Relu, Residual::After, kSingle, kSingle},
@@ -190,7 +193,8 @@ std::vector<ConvolutionAxis> axesOf(const Case& c) {
     const int span = (c.taps[i] - 1) * c.dilation;
     const int before = c.padBefore < 0 ? span / 2 : c.padBefore;
     const int after = c.padAfter < 0 ? span / 2 : c.padAfter;
-    const int output = (c.sizes[i] + before + after - span - 1) / c.stride + 1;
+    const int output = c.transposed ? c.sizes[i] * c.stride
+                                    : (c.sizes[i] + before + after - span - 1) / c.stride + 1;
     axes.push_back({c.sizes[i], output, c.taps[i], c.stride, c.dilation, before});
   }
   return axes;
@@ -213,7 +217,8 @@ std::vector<std::vector<int>> windowsOf(const Case& c) {
         std::vector<int>& sources = finer.emplace_back();
         for (const int outer : window) {
           for (int tap = 0; tap < axis.taps; ++tap) {
-            const int x = at * axis.stride + tap * axis.dilation - axis.pad;
+            int x = at * axis.stride + tap * axis.dilation - axis.pad;
+            if (c.transposed) x = at % axis.stride == tap ? at / axis.stride : -1;
             sources.push_back(outer < 0 || x < 0 || x >= axis.input ? -1 : outer * axis.input + x);
           }
         }
@@ -233,7 +238,8 @@ struct Example {
   std::vector<float> bias;
 
   ConvolutionProblem problem() const {
-    ConvolutionProblem problem{.input = input.view, .output = output.view, .groups = c.groups};
+    ConvolutionProblem problem{
+        .input = input.view, .output = output.view, .groups = c.groups, .transposed = c.transposed};
     if (c.residual != Residual::None) problem.residual = residual.view;
     std::ranges::copy(axesOf(c), problem.axes);
     return problem;
@@ -259,8 +265,8 @@ struct Example {
       double sum = bias[filter] + (c.residual == Residual::Before ? residual.values[i] : 0);
       for (size_t tap = 0; tap < taps; ++tap) {
         for (size_t k = 0; window[tap] >= 0 && k < channels; ++k) {
-          sum += input.values[(first + k) * plane + window[tap]] *
-                 weights[(filter * channels + k) * taps + tap];
+          const size_t pair = c.transposed ? k * c.outputChannels + filter : filter * channels + k;
+          sum += input.values[(first + k) * plane + window[tap]] * weights[pair * taps + tap];
         }
       }
       output.values[i] = static_cast<float>(activate(c.activation, sum)) +

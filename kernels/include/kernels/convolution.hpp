@@ -20,13 +20,16 @@ struct ConvolutionAxis {
   int pad = 0;
 };
 
-// The views are [N,C,...], in float16 or float32, and need no addresses.
+// The views are [N,C,...], in float16 or float32, and need no addresses. Weights are
+// [M,C/groups,...].
 struct ConvolutionProblem {
   TensorView input;
   TensorView output;
   TensorView residual;      // of rank 0 if there is none
   ConvolutionAxis axes[3];  // depth, height, width; a lower rank leaves the first ones as they are
   int groups = 1;
+  // With the roles of input and output positions exchanged, and weights of [C,M/groups,...].
+  bool transposed = false;
   size_t inputAlignment = 16;  // of the input's address, in bytes
 };
 
@@ -41,7 +44,7 @@ struct ConvolutionOperands {
 struct WeightPacking {
   std::string form;  // packings of the same weights that have the same form are the same
   size_t bytes = 0;
-  // From dense [M,C/groups,...] weights, on the host.
+  // From dense weights, on the host.
   std::function<void(const float* weights, void* packed)> pack;
 };
 

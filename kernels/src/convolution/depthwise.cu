@@ -64,6 +64,8 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   const int left = pixel.at[kWidth] * width.stride - width.pad;
   const Pack* image =
       static_cast<const Pack*>(arguments.input) + pixel.image * arguments.strides.image + pack;
+  Destination destination(arguments.results, pixel, pack * kChannels);
+  destination.computeNow();
   waitForEarlierKernels();
 
 #pragma unroll(kHoldsWeights ? kTaps : 1)
@@ -95,7 +97,9 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   // The sums move up, so that one copy of the epilogue's code serves the whole run.
 #pragma unroll 1
   for (int done = 0; done < kRun && pixel.at[kWidth] < width.output; ++done, ++pixel.at[kWidth]) {
-    finish(arguments.results, pixel, pack * kChannels, sums[0]);
+    finish(arguments.results, destination, sums[0]);
+    destination.output += arguments.results.output.strides.axes[kWidth];
+    destination.residual += arguments.results.residual.strides.axes[kWidth];
 #pragma unroll
     for (int i = 0; i < (kRun - 1) * kChannels; ++i) {
       sums[i / kChannels][i % kChannels] = sums[i / kChannels + 1][i % kChannels];

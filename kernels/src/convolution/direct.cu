@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments ar
       }
     }
   }
-  finish(arguments.results, pixel, channel, sum);
+  finish(arguments.results, Destination(arguments.results, pixel, channel), sum);
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ bool Strides::keepsPacksOf(int unit) const {
          std::ranges::all_of(axes, [&](int stride) { return stride % unit == 0; });
 }
 
+bool Strides::areForward() const { return std::min({image, channel, std::ranges::min(axes)}) >= 0; }
+
 bool Geometry::readsPacksOf(int count) const {
   return inputChannels % count == 0 && input.keepsPacksOf(count) &&
          inputAlignment % (count * bytesOf(inputType)) == 0;
@@ -39,7 +41,7 @@ bool Geometry::readsPacksOf(int count) const {
 
 Results Results::of(const Geometry& geometry, const ConvolutionOperands& operands, int pack) {
   const Epilogue& epilogue = operands.epilogue;
-  const int channels = geometry.outputChannels;
+  const int channels = geometry.outputChannels / geometry.spreadPixels();
   Results results{
       .output = place(operands.output, geometry.outputType, geometry.output, channels, pack),
       .bias = epilogue.bias,

@@ -10,6 +10,7 @@ inline constexpr int kDepth = 0;
 inline constexpr int kHeight = 1;
 inline constexpr int kWidth = 2;
 inline constexpr int kAxes = 3;
+inline constexpr int kVectorChannels = 8;  // float16 channels in 16 bytes
 
 inline int divideUp(int64_t value, int64_t divisor) {
   return static_cast<int>((value + divisor - 1) / divisor);
@@ -44,6 +45,8 @@ struct Strides {
 
   // Whether every pixel has its channels side by side, and starts on a multiple of `unit`.
   bool keepsPacksOf(int unit) const;
+  // Whether no offset is negative.
+  bool areForward() const;
 
   // Wraps around for a pixel that is far outside the tensor.
   __host__ __device__ __forceinline__ int offsetOf(const Pixel& pixel) const {
@@ -64,8 +67,12 @@ struct Geometry {
   Strides input;
   Strides output;
   size_t inputAlignment = 0;
+  // A transposed convolution whose windows tile its output is a pointwise one, whose output
+  // channels are those of a block of this many pixels.
+  int spread[kAxes] = {1, 1, 1};
 
   int taps() const { return axes[kDepth].taps * axes[kHeight].taps * axes[kWidth].taps; }
+  int spreadPixels() const { return spread[kDepth] * spread[kHeight] * spread[kWidth]; }
   int outputPixels() const {
     return batch * axes[kDepth].output * axes[kHeight].output * axes[kWidth].output;
   }

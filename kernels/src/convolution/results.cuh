@@ -7,6 +7,10 @@
 
 namespace saker::kernels::convolution {
 
+// Keeps the compiler from putting off the work behind `value` until after the wait for earlier
+// kernels, where it would no longer be free.
+__device__ __forceinline__ void computeNow(int& value) { asm volatile("" : "+r"(value)); }
+
 template <Activation kActivation>
 __device__ __forceinline__ float activated(float x, float a, float b) {
   using T = float;
@@ -47,25 +51,62 @@ __device__ __forceinline__ void loadBias(const Results& results, int channel,
   }
 }
 
-template <int kCount>
-__device__ __forceinline__ void addResidual(const Results& results, const Pixel& pixel, int channel,
-                                            float (&values)[kCount]) {
-  const Placed& residual = results.residual;
-  const int offset = residual.strides.offsetOf(pixel);
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    if (channel + i < results.channels) {
-      values[i] += loadFloat(residual.data, residual.type,
-                             offset + (channel + i) * residual.strides.channel);
-    }
+// Where the channels of a pixel from `channel` on lie.
+struct Destination {
+  int channel;
+  int output;
+  int residual;
+
+  __device__ __forceinline__ Destination(const Results& results, const Pixel& pixel, int channel)
+      : channel(channel),
+        output(results.output.strides.offsetOf(pixel) + channel * results.output.strides.channel),
+        residual(results.residual.strides.offsetOf(pixel) +
+                 channel * results.residual.strides.channel) {}
+
+  __device__ __forceinline__ void computeNow() {
+    convolution::computeNow(output);
+    convolution::computeNow(residual);
   }
-}
+};
+
+// Loading float16 packs does not wait for them, so it can be done well ahead of adding.
+template <int kCount>
+struct Residual {
+  uint4 halves = {};
+
+  __device__ __forceinline__ static bool isEarly(const Placed& residual) {
+    return kCount == kPackSize && residual.inPacks && residual.type == ElementType::Float16;
+  }
+
+  __device__ __forceinline__ void load(const Results& results, const Destination& destination) {
+    if (!isEarly(results.residual)) return;
+    halves = *reinterpret_cast<const uint4*>(static_cast<const __half*>(results.residual.data) +
+                                             destination.residual);
+  }
+
+  __device__ __forceinline__ void addTo(const Results& results, const Destination& destination,
+                                        float (&values)[kCount]) const {
+    const Placed& residual = results.residual;
+    float added[kPackSize];
+    unpackHalves(halves, added);
+    if (__builtin_expect(!isEarly(residual), kCount != kPackSize)) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (destination.channel + i >= results.channels) continue;
+        added[i] = loadFloat(residual.data, residual.type,
+                             destination.residual + i * residual.strides.channel);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] += added[i];
+  }
+};
 
 template <int kCount>
-__device__ __forceinline__ void storeResults(const Results& results, const Pixel& pixel,
-                                             int channel, const float (&values)[kCount]) {
+__device__ __forceinline__ void storeResults(const Results& results, const Destination& destination,
+                                             const float (&values)[kCount]) {
   const Placed& output = results.output;
-  const int offset = output.strides.offsetOf(pixel) + channel * output.strides.channel;
+  const int offset = destination.output;
   if constexpr (kCount == kPackSize) {
     if (output.inPacks) return storePack(output.data, output.type, offset, values);
   } else if constexpr (kCount == 4) {
@@ -82,20 +123,28 @@ __device__ __forceinline__ void storeResults(const Results& results, const Pixel
   }
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    if (channel + i < results.channels) {
+    if (destination.channel + i < results.channels) {
       storeFloat(output.data, output.type, offset + i * output.strides.channel, values[i]);
     }
   }
 }
 
-// `values` are the biased sums of the channels from `channel` on.
+// `values` are the biased sums.
 template <int kCount>
-__device__ __forceinline__ void finish(const Results& results, const Pixel& pixel, int channel,
-                                       float (&values)[kCount]) {
-  if (results.addsBefore) addResidual(results, pixel, channel, values);
+__device__ __forceinline__ void finish(const Results& results, const Destination& destination,
+                                       const Residual<kCount>& residual, float (&values)[kCount]) {
+  if (results.addsBefore) residual.addTo(results, destination, values);
   activate(results, values);
-  if (results.addsAfter) addResidual(results, pixel, channel, values);
-  storeResults(results, pixel, channel, values);
+  if (results.addsAfter) residual.addTo(results, destination, values);
+  storeResults(results, destination, values);
+}
+
+template <int kCount>
+__device__ __forceinline__ void finish(const Results& results, const Destination& destination,
+                                       float (&values)[kCount]) {
+  Residual<kCount> residual;
+  residual.load(results, destination);
+  finish(results, destination, residual, values);
 }
 
 }  // namespace saker::kernels::convolution

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "convolution/families.hpp"
+#include "convolution/weights.hpp"
 
 namespace saker::kernels {
 namespace {
@@ -48,6 +49,25 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
   return geometry;
 }
 
+// Only where the windows tile the output, so that each output has a single tap.
+Variants transposedVariants(const Gpu& gpu, Geometry geometry, size_t most) {
+  for (int i = 0; i < convolution::kAxes; ++i) {
+    ConvolutionAxis& axis = geometry.axes[i];
+    if (axis.taps != axis.stride || axis.dilation != 1 || axis.pad != 0 ||
+        axis.output != int64_t{axis.input} * axis.stride) {
+      return {};
+    }
+    geometry.spread[i] = axis.taps;
+    axis = {axis.input, axis.input};
+  }
+  geometry.outputChannels *= geometry.spreadPixels();
+  Variants variants = convolution::hopperGemmVariants(gpu, geometry, most);
+  for (ConvolutionVariant& variant : variants) {
+    variant.weights = convolution::spreadWeights(geometry, variant.weights);
+  }
+  return variants;
+}
+
 }  // namespace
 
 Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, size_t most) {
@@ -56,9 +76,17 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
     return {};
   }
   const Geometry geometry = geometryOf(problem);
+  if (problem.transposed) return transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
   if (variants.empty()) variants = convolution::hopperGemmVariants(gpu, geometry, most);
+  if (variants.empty() ||
+      int64_t{geometry.outputPixels()} * geometry.outputChannels * geometry.taps() * groupChannels <
+          300000000) {
+    Variants small = convolution::warpGemmVariants(gpu, geometry);
+    small.resize(std::min(small.size(), std::max<size_t>(most / 2, 1)));
+    variants.insert(variants.begin(), small.begin(), small.end());
+  }
   if (variants.empty() &&
       (groupChannels == 1 || int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
     variants = convolution::directVariants(gpu, geometry);

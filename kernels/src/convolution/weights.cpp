@@ -33,14 +33,33 @@ int columnOf(int channel) {
   return channel - within + within % 8 / 2 * 8 + within / 8 * 2 + within % 2;
 }
 
-// The swizzle exchanges the 16-byte pieces of a row, by the 128-byte line that the row lies in.
-void packColumn(const uint16_t* filter, const std::vector<int>& sources, int column, int columns,
-                int stepSize, uint16_t* packed) {
-  const int swizzle = column * stepSize / 64 % (stepSize / 8) * 8;
-  uint16_t* row = packed + column * stepSize;
-  for (size_t first = 0; first < sources.size(); first += stepSize, row += columns * stepSize) {
-    for (int i = 0; i < stepSize; ++i) row[i ^ swizzle] = filter[sources[first + i]];
-  }
+// Where a column's products go, in elements.
+struct ColumnPlace {
+  int64_t first;
+  int64_t stepStride;
+  int swizzle;  // is exclusive-ored into the place within a step
+};
+
+WeightPacking matrixWeights(const std::string& kind, ProductOrder products, int stepSize,
+                            const std::function<ColumnPlace(int64_t column)>& placeOf) {
+  const auto order = std::make_shared<const ProductOrder>(std::move(products));
+  const size_t bytes =
+      order->sources.size() * paddedColumns(order->outputChannels) * sizeof(uint16_t);
+  const auto pack = [=](const float* weights, void* packed) {
+    const auto& [name, channels, filterSize, sources] = *order;
+    if (channels % kColumnGroup != 0) std::memset(packed, 0, bytes);
+    std::vector<uint16_t> zeroAndFilter(1 + filterSize);
+    uint16_t* filter = zeroAndFilter.data() + 1;
+    for (int channel = 0; channel < channels; ++channel, weights += filterSize) {
+      std::transform(weights, weights + filterSize, filter, [](float x) { return halfBits(x); });
+      const ColumnPlace place = placeOf(columnOf(channel));
+      uint16_t* row = static_cast<uint16_t*>(packed) + place.first;
+      for (size_t first = 0; first < sources.size(); first += stepSize, row += place.stepStride) {
+        for (int i = 0; i < stepSize; ++i) row[i ^ place.swizzle] = filter[sources[first + i]];
+      }
+    }
+  };
+  return {kind + " " + std::to_string(stepSize) + " " + order->name, bytes, pack};
 }
 
 }  // namespace
@@ -62,22 +81,38 @@ WeightPacking tapMajorWeights(const Geometry& geometry) {
           }};
 }
 
-WeightPacking swizzledWeights(int outputChannels, int filterSize, int stepSize,
-                              std::vector<int> sources, const std::string& order) {
-  const int columns = divideUp(outputChannels, kColumnGroup) * kColumnGroup;
-  const size_t bytes = sources.size() * columns * sizeof(uint16_t);
-  const auto shared = std::make_shared<const std::vector<int>>(std::move(sources));
-  return {"swizzled " + order + " " + std::to_string(stepSize), bytes,
-          [=](const float* weights, void* packed) {
-            if (columns != outputChannels) std::memset(packed, 0, bytes);
-            std::vector<uint16_t> zeroAndFilter(1 + filterSize);
-            uint16_t* filter = zeroAndFilter.data() + 1;
-            for (int channel = 0; channel < outputChannels; ++channel, weights += filterSize) {
-              for (int i = 0; i < filterSize; ++i) filter[i] = halfBits(weights[i]);
-              packColumn(filter, *shared, columnOf(channel), columns, stepSize,
-                         static_cast<uint16_t*>(packed));
-            }
-          }};
+// The swizzle exchanges the 16-byte pieces of a row, by the 128-byte line that the row lies in.
+WeightPacking swizzledWeights(ProductOrder order, int stepSize) {
+  const int64_t columns = paddedColumns(order.outputChannels);
+  return matrixWeights("swizzled", std::move(order), stepSize, [=](int64_t column) {
+    const auto swizzle = static_cast<int>(column * stepSize / 64 % (stepSize / 8) * 8);
+    return ColumnPlace{column * stepSize, columns * stepSize, swizzle};
+  });
+}
+
+WeightPacking fragmentWeights(ProductOrder order) {
+  const int64_t products = std::ssize(order.sources);
+  return matrixWeights("fragments", std::move(order), kFragmentStep, [=](int64_t column) {
+    const int64_t within = column % kColumnGroup;
+    return ColumnPlace{(column - within) * products + within * kFragmentStep,
+                       kColumnGroup * kFragmentStep, 0};
+  });
+}
+
+WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {
+  const int64_t taps = geometry.spreadPixels();
+  const int64_t filters = geometry.outputChannels / taps;
+  const int64_t channels = geometry.inputChannels;
+  const auto pack = [=](const float* weights, void* packed) {
+    std::vector<float> rows(taps * filters * channels);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t i = 0; i < filters * taps; ++i) {
+        rows[(i % taps * filters + i / taps) * channels + channel] = *weights++;
+      }
+    }
+    pointwise.pack(rows.data(), packed);
+  };
+  return {"spread " + pointwise.form, pointwise.bytes, pack};
 }
 
 }  // namespace saker::kernels::convolution

@@ -11,10 +11,30 @@ WeightPacking tapMajorWeights(const Geometry& geometry);
 // Output channels are reordered and padded in runs of this many.
 inline constexpr int kColumnGroup = 32;
 
-// Float16, as [step][output channel][`stepSize` products]: the swizzled image that tensor cores
-// read from shared memory, so that any tile of a step is one run of bytes. `sources` gives each
-// product's place within one output channel's weights, or -1 for a zero; `order` names that list.
-WeightPacking swizzledWeights(int outputChannels, int filterSize, int stepSize,
-                              std::vector<int> sources, const std::string& order);
+inline int paddedColumns(int outputChannels) {
+  return divideUp(outputChannels, kColumnGroup) * kColumnGroup;
+}
+
+// The products that a matrix kernel sums for each output channel.
+struct ProductOrder {
+  std::string name;  // tells apart the orders for one shape of weights
+  int outputChannels = 0;
+  int filterSize = 0;
+  // Each product's place within a filter, or -1 for a zero. They fill whole steps.
+  std::vector<int> sources;
+};
+
+// Float16, as [step][output channel][`stepSize` products]: the swizzled image that wgmma reads from
+// shared memory, so that any tile of a step is one run of bytes.
+WeightPacking swizzledWeights(ProductOrder order, int stepSize);
+
+inline constexpr int kFragmentStep = 32;
+
+// Float16, as [group of columns][step][column][kFragmentStep products], so that a warp reads the
+// registers of mma.sync in whole lines.
+WeightPacking fragmentWeights(ProductOrder order);
+
+// The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
+WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 
 }  // namespace saker::kernels::convolution

@@ -9,6 +9,14 @@
 
 namespace saker::kernels::convolution {
 
+// True in one lane of the warp, in a way that lets the compiler know it. All lanes must call it.
+__device__ __forceinline__ bool electOne() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
 struct Barrier {
   uint32_t address;
 

@@ -15,7 +15,8 @@ struct Block {
   static constexpr int kWeightsEmpty = kWeightsFull + kMostWeightStages;
   static constexpr int kPartialsFull = kWeightsEmpty + kMostWeightStages;
   static constexpr int kBarriers = kPartialsFull + 2 * kWarpgroupWarps;
-  static_assert(kBarriers * 8 <= kBarrierBytes && kBarriers <= kWarpgroupThreads);
+  static_assert(kBarriers * 8 <= kBarrierBytes && kMostPixelStages % 4 == 0 &&
+                kMostWeightStages % 4 == 0);
 
   char* memory;
   uint32_t address;
@@ -52,18 +53,29 @@ struct Block {
   }
   __device__ __forceinline__ uint32_t pixels() const { return address + kBarrierBytes; }
 
-  // Every thread calls this.
-  __device__ __forceinline__ void initialiseBarriers(const GemmArguments& arguments) const {
-    const int index = threadIdx.x;
+  // Every thread calls this. A warp can initialise only one barrier at a time, so each takes a
+  // kind.
+  __device__ __forceinline__ void initialiseBarriers(const GemmArguments& arguments,
+                                                     int warp) const {
     const int readers = (arguments.teamwork == Teamwork::Together ? 2 : 1) * kWarpgroupWarps;
-    int arrivals = 1;
-    if (index < kPixelsEmpty) {
-      if (arguments.loader == PixelLoader::Gather) arrivals = kWarpgroupThreads;
-    } else if (index < kWeightsFull || (index >= kWeightsEmpty && index < kPartialsFull)) {
-      arrivals = readers;
-    }
-    if (index < kBarriers) barrier(index).initialise(arrivals);
-    publishBarriers();
+    const int writers = arguments.loader == PixelLoader::Gather ? kWarpgroupThreads : 1;
+    const int pixelStages = arguments.pixelStages.value;
+    const int weightStages = arguments.weightStages.value;
+    const auto initialise = [&](Barrier first, int count, int arrivals) {
+      if (!electOne()) return;
+#pragma unroll 1
+      for (int i = 0; i < count; i += 4) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) first[i + j].initialise(arrivals);
+      }
+      publishBarriers();
+    };
+    if (warp == 0) initialise(pixelsFull(0), pixelStages, writers);
+    if (warp == 1) initialise(pixelsEmpty(0), pixelStages, readers);
+    if (warp == 2) initialise(weightsFull(0), weightStages, 1);
+    if (warp == 3 && !arguments.weightsStay) initialise(weightsEmpty(0), weightStages, readers);
+    if (warp == 4 && arguments.splits.value > 1)
+      initialise(partialsFull(0), arguments.multiplyingWarps, 1);
   }
 };
 

@@ -2,67 +2,17 @@
 #include "convolution/hopper/formulation.hpp"
 
 #include <algorithm>
-#include <optional>
 
-#include "convolution/weights.hpp"
+#include "convolution/rewriting.hpp"
 
 namespace saker::kernels::convolution {
 namespace {
 
-constexpr int kVectorChannels = 8;
 // The copy engine moves at least 32 channels of a pixel, which wastes too much on fewer.
 constexpr int kMostGatheredChannels = 24;
-constexpr int kMostPairedChannels = 32;
 constexpr int kMostEngineStride = 8;
 
 int spanOf(const ConvolutionAxis& axis) { return (axis.taps - 1) * axis.dilation; }
-
-// A convolution, and the one that is run in its place.
-struct Rewriting {
-  const Geometry& original;
-  Geometry geometry;
-  bool paired = false;
-
-  // The place within a filter of the weight for a tap and channel of `geometry`, or -1.
-  int sourceOf(int tap, int channel) const {
-    if (tap >= geometry.taps() || channel >= geometry.inputChannels) return -1;
-    if (!paired) return channel * original.taps() + tap;
-    const ConvolutionAxis& width = original.axes[kWidth];
-    const int pairsAcross = geometry.axes[kWidth].taps;
-    const int x = tap % pairsAcross * 2 + channel / original.inputChannels - width.pad % 2;
-    if (x < 0 || x >= width.taps) return -1;
-    return channel % original.inputChannels * original.taps() + tap / pairsAcross * width.taps + x;
-  }
-
-  std::string name() const { return paired ? "_pairs" : ""; }
-
-  WeightPacking packing(const std::string& order, int stepSize, std::vector<int> sources) const {
-    const std::string pairing =
-        paired ? " pairs" + std::to_string(original.axes[kWidth].pad % 2) : "";
-    return swizzledWeights(original.outputChannels, original.inputChannels * original.taps(),
-                           stepSize, std::move(sources), order + pairing);
-  }
-};
-
-// With an even stride, two neighbouring pixels can be read as one with twice the channels.
-std::optional<Rewriting> inPairs(const Geometry& original) {
-  const ConvolutionAxis& width = original.axes[kWidth];
-  if (original.inputChannels > kMostPairedChannels || width.input % 2 != 0 ||
-      width.stride % 2 != 0 || width.dilation != 1 || width.taps == 1 ||
-      original.input.axes[kWidth] != original.inputChannels) {
-    return std::nullopt;
-  }
-  Geometry geometry = original;
-  geometry.inputChannels *= 2;
-  geometry.input.axes[kWidth] *= 2;
-  geometry.axes[kWidth] = {.input = width.input / 2,
-                           .output = width.output,
-                           .taps = divideUp(width.taps + width.pad % 2, 2),
-                           .stride = width.stride / 2,
-                           .pad = divideUp(width.pad, 2)};
-  if (!geometry.readsPacksOf(kVectorChannels)) return std::nullopt;
-  return Rewriting{original, geometry, true};
-}
 
 Formulation unshared(const Geometry& geometry) {
   Formulation formulation{.geometry = geometry};
@@ -70,18 +20,13 @@ Formulation unshared(const Geometry& geometry) {
   return formulation;
 }
 
-// Products go by tap and then by channel, with no padding between taps.
 Formulation gathered(const Rewriting& rewriting) {
-  const int channels = rewriting.geometry.inputChannels;
   Formulation formulation = unshared(rewriting.geometry);
-  formulation.name = "_gather" + rewriting.name();
+  formulation.name = "_gather" + rewriting.suffix();
   formulation.loader = PixelLoader::Gather;
-  formulation.steps = divideUp(int64_t{rewriting.geometry.taps()} * channels, formulation.stepSize);
-  std::vector<int> sources(formulation.steps * formulation.stepSize);
-  for (int i = 0; i < std::ssize(sources); ++i) {
-    sources[i] = rewriting.sourceOf(i / channels, i % channels);
-  }
-  formulation.weights = rewriting.packing("taps", formulation.stepSize, std::move(sources));
+  ProductOrder order = rewriting.tapsInTurn(formulation.stepSize);
+  formulation.steps = divideUp(std::ssize(order.sources), formulation.stepSize);
+  formulation.weights = swizzledWeights(std::move(order), formulation.stepSize);
   return formulation;
 }
 
@@ -115,7 +60,7 @@ Formulation copied(const Rewriting& rewriting) {
   const ConvolutionAxis& depth = geometry.axes[kDepth];
   const bool flat = depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
   Formulation formulation = unshared(geometry);
-  formulation.name = rewriting.name();
+  formulation.name = rewriting.suffix();
   formulation.loader = isMatrix(geometry) ? PixelLoader::Matrix
                        : flat             ? PixelLoader::Window2d
                                           : PixelLoader::Window3d;
@@ -123,14 +68,15 @@ Formulation copied(const Rewriting& rewriting) {
   const int runs = divideUp(geometry.inputChannels, stepSize);
   const int planeTaps = geometry.taps() / depth.taps;
   formulation.steps = geometry.taps() * runs;
-  std::vector<int> sources;
-  sources.reserve(formulation.steps * stepSize);
+  ProductOrder order = rewriting.order("runs");
   for (int step = 0; step < formulation.steps; ++step) {
     const int tap = step / planeTaps / runs * planeTaps + step % planeTaps;
     const int firstChannel = step / planeTaps % runs * stepSize;
-    for (int i = 0; i < stepSize; ++i) sources.push_back(rewriting.sourceOf(tap, firstChannel + i));
+    for (int i = 0; i < stepSize; ++i) {
+      order.sources.push_back(rewriting.sourceOf(tap, firstChannel + i));
+    }
   }
-  formulation.weights = rewriting.packing("runs", stepSize, std::move(sources));
+  formulation.weights = swizzledWeights(std::move(order), stepSize);
   return formulation;
 }
 
@@ -174,7 +120,7 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
   if (suitsCopyEngine(formulation)) all.push_back(formulation);
   while (shareNextAxis(formulation)) {
     if (geometry.axes[kAxes - formulation.sharedAxes].taps == 1) continue;
-    formulation.name = (formulation.sharedAxes == 1 ? "_line" : "_patch") + rewriting.name();
+    formulation.name = (formulation.sharedAxes == 1 ? "_line" : "_patch") + rewriting.suffix();
     if (suitsCopyEngine(formulation)) all.push_back(formulation);
   }
 }
@@ -194,10 +140,10 @@ int Formulation::upperCorner(int axis) const {
 std::vector<Formulation> formulationsOf(const Geometry& geometry) {
   std::vector<Formulation> all;
   if (geometry.groups != 1 || geometry.inputType != ElementType::Float16) return all;
-  if (const std::optional<Rewriting> pairs = inPairs(geometry)) addFormulations(*pairs, all);
+  if (const auto pairs = Rewriting::inPairs(geometry)) addFormulations(*pairs, all);
   // Pieces of 8 bytes are slower than the same pixels in pairs.
   if (all.empty() || geometry.readsPacksOf(kVectorChannels)) {
-    addFormulations({geometry, geometry}, all);
+    addFormulations({geometry}, all);
   }
   return all;
 }

@@ -39,6 +39,7 @@ struct Fragment {
   float sums[kBlocks][kBlockSums];
   int firstRow;
   int firstChannel;
+  int spreadPixel;
   int outputOffsets[kRows];
   int residualOffsets[kRows];
   uint32_t presentRows;  // a bit for each row that is a pixel of the output
@@ -50,8 +51,17 @@ struct Fragment {
   __device__ __forceinline__ bool locate(const GemmArguments& arguments, int row,
                                          Pixel& pixel) const {
     pixel = arguments.walk.locate(firstRow + row / 2 * kBlockRows + row % 2 * 8);
-    return pixel.image < arguments.batch && pixel.at[kHeight] < arguments.axes[kHeight].output &&
-           pixel.at[kWidth] < arguments.axes[kWidth].output;
+    const bool present = pixel.image < arguments.batch &&
+                         pixel.at[kHeight] < arguments.axes[kHeight].output &&
+                         pixel.at[kWidth] < arguments.axes[kWidth].output;
+    if (arguments.spreads) {
+      const Pixel within = arguments.spread.locate(spreadPixel);
+#pragma unroll
+      for (int axis = 0; axis < kAxes; ++axis) {
+        pixel.at[axis] = pixel.at[axis] * arguments.spread.sizes[axis].value + within.at[axis];
+      }
+    }
+    return present;
   }
 
   __device__ __forceinline__ bool hasPack(const Results& results, int pack) const {
@@ -66,7 +76,8 @@ struct Fragment {
   __device__ __forceinline__ void place(const GemmArguments& arguments, int row, int column) {
     const int lane = threadIdx.x % kWarpSize;
     firstRow = row + threadIdx.x / kWarpSize % kWarpgroupWarps * 16 + lane / 4;
-    firstChannel = column + lane % 4 * kPackSize;
+    spreadPixel = arguments.pixelChannels.divide(column);
+    firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * kPackSize;
     presentRows = 0;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
@@ -175,7 +186,7 @@ struct Fragment {
       loadBias(results, channel, values);
 #pragma unroll
       for (int element = 0; element < kPackSize; ++element) values[element] += packs[i][element];
-      finish(results, pixel, channel, values);
+      finish(results, Destination(results, pixel, channel), values);
     }
   }
 };

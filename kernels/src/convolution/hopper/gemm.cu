@@ -179,7 +179,7 @@ __device__ __forceinline__ void multiplyTiles(const GemmArguments& arguments, co
         exchangePartials(arguments, block, ownership, warp, fragment.sums[0]);
       }
     }
-    if (startsEarly) {
+    if (__builtin_expect(startsEarly, true)) {
       fragment.activate(results);
       if (results.addsAfter) fragment.addResidual(results);
       fragment.store(results);
@@ -197,7 +197,9 @@ __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.i
   releaseNextKernel();
   const Block block(arguments, stages);
   const bool gathers = arguments.loader == PixelLoader::Gather;
-  block.initialiseBarriers(arguments);
+  // The shuffle tells the compiler that whole warps branch together.
+  const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
+  block.initialiseBarriers(arguments, warp);
   if (gathers) fillGatherTable(arguments, block);
   __syncthreads();
   if (arguments.splits.value > 1) {
@@ -205,19 +207,16 @@ __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.i
     waitForCluster();
   }
 
-  // The shuffle tells the compiler that whole warps branch together.
-  const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   if (warp < arguments.multiplyingWarps) {
     multiplyTiles<kRows / kBlockRows, kColumns>(arguments, block, warp);
     return;
   }
-  const bool leads = threadIdx.x % kWarpSize == 0;
   const bool first = warp == arguments.multiplyingWarps;
-  if (first && leads) loadWeights(arguments, block, kColumns);
+  if (first && electOne()) loadWeights(arguments, block, kColumns);
   __syncwarp();
   if (gathers) {
     gatherPixels(arguments, block);
-  } else if (!first && leads) {
+  } else if (!first && electOne()) {
     loadPixels(arguments, block, pixels);
   }
 }

@@ -57,6 +57,10 @@ struct GemmArguments {
   // The pixels that rows stand for. Along an axis whose taps share a load it includes the padding,
   // and rows beyond the output are dropped.
   PixelWalk walk;
+  // See Geometry::spread. A tile's columns then belong to one pixel of the block.
+  bool spreads = false;
+  Divisor pixelChannels;
+  PixelWalk spread;
   int tiles = 0;
   int tileRows = 0;
   Divisor columnTiles;

@@ -32,7 +32,8 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
         }
         waitForEarlierKernels();
       }
-      block.weightsEmpty(ring.stage).wait(ring.parity ^ 1);
+      if (loaded >= arguments.weightStages.value)
+        block.weightsEmpty(ring.stage).wait(ring.parity ^ 1);
       const Barrier full = block.weightsFull(ring.stage);
       full.arriveExpecting(bytes);
       copyBytes(stages + ring.stage * tileColumns * arguments.rowBytes, source, bytes, full);

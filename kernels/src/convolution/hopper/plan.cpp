@@ -19,7 +19,10 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.batch = geometry.batch;
   for (int axis = 0; axis < kAxes; ++axis) {
     arguments.walk.sizes[axis] = Divisor(formulation.walk[axis]);
+    arguments.spread.sizes[axis] = Divisor(geometry.spread[axis]);
   }
+  arguments.spreads = geometry.spreadPixels() > 1;
+  arguments.pixelChannels = Divisor(geometry.outputChannels / geometry.spreadPixels());
   arguments.loader = formulation.loader;
   arguments.rowBytes = formulation.rowBytes();
   arguments.stepsPerLoad = formulation.stepsPerLoad();
@@ -140,13 +143,15 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   arguments.teamwork = tiling.teamwork;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
   arguments.splits = Divisor(tiling.splits);
-  arguments.paddedColumns =
-      divideUp(formulation.geometry.outputChannels, kColumnGroup) * kColumnGroup;
+  arguments.paddedColumns = paddedColumns(formulation.geometry.outputChannels);
   arguments.columnTiles = Divisor(divideUp(arguments.paddedColumns, tiling.tile.columns));
   arguments.tiles = divideUp(formulation.rows(), arguments.tileRows) *
                     static_cast<int>(arguments.columnTiles.value);
   arguments.loadBytes = static_cast<int>(loadRows) * arguments.rowBytes;
   arguments.pixelStageBytes = divideUp(arguments.loadBytes, kStageAlignment) * kStageAlignment;
+  if (arguments.spreads && arguments.pixelChannels.value % tiling.tile.columns != 0) {
+    return std::nullopt;
+  }
   if (tiling.splits > arguments.loads || !placeStages(gpu, tiling, plan)) return std::nullopt;
   return plan;
 }

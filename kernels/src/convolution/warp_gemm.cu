@@ -1,0 +1,262 @@
+// An implicit GEMM for small problems and for any card with tensor cores. Operands go from global
+// memory straight into the registers that mma.sync reads, which is the shortest way from one
+// kernel's result to the next one's. Warps split the sum, and add their parts in a fixed order.
+#include <algorithm>
+
+#include "convolution/families.hpp"
+#include "convolution/results.cuh"
+#include "convolution/rewriting.hpp"
+#include "launch.cuh"
+
+namespace saker::kernels::convolution {
+namespace {
+
+constexpr int kWarpSize = 32;
+constexpr int kMostWarps = 8;
+constexpr int kBlockRows = 16;
+constexpr int kColumnBlocks = kColumnGroup / 8;
+
+// A warp's tile has a few blocks of rows and one group of columns. It loads a few steps at a time.
+struct Arguments {
+  ConvolutionAxis axes[kAxes];
+  Strides strides;
+  PixelWalk walk;
+  int rows;
+  int steps;
+  Divisor columnGroups;
+  Divisor piecesPerTap;
+  PixelWalk taps;
+  const __half* input;
+  const uint4* weights;
+  Results results;
+};
+
+// Eight products for two rows and two columns. The order of the products within a step is free as
+// long as both operands agree, so a thread's words are neighbours in memory.
+[[maybe_unused]] __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint32_t upper,
+                                                             uint32_t lower, uint32_t column) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper), "r"(lower), "r"(column));
+}
+
+__device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2 lower,
+                                            uint2 column) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+#else
+  multiplyAdd(sums, upper.x, lower.x, column.x);
+  multiplyAdd(sums, upper.y, lower.y, column.y);
+#endif
+}
+
+__device__ __forceinline__ uint2 halfOf(const uint4& words, int half) {
+  return half == 0 ? uint2{words.x, words.y} : uint2{words.z, words.w};
+}
+
+// What a thread needs for some steps, all known before the input is.
+template <int kRows, int kSteps>
+struct Round {
+  uint4 weights[kSteps][kColumnBlocks];
+  int offsets[kSteps][kRows];  // into the input; negative in the padding
+
+  __device__ __forceinline__ void prepare(const Arguments& arguments, int firstStep, int firstRow,
+                                          int columnGroup) {
+#pragma unroll
+    for (int i = 0; i < kSteps; ++i) {
+      const int step = firstStep + i;
+      const bool exists = step < arguments.steps;
+      const uint4* from =
+          arguments.weights + threadIdx.x +
+          (int64_t{columnGroup} * arguments.steps + step) * kColumnBlocks * kWarpSize;
+#pragma unroll
+      for (int block = 0; block < kColumnBlocks; ++block) {
+        weights[i][block] = exists ? __ldg(from + block * kWarpSize) : uint4{};
+      }
+      uint32_t piece = step * 4 + threadIdx.x % 4;
+      const int channel = arguments.piecesPerTap.split(piece) * kVectorChannels;
+      const Pixel tap = arguments.taps.locate(piece);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        Pixel pixel = arguments.walk.locate(firstRow + 8 * row);
+        bool inside = tap.image == 0 && firstRow + 8 * row < arguments.rows;
+#pragma unroll
+        for (int axis = 0; axis < kAxes; ++axis) {
+          const ConvolutionAxis& along = arguments.axes[axis];
+          pixel.at[axis] =
+              pixel.at[axis] * along.stride + tap.at[axis] * along.dilation - along.pad;
+          inside &= static_cast<uint32_t>(pixel.at[axis]) < along.input;
+        }
+        offsets[i][row] = inside ? arguments.strides.offsetOf(pixel) + channel : -1;
+        computeNow(offsets[i][row]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void multiply(const Arguments& arguments,
+                                           float (&sums)[kRows / 2][kColumnBlocks][4]) const {
+    uint4 pixels[kSteps][kRows];
+#pragma unroll
+    for (int i = 0; i < kSteps * kRows; ++i) {
+      const int offset = offsets[i / kRows][i % kRows];
+      const auto* from = reinterpret_cast<const uint4*>(arguments.input + offset);
+      pixels[i / kRows][i % kRows] = offset >= 0 ? *from : uint4{};
+    }
+#pragma unroll
+    for (int half = 0; half < 2 * kSteps; ++half) {
+#pragma unroll
+      for (int i = 0; i < kRows / 2 * kColumnBlocks; ++i) {
+        const int rows = i / kColumnBlocks;
+        const int block = i % kColumnBlocks;
+        multiplyAdd(sums[rows][block], halfOf(pixels[half / 2][2 * rows], half % 2),
+                    halfOf(pixels[half / 2][2 * rows + 1], half % 2),
+                    halfOf(weights[half / 2][block], half % 2));
+      }
+    }
+  }
+};
+
+// A block is lanes by the warps that split a sum by tiles.
+template <int kBlocks, int kSteps>
+__global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
+    warpGemm(const __grid_constant__ Arguments arguments) {
+  constexpr int kRows = 2 * kBlocks;    // of a thread, each with a pack of channels
+  extern __shared__ float4 partials[];  // [tile][split][row][half of the pack][lane]
+  releaseNextKernel();
+  const Results& results = arguments.results;
+  const int split = threadIdx.y;
+  const int splits = blockDim.y;
+  uint32_t tile = blockIdx.x * blockDim.z + threadIdx.z;
+  const int columnGroup = arguments.columnGroups.split(tile);
+  const int firstRow = tile * kBlocks * kBlockRows + threadIdx.x / 4;
+  const int channel = columnGroup * kColumnGroup + threadIdx.x % 4 * kPackSize;
+  const auto finishes = [&](int row) {
+    return row < kRows && firstRow + 8 * row < arguments.rows && channel < results.channels;
+  };
+
+  Round<kRows, kSteps> round;
+  round.prepare(arguments, split * kSteps, firstRow, columnGroup);
+  float bias[kPackSize];
+  loadBias(results, channel, bias);
+  Destination destination(results, arguments.walk.locate(firstRow + 8 * split), channel);
+  destination.computeNow();
+  waitForEarlierKernels();
+
+  Residual<kPackSize> residual;
+  if (finishes(split)) residual.load(results, destination);
+  float sums[kBlocks][kColumnBlocks][4] = {};
+  round.multiply(arguments, sums);
+#pragma unroll 1
+  for (int step = (split + splits) * kSteps; step < arguments.steps; step += splits * kSteps) {
+    round.prepare(arguments, step, firstRow, columnGroup);
+    round.multiply(arguments, sums);
+  }
+
+  float4* tilePartials = partials + threadIdx.z * splits * kRows * 2 * kWarpSize + threadIdx.x;
+#pragma unroll
+  for (int i = 0; i < 2 * kRows; ++i) {
+    const float* first = &sums[i / 4][i % 2 * 2][i / 2 % 2 * 2];
+    const float* second = &sums[i / 4][i % 2 * 2 + 1][i / 2 % 2 * 2];
+    tilePartials[(split * kRows * 2 + i) * kWarpSize] = {first[0], first[1], second[0], second[1]};
+  }
+  if (splits > 1) __syncthreads();
+
+#pragma unroll 1
+  for (int row = split; finishes(row); row += splits) {
+    if (row != split) {
+      destination = Destination(results, arguments.walk.locate(firstRow + 8 * row), channel);
+      residual.load(results, destination);
+    }
+    float values[kPackSize];
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) values[i] = bias[i];
+#pragma unroll
+    for (int part = 0; part < 2 * kMostWarps; ++part) {
+      if (part / 2 >= splits) continue;
+      const float4 four = tilePartials[((part / 2 * kRows + row) * 2 + part % 2) * kWarpSize];
+      values[part % 2 * 4] += four.x;
+      values[part % 2 * 4 + 1] += four.y;
+      values[part % 2 * 4 + 2] += four.z;
+      values[part % 2 * 4 + 3] += four.w;
+    }
+    finish(results, destination, residual, values);
+  }
+}
+
+struct Instance {
+  int blocks;
+  int steps;
+  void (*kernel)(Arguments);
+};
+
+const Instance kInstances[] = {{1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>},
+                               {1, 4, warpGemm<1, 4>}, {2, 1, warpGemm<2, 1>},
+                               {2, 2, warpGemm<2, 2>}, {4, 1, warpGemm<4, 1>}};
+
+Arguments argumentsOf(const Geometry& geometry) {
+  Arguments arguments{};
+  std::copy_n(geometry.axes, kAxes, arguments.axes);
+  arguments.strides = geometry.input;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    arguments.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
+    arguments.taps.sizes[axis] = Divisor(geometry.axes[axis].taps);
+  }
+  arguments.rows = geometry.outputPixels();
+  arguments.steps = divideUp(int64_t{geometry.taps()} * geometry.inputChannels, kFragmentStep);
+  arguments.columnGroups = Divisor(divideUp(geometry.outputChannels, kColumnGroup));
+  arguments.piecesPerTap = Divisor(geometry.inputChannels / kVectorChannels);
+  return arguments;
+}
+
+LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance,
+                    int splits) {
+  const int tiles = divideUp(arguments.rows, instance.blocks * kBlockRows) *
+                    static_cast<int>(arguments.columnGroups.value);
+  const int tilesPerBlock = std::min(divideUp(tiles, gpu.multiprocessors), kMostWarps / splits);
+  const size_t tileBytes = instance.blocks * kBlockRows * kColumnGroup * sizeof(float);
+  return {dim3(divideUp(tiles, tilesPerBlock)), dim3(kWarpSize, splits, tilesPerBlock),
+          tileBytes * splits * tilesPerBlock};
+}
+
+}  // namespace
+
+Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
+  if (original.groups != 1 || original.inputType != ElementType::Float16) return {};
+  const std::optional<Rewriting> pairs =
+      original.readsPacksOf(kVectorChannels) ? std::nullopt : Rewriting::inPairs(original);
+  const Rewriting rewriting = pairs.value_or(Rewriting{original});
+  const Geometry& geometry = rewriting.geometry;
+  if (!geometry.readsPacksOf(kVectorChannels) || !geometry.input.areForward()) return {};
+
+  const Arguments fixed = argumentsOf(geometry);
+  const WeightPacking weights = fragmentWeights(rewriting.tapsInTurn(kFragmentStep));
+  Variants variants;
+  for (const Instance& instance : kInstances) {
+    if (instance.steps >= 2 * fixed.steps) continue;
+    // As few rounds as there can be; and a single warp, for when tiles alone fill the GPU.
+    const int turns = divideUp(fixed.steps, instance.steps);
+    const int most = divideUp(turns, divideUp(turns, kMostWarps));
+    for (const int splits : most > 1 ? std::vector{most, 1} : std::vector{1}) {
+      const LaunchShape shape = shapeOf(gpu, fixed, instance, splits);
+      if (shape.sharedBytes > static_cast<size_t>(gpu.sharedBytesPerBlock)) continue;
+      const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
+        Arguments arguments = fixed;
+        arguments.input = static_cast<const __half*>(operands.input);
+        arguments.weights = static_cast<const uint4*>(operands.weights);
+        arguments.results = Results::of(geometry, operands, kPackSize);
+        return launch(gpu, stream, shape, instance.kernel, arguments);
+      };
+      const std::string name = "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
+                               std::to_string(instance.steps * kFragmentStep) + "_k" +
+                               std::to_string(splits);
+      variants.push_back({name, weights, run});
+    }
+  }
+  return variants;
+}
+
+}  // namespace saker::kernels::convolution
