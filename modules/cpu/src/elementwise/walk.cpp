@@ -33,10 +33,10 @@ auto runMover(int64_t elementBytes) {
 
 Walk::Walk(const Layout& layout, const Ints& order)
     : type_(layout.type), elementBytes_(static_cast<int64_t>(sizeOf(layout.type))) {
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    const int64_t size = layout.shape[*axis];
+  for (int place = layout.rank() - 1; place >= 0; --place) {
+    const int64_t size = layout.shape[order[place]];
     if (size == 1) continue;
-    const int64_t stride = layout.strides[*axis] * elementBytes_;
+    const int64_t stride = layout.strides[order[place]] * elementBytes_;
     if (!sizes_.empty() && stride == sizes_.back() * byteStrides_.back()) {
       sizes_.back() *= size;
     } else {

@@ -275,9 +275,9 @@ std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightSto
     const dnnl::post_ops postOps = postOpsOf(problem, arguments);
     const dnnl::primitive_desc description = describeProblem(problem, postOps);
     if (!description) return nullptr;
-    // The others apply post-ops one element at a time.
+    // All but the generated kernels (jit, brg, brdgmm) apply post-ops one element at a time.
     const std::string_view name = description.impl_info_str();
-    const bool fuses = name.starts_with("jit") || name.starts_with("brg");
+    const bool fuses = name.starts_with("jit") || name.starts_with("br");
     if (postOps.len() > 0 && !fuses) return nullptr;
     return std::make_shared<OneDnnPrimitive>(problem, description, std::move(arguments), weights);
   } catch (const dnnl::error& error) {

@@ -2,7 +2,6 @@
 #include "graph/ops/spatial.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
@@ -55,16 +54,14 @@ void resampleRow(const ops::Resize::AxisTaps& taps, int64_t index, const T* slab
   } else if (taps.tapsPerOutput == 1) {
     std::copy_n(slab + sources[0] * inner, inner, row);
   } else if constexpr (std::is_floating_point_v<T>) {
-    for (int tap = 0; tap < taps.tapsPerOutput; ++tap) {
+    const T* first = slab + sources[0] * inner;
+    const T* second = slab + sources[1] * inner;
+#pragma omp simd
+    for (int64_t i = 0; i < inner; ++i) row[i] = weights[0] * first[i] + weights[1] * second[i];
+    for (int tap = 2; tap < taps.tapsPerOutput; ++tap) {
       const T* source = slab + sources[tap] * inner;
-      const T weight = weights[tap];
-      if (tap == 0) {
 #pragma omp simd
-        for (int64_t i = 0; i < inner; ++i) row[i] = weight * source[i];
-      } else {
-#pragma omp simd
-        for (int64_t i = 0; i < inner; ++i) row[i] += weight * source[i];
-      }
+      for (int64_t i = 0; i < inner; ++i) row[i] += weights[tap] * source[i];
     }
   }
 }
@@ -99,8 +96,8 @@ void resizeAs(const ops::Resize& op, const Tensors& io, const Tensor& result) {
 void roundToRangeOf(DType type, const Tensor& values) {
   withType(type, [&]<class T>(T) {
     for (double& value : values.values<double>()) {
-      value = std::clamp<double>(std::nearbyint(value), std::numeric_limits<T>::lowest(),
-                                 std::numeric_limits<T>::max());
+      value = std::clamp(std::nearbyint(value), static_cast<double>(smallestValue<T>()),
+                         static_cast<double>(largestValue<T>()));
     }
   });
 }

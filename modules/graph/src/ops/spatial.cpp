@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/axes.hpp"
+
 namespace saker::ops {
 namespace {
 
@@ -36,12 +38,10 @@ int64_t checkedSize(double size) {
 }
 
 std::vector<AxisScale> listedAxes(const Resize& op, const Shape& data) {
+  markAxes(op.axes, rankOf(data));  // fails on one that is listed twice
   std::vector<AxisScale> listed;
-  std::vector<bool> seen(data.size());
   for (const int64_t given : op.axes.empty() ? identityPermutation(rankOf(data)) : op.axes) {
     const int axis = normalizeAxis(given, rankOf(data));
-    require(!seen[axis], "expected distinct axes, found ", op.axes);
-    seen[axis] = true;
     listed.push_back({.axis = axis, .input = data[axis]});
   }
   return listed;

@@ -1,0 +1,38 @@
+// Loops over threads.
+#include "parallel.hpp"
+
+#include <gmock/gmock.h>
+
+#include <opencv2/core/utility.hpp>
+
+namespace saker::cpu {
+namespace {
+
+constexpr int64_t kHeavy = 1'000'000;
+
+TEST(ParallelFor, VisitsEachItemOnce) {
+  for (const int64_t count : {0, 1, 2, 1001}) {
+    std::vector<int> visits(count);
+    parallelFor(count, kHeavy, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+    });
+    EXPECT_THAT(visits, testing::Each(1));
+  }
+}
+
+TEST(ParallelFor, ThrowsAThreadsExceptionInTheCaller) {
+  const auto failLast = [](int64_t /*begin*/, int64_t end) {
+    if (end == 100) throw std::range_error("last");
+  };
+  EXPECT_THROW(parallelFor(100, kHeavy, failLast), std::range_error);
+}
+
+TEST(ParallelFor, ObeysOpenCvsNumberOfThreads) {
+  const int before = cv::getNumThreads();
+  cv::setNumThreads(1);
+  parallelFor(100, kHeavy, [](int64_t begin, int64_t end) { EXPECT_EQ(end - begin, 100); });
+  cv::setNumThreads(before);
+}
+
+}  // namespace
+}  // namespace saker::cpu
