@@ -1,28 +1,20 @@
 // A model with its weights and plans. Threads share an engine, each through a session of its own.
 #pragma once
 
-#include "compile/options.hpp"
+#include "compile/compiler.hpp"
 #include "runtime/backend.hpp"
 
 namespace saker {
 
-class Program;
+struct Program;
 
 // The shapes and stored types of the inputs, in the graph's order, and the tensors wanted.
 struct PlanKey {
-  struct Input {
-    DType type = DType::Float32;
-    Shape shape;
-    bool operator==(const Input&) const = default;
-  };
+  using Input = InputSpec;
   std::vector<std::optional<Input>> inputs;  // absent ones must not be needed
   std::vector<std::string> outputs;
   bool operator==(const PlanKey&) const = default;
 };
-
-// Computes a node's outputs, which are allocated, from dense inputs; those left out are undefined.
-using Evaluator = void (*)(const Op& op, std::span<const Tensor> inputs,
-                           std::span<const Tensor> outputs);
 
 struct EngineSetup {
   CompileOptions options;

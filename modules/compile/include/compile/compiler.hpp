@@ -1,0 +1,49 @@
+// Graph -> Plan.
+#pragma once
+
+#include "compile/constant_folder.hpp"
+#include "compile/options.hpp"
+#include "compile/plan.hpp"
+
+namespace saker {
+
+// The reasons for the fallbacks that a user asked for, which are never errors.
+inline constexpr std::string_view kForcedReason = "forced to the CPU";
+inline constexpr std::string_view kIslandReason =
+    "between CPU layers, in a GPU segment under the minimum size";
+
+// What one run of the compiler works with.
+struct Compilation {
+  const CompileOptions& options;
+  const Target& cpu;
+  const Target* gpu;  // null to compile for the CPU
+  ConstantFolder& folder;
+  std::shared_ptr<const std::vector<SourceLayer>> layers;
+
+  // Whoever keeps the plan keeps these, so that later plans share its weights.
+  std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
+
+  const Target& mainTarget() const { return gpu != nullptr ? *gpu : cpu; }
+  bool isForcedToCpu(const Node& node) const;
+  std::string describe(const Node& node) const;
+};
+
+struct InputSpec {
+  DType type = DType::Float32;  // as stored
+  Shape shape;
+  bool operator==(const InputSpec&) const = default;
+};
+
+// The part of `graph` that `outputs` need, for inputs of these shapes. An absent input must not be
+// needed.
+Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
+                 const std::vector<std::string>& outputs);
+
+// Runs every pass that the options allow.
+void optimize(Graph& graph, Compilation& compilation);
+
+// specialize, optimize, then devices, layouts and memory.
+Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
+             const std::vector<std::string>& outputs, Compilation& compilation);
+
+}  // namespace saker

@@ -1,0 +1,39 @@
+// Computes nodes whose inputs are all constant, once for all of a model's plans.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "graph/op.hpp"
+
+namespace saker {
+
+// Computes a node's outputs, which are allocated, from dense inputs; those left out are undefined.
+using Evaluator = void (*)(const Op& op, std::span<const Tensor> inputs,
+                           std::span<const Tensor> outputs);
+
+// Text that is equal for equal constants: their elements if they are few, else their address.
+std::string identityOf(const Tensor& constant);
+
+// Every plan gets the very same tensor for the same folded weights, so they are uploaded once.
+class ConstantFolder {
+ public:
+  // A result is remembered for as long as someone holds it.
+  struct Result {
+    std::vector<Tensor> inputs;  // held so that no other tensor takes their addresses
+    std::vector<Tensor> outputs;
+  };
+
+  explicit ConstantFolder(Evaluator evaluate) : evaluate_(evaluate) {}
+
+  std::shared_ptr<const Result> fold(const Op& op, std::vector<Tensor> inputs,
+                                     const std::vector<TensorInfo>& outputs);
+
+ private:
+  Evaluator evaluate_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const Result>> results_;
+  size_t sweepAt_ = 0;
+};
+
+}  // namespace saker

@@ -1,0 +1,27 @@
+// The graph passes, each a list of small rules.
+#pragma once
+
+#include "compile/compiler.hpp"
+
+namespace saker {
+
+class Rewrite;
+
+// Looks at a node and what it reads. To replace it, a rule adds nodes and returns the values that
+// stand for the node's outputs; otherwise it returns none.
+using Rule = Values (*)(Rewrite& at);
+
+struct Pass {
+  std::string_view name;
+  bool fuses = true;  // left out when fusion is off
+  std::vector<Rule> rules;
+};
+
+// In the order in which they run.
+const std::vector<Pass>& passes();
+
+// Visits the nodes in order, and then those that rules add. Every pass also infers shapes, folds
+// constants, merges nodes that compute the same, and drops what nothing reads.
+void runPass(const Pass& pass, Graph& graph, Compilation& compilation);
+
+}  // namespace saker

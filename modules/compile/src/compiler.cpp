@@ -1,0 +1,139 @@
+// The compiler's stages, from a model's graph to a plan.
+#include <algorithm>
+
+#include "placed_graph.hpp"
+
+namespace saker {
+namespace {
+
+std::vector<bool> neededValues(const Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const Port& output : graph.outputs) needed[output.value] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const auto isNeeded = [&](ValueId value) { return needed[value]; };
+    if (std::none_of(node->outputs.begin(), node->outputs.end(), isNeeded)) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kNoValue) needed[input] = true;
+    }
+  }
+  return needed;
+}
+
+void checkInput(const Port& port, const TensorInfo& info, const InputSpec& given) {
+  require(computedAs(given.type) == info.type, "input '", port.name, "' is ", given.type,
+          ", expected ", port.storedType);
+  require(isKnown(given.shape), "input '", port.name, "' has the shape ", given.shape);
+  if (port.declaredShape) {
+    require(given.shape.size() == port.declaredShape->size(), "input '", port.name,
+            "' has the shape ", given.shape, ", expected ", *port.declaredShape);
+  }
+}
+
+// Other sizes than the declared ones are allowed, but they are the likely cause of an error.
+std::string describeDeviations(const Graph& graph,
+                               std::span<const std::optional<InputSpec>> inputs) {
+  std::string notes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = graph.inputs[i];
+    if (!inputs[i] || !port.declaredShape) continue;
+    const Shape& given = inputs[i]->shape;
+    if (std::equal(given.begin(), given.end(), port.declaredShape->begin(),
+                   port.declaredShape->end(), mayEqual)) {
+      continue;
+    }
+    notes += text("input '", port.name, "' has the shape ", given, " where the model declares ",
+                  *port.declaredShape, ": ");
+  }
+  return notes;
+}
+
+void checkForcedLayers(const Compilation& compilation) {
+  for (const std::string& name : compilation.options.forcedToCpu) {
+    const auto isNamed = [&](const SourceLayer& layer) { return layer.name == name; };
+    require(std::any_of(compilation.layers->begin(), compilation.layers->end(), isNamed),
+            "cannot force '", name, "' to the CPU: no layer has that name");
+  }
+}
+
+// A layer may be several nodes, and is listed once.
+void settleFallbacks(Plan& plan, const CompileOptions& options) {
+  std::set<std::string> seen;
+  std::erase_if(plan.fallbacks, [&](const Fallback& f) { return !seen.insert(f.layer).second; });
+  if (options.allowFallback) return;
+  std::string refused;
+  for (const auto& [layer, type, reason] : plan.fallbacks) {
+    if (reason == kForcedReason || reason == kIslandReason) continue;
+    refused += text("\n  layer '", layer, "' (", type, "): ", reason);
+  }
+  require(refused.empty(), "fallback to the CPU is off, and CUDA does not take", refused);
+}
+
+}  // namespace
+
+bool Compilation::isForcedToCpu(const Node& node) const {
+  if (gpu == nullptr || options.forcedToCpu.empty()) return false;
+  return std::any_of(node.layers.begin(), node.layers.end(), [&](LayerId layer) {
+    return options.forcedToCpu.contains(layers->at(layer).name);
+  });
+}
+
+std::string Compilation::describe(const Node& node) const {
+  return describeLayers(*layers, node.layers, node.op.name());
+}
+
+Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
+                 const std::vector<std::string>& outputs) {
+  require(inputs.size() == graph.inputs.size(), "the model has ", graph.inputs.size(),
+          " inputs, found ", inputs.size());
+  Graph result{graph.values, graph.nodes, graph.inputs};
+  for (const std::string& name : outputs) {
+    // A declared output keeps its declared type, even if an inner tensor has its name too.
+    const auto isNamed = [&](const Port& port) { return port.name == name; };
+    const auto declared = std::find_if(graph.outputs.begin(), graph.outputs.end(), isNamed);
+    result.outputs.push_back(declared != graph.outputs.end() ? *declared : graph.findTensor(name));
+  }
+  const std::vector<bool> needed = neededValues(result);
+  std::erase_if(result.nodes, [&](const Node& node) {
+    return std::none_of(node.outputs.begin(), node.outputs.end(),
+                        [&](ValueId output) { return needed[output]; });
+  });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Port& port = result.inputs[i];
+    TensorInfo& info = result.values[port.value];
+    if (!needed[port.value]) {
+      info.shape.reset();
+      continue;
+    }
+    require(inputs[i].has_value(), "input '", port.name, "' is not set");
+    checkInput(port, info, *inputs[i]);
+    port.storedType = inputs[i]->type;
+    info.shape = inputs[i]->shape;
+  }
+  return result;
+}
+
+Plan planGraph(Graph graph, const std::vector<InputPlace>& inputs, Compilation& compilation) {
+  optimize(graph, compilation);
+  PlacedGraph placed = place(std::move(graph), inputs, compilation);
+  chooseStoredTypes(placed);
+  Plan plan = lower(placed, compilation);
+  planMemory(plan);
+  return plan;
+}
+
+Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
+             const std::vector<std::string>& outputs, Compilation& compilation) {
+  checkForcedLayers(compilation);
+  Graph specialized = specialize(graph, inputs, outputs);
+  const std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
+  Plan plan;
+  try {
+    plan = planGraph(std::move(specialized), places, compilation);
+  } catch (const std::exception& error) {
+    fail(describeDeviations(graph, inputs), error.what());
+  }
+  settleFallbacks(plan, compilation.options);
+  return plan;
+}
+
+}  // namespace saker

@@ -1,1 +1,0 @@
-// Keeps the library buildable until it has sources.

@@ -1,0 +1,46 @@
+// Every rule. passes.cpp groups them into passes.
+#pragma once
+
+#include "graph/ops/movement.hpp"
+#include "rewrite.hpp"
+
+namespace saker::rules {
+
+// simplify.cpp
+Values dropNoOp(Rewrite& at);
+Values splitIntoSlices(Rewrite& at);
+Values mergeReshapes(Rewrite& at);
+Values simplifyConcat(Rewrite& at);
+Values inlineDecidedIf(Rewrite& at);
+
+// shapes.cpp
+Values foldKnownSizes(Rewrite& at);
+
+// transposes.cpp
+Values mergeTransposes(Rewrite& at);
+Values sinkTransposeBelowElementwise(Rewrite& at);
+Values sinkTransposeBelowPad(Rewrite& at);
+Values sinkTransposeBelowConcat(Rewrite& at);
+
+// weights.cpp
+Values foldPadIntoWindow(Rewrite& at);
+Values foldScaleAndShift(Rewrite& at);
+
+// fusion.cpp
+Values simplifyElementwise(Rewrite& at);
+Values mergeElementwise(Rewrite& at);
+Values fuseSimpleEpilogue(Rewrite& at);
+Values fuseAnyEpilogue(Rewrite& at);
+
+// channels.cpp
+Values padInputChannels(Rewrite& at);
+Values padChannelsAtTheirSource(Rewrite& at);
+
+// The function of a node that applies just one to its inputs, in their order; otherwise null.
+const Instruction* soleInstruction(const Node* node);
+
+// The amounts of a Pad node that adds zeros only, by constant amounts.
+std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);
+ValueId addZeroPadding(Builder& builder, ValueId value, const ops::Pad::Amounts& amounts);
+
+}  // namespace saker::rules

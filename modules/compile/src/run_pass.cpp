@@ -1,0 +1,190 @@
+// Runs a pass over a graph in one sweep.
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "graph/ops/control.hpp"
+#include "rewrite.hpp"
+
+namespace saker {
+namespace {
+
+// A larger result, from smaller inputs, is computed at run time instead of being stored.
+constexpr size_t kMostFoldedBytes = size_t{256} << 20;
+
+class Sweep {
+ public:
+  Sweep(const Pass& pass, Graph& graph, Compilation& compilation)
+      : pass_(pass), graph_(graph), compilation_(compilation) {}
+
+  void run() {
+    std::vector<Node> nodes = std::move(graph_.nodes);
+    state_.values.resize(graph_.values.size());
+    for (const Node& node : nodes) countUses(node);
+    for (const Port& output : graph_.outputs) ++state_.values[output.value].uses;
+
+    for (Node& node : nodes) visit(std::move(node));
+
+    graph_.nodes.clear();
+    for (std::optional<Node>& node : state_.kept) {
+      if (node) graph_.nodes.push_back(std::move(*node));
+    }
+    for (Port& output : graph_.outputs) output.value = current(output.value);
+  }
+
+ private:
+  void visit(Node node) {
+    for (ValueId& input : node.inputs) input = current(input);
+    std::vector<Node> added;
+    const bool gone = isUnread(node) || withContext([&] { return compilation_.describe(node); },
+                                                    [&] { return dissolve(node, added); });
+    if (!gone) {
+      keep(std::move(node));
+      return;
+    }
+    release(node.inputs);
+    for (Node& each : added) visit(std::move(each));
+  }
+
+  // Whether the node's outputs have become constants or other values.
+  bool dissolve(const Node& node, std::vector<Node>& added) {
+    std::vector<TensorInfo> outputs = node.op.infer(graph_.infos(node.inputs), node.outputs.size());
+    const bool folded = fold(node, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) graph_.values[node.outputs[i]] = outputs[i];
+    if (folded) return true;
+    Values results = applyRules(node, added);
+    if (results.empty()) results = findTwin(node);
+    for (size_t i = 0; i < results.size(); ++i) replace(node.outputs[i], results[i]);
+    return !results.empty();
+  }
+
+  bool fold(const Node& node, std::vector<TensorInfo>& outputs) {
+    size_t outputBytes = 0;
+    for (const TensorInfo& output : outputs) {
+      if (!output.isStatic()) return false;
+      outputBytes += elementCount(*output.shape) * sizeOf(output.type);
+    }
+    if (outputBytes == 0) {
+      for (TensorInfo& output : outputs) output.constant = Tensor(output.type, *output.shape);
+      return true;
+    }
+    std::vector<Tensor> inputs;
+    size_t inputBytes = 0;
+    for (const TensorInfo* input : graph_.infos(node.inputs)) {
+      if (input != nullptr && !input->constant) return false;
+      inputs.push_back(input != nullptr ? input->constant : Tensor());
+      inputBytes += inputs.back().bytes();
+    }
+    if (node.op.is<ops::If>() || node.op.is<ops::Loop>()) return false;
+    if (outputBytes > kMostFoldedBytes + 2 * inputBytes) return false;
+    const auto result = compilation_.folder.fold(node.op, std::move(inputs), outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = result->outputs[i];
+    compilation_.folded.push_back(result);
+    return true;
+  }
+
+  Values applyRules(const Node& node, std::vector<Node>& added) {
+    for (const Rule rule : pass_.rules) {
+      Rewrite at(graph_, added, node, state_, compilation_);
+      Values results =
+          withContext([&] { return text("pass '", pass_.name, "'"); }, [&] { return rule(at); });
+      state_.values.resize(graph_.values.size());
+      if (!results.empty()) {
+        checkReplacement(node, results);
+        for (const Node& each : added) countUses(each);
+        return results;
+      }
+      added.clear();
+    }
+    return {};
+  }
+
+  void checkReplacement(const Node& node, const Values& results) const {
+    bool fits = results.size() == node.outputs.size();
+    for (size_t i = 0; fits && i < results.size(); ++i) {
+      const TensorInfo& old = graph_.info(node.outputs[i]);
+      const TensorInfo& fresh = graph_.info(results[i]);
+      fits = old.type == fresh.type &&
+             (!old.isStatic() || !fresh.isStatic() || old.shape == fresh.shape);
+    }
+    require(fits, "pass '", pass_.name, "' changed a type or a shape");
+  }
+
+  // The outputs of an earlier node that computes the same. Otherwise notes this one, which is kept.
+  Values findTwin(const Node& node) {
+    std::string key = text(node.op.key(), node.outputs.size(), compilation_.isForcedToCpu(node));
+    for (const ValueId input : node.inputs) {
+      const bool isConstant = input != kNoValue && graph_.info(input).constant;
+      key += isConstant ? identityOf(graph_.info(input).constant) : text("#", input);
+    }
+    const auto [entry, isNew] = twins_.try_emplace(std::move(key), state_.kept.size());
+    if (!isNew && state_.kept[entry->second]) return state_.kept[entry->second]->outputs;
+    entry->second = state_.kept.size();
+    return {};
+  }
+
+  void keep(Node node) {
+    int depth = 0;
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) depth = std::max(depth, state_.values[input].depth);
+    }
+    for (const ValueId output : node.outputs) {
+      state_.values[output].producer = static_cast<int>(state_.kept.size());
+      state_.values[output].depth = depth + 1;
+    }
+    state_.kept.emplace_back(std::move(node));
+  }
+
+  void countUses(const Node& node) {
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) ++state_.values[input].uses;
+    }
+  }
+
+  void replace(ValueId old, ValueId fresh) {
+    state_.values[old].replacement = fresh;
+    state_.values[fresh].uses += std::exchange(state_.values[old].uses, 0);
+  }
+
+  // Takes a use from each value, and drops the nodes that are then unread.
+  void release(Values pending) {
+    while (!pending.empty()) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      if (value == kNoValue || --state_.values[value].uses > 0) continue;
+      const int producer = state_.values[value].producer;
+      if (producer < 0) continue;
+      std::optional<Node>& node = state_.kept[producer];
+      if (!node || !isUnread(*node)) continue;
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+      node.reset();
+    }
+  }
+
+  bool isUnread(const Node& node) const {
+    return std::all_of(node.outputs.begin(), node.outputs.end(),
+                       [&](ValueId output) { return state_.values[output].uses == 0; });
+  }
+
+  ValueId current(ValueId value) const {
+    while (value != kNoValue && state_.values[value].replacement != kNoValue) {
+      value = state_.values[value].replacement;
+    }
+    return value;
+  }
+
+  const Pass& pass_;
+  Graph& graph_;
+  Compilation& compilation_;
+  PassState state_;
+  std::unordered_map<std::string, size_t> twins_;
+};
+
+}  // namespace
+
+void runPass(const Pass& pass, Graph& graph, Compilation& compilation) {
+  Sweep(pass, graph, compilation).run();
+  withContext([&] { return text("after pass '", pass.name, "'"); }, [&] { graph.verify(); });
+}
+
+}  // namespace saker

@@ -1,0 +1,12 @@
+// What steps are called in plans and profiles.
+#pragma once
+
+#include "graph/op.hpp"
+
+namespace saker {
+
+std::string labelOf(const Op& op);
+// By what the copy changes: "Transpose", "Slice", "Cast" or "Copy".
+std::string labelOfCopy(const Layout& from, const Layout& to);
+
+}  // namespace saker

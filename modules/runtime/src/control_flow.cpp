@@ -1,0 +1,123 @@
+// If and Loop, which run programs of their own in memory from the pools.
+#include "dynamic_step.hpp"
+#include "graph/ops/control.hpp"
+#include "slots.hpp"
+
+namespace saker {
+namespace {
+
+// Host memory is recycled when the GPU is waited for, so a long loop must do that now and then.
+constexpr int64_t kTripsBetweenWaits = 256;
+
+// The results keep their memory alive.
+std::vector<Slot> call(const Frame& caller, const Program& program, std::span<const Slot> inputs) {
+  const Plan& plan = *program.plan;
+  Workplace& workplace = caller.workplace;
+  PerDevice<Memory> arenas;
+  Binding binding;
+  for (const Device device : {Device::Cpu, Device::Cuda}) {
+    const size_t bytes = device == Device::Cpu ? plan.hostArenaBytes : plan.gpuArenaBytes;
+    if (bytes > 0) arenas[device] = workplace.pool(device).take(bytes);
+    binding.arenas[device] = arenas[device].get();
+    binding.workspaces[device] = workplace.workspace(device, 0);
+  }
+  Frame frame(program, binding, workplace, arenas);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (plan.inputs[i].present) frame.assign(plan.inputs[i], inputs[i]);
+  }
+  std::vector<Slot> results;
+  for (const Operand& output : plan.outputs) {
+    const Device device = plan.buffers[output.buffer].device;
+    results.push_back(frame.isDynamic(output) ? Slot{} : newSlot(frame, device, output.layout));
+    binding.outputs.push_back(results.back().data);
+  }
+  frame.run();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (frame.isDynamic(plan.outputs[i])) results[i] = frame.slotOf(plan.outputs[i]);
+  }
+  return results;
+}
+
+std::vector<Slot> inputsFrom(const Frame& frame, const Step& step, size_t first) {
+  std::vector<Slot> slots;
+  for (size_t i = first; i < step.inputs.size(); ++i) slots.push_back(frame.slotOf(step.inputs[i]));
+  return slots;
+}
+
+// A result that is a view of the caller's own buffers would die with them.
+void assignResult(Frame& frame, const Operand& output, Slot result) {
+  result = movedTo(frame, result, frame.program.plan->buffers[output.buffer].device);
+  if (!result.owner) {
+    result = converted(frame, result, Layout::dense(result.layout.type, result.layout.shape));
+  }
+  frame.assign(output, std::move(result));
+}
+
+bool holds(const Frame& frame, const Slot& condition) {
+  return readOnHost(frame, condition).toScalar() != 0;
+}
+
+// As the body's input numbered `input`, whose shape is all ones.
+Slot hostElement(const Frame& frame, const Program& body, size_t input, const Tensor& element) {
+  return hostSlotOf(frame, element.reshaped(body.plan->inputs[input].layout.shape));
+}
+
+// `declared` is the body's output, which gives the shape when there were no trips.
+Slot stacked(const Frame& frame, const std::vector<Slot>& items, const Operand& declared) {
+  Shape shape = items.empty() ? declared.layout.shape : items[0].layout.shape;
+  for (int64_t& size : shape) size = std::max<int64_t>(size, 0);
+  const Layout item = Layout::dense(declared.layout.type, shape);
+  shape.insert(shape.begin(), std::ssize(items));
+  Slot whole = newSlot(frame, frame.program.plan->device, Layout::dense(item.type, shape));
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    require(items[i].layout.shape == item.shape, "a scanned value changes its shape from ",
+            item.shape, " to ", items[i].layout.shape);
+    const Slot place = viewOf(whole, item, i * item.count());
+    copySlots(frame, {&items[i], 1}, {&place, 1});
+  }
+  return whole;
+}
+
+}  // namespace
+
+void runIf(Frame& frame, size_t index) {
+  const Step& step = frame.program.plan->steps[index];
+  const size_t branch = holds(frame, frame.slotOf(step.inputs[0])) ? 0 : 1;
+  const std::vector<Slot> results =
+      call(frame, *frame.program.subprograms[index][branch], inputsFrom(frame, step, 1));
+  for (size_t i = 0; i < step.outputs.size(); ++i) assignResult(frame, step.outputs[i], results[i]);
+}
+
+void runLoop(Frame& frame, size_t index) {
+  const Step& step = frame.program.plan->steps[index];
+  const Program& body = *frame.program.subprograms[index][0];
+  const Device device = frame.program.plan->device;
+  const auto carried = static_cast<size_t>(step.op.get<ops::Loop>().carried);
+  const double trips =
+      step.has(0) ? readOnHost(frame, frame.slotOf(step.inputs[0])).toScalar() : 0x1p63;
+  require(step.has(0) || step.has(1), "a loop has neither a trip count nor a condition");
+  bool goesOn = !step.has(1) || holds(frame, frame.slotOf(step.inputs[1]));
+
+  std::vector<Slot> inputs = inputsFrom(frame, step, 2);
+  inputs.insert(inputs.begin(), 2, {});
+  std::vector<std::vector<Slot>> scanned(body.plan->outputs.size() - 1 - carried);
+  for (int64_t trip = 0; goesOn && static_cast<double>(trip) < trips; ++trip) {
+    inputs[0] = hostElement(frame, body, 0, Tensor::ofInts({trip}));
+    inputs[1] = hostElement(frame, body, 1, Tensor::scalar(DType::Bool, 1));
+    for (size_t i = 0; i < carried; ++i) inputs[2 + i] = movedTo(frame, inputs[2 + i], device);
+    const std::vector<Slot> results = call(frame, body, inputs);
+    if (step.has(1)) goesOn = holds(frame, results[0]);
+    std::copy_n(results.begin() + 1, carried, inputs.begin() + 2);
+    for (size_t i = 0; i < scanned.size(); ++i) {
+      scanned[i].push_back(movedTo(frame, results[1 + carried + i], device));
+    }
+    if ((trip + 1) % kTripsBetweenWaits == 0) frame.workplace.wait();
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    assignResult(frame, step.outputs[i],
+                 i < carried ? inputs[2 + i]
+                             : stacked(frame, scanned[i - carried], body.plan->outputs[1 + i]));
+  }
+}
+
+}  // namespace saker

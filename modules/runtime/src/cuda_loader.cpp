@@ -1,0 +1,57 @@
+// Opens the CUDA library on first use.
+#include "runtime/cuda_loader.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+
+namespace saker {
+namespace {
+
+constexpr const char* kLibraryName = "libsaker_cuda.so";
+
+// Of the program or library that this code is in, with its last slash.
+std::string ownFolder() {
+  Dl_info info{};
+  const bool named = dladdr(reinterpret_cast<void*>(&ownFolder), &info) != 0 &&
+                     std::string_view(info.dli_fname).find(".so") != std::string_view::npos;
+  const std::unique_ptr<char, void (*)(void*)> path(
+      realpath(named ? info.dli_fname : "/proc/self/exe", nullptr), std::free);
+  const std::string file = path ? path.get() : "";
+  return file.substr(0, file.rfind('/') + 1);
+}
+
+std::string findLibrary() {
+  const std::string folder = ownFolder();
+  for (const char* place : {"", "../lib/"}) {
+    std::string path = text(folder, place, kLibraryName);
+    if (!folder.empty() && access(path.c_str(), R_OK) == 0) return path;
+  }
+  return kLibraryName;
+}
+
+// The library is never closed: memory and errors that it made may outlive every backend.
+CreateBackend openLibrary() {
+  void* library = dlopen(findLibrary().c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail("the CUDA backend does not load: ", dlerror());
+  void* entry = dlsym(library, kCreateCudaBackendSymbol);
+  if (entry == nullptr) fail("the CUDA backend has no entry point: ", dlerror());
+  return reinterpret_cast<CreateBackend>(entry);
+}
+
+}  // namespace
+
+std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
+  static std::mutex mutex;
+  static std::map<std::pair<int, std::string>, std::weak_ptr<Backend>> backends;
+  const std::lock_guard lock(mutex);
+  static const CreateBackend create = openLibrary();
+  std::weak_ptr<Backend>& known = backends[{options.deviceIndex, options.cacheDir}];
+  std::shared_ptr<Backend> backend = known.lock();
+  if (!backend) known = backend = std::shared_ptr<Backend>(create(options));
+  return backend;
+}
+
+}  // namespace saker

@@ -1,0 +1,241 @@
+// Does during the run what the compiler does for static steps: shapes, views, layouts and memory.
+#include "dynamic_step.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "compile/operand_rules.hpp"
+#include "graph/ops/control.hpp"
+#include "graph/ops/linear.hpp"
+#include "graph/ops/movement.hpp"
+#include "graph/ops/views.hpp"
+#include "slots.hpp"
+
+namespace saker {
+namespace {
+
+// Each count that a convolution or a product meets is tuned for, so counts are rounded up.
+int64_t bucketOf(int64_t count) {
+  constexpr uint64_t kSmallest = 8;
+  return static_cast<int64_t>(std::bit_ceil(std::max(static_cast<uint64_t>(count), kSmallest)));
+}
+
+int64_t alignedOffset(const Slot& slot) {
+  const uintptr_t misalignment = reinterpret_cast<uintptr_t>(slot.data) % kBufferAlignment;
+  return static_cast<int64_t>(misalignment / sizeOf(slot.layout.type));
+}
+
+Layout withRows(Layout layout, int64_t rows) {
+  layout.shape[0] = rows;
+  return layout;
+}
+
+class DynamicStep {
+ public:
+  DynamicStep(Frame& frame, size_t index)
+      : frame_(frame), planned_(frame.program.plan->steps[index]), name_(text(index, ":")) {
+    step_.inputs = planned_.inputs;
+    infos_.resize(step_.inputs.size());
+    for (size_t i = 0; i < step_.inputs.size(); ++i) readInput(i);
+    results_ = step_.op.infer(inputs_, planned_.outputs.size());
+    for (const TensorInfo& result : results_) require(result.isStatic(), "a size is still unknown");
+  }
+
+  void run() {
+    const Op& op = step_.op;
+    if (isViewOp(op)) {
+      makeViews();
+    } else if (const auto* shapeOf = op.as<ops::ShapeOf>()) {
+      deliver(0, hostSlotOf(frame_, Tensor::ofInts(shapeOf->select(slots_[0].layout.shape))));
+    } else if (op.is<ops::Transfer>()) {
+      deliver(0, movedTo(frame_, slots_[0], deviceOf(0)));
+    } else if (op.is<ops::Concat>()) {
+      concatenate();
+    } else if (touchesEmptyTensor()) {
+      evaluateOnHost();
+    } else {
+      compute();
+    }
+  }
+
+ private:
+  void readInput(size_t index) {
+    Operand& operand = step_.inputs[index];
+    const Slot& slot = slots_.emplace_back(operand.present ? frame_.slotOf(operand) : Slot{});
+    if (operand.present && !operand.constant && step_.op.signature().isParameter(index)) {
+      const Tensor value = readOnHost(frame_, slot);
+      operand = {.present = true, .layout = value.layout(), .constant = value};
+      name_ += text(value.shape()).append(static_cast<const char*>(value.data()), value.bytes());
+    }
+    infos_[index] = {computedAs(slot.layout.type), slot.layout.shape, operand.constant};
+    inputs_.push_back(operand.present ? &infos_[index] : nullptr);
+  }
+
+  Device deviceOf(size_t output) const {
+    return frame_.program.plan->buffers[planned_.outputs[output].buffer].device;
+  }
+
+  // The place for a result: the planned one if its size was known, else a new one.
+  Slot outputSlot(size_t index, const OperandRule& rule) {
+    const Operand& planned = planned_.outputs[index];
+    const Shape& shape = *results_[index].shape;
+    if (!frame_.isDynamic(planned)) {
+      require(shape == planned.layout.shape, "a result has the shape ", shape, ", expected ",
+              planned.layout.shape);
+      return frame_.slotOf(planned);
+    }
+    std::vector<Layout> read;
+    for (const Slot& slot : slots_) read.push_back(slot.layout);
+    Slot slot =
+        newSlot(frame_, deviceOf(index), naturalLayout(rule, planned.layout.type, shape, read));
+    frame_.assign(planned, slot);
+    return slot;
+  }
+
+  // Makes a finished slot, on the right device, the step's result.
+  void deliver(size_t index, const Slot& result) {
+    if (frame_.isDynamic(planned_.outputs[index]))
+      return frame_.assign(planned_.outputs[index], result);
+    const Slot planned = outputSlot(index, kAnyOperand);
+    copySlots(frame_, {&result, 1}, {&planned, 1});
+  }
+
+  void makeViews() {
+    std::vector<Shape> shapes;
+    for (const TensorInfo& result : results_) shapes.push_back(*result.shape);
+    const Inference io(inputs_, {});
+    Slot& source = slots_[0];
+    auto views = viewsOf(step_.op, source.layout, io, shapes);
+    if (!views) {
+      source = converted(frame_, source, Layout::dense(source.layout.type, source.layout.shape));
+      views = viewsOf(step_.op, source.layout, io, shapes);
+    }
+    for (size_t i = 0; i < views->size(); ++i) {
+      deliver(i, viewOf(source, std::move((*views)[i].layout), (*views)[i].offset));
+    }
+  }
+
+  void concatenate() {
+    const Slot whole = outputSlot(0, kAnyOperand);
+    const int axis = normalizeAxis(step_.op.get<ops::Concat>().axis, whole.layout.rank());
+    std::vector<Slot> parts;
+    int64_t start = 0;
+    for (const Slot& input : slots_) {
+      parts.push_back(viewOf(whole, {whole.layout.type, input.layout.shape, whole.layout.strides},
+                             start * whole.layout.strides[axis]));
+      start += input.layout.shape[axis];
+    }
+    copySlots(frame_, slots_, parts);
+  }
+
+  bool touchesEmptyTensor() const {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      if (step_.inputs[i].buffer != kNoBuffer && slots_[i].layout.count() == 0) return true;
+    }
+    return std::any_of(results_.begin(), results_.end(), isEmpty);
+  }
+
+  static bool isEmpty(const TensorInfo& info) { return elementCount(*info.shape) == 0; }
+
+  // No kernel has to know what an op makes of an empty tensor.
+  void evaluateOnHost() {
+    std::vector<Tensor> outputs;
+    for (const TensorInfo& result : results_) outputs.emplace_back(result.type, *result.shape);
+    if (!std::all_of(results_.begin(), results_.end(), isEmpty)) {
+      std::vector<Tensor> inputs;
+      for (size_t i = 0; i < slots_.size(); ++i) {
+        const Operand& operand = step_.inputs[i];
+        inputs.push_back(operand.present && !operand.constant ? readOnHost(frame_, slots_[i])
+                                                              : operand.constant);
+      }
+      frame_.program.devices->evaluate(step_.op, inputs, outputs);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      deliver(i, movedTo(frame_, hostSlotOf(frame_, outputs[i]), deviceOf(i)));
+    }
+  }
+
+  void compute() {
+    const Target& target = *frame_.program.devices->parts[step_.device].target;
+    const Support support = supportOf(target, step_.op, inputs_, step_.precision);
+    require(support.refusal.empty(), support.refusal);
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      if (step_.inputs[i].buffer != kNoBuffer) conform(slots_[i], ruleAt(support.inputs, i));
+    }
+    if (hasIndependentRows()) return computeInBucket(ruleAt(support.outputs, 0));
+    std::vector<Slot> outputs;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      outputs.push_back(outputSlot(i, ruleAt(support.outputs, i)));
+    }
+    runOnSlots(frame_, step_, name_, slots_, outputs);
+  }
+
+  void conform(Slot& slot, const OperandRule& rule) const {
+    const Layout& found = slot.layout;
+    if (meets(rule, found, alignedOffset(slot), step_.precision)) return;
+    const DType stored = storedTypeFor(rule.storage, found.type, step_.precision);
+    slot = converted(frame_, slot, naturalLayout(rule, stored, found.shape, {&found, 1}));
+  }
+
+  // Whether the first axis is a count that depends on data, in a step that treats its rows apart.
+  bool hasIndependentRows() const {
+    if (step_.device != Device::Cuda || ops::epilogueOf(step_.op) == nullptr) return false;
+    const Shape& planned = planned_.outputs[0].layout.shape;
+    if (planned.empty() || planned[0] != kUnknown) return false;
+    return !step_.op.is<ops::MatMul>() ||
+           (slots_[ops::kData].layout.rank() >= 2 && slots_[ops::kWeights].layout.rank() <= 2);
+  }
+
+  // The spare rows hold whatever their memory did, and nothing reads what comes of them.
+  void computeInBucket(const OperandRule& rule) {
+    Shape shape = *results_[0].shape;
+    const int64_t rows = shape[0];
+    shape[0] = bucketOf(rows);
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const Layout& layout = slots_[i].layout;
+      const bool hasRows = i == ops::kData || (i > ops::kBias && layout.rank() == rankOf(shape) &&
+                                               layout.shape[0] > 1);
+      if (hasRows) slots_[i] = withSpareRows(slots_[i], shape[0]);
+    }
+    const Operand& planned = planned_.outputs[0];
+    const Slot output =
+        newSlot(frame_, step_.device, packedFor(rule.arrangement, planned.layout.type, shape));
+    runOnSlots(frame_, step_, name_, slots_, {&output, 1});
+    frame_.assign(planned, viewOf(output, withRows(output.layout, rows), 0));
+  }
+
+  Slot withSpareRows(const Slot& slot, int64_t rows) const {
+    const Layout& found = slot.layout;
+    const Layout wider =
+        packedFor(step_.op.is<ops::MatMul>() ? Arrangement::Dense : Arrangement::ChannelsLast,
+                  found.type, withRows(found, rows).shape);
+    const Layout used = withRows(wider, found.shape[0]);
+    if (used.samePlaces(found) && wider.packedBytes() <= slot.capacity)
+      return viewOf(slot, wider, 0);
+    Slot copy = newSlot(frame_, slot.device, wider);
+    const Slot filled = viewOf(copy, used, 0);
+    copySlots(frame_, {&slot, 1}, {&filled, 1});
+    return copy;
+  }
+
+  Frame& frame_;
+  const Step& planned_;
+  Step step_{planned_.op, planned_.label, planned_.device,
+             planned_.precision};  // with parameters read
+  std::string name_;
+  std::vector<Slot> slots_;
+  std::vector<TensorInfo> infos_;
+  std::vector<const TensorInfo*> inputs_;
+  std::vector<TensorInfo> results_;
+};
+
+}  // namespace
+
+void runDynamicStep(Frame& frame, size_t index) {
+  const Op& op = frame.program.plan->steps[index].op;
+  if (op.is<ops::If>()) return runIf(frame, index);
+  if (op.is<ops::Loop>()) return runLoop(frame, index);
+  DynamicStep(frame, index).run();
+}
+
+}  // namespace saker

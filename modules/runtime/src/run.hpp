@@ -1,0 +1,43 @@
+// A program bound to a caller's arrays: what a forward and a profile share.
+#pragma once
+
+#include "frame.hpp"
+#include "runtime/session.hpp"
+
+namespace saker {
+
+// Stand-ins on the plan's device for arrays that lie on the other one.
+struct Staging {
+  std::vector<GrowingMemory> inputs;
+  std::vector<PerDevice<GrowingMemory>> outputs;
+};
+
+class Run {
+ public:
+  // Makes the static outputs fit, on `where`, and fills in `binding`.
+  Run(const Program& program, Workplace& workplace, Staging& staging, Binding& binding,
+      std::span<const Array> inputs, std::vector<Array>& outputs, Device where);
+
+  // Each returns the bytes that it queued for the other device.
+  size_t sendInputs();
+  size_t fetchOutputs();
+
+  void compute(Recordings* recordings, const StepMarks* marks = nullptr) {
+    frame_.run(recordings, marks);
+  }
+
+ private:
+  Device deviceOf(const Operand& operand) const { return plan_.buffers[operand.buffer].device; }
+  bool fits(size_t output, const Layout& layout) const;
+  void bindOutput(size_t index, GrowingMemory& standIn);
+
+  const Plan& plan_;
+  Workplace& workplace_;
+  Binding& binding_;
+  std::span<const Array> inputs_;
+  std::vector<Array>& outputs_;
+  Device where_;
+  Frame frame_;
+};
+
+}  // namespace saker

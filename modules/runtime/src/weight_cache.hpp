@@ -1,0 +1,39 @@
+// One device's forms of a model's constants.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/backend.hpp"
+
+namespace saker {
+
+// Threads may ask at once; each form is still made only once.
+class WeightCache : public WeightStore {
+ public:
+  // With no backend the device is the host, and a packed tensor is used where it lies.
+  explicit WeightCache(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  using WeightStore::get;
+  Memory get(const Tensor& constant, const std::string& form,
+             const std::function<Tensor()>& pack) override;
+
+ private:
+  struct Entry {
+    Tensor constant;  // held so that no other tensor takes its address
+    std::mutex making;
+    Memory memory;
+  };
+
+  std::shared_ptr<Entry> entryFor(const Tensor& constant, const std::string& form);
+  Memory upload(const Tensor& packed);
+
+  std::shared_ptr<Backend> backend_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<Entry>> entries_;
+  size_t sweepAt_ = 0;
+  std::mutex streamMutex_;
+  std::unique_ptr<Stream> stream_;
+};
+
+}  // namespace saker
