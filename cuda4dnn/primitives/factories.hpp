@@ -11,6 +11,7 @@ using Factory = Candidates (*)(const Preparation& preparation);
 Factory findFactory(std::string_view op);
 
 Candidates argReduceCandidates(const Preparation& preparation);
+Candidates attentionCandidates(const Preparation& preparation);
 Candidates convolutionCandidates(const Preparation& preparation);
 Candidates copyCandidates(const Preparation& preparation);
 Candidates cropAndResizeCandidates(const Preparation& preparation);

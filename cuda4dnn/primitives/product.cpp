@@ -52,8 +52,8 @@ bool ltCanDo(const Tail::Fusable& parts, const Place& output, DType operandType)
          (!parts.residual || walks(parts.residual->layout, false, isRowMajor));
 }
 
-bool addProduct(Sequence& sequence, const Product& product, const Tail::Fusable& parts,
-                const Place& output, size_t algorithm) {
+bool addLt(Sequence& sequence, const Product& product, const Tail::Fusable& parts,
+           const Place& output, size_t algorithm) {
   const Place left = staged(sequence, product.left);
   const bool fold = repeatsOneMatrix(product.right.layout) && walks(left.layout, true, isMatrix) &&
                     walks(output.layout, true, isRowMajor) &&
@@ -91,7 +91,15 @@ Shape Product::shape() const {
 std::optional<Place> addSums(Sequence& sequence, const Product& product, DType type,
                              size_t algorithm) {
   const Place sums = sequence.temporary(Layout::dense(type, product.shape()));
-  return addProduct(sequence, product, {}, sums, algorithm) ? std::optional(sums) : std::nullopt;
+  return addLt(sequence, product, {}, sums, algorithm) ? std::optional(sums) : std::nullopt;
+}
+
+bool addProduct(Sequence& sequence, const Product& product, const Place& output, size_t algorithm) {
+  const DType type = product.left.layout.type;
+  if (ltCanDo({}, output, type)) return addLt(sequence, product, {}, output, algorithm);
+  const std::optional<Place> sums = addSums(sequence, product, type, algorithm);
+  if (sums) sequence.addCopy(*sums, output);
+  return sums.has_value();
 }
 
 void offerProducts(Candidates& candidates, const Preparation& preparation, const Product& product,
@@ -101,7 +109,7 @@ void offerProducts(Candidates& candidates, const Preparation& preparation, const
   if (fuses) {
     offerSequences(candidates, preparation, "cublaslt", kMostLtAlgorithms,
                    [product, parts, output = tail.output](Sequence& sequence, size_t algorithm) {
-                     return addProduct(sequence, product, *parts, output, algorithm);
+                     return addLt(sequence, product, *parts, output, algorithm);
                    });
   }
   // An output that is to be float32 is not rounded to half on the way.

@@ -20,6 +20,10 @@ struct Product {
 std::optional<Place> addSums(Sequence& sequence, const Product& product, DType type,
                              size_t algorithm);
 
+// Adds the bare product, and a copy if cuBLASLt cannot write `output`. False past the last
+// algorithm.
+bool addProduct(Sequence& sequence, const Product& product, const Place& output, size_t algorithm);
+
 // cuBLASLt doing the tail too where it can, and leaving it to an elementwise kernel. The tail has
 // the product's shape, and its bias runs along the columns.
 void offerProducts(Candidates& candidates, const Preparation& preparation, const Product& product,

@@ -26,9 +26,10 @@ struct Place : Placement {
 class Sequence {
  public:
   explicit Sequence(const Preparation& preparation)
-      : context_(preparation.context), weights_(preparation.weights) {}
+      : context_(preparation.context), weights_(preparation.weights), gpu_(preparation.gpu) {}
 
   Context& context() const { return context_; }
+  const kernels::Gpu& gpu() const { return gpu_; }
 
   // `layout` is packed.
   Place temporary(const Layout& layout);
@@ -68,6 +69,7 @@ class Sequence {
 
   Context& context_;
   WeightStore& weights_;
+  const kernels::Gpu& gpu_;
   std::vector<Stage> stages_;
   size_t workspaceBytes_ = 0;
 };

@@ -11,6 +11,7 @@ struct Row {
 
 constexpr Row kRows[] = {
     {"ArgReduce", argReduceCandidates},
+    {"Attention", attentionCandidates},
     {"Conv", convolutionCandidates},
     {"ConvTranspose", convolutionCandidates},
     {"Copy", copyCandidates},

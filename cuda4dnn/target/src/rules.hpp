@@ -11,6 +11,7 @@ using Rule = Support (*)(const Op& op, const Inference& inputs, Precision precis
 // Any layout and any stored type, for every operand.
 Support anyOperandsRule(const Op& op, const Inference& inputs, Precision precision);
 
+Support attentionRule(const Op& op, const Inference& inputs, Precision precision);
 Support convolutionRule(const Op& op, const Inference& inputs, Precision precision);
 Support productRule(const Op& op, const Inference& inputs, Precision precision);
 

@@ -13,6 +13,7 @@ struct Row {
 
 constexpr Row kRows[] = {
     {"ArgReduce", numberRule},
+    {"Attention", attentionRule},
     {"Conv", convolutionRule},
     {"ConvTranspose", convolutionRule},
     {"CropAndResize", cropRule},
