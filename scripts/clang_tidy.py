@@ -34,7 +34,7 @@ def find_sources(build: Path) -> list[Source]:
 
 
 def fingerprint(source: Source, settings: bytes) -> str | None:
-    """Covers all that a verdict depends on, comments and macros too, but not the checkout's path."""
+    """Covers all that a verdict depends on, comments too, but not the checkout's path."""
     command = list(source.command)
     output = command.index("-o")
     command[output : output + 2] = ["-E", "-C", "-dD"]

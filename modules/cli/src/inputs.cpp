@@ -90,7 +90,7 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
       require(!shapes[i] || *shape == sources[i]->form.shape, "'", *files[i], "' has the shape ",
               sources[i]->form.shape, ", but --shape says ", shapes[i].value_or(""));
     } else if (shape) {
-      sources[i] = {{port.storedType, *shape}};
+      sources[i] = InputSource{.form = {port.storedType, *shape}};
     } else if (sources.size() == 1) {  // one of several may be unused
       fail("input '", port.name, "' needs --input or --shape",
            port.declaredShape ? text("; it is declared as ", *port.declaredShape) : "");

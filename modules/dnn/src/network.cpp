@@ -1,21 +1,11 @@
 // What stands behind a Net: a graph, its settings and inputs, and the session made from them.
 #include "dnn/network.hpp"
 
-#include <algorithm>
-
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
 #include "runtime/cuda_loader.hpp"
 
 namespace saker {
-namespace {
-
-bool sharesMemory(const Array& array, std::span<const Array> others) {
-  return std::ranges::any_of(others,
-                             [&](const Array& other) { return other.memory == array.memory; });
-}
-
-}  // namespace
 
 std::optional<Shape> defaultShape(const Port& input) {
   std::optional<Shape> shape = input.declaredShape;
@@ -80,11 +70,6 @@ void Network::run(const Names& names, Device where, std::vector<Array>& outputs)
     for (size_t i = 0; i < inputs_.size(); ++i) {
       require(inputs_[i].device == Device::Cpu, "input '", graph_->inputs[i].name,
               "' is on the GPU, but the network runs on the CPU");
-    }
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (sharesMemory(outputs[i], inputs_) || sharesMemory(outputs[i], {outputs.data(), i})) {
-      outputs[i] = {};
     }
   }
   session_->run(inputs_, names, where, outputs);

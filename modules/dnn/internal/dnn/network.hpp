@@ -34,7 +34,7 @@ class Network {
   // Each run reads the caller's array.
   void shareInput(size_t index, const Array& array);
 
-  // As Session::run. An array that is also an input or an earlier output is replaced.
+  // As Session::run, on the inputs that are set.
   void run(const Names& names, Device where, std::vector<Array>& outputs);
   // Into host arrays that are kept for the next run with these names.
   const std::vector<Array>& runToHost(const Names& names);

@@ -1,0 +1,211 @@
+// The `saker` program, run as a user runs it.
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "import/import.hpp"
+#include "support/harness.hpp"
+#include "toy_models/toy_models.hpp"
+
+namespace saker::test {
+namespace {
+
+using Json = nlohmann::json;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr const char* kNoGpu = "CUDA_VISIBLE_DEVICES=";
+
+struct Outcome {
+  int status = 0;
+  std::string output;
+  std::string errors;
+};
+
+class Program : public testing::Test {
+ protected:
+  void SetUp() override {
+    folder_.write("conv.onnx", convolutionalModel().bytes());
+    folder_.write("arithmetic.onnx", arithmeticModel().bytes());
+    writeNpyFile(folder_.path("a.npy"), Tensor::of<float>({1, 4}, {1, 2, 3, 4}));
+    writeNpyFile(folder_.path("b=2.npy"), Tensor::of<double>({1, 4}, {2, 2, 2, 2}));
+    writeNpyFile(folder_.path("image.npy"), randomTensor({1, 3, 16, 16}, 1));
+  }
+
+  Outcome saker(const std::string& arguments, const std::string& environment = "") const {
+    const auto program = std::filesystem::canonical("/proc/self/exe").replace_filename("saker");
+    const int status = std::system(text("cd '", folder_.path(""), "' && ", environment, " '",
+                                        program.string(), "' ", arguments, " >output 2>errors")
+                                       .c_str());
+    return {WEXITSTATUS(status), folder_.read("output"), folder_.read("errors")};
+  }
+
+  std::string succeed(const std::string& arguments, const std::string& environment = "") const {
+    const Outcome outcome = saker(arguments, environment);
+    EXPECT_EQ(outcome.status, 0) << arguments << "\n" << outcome.errors;
+    return outcome.output;
+  }
+
+  Json json(const std::string& arguments) const {
+    return Json::parse(succeed(arguments + " --json"));
+  }
+  Tensor read(const std::string& file) const { return readTensorFile(folder_.path(file)); }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(Program, PrintsHelpAndVersion) {
+  EXPECT_THAT(succeed("--version"), testing::MatchesRegex("saker [0-9.]+\n"));
+  EXPECT_THAT(succeed("bench --help"), HasSubstr("--precision"));
+}
+
+TEST_F(Program, ExitsWithTwoOnWrongUsage) {
+  for (const char* arguments :
+       {"", "fly conv.onnx", "run", "run conv.onnx", "bench conv.onnx --backend metal",
+        "bench conv.onnx --precision fp8", "bench conv.onnx --io disk", "bench conv.onnx --fast",
+        "bench conv.onnx --seconds -1", "inspect conv.onnx --shape 1x3x",
+        "inspect conv.onnx --shape 1x-3", "inspect conv.onnx --json --dot",
+        "inspect conv.onnx --min-segment-size 0",
+        "inspect conv.onnx --shape image=1 --shape image=2"}) {
+    const Outcome outcome = saker(arguments);
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_THAT(outcome.errors, HasSubstr("--help")) << arguments;
+  }
+}
+
+TEST_F(Program, ExitsWithOneAndTheCauseOnFailure) {
+  folder_.write("open.onnx", identityModel({1, -1}).bytes());
+  const std::vector<std::pair<std::string, std::string>> failures{
+      {"inspect absent.onnx", "absent.onnx"},
+      {"inspect open.onnx", "--shape"},
+      {"inspect conv.onnx --shape 1x4x8x8", "conv1"},
+      {"inspect conv.onnx --shape photo=1x3x8x8", "'photo'"},
+      {"inspect conv.onnx --output boxes", "'boxes'"},
+      {"inspect conv.onnx --force-cpu absent", "'absent'"},
+      {"inspect conv.onnx --input absent.npy", "absent.npy"},
+      {"inspect conv.onnx --input image.npy --input image.npy", "1 input"},
+      {"inspect conv.onnx --input image.npy --shape 1x3x8x8", "[1,3,16,16]"},
+      {"run conv.onnx --out-dir out", "--input"},
+      {"run arithmetic.onnx --input a.npy --out-dir out", "'b'"},
+      {"run conv.onnx --input image.npy --out-dir a.npy/out", "a.npy/out"},
+      {"profile conv.onnx --trace absent/trace.json", "absent/trace.json"},
+      {"run conv.onnx --input image.npy --out-dir out --backend cuda", "GPU"},
+      {"bench conv.onnx --backend cuda", "GPU"},
+      {"profile conv.onnx --backend cuda", "GPU"}};
+  for (const auto& [arguments, cause] : failures) {
+    const Outcome outcome = saker(arguments, kNoGpu);
+    EXPECT_EQ(outcome.status, 1) << arguments;
+    EXPECT_THAT(outcome.errors, HasSubstr(cause)) << arguments;
+    EXPECT_EQ(outcome.output, "") << arguments;
+  }
+}
+
+TEST_F(Program, RunsWithInputsByNameOrOrder) {
+  succeed("run arithmetic.onnx --input a.npy --input ./b=2.npy --out-dir all/of", kNoGpu);
+  EXPECT_THAT(read("all/of/output_0.npy").toDoubles(), ElementsAre(3, 4, 5, 6));
+  EXPECT_THAT(read("all/of/output_2.npy").toDoubles(), ElementsAre(2, 4, 6, 8));
+
+  succeed("run --input a.npy --input a=b=2.npy --output difference arithmetic.onnx --out-dir one",
+          kNoGpu);
+  EXPECT_THAT(read("one/output_0.npy").toDoubles(), ElementsAre(1, 0, -1, -2));
+  EXPECT_FALSE(std::filesystem::exists(folder_.path("one/output_1.npy")));
+}
+
+TEST_F(Program, WritesExactTypes) {
+  folder_.write("same.onnx", identityModel({1}, OnnxWriter::kInt64).bytes());
+  const int64_t large = (int64_t{1} << 60) + 1;
+  writeNpyFile(folder_.path("large.npy"), Tensor::ofInts({large}));
+  succeed("run same.onnx --input large.npy --backend cpu --out-dir .");
+  EXPECT_THAT(read("output_0.npy").values<int64_t>()[0], large);
+}
+
+TEST_F(Program, InspectsACudaPlanWithNoGpu) {
+  const Outcome outcome =
+      saker("inspect conv.onnx --backend cuda --precision fp16 --force-cpu pool --json",
+            text(kNoGpu, " OPENCV_LOG_LEVEL=INFO"));
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("'pool'"), HasSubstr("MaxPool")));
+  const Json plan = Json::parse(outcome.output);  // which the log has not reached
+  EXPECT_GT(plan.at("arena_bytes"), 0);
+  std::vector<std::string> summary;
+  for (const Json& step : plan.at("steps")) {
+    const std::string op = step.at("op");
+    if (op != "Conv" && op != "MaxPool") continue;
+    summary.push_back(text(op, " ", step.at("device").dump(), " ", step.at("layers").at(0).dump(),
+                           step.contains("reason") ? " with a reason" : ""));
+  }
+  EXPECT_THAT(summary,
+              ElementsAre(R"(Conv "cuda" "conv1")", R"(MaxPool "cpu" "pool" with a reason)",
+                          R"(Conv "cuda" "conv2")"));
+  EXPECT_THAT(succeed("inspect conv.onnx --backend cuda --force-cpu pool --dot"),
+              AllOf(HasSubstr("digraph"), HasSubstr("orange")));
+  EXPECT_GT(json("inspect conv.onnx --backend cuda --no-fusion").at("steps").size(),
+            json("inspect conv.onnx --backend cuda").at("steps").size());
+}
+
+TEST_F(Program, KeepsOddNamesAsText) {
+  const std::string name = "a\"\n\x1b[2J\xff";
+  folder_.write(
+      "odd.onnx",
+      OnnxWriter().input("x", {1}).node(name, "Relu", {"x"}, {"y"}).output("y", {1}).bytes());
+  EXPECT_EQ(json("inspect odd.onnx --backend cpu").at("steps").at(0).at("layers").at(0),
+            "a\"\n\x1b[2J\uFFFD");
+  EXPECT_THAT(succeed("inspect odd.onnx --backend cpu"), HasSubstr("a\"??[2J"));
+}
+
+class ProgramOn : public Program, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    const std::string reason = whyUnavailable(configuration(GetParam()));
+    if (!reason.empty()) GTEST_SKIP() << reason;
+    Program::SetUp();
+  }
+
+  bool onGpu() const { return GetParam() != "cpu"; }
+  std::string options() const {
+    return onGpu() ? " --backend cuda --precision fp16 --no-fallback" : " --backend cpu";
+  }
+};
+
+TEST_P(ProgramOn, BenchGivesFiguresAndTheTimedOutputs) {
+  succeed("run conv.onnx --input image.npy --backend cpu --no-fusion --out-dir expected");
+  for (const std::string io : {"host", "device"}) {
+    const Json result = json(text("bench conv.onnx --input image.npy --seconds 0 --io ", io,
+                                  " --out-dir ", io, options()));
+    EXPECT_GT(result.at("median_ms"), 0);
+    EXPECT_GE(result.at("p99_ms"), result.at("median_ms"));
+    EXPECT_GT(result.at("first_forward_ms"), 0);
+    EXPECT_EQ(result.at("device_bytes") > 0, onGpu());
+    EXPECT_EQ(result.at("gpu").is_string(), onGpu());
+    EXPECT_LE(relativeError(read(io + "/output_1.npy"), read("expected/output_1.npy")),
+              toleranceOf(configuration(GetParam())));
+  }
+}
+
+TEST_P(ProgramOn, ProfileAddsUpAndMatchesItsTrace) {
+  const Json profile = json("profile conv.onnx --trace trace.json" + options());
+  double sum = 0;
+  int transfers = 0;
+  for (const Json& step : profile.at("steps")) {
+    if (!step.at("overlapped")) sum += step.at("ms").get<double>();
+    if (step.at("transfer")) ++transfers;
+  }
+  EXPECT_GT(sum, 0);
+  EXPECT_DOUBLE_EQ(profile.at("total_ms"), sum);
+  EXPECT_EQ(transfers, onGpu() ? 3 : 0);
+
+  const Json events = Json::parse(folder_.read("trace.json")).at("traceEvents");
+  EXPECT_EQ(std::count_if(events.begin(), events.end(),
+                          [](const Json& event) { return event.at("ph") == "X"; }),
+            profile.at("steps").size());
+  EXPECT_THAT(succeed("profile conv.onnx" + options()),
+              AllOf(HasSubstr("conv2"), HasSubstr("sum")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, ProgramOn, testing::Values("cpu", "cuda_fp16"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace saker::test

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Checks that the library exports the public API alone, and links nothing that it should not.
+set -euo pipefail
+
+symbols=$(nm --dynamic --defined-only --demangle --format=just-symbols "$1")
+grep --quiet '^saker::dnn::readNet(' <<<"$symbols"
+# AddressSanitizer exports a marker for each global.
+if grep --invert-match --extended-regexp '^(saker::dnn::|__odr_asan)' <<<"$symbols"; then
+  echo "These symbols are not of the public API."
+  exit 1
+fi
+if readelf --dynamic "$1" | grep --perl-regexp 'NEEDED.*\[lib(cu|nv|saker|opencv_(?!core|imgproc))'; then
+  echo "These libraries must not be linked."
+  exit 1
+fi

@@ -1,0 +1,1 @@
+saker_module(toy_models)
