@@ -1,9 +1,9 @@
 // Depthwise convolutions with square windows. A thread computes four channels of a run of pixels
 // in a row, and reuses each input for every pixel whose window holds it.
+#include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/weights.hpp"
-#include "launch.cuh"
 
 namespace saker::kernels::convolution {
 namespace {
@@ -32,12 +32,23 @@ __device__ __forceinline__ float4 widen(const uint2& pack) {
   return {low.x, low.y, high.x, high.y};
 }
 
+// Zeros if not. Widening stays outside the condition, where it would wait for each load in turn.
+template <class Pack>
+__device__ __forceinline__ Pack loadIf(bool condition, const Pack* from) {
+  Pack pack{};
+  if (condition) pack = *from;
+  computeNow(pack.x);
+  computeNow(pack.y);
+  return pack;
+}
+
 // `Pack` is four stored channels. Runs of one pixel take any stride and dilation.
 template <class Pack, int kTaps, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
   constexpr int kSpan = (kRun - 1) * kStride + kTaps;
   // Small windows keep their weights in registers, loaded while the earlier kernel still runs.
   constexpr bool kHoldsWeights = kTaps * kTaps * kRun <= 36;
+  constexpr int kRowsAtOnce = kHoldsWeights ? kTaps : 1;
   releaseNextKernel();
   const ConvolutionAxis& height = arguments.height;
   const ConvolutionAxis& width = arguments.width;
@@ -50,42 +61,50 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   pixel.image = index;
 
   const auto weightAt = [&](int tap) {
-    return __ldg(arguments.weights + tap * arguments.packs.value + pack);
+    return arguments.weights[tap * arguments.packs.value + pack];
   };
   float4 held[kHoldsWeights ? kTaps * kTaps : 1];
   if constexpr (kHoldsWeights) {
 #pragma unroll
     for (int tap = 0; tap < kTaps * kTaps; ++tap) held[tap] = weightAt(tap);
+    computeNow(held);
   }
   float sums[kRun][kChannels];
 #pragma unroll
   for (auto& sum : sums) loadBias(arguments.results, pack * kChannels, sum);
-  const int top = pixel.at[kHeight] * height.stride - height.pad;
-  const int left = pixel.at[kWidth] * width.stride - width.pad;
-  const Pack* image =
-      static_cast<const Pack*>(arguments.input) + pixel.image * arguments.strides.image + pack;
-  Destination destination(arguments.results, pixel, pack * kChannels);
-  destination.computeNow();
-  waitForEarlierKernels();
-
-#pragma unroll(kHoldsWeights ? kTaps : 1)
-  for (int row = 0; row < kTaps; ++row) {
-    const uint32_t y = top + row * height.dilation;
-    float4 inputs[kSpan];
+  const uint32_t top = pixel.at[kHeight] * height.stride - height.pad;
+  const uint32_t left = pixel.at[kWidth] * width.stride - width.pad;
+  int columnOffsets[kSpan];  // negative in the padding
 #pragma unroll
-    for (int i = 0; i < kSpan; ++i) {
-      const uint32_t x = left + i * (kRun == 1 ? width.dilation : 1);
-      const int offset = y * arguments.strides.axes[kHeight] + x * arguments.strides.axes[kWidth];
-      const bool inside = y < height.input && x < width.input;
-      inputs[i] = widen(inside ? image[offset] : Pack{});
+  for (int i = 0; i < kSpan; ++i) {
+    const uint32_t x = left + i * (kRun == 1 ? width.dilation : 1);
+    const int offset =
+        pixel.image * arguments.strides.image + x * arguments.strides.axes[kWidth] + pack;
+    columnOffsets[i] = x < width.input ? offset : -1;
+  }
+  Destination destination(arguments.results, pixel, pack * kChannels);
+  waitAfterComputing(sums, columnOffsets, destination.output, destination.residual);
+
+#pragma unroll 1
+  for (int firstRow = 0; firstRow < kTaps; firstRow += kRowsAtOnce) {
+    Pack stored[kRowsAtOnce][kSpan];
+#pragma unroll
+    for (int row = 0; row < kRowsAtOnce; ++row) {
+      const uint32_t y = top + (firstRow + row) * height.dilation;
+#pragma unroll
+      for (int i = 0; i < kSpan; ++i) {
+        const uint32_t offset = y * arguments.strides.axes[kHeight] + columnOffsets[i];
+        const bool inside = y < height.input && columnOffsets[i] >= 0;
+        stored[row][i] = loadIf(inside, static_cast<const Pack*>(arguments.input) + offset);
+      }
     }
 #pragma unroll
-    for (int column = 0; column < kTaps; ++column) {
-      const int tap = row * kTaps + column;
-      const float4 weight = kHoldsWeights ? held[kHoldsWeights ? tap : 0] : weightAt(tap);
+    for (int tap = 0; tap < kRowsAtOnce * kTaps; ++tap) {
+      const float4 weight =
+          kHoldsWeights ? held[kHoldsWeights ? tap : 0] : weightAt(firstRow * kTaps + tap);
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
-        const float4& input = inputs[i * kStride + column];
+        const float4 input = widen(stored[tap / kTaps][i * kStride + tap % kTaps]);
         sums[i][0] += weight.x * input.x;
         sums[i][1] += weight.y * input.y;
         sums[i][2] += weight.z * input.z;
@@ -154,11 +173,10 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Ins
 }  // namespace
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
-  const ConvolutionAxis& depth = geometry.axes[kDepth];
-  const bool flat = depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
   Variants variants;
-  if (flat && geometry.groups == geometry.inputChannels &&
-      geometry.groups == geometry.outputChannels && geometry.readsPacksOf(kChannels)) {
+  if (geometry.isFlat() && geometry.groups == geometry.inputChannels &&
+      geometry.groups == geometry.outputChannels && geometry.readsPacksOf(kChannels) &&
+      geometry.input.areForward()) {
     for (const Instance& instance : kInstances) {
       if (suits(instance, geometry)) variants.push_back(variantOf(gpu, geometry, instance));
     }

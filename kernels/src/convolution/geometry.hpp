@@ -76,6 +76,10 @@ struct Geometry {
   int outputPixels() const {
     return batch * axes[kDepth].output * axes[kHeight].output * axes[kWidth].output;
   }
+  bool isFlat() const {
+    const ConvolutionAxis& depth = axes[kDepth];
+    return depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
+  }
   // Whether the input's channels can be read `count` at a time, in one access.
   bool readsPacksOf(int count) const;
 };

@@ -7,10 +7,6 @@
 
 namespace saker::kernels::convolution {
 
-// Keeps the compiler from putting off the work behind `value` until after the wait for earlier
-// kernels, where it would no longer be free.
-__device__ __forceinline__ void computeNow(int& value) { asm volatile("" : "+r"(value)); }
-
 template <Activation kActivation>
 __device__ __forceinline__ float activated(float x, float a, float b) {
   using T = float;
@@ -47,7 +43,7 @@ __device__ __forceinline__ void loadBias(const Results& results, int channel,
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const bool present = results.bias != nullptr && channel + i < results.channels;
-    values[i] = present ? __ldg(results.bias + channel + i) : 0.0F;
+    values[i] = present ? results.bias[channel + i] : 0.0F;
   }
 }
 
@@ -62,11 +58,6 @@ struct Destination {
         output(results.output.strides.offsetOf(pixel) + channel * results.output.strides.channel),
         residual(results.residual.strides.offsetOf(pixel) +
                  channel * results.residual.strides.channel) {}
-
-  __device__ __forceinline__ void computeNow() {
-    convolution::computeNow(output);
-    convolution::computeNow(residual);
-  }
 };
 
 // Loading float16 packs does not wait for them, so it can be done well ahead of adding.

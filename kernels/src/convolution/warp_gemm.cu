@@ -3,10 +3,10 @@
 // kernel's result to the next one's. Warps split the sum, and add their parts in a fixed order.
 #include <algorithm>
 
+#include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/rewriting.hpp"
-#include "launch.cuh"
 
 namespace saker::kernels::convolution {
 namespace {
@@ -75,7 +75,7 @@ struct Round {
           (int64_t{columnGroup} * arguments.steps + step) * kColumnBlocks * kWarpSize;
 #pragma unroll
       for (int block = 0; block < kColumnBlocks; ++block) {
-        weights[i][block] = exists ? __ldg(from + block * kWarpSize) : uint4{};
+        weights[i][block] = exists ? from[block * kWarpSize] : uint4{};
       }
       uint32_t piece = step * 4 + threadIdx.x % 4;
       const int channel = arguments.piecesPerTap.split(piece) * kVectorChannels;
@@ -92,7 +92,6 @@ struct Round {
           inside &= static_cast<uint32_t>(pixel.at[axis]) < along.input;
         }
         offsets[i][row] = inside ? arguments.strides.offsetOf(pixel) + channel : -1;
-        computeNow(offsets[i][row]);
       }
     }
   }
@@ -143,8 +142,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   float bias[kPackSize];
   loadBias(results, channel, bias);
   Destination destination(results, arguments.walk.locate(firstRow + 8 * split), channel);
-  destination.computeNow();
-  waitForEarlierKernels();
+  waitAfterComputing(round.weights, round.offsets, bias, destination.output, destination.residual);
 
   Residual<kPackSize> residual;
   if (finishes(split)) residual.load(results, destination);
@@ -174,14 +172,16 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     float values[kPackSize];
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) values[i] = bias[i];
+#pragma unroll 2
+    for (int part = 0; part < splits; ++part) {
 #pragma unroll
-    for (int part = 0; part < 2 * kMostWarps; ++part) {
-      if (part / 2 >= splits) continue;
-      const float4 four = tilePartials[((part / 2 * kRows + row) * 2 + part % 2) * kWarpSize];
-      values[part % 2 * 4] += four.x;
-      values[part % 2 * 4 + 1] += four.y;
-      values[part % 2 * 4 + 2] += four.z;
-      values[part % 2 * 4 + 3] += four.w;
+      for (int half = 0; half < 2; ++half) {
+        const float4 four = tilePartials[((part * kRows + row) * 2 + half) * kWarpSize];
+        values[4 * half] += four.x;
+        values[4 * half + 1] += four.y;
+        values[4 * half + 2] += four.z;
+        values[4 * half + 3] += four.w;
+      }
     }
     finish(results, destination, residual, values);
   }

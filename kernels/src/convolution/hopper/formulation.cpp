@@ -57,16 +57,15 @@ int stepSizeFor(const Geometry& geometry) {
 // Products go in the order that GemmArguments gives for loads, whichever axes share them.
 Formulation copied(const Rewriting& rewriting) {
   const Geometry& geometry = rewriting.geometry;
-  const ConvolutionAxis& depth = geometry.axes[kDepth];
-  const bool flat = depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
+
   Formulation formulation = unshared(geometry);
   formulation.name = rewriting.suffix();
-  formulation.loader = isMatrix(geometry) ? PixelLoader::Matrix
-                       : flat             ? PixelLoader::Window2d
-                                          : PixelLoader::Window3d;
+  formulation.loader = isMatrix(geometry)  ? PixelLoader::Matrix
+                       : geometry.isFlat() ? PixelLoader::Window2d
+                                           : PixelLoader::Window3d;
   const int stepSize = formulation.stepSize = stepSizeFor(geometry);
   const int runs = divideUp(geometry.inputChannels, stepSize);
-  const int planeTaps = geometry.taps() / depth.taps;
+  const int planeTaps = geometry.taps() / geometry.axes[kDepth].taps;
   formulation.steps = geometry.taps() * runs;
   ProductOrder order = rewriting.order("runs");
   for (int step = 0; step < formulation.steps; ++step) {

@@ -1,5 +1,6 @@
 // The implicit-GEMM kernel for Hopper. A block stays for many tiles; its first warpgroups multiply
 // and store, and its last warps load.
+#include "convolution/ahead.cuh"
 #include "convolution/hopper/fragment.cuh"
 #include "convolution/hopper/loaders.cuh"
 #include "convolution/hopper/wgmma.cuh"
@@ -157,6 +158,7 @@ __device__ __forceinline__ void multiplyTiles(const GemmArguments& arguments, co
     Fragment<kBlocks, kColumns> fragment;
     fragment.place(arguments, rowTile * arguments.tileRows + rowOffset, column);
     fragment.start(results, startsEarly && results.bias != nullptr);
+    computeNow(fragment.outputOffsets);
     if (turn < 2) waitForEarlierKernels();
     // As the sums' first value, the residual arrives while the first pixels do.
     if (startsEarly && results.addsBefore) fragment.addResidual(results);
@@ -164,15 +166,13 @@ __device__ __forceinline__ void multiplyTiles(const GemmArguments& arguments, co
 
     if (alternates && turn > 0) waitForTurn(warpgroup);
     const int passing = alternates && tile + block.tileStride < arguments.tiles ? warpgroup : -1;
-#pragma unroll
-    for (auto& sums : fragment.sums) pinRegisters(sums);
+    computeNow(fragment.sums);  // no ordinary use of the sums may move between the products
     if (arguments.rowBytes == 128) {
       multiplyTile<128>(arguments, block, turn, rowOffset, passing, fragment.sums);
     } else {
       multiplyTile<64>(arguments, block, turn, rowOffset, passing, fragment.sums);
     }
-#pragma unroll
-    for (auto& sums : fragment.sums) pinRegisters(sums);
+    computeNow(fragment.sums);
 
     if constexpr (kTile.splits()) {
       if (arguments.splits.value > 1) {

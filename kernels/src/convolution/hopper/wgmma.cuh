@@ -36,13 +36,6 @@ __device__ __forceinline__ void waitForProducts() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
 }
 
-// Keeps the compiler from moving ordinary uses of the sums across this point.
-template <int kCount>
-__device__ __forceinline__ void pinRegisters(float (&sums)[kCount]) {
-#pragma unroll
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
-}
-
 // clang-format off
 #define SAKER_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define SAKER_NAMES_32 SAKER_NAMES_16 ", " \
