@@ -1,9 +1,11 @@
-// Attention: fused by cuDNN in FP16, and as two products around a softmax in any precision.
+// Attention: fused by our kernel or cuDNN in FP16, and as two products around a softmax in any
+// precision.
 #include "graph/ops/attention.hpp"
 
 #include <algorithm>
 
 #include "csl/check.hpp"
+#include "kernels/attention.hpp"
 #include "kernels/normalize.hpp"
 #include "libraries/cudnn.hpp"
 #include "primitives/factories.hpp"
@@ -116,6 +118,30 @@ bool assembleFused(Sequence& sequence, const Operands& operands, size_t engine) 
   return true;
 }
 
+void offerOwnKernel(Candidates& candidates, const Preparation& preparation,
+                    const Operands& operands) {
+  const std::initializer_list<Place> halves{operands.query, operands.key, operands.value,
+                                            operands.output};
+  if (!std::ranges::all_of(halves, hasAlignedRows)) return;
+  kernels::AttentionOperands views{.query = viewOf(operands.query.layout),
+                                   .key = viewOf(operands.key.layout),
+                                   .value = viewOf(operands.value.layout),
+                                   .output = viewOf(operands.output.layout),
+                                   .scale = operands.scale};
+  if (operands.mask) views.mask = viewOf(operands.mask->layout);
+  for (const kernels::AttentionTiling& tiling : kernels::attentionTilings(preparation.gpu, views)) {
+    const std::string name = text("attention_", tiling.queriesPerWarp, "_k", tiling.keySplits);
+    const auto start = [views, tiling](const Call& call) {
+      const kernels::AttentionOperands placed{
+          views.query.at(call.input(0)),  views.key.at(call.input(1)),
+          views.value.at(call.input(2)),  views.mask.at(call.input(kMask)),
+          views.output.at(call.output()), views.scale};
+      return kernels::attention(call.gpu, call.stream, placed, tiling);
+    };
+    candidates.push_back(ownKernel(preparation, name, start).front());
+  }
+}
+
 }  // namespace
 
 Candidates attentionCandidates(const Preparation& preparation) {
@@ -128,8 +154,10 @@ Candidates attentionCandidates(const Preparation& preparation) {
                  [operands](Sequence& sequence, size_t algorithm) {
                    return assembleProducts(sequence, operands, algorithm);
                  });
+  if (step.precision != Precision::Fp16) return candidates;
+  offerOwnKernel(candidates, preparation, operands);
   // cuDNN compiles its kernel for each shape, which a run cannot wait for.
-  if (step.precision == Precision::Fp16 && !step.dynamic) {
+  if (!step.dynamic) {
     offerSequences(candidates, preparation, "cudnn attention", kFusedEngines,
                    [operands](Sequence& sequence, size_t engine) {
                      return assembleFused(sequence, operands, engine);

@@ -31,33 +31,6 @@ struct Arguments {
   Results results;
 };
 
-// Eight products for two rows and two columns. The order of the products within a step is free as
-// long as both operands agree, so a thread's words are neighbours in memory.
-[[maybe_unused]] __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint32_t upper,
-                                                             uint32_t lower, uint32_t column) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper), "r"(lower), "r"(column));
-}
-
-__device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2 lower,
-                                            uint2 column) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
-#else
-  multiplyAdd(sums, upper.x, lower.x, column.x);
-  multiplyAdd(sums, upper.y, lower.y, column.y);
-#endif
-}
-
-__device__ __forceinline__ uint2 halfOf(const uint4& words, int half) {
-  return half == 0 ? uint2{words.x, words.y} : uint2{words.z, words.w};
-}
-
 // What a thread needs for some steps, all known before the input is.
 template <int kRows, int kSteps>
 struct Round {

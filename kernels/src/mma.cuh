@@ -1,0 +1,40 @@
+// A warp's float16 products on tensor cores: 16 rows by 8 columns, with float32 sums.
+//
+// Lane 4g + t gives operands for rows g (upper) and g + 8 (lower) and for column g. It gets the
+// sums of those rows in columns 2t and 2t + 1.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace saker::kernels {
+
+// Eight products for two rows and two columns. The order of the products within a step is free as
+// long as both operands agree, so a thread's words are neighbours in memory.
+__device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint32_t upper, uint32_t lower,
+                                            uint32_t column) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper), "r"(lower), "r"(column));
+}
+
+__device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2 lower,
+                                            uint2 column) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+#else
+  multiplyAdd(sums, upper.x, lower.x, column.x);
+  multiplyAdd(sums, upper.y, lower.y, column.y);
+#endif
+}
+
+__device__ __forceinline__ uint2 halfOf(const uint4& words, int half) {
+  return half == 0 ? uint2{words.x, words.y} : uint2{words.z, words.w};
+}
+
+}  // namespace saker::kernels
