@@ -96,6 +96,16 @@ Operands concatV2(const Call& call) {
 
 Operands pack(const Call& call) {
   Translator& build = call.build;
+  const auto isKnownIndex = [&](Operand part) {
+    const Tensor known = build.constantOf(part.value);
+    return known && known.rank() == 0 && known.type() == DType::Int32;
+  };
+  // Graphs pack a slice's strides even where all are constants.
+  if (std::ranges::all_of(call.inputs, isKnownIndex)) {
+    Ints indices;
+    for (size_t i = 0; i < call.inputs.size(); ++i) indices.push_back(call.integer(i));
+    return {{build.constant(Tensor::ofInts(indices).converted(DType::Int32))}};
+  }
   const int64_t axis = call.attributes.integer("axis", 0);
   Values parts;
   for (const Operand part : call.inputs)

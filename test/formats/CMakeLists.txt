@@ -1,0 +1,13 @@
+saker_test(formats LINK saker_test_cases saker_dnn_objects)
+if(TARGET saker_cuda)
+  add_dependencies(test_formats saker_cuda)
+endif()
+
+# test/ops compares the recorded cases' outputs; here they are run in turn, and damaged.
+foreach(family caffe darknet tensorflow text_graph)
+  set(archive ${CMAKE_CURRENT_SOURCE_DIR}/recorded/${family}.zip)
+  file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/recorded/${family})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
+endforeach()
+target_compile_definitions(test_formats PRIVATE
+                           SAKER_RECORDED_CASES="${CMAKE_CURRENT_BINARY_DIR}/recorded")

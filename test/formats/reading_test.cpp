@@ -1,0 +1,267 @@
+// What the Caffe, Darknet and TensorFlow importers tolerate, how they name things, and what they
+// refuse.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <clocale>
+#include <fstream>
+#include <random>
+
+#include "cases/case_folder.hpp"
+#include "cpu/cpu.hpp"
+#include "import/import.hpp"
+
+namespace saker::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Path = std::filesystem::path;
+
+struct Model {
+  ModelFormat format;
+  std::string config;
+  std::string weights;
+
+  Graph read() const { return importModel(format, {weights, config}); }
+  Model replaced(const std::string& part, const std::string& other) const {
+    Model changed = *this;
+    size_t at = config.find(part);
+    EXPECT_NE(at, std::string::npos) << part;
+    for (; at != std::string::npos; at = changed.config.find(part, at + other.size())) {
+      changed.config.replace(at, part.size(), other);
+    }
+    return changed;
+  }
+  Model withWeights(std::string other) const { return {format, config, std::move(other)}; }
+};
+
+std::string darknetWeights(const std::vector<float>& numbers) {
+  std::string bytes(20, '\0');
+  bytes[4] = 2;
+  return bytes.append(reinterpret_cast<const char*>(numbers.data()), 4 * numbers.size());
+}
+
+// Each of these multiplies by 1.5 and then drops what is negative.
+Model darknet() {
+  return {ModelFormat::Darknet,
+          "[net]\nchannels=1\n[convolutional]\nfilters=1\nsize=1\nactivation=linear\n"
+          "[upsample]\nstride=1\nscale=1.5\nactivation=relu\n",
+          darknetWeights({0, 1})};
+}
+Model caffe() {
+  return {ModelFormat::Caffe,
+          "input: \"x\"\n"
+          "layer { name: \"a\" type: \"Power\" bottom: \"x\" top: \"y\"\n"
+          "  power_param { scale: 1.5 } }\n"
+          "layer { name: \"b\" type: \"ReLU\" bottom: \"y\" top: \"y\" }\n"};
+}
+Model tensorFlow() {
+  return {ModelFormat::TensorFlow,
+          "node { name: \"b\" op: \"Relu\" input: \"a:0\" input: \"^gone\" }\n"
+          "node { name: \"a\" op: \"Mul\" input: \"x\" input: \"k\" }\n"
+          "node { name: \"k\" op: \"Const\" attr { key: \"value\"\n"
+          "  value { tensor { dtype: DT_FLOAT float_val: 1.5 } } } }\n"
+          "node { name: \"x\" op: \"Placeholder\" }\n"};
+}
+std::vector<Model> models() { return {darknet(), caffe(), tensorFlow()}; }
+
+std::vector<double> resultOf(Graph graph, const std::string& tensor = "") {
+  if (!tensor.empty()) graph.outputs = {graph.findTensor(tensor)};
+  std::vector inputs(graph.inputs.size(), Tensor::of<float>({1, 1, 1, 2}, {2, -2}));
+  const std::vector<Tensor> outputs = *evaluateNodeByNode(graph, inputs, cpu::evaluate);
+  EXPECT_EQ(outputs.size(), 1);
+  return outputs.at(0).toDoubles();
+}
+
+void expectRight(const Model& model) {
+  EXPECT_THAT(resultOf(model.read()), ElementsAre(3, 0)) << model.config;
+}
+
+std::string errorOf(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+TEST(TextFiles, MayBeSavedInAnyUsualWay) {
+  for (const Model& model : models()) {
+    expectRight(model);
+    for (const char* end : {"\r\n", "\r", " \t# 1,5 \xC3\xA9 \"{\n\n"}) {
+      expectRight(model.replaced("\n", end));
+    }
+    Model marked = model;
+    marked.config.insert(0, "\xEF\xBB\xBF");
+    expectRight(marked);
+    marked.config = "\xFF\xFE";
+    for (const char letter : model.config) marked.config += {letter, '\0'};
+    expectRight(marked);
+  }
+}
+
+TEST(TextFiles, MayHaveUnknownFields) {
+  expectRight(darknet().replaced("size=1", "size = 1\nlater_idea = a,b"));
+  const std::string unknown = "later { idea: [1, -2.5e3] kind: NEW } note: 'x' name:";
+  expectRight(caffe().replaced("name:", unknown));
+  expectRight(tensorFlow().replaced("name:", unknown));
+}
+
+TEST(TextFiles, AreReadAlikeWhereTheLocaleHasADecimalComma) {
+  const std::string before = std::setlocale(LC_NUMERIC, nullptr);
+  if (std::setlocale(LC_NUMERIC, "de_DE.UTF-8") == nullptr) {
+    GTEST_SKIP() << "the locale de_DE.UTF-8 is not installed";
+  }
+  for (const Model& model : models()) expectRight(model);
+  std::setlocale(LC_NUMERIC, before.c_str());
+}
+
+std::vector<std::string> layersOf(const Graph& graph) {
+  std::vector<std::string> layers(graph.layers.size());
+  std::ranges::transform(graph.layers, layers.begin(),
+                         [](const SourceLayer& layer) { return layer.name + " " + layer.type; });
+  return layers;
+}
+
+TEST(Names, FollowOpenCv) {
+  EXPECT_THAT(layersOf(darknet().read()),
+              ElementsAre("conv_0 Convolution", "upsample_1 Resize", "relu_2 ReLU"));
+  EXPECT_THAT(layersOf(caffe().read()), ElementsAre("a Power", "b ReLU"));
+  EXPECT_THAT(layersOf(tensorFlow().read()), ElementsAre("a Scale", "b ReLU"));
+}
+
+TEST(Names, GiveALayersOwnValueAndATopsLast) {
+  EXPECT_THAT(resultOf(caffe().read(), "a"), ElementsAre(3, -3));
+  EXPECT_THAT(resultOf(caffe().read(), "y"), ElementsAre(3, 0));
+  EXPECT_THAT(resultOf(caffe().replaced("\"b\"", "\"a\"").read(), "a_1"), ElementsAre(3, 0));
+}
+
+TEST(Training, IsLeftOut) {
+  expectRight(caffe().replaced(
+      "input: \"x\"", "input: 'x' layer { type: 'Data' top: 'x' include { phase: TRAIN } }"));
+  expectRight(tensorFlow().replaced("node { name: \"x\"", R"(
+      node { name: "is_training" op: "Placeholder" }
+      node { name: "image" op: "Placeholder" }
+      node { name: "switch" op: "Switch" input: "image" input: "is_training" }
+      node { name: "noise" op: "RandomShuffle" input: "switch:1" }
+      node { name: "x" op: "Merge" input: "noise" input: "switch" }
+      node { name: "finite" op: "IsFinite" input: "image" }
+      node { name: "check" op: "Assert" input: "finite" }
+      node { name: "unused")"));
+}
+
+TEST(Refusals, SayWhatIsWrong) {
+  const std::pair<Model, std::string> refusals[] = {
+      {darknet().withWeights(darknetWeights({0})), "line 3: the weights are cut short"},
+      {darknet().withWeights(darknetWeights({0, 1, 2})), "4 bytes are left"},
+      {darknet().withWeights(std::string(9, '\0')), "inside their header"},
+      {darknet().withWeights(""), "needs its .weights"},
+      {{ModelFormat::Darknet, "", darknet().weights}, "needs its .cfg"},
+      {darknet().replaced("[upsample]", "[lstm]\n[gru]\n[lstm]").replaced("linear", "stair"),
+       "activation=stair (line 3), [lstm] (line 7), [gru] (line 8)"},
+      {darknet().replaced("1.5", "1,5"), "one value for 'scale', found 2"},
+      {darknet().replaced("filters=1", "filters=one"), "a number for 'filters', found 'one'"},
+      {darknet().replaced("filters=1", "filters=2000000000"), "cut short"},
+      {darknet().replaced("size=1", "size=1\ngroups=0"), "expected 'groups' from 1"},
+      {darknet().replaced("size=1", "size=1\nxnor=1"), "xnor=1 is unsupported"},
+      {darknet().replaced("[upsample]", "[route]\nlayers=1"), "an earlier layer, found 1"},
+      {darknet().replaced("[upsample]", "[yolo]\nclasses=2\nnum=1\nanchors=3,4"), "7 channels"},
+      {darknet().replaced("[net]\n", ""), "line 1: expected a [section]"},
+
+      {caffe().replaced("Power", "Python").replaced("ReLU", "LSTM"),
+       "Python (layer 'a'), LSTM (layer 'b')"},
+      {caffe().replaced("Power", "PReLU"), "layer 'a' (PReLU): expected 1 blobs of weights"},
+      {caffe().replaced("bottom: \"x\"", "bottom: \"z\""), "writes the bottom 'z'"},
+      {caffe().replaced("1.5", "1,5"), "line 3: expected the name of a field, found '5'"},
+      {caffe().replaced("} }", "}"), "found the end of the file"},
+      {caffe().withWeights("\xA2\x06\x7F"), "not a .caffemodel"},
+      {{ModelFormat::Caffe, "", "\x0A"}, "needs its .prototxt"},
+
+      {tensorFlow().replaced("Relu", "FFT").replaced("Mul", "Qr"), "Qr (node 'a'), FFT (node 'b')"},
+      {tensorFlow().replaced("Const", "VariableV2"), "not frozen"},
+      {tensorFlow().replaced("input: \"k\"", "input: \"w\""), "reads 'w', which is not in"},
+      {tensorFlow().replaced("input: \"k\"", "input: \"b\""), "a cycle"},
+      {tensorFlow().replaced("a:0", "a:1"), "output 1 of 'a'"},
+      {tensorFlow().replaced("name: \"b\"", "name: \"a\""), "two nodes are named 'a'"},
+      {tensorFlow().replaced("1.5", "1,5"), "line 4"},
+      {tensorFlow().replaced("float_val: 1.5", "tensor_content: 'abc'"), "4 bytes, found 3"},
+      {tensorFlow().withWeights("\x0A\x7F"), "cut short"},
+      {tensorFlow().withWeights("\x08\x01\x12\x01"), "SavedModel"},
+      {tensorFlow().withWeights("\x89HDF\r\n"), "Keras"},
+  };
+  for (const auto& refusal : refusals) {
+    EXPECT_THAT(errorOf([&] { refusal.first.read(); }), HasSubstr(refusal.second));
+  }
+}
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override { create_directories(folder_); }
+  void TearDown() override { remove_all(folder_); }
+
+  Path write(const std::string& name, const std::string& bytes) const {
+    std::ofstream(folder_ / name, std::ios::binary) << bytes;
+    return folder_ / name;
+  }
+
+  const Path folder_ = Path(testing::TempDir()) / text("saker_formats_", getpid());
+};
+
+TEST_F(Files, ComeInEitherOrderAndAnyCase) {
+  const Path config = write("A.CFG", darknet().config);
+  const Path weights = write("A.Weights", darknet().weights);
+  EXPECT_THAT(resultOf(importModelFiles(config, weights)), ElementsAre(3, 0));
+  EXPECT_THAT(resultOf(importModelFiles(weights, config)), ElementsAre(3, 0));
+  EXPECT_THAT(resultOf(importModelFiles(write("a.PBTXT", tensorFlow().config))), ElementsAre(3, 0));
+}
+
+TEST_F(Files, OfTrainingFormatsAreRefusedWithHowToConvertThem) {
+  for (const Path& model : {write("saved_model.pb", "x"), folder_}) {
+    EXPECT_THAT(errorOf([&] { importModelFiles(model); }),
+                AllOf(HasSubstr(model.string()), HasSubstr("is a TensorFlow SavedModel"),
+                      HasSubstr("tf2onnx")));
+  }
+  for (const char* name : {"net.H5", "net.keras"}) {
+    EXPECT_THAT(errorOf([&] { importModelFiles(write(name, "x")); }),
+                AllOf(HasSubstr("is a Keras model"), HasSubstr("model.export")));
+  }
+}
+
+std::string bytesOf(const Path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+// A flipped bit mostly turns a digit, a size or an index into another one.
+TEST(DamagedFiles, GiveAnErrorOrASoundGraph) {
+  const std::tuple<const char*, ModelFormat, const char*, const char*> families[] = {
+      {"caffe", ModelFormat::Caffe, "model.prototxt", "model.caffemodel"},
+      {"darknet", ModelFormat::Darknet, "model.cfg", "model.weights"},
+      {"tensorflow", ModelFormat::TensorFlow, "model.pbtxt", "model.pb"},
+      {"text_graph", ModelFormat::TensorFlow, "model.pbtxt", "model.pb"},
+  };
+  std::mt19937 random(1);
+  int refused = 0;
+  for (const auto& [family, format, config, weights] : families) {
+    for (const Path& folder : caseFolders(Path(SAKER_RECORDED_CASES) / family)) {
+      const Model whole{format, bytesOf(folder / config), bytesOf(folder / weights)};
+      for (int round = 0; round < 40; ++round) {
+        Model model = whole;
+        std::string& bytes = model.config.empty() || round % 4 == 0 ? model.weights : model.config;
+        char& chosen = bytes[random() % bytes.size()];
+        chosen = static_cast<char>(chosen ^ 1 << random() % 4);
+        std::optional<Graph> graph;
+        errorOf([&] { graph = model.read(); });
+        refused += graph ? 0 : 1;
+        EXPECT_NO_THROW(graph.value_or(Graph()).verify()) << folder << " in round " << round;
+      }
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+}  // namespace
+}  // namespace saker::test
