@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <iostream>
 
+#include "cases/add_test.hpp"
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
 #include "odd_layouts.hpp"
@@ -14,20 +14,6 @@ namespace saker::test {
 namespace {
 
 using Path = std::filesystem::path;
-
-class FunctionTest : public testing::Test {
- public:
-  explicit FunctionTest(std::function<void()> body) : body_(std::move(body)) {}
-  void TestBody() override { body_(); }
-
- private:
-  std::function<void()> body_;
-};
-
-void addTest(const std::string& suite, const std::string& name, const std::function<void()>& body) {
-  testing::RegisterTest(suite.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
-                        [body] { return new FunctionTest(body); });
-}
 
 void expectOutputs(const Case& testCase, const DataSet& data, const std::vector<Tensor>& found,
                    double tolerance) {
@@ -99,12 +85,4 @@ int runAll() {
 }  // namespace
 }  // namespace saker::test
 
-int main(int argc, char** argv) {
-  try {
-    testing::InitGoogleTest(&argc, argv);
-    return saker::test::runAll();
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return saker::test::runTests(argc, argv, saker::test::runAll); }

@@ -108,8 +108,8 @@ std::string npyHeader(const Tensor& tensor) {
   std::string header = text("{'descr': '", sizeOf(tensor.type()) == 1 ? "|" : "<",
                             std::ranges::find(kNpyTypes, tensor.type(), &NpyType::type)->code,
                             "', 'fortran_order': False, 'shape': (");
-  for (const int64_t size : tensor.shape()) header += text(size, ", ");
-  header += "), }";
+  for (const int64_t size : tensor.shape()) header += text(header.ends_with('(') ? "" : ", ", size);
+  header += tensor.rank() == 1 ? ",), }" : "), }";
 
   // The elements start at a multiple of 64 bytes.
   constexpr int64_t kPrefixSize = kMagic.size() + 4;

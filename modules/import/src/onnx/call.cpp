@@ -5,19 +5,31 @@
 
 namespace saker::onnx {
 
-Call::Call(Scope& scope, const FileNode& node) : scope_(scope), node_(node) {
-  for (const std::string& name : node.inputs) {
-    inputs_.push_back(name.empty() ? Value() : scope.find(name));
-  }
-}
-
 int64_t Call::opset() const { return scope_.opset(); }
 
 Value Call::constant(const Tensor& tensor) const { return scope_.constant(tensor); }
 
+std::vector<Value> Call::inputs() const {
+  std::vector<Value> all;
+  all.reserve(inputCount());
+  for (size_t i = 0; i < inputCount(); ++i) all.push_back(optional(i));
+  return all;
+}
+
 Value Call::input(size_t index) const {
-  require(static_cast<bool>(optional(index)), "input ", index, " is missing");
-  return inputs_[index];
+  const Value value = optional(index);
+  require(static_cast<bool>(value), "input ", index, " is missing");
+  return value;
+}
+
+Value Call::optional(size_t index) const {
+  const bool isGiven = index < inputCount() && !node_.inputs[index].empty();
+  return isGiven ? scope_.find(node_.inputs[index]) : Value();
+}
+
+const Sequence& Call::sequence(size_t index) const {
+  require(index < inputCount(), "input ", index, " is missing");
+  return scope_.findSequence(node_.inputs[index]);
 }
 
 int Call::rank(size_t index) const {

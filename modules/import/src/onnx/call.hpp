@@ -11,18 +11,28 @@ class Scope;
 template <class T>
 using Choices = std::initializer_list<std::pair<std::string_view, T>>;
 
+// Sequences exist at import only: as a list of known length, or as a tensor that is to be split.
+struct Sequence {
+  std::vector<Value> items;
+  Value whole;
+  int64_t axis = 0;
+  Value bounds;  // along the axis: where each part starts, and where the last one ends
+  bool keepDims = true;
+};
+
 class Call {
  public:
-  // Looks the inputs up in the scope.
-  Call(Scope& scope, const FileNode& node);
+  Call(Scope& scope, const FileNode& node) : scope_(scope), node_(node) {}
 
   Scope& scope() const { return scope_; }
   int64_t opset() const;
   Value constant(const Tensor& tensor) const;
 
-  const std::vector<Value>& inputs() const { return inputs_; }
+  size_t inputCount() const { return node_.inputs.size(); }
+  std::vector<Value> inputs() const;
   Value input(size_t index) const;  // fails if it is left out
-  Value optional(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  Value optional(size_t index) const;
+  const Sequence& sequence(size_t index) const;
   // For the few expansions that cannot do without it: the inferred rank, else the declared one.
   int rank(size_t index) const;
   // A list that older opsets hold in an attribute and newer ones in an input; it may be left out.
@@ -56,7 +66,6 @@ class Call {
 
   Scope& scope_;
   const FileNode& node_;
-  std::vector<Value> inputs_;
 };
 
 // A converter's outputs in order. Those that the node does not want may be left out.
@@ -65,9 +74,11 @@ struct Results {
   Results(const Value& only) : values{only} {}
   Results(std::initializer_list<Value> several) : values(several) {}
   Results(std::vector<Value> several) : values(std::move(several)) {}
+  Results(Sequence only) : sequence(std::move(only)) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::vector<Value> values;
+  std::optional<Sequence> sequence;
 };
 
 struct OpRow {
@@ -92,7 +103,9 @@ OpRows quantizedOps();
 OpRows recurrentOps();
 OpRows reductionOps();
 OpRows samplingOps();
+OpRows sequenceOps();
 OpRows shapeOps();
+OpRows signalOps();
 OpRows spatialOps();
 
 }  // namespace saker::onnx

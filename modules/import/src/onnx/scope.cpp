@@ -22,9 +22,10 @@ NameSet namesRead(const FileNode& node) {
 // Unless its converter says otherwise, a result is stored like the node's first float input.
 Value withStoredType(const Value& result, const Call& call) {
   if (result.hasStoredType()) return result;
-  const auto like = std::ranges::find_if(
-      call.inputs(), [&](const Value& input) { return input && input.type() == result.type(); });
-  return result.storedAs(like == call.inputs().end() ? result.type() : like->storedType());
+  for (const Value& input : call.inputs()) {
+    if (input && input.type() == result.type()) return result.storedAs(input.storedType());
+  }
+  return result.storedAs(result.type());
 }
 
 }  // namespace
@@ -75,8 +76,20 @@ void Scope::bind(const std::string& name, const Value& value) {
 
 Value Scope::find(const std::string& name) const {
   const auto found = values_.find(name);
-  if (found == values_.end()) fail("nothing writes '", name, "'");
+  require(knows(name), "nothing writes '", name, "'");
+  require(found != values_.end(), "'", name,
+          "' is a sequence, which is not supported beyond the sequence ops of one graph");
   return found->second;
+}
+
+const Sequence& Scope::findSequence(const std::string& name) const {
+  const auto found = sequences_.find(name);
+  require(found != sequences_.end(), "expected a sequence, found the tensor '", name, "'");
+  return found->second;
+}
+
+bool Scope::knows(const std::string& name) const {
+  return values_.contains(name) || sequences_.contains(name);
 }
 
 std::optional<int> Scope::declaredRank(const std::string& name) const {
@@ -104,7 +117,9 @@ void Scope::convert(const Body& body) {
     if (later.size() == waiting.size()) {
       withContext([&] { return describe(*later.front()); },
                   [&] {
-                    for (const std::string& name : namesRead(*later.front())) find(name);
+                    for (const std::string& name : namesRead(*later.front())) {
+                      require(knows(name), "nothing writes '", name, "'");
+                    }
                   });
     }
     waiting = std::move(later);
@@ -112,8 +127,7 @@ void Scope::convert(const Body& body) {
 }
 
 bool Scope::isReady(const FileNode& node) const {
-  return std::ranges::all_of(namesRead(node),
-                             [&](const std::string& name) { return values_.contains(name); });
+  return std::ranges::all_of(namesRead(node), [&](const std::string& name) { return knows(name); });
 }
 
 void Scope::beginLayer(const FileNode& node) {
@@ -132,25 +146,32 @@ void Scope::convertNode(const FileNode& node) {
     beginLayer(node);
     const Call call(*this, node);
     const auto function = model_.functions.find(node.type);
-    const Results results = function != model_.functions.end()
-                                ? inlineFunction(function->second, node, call)
-                                : findOp(node.type)->convert(call);
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (!call.wants(i)) continue;
-      require(i < results.values.size() && results.values[i], "it has no output ", i);
-      require(depth_ > 0 || !values_.contains(node.outputs[i]), "'", node.outputs[i],
-              "' is written twice");
-      bind(node.outputs[i], withStoredType(results.values[i], call));
-    }
+    bindResults(node, call,
+                function != model_.functions.end() ? inlineFunction(function->second, node, call)
+                                                   : findOp(node.type)->convert(call));
   };
   withContext([&] { return describe(node); }, convertAndBind);
+}
+
+void Scope::bindResults(const FileNode& node, const Call& call, const Results& results) {
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    if (!call.wants(i)) continue;
+    require(depth_ > 0 || !knows(name), "'", name, "' is written twice");
+    if (i == 0 && results.sequence) {
+      sequences_[name] = *results.sequence;
+      continue;
+    }
+    require(i < results.values.size() && results.values[i], "it has no output ", i);
+    bind(name, withStoredType(results.values[i], call));
+  }
 }
 
 Results Scope::inlineFunction(const LocalFunction& function, const FileNode& node,
                               const Call& call) {
   const Body& body = function.body;
-  require(call.inputs().size() <= body.inputs.size(), "the function takes ", body.inputs.size(),
-          " inputs, found ", call.inputs().size());
+  require(call.inputCount() <= body.inputs.size(), "the function takes ", body.inputs.size(),
+          " inputs, found ", call.inputCount());
   Scope scope = inner(builder_);
   scope.opset_ = function.opset;
   scope.layerNames_ = layerNames_;

@@ -35,6 +35,7 @@ class Scope {
 
   void bind(const std::string& name, const Value& value);
   Value find(const std::string& name) const;
+  const Sequence& findSequence(const std::string& name) const;
   std::optional<int> declaredRank(const std::string& name) const;
   // Follows a reference to the attribute of a function's call; null if the call has none.
   const Attribute* resolve(const Attribute& attribute) const;
@@ -43,8 +44,10 @@ class Scope {
   void convert(const Body& body);
 
  private:
+  bool knows(const std::string& name) const;
   bool isReady(const FileNode& node) const;
   void convertNode(const FileNode& node);
+  void bindResults(const FileNode& node, const Call& call, const Results& results);
   void beginLayer(const FileNode& node);
   Results inlineFunction(const LocalFunction& function, const FileNode& node, const Call& call);
 
@@ -61,6 +64,7 @@ class Scope {
   ByName<const Attribute*> arguments_;
   const Body* body_ = nullptr;
   ByName<Value> values_;
+  ByName<Sequence> sequences_;
 };
 
 // What a subgraph reads from the scopes around it.

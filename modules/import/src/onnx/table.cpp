@@ -9,9 +9,10 @@ namespace {
 const std::map<std::string_view, const OpRow*>& opTable() {
   static const auto kTable = [] {
     std::map<std::string_view, const OpRow*> table;
-    for (const OpRows rows : {attentionOps(), controlOps(), elementwiseOps(), indexingOps(),
-                              normalizationOps(), productOps(), quantizedOps(), recurrentOps(),
-                              reductionOps(), samplingOps(), shapeOps(), spatialOps()}) {
+    for (const OpRows rows :
+         {attentionOps(), controlOps(), elementwiseOps(), indexingOps(), normalizationOps(),
+          productOps(), quantizedOps(), recurrentOps(), reductionOps(), samplingOps(),
+          sequenceOps(), shapeOps(), signalOps(), spatialOps()}) {
       for (const OpRow& row : rows) table[row.type] = &row;
     }
     return table;

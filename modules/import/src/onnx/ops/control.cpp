@@ -105,7 +105,7 @@ Results loop(const Call& node) {
   require(inputs[0] || inputs[1], "a loop with no trip count and no condition never ends");
   std::vector<Value> arguments{subgraph.addInput(DType::Int64, Shape()),
                                subgraph.addInput(DType::Bool, Shape())};
-  for (size_t i = 2; i < node.inputs().size(); ++i) {
+  for (size_t i = 2; i < node.inputCount(); ++i) {
     inputs.push_back(node.input(i));
     arguments.push_back(subgraph.addInputLike(node.input(i)));
   }
@@ -141,15 +141,15 @@ Value scanOutput(const Call& node, size_t index, Value stacked) {
 Results scan(const Call& node) {
   const Body& body = node.graph("body");
   const auto scanned = static_cast<size_t>(node.positive("num_scan_inputs"));
-  require(scanned <= node.inputs().size(), "expected at least ", scanned, " inputs");
-  const size_t carried = node.inputs().size() - scanned;
+  require(scanned <= node.inputCount(), "expected at least ", scanned, " inputs");
+  const size_t carried = node.inputCount() - scanned;
   const Value steps = node.input(carried).size(entryOf(node, "scan_input_axes", 0));
 
   Subgraph subgraph(node);
   const Value step = subgraph.addInput(DType::Int64, Shape());
   std::vector<Value> results{subgraph.addInput(DType::Bool, Shape())};
   std::vector<Value> arguments;
-  for (size_t i = 0; i < node.inputs().size(); ++i) {
+  for (size_t i = 0; i < node.inputCount(); ++i) {
     arguments.push_back(subgraph.addInputLike(node.input(i)));
   }
   std::vector<Value> inputs{steps.reshape({}), Value()};

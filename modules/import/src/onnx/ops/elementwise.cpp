@@ -26,7 +26,7 @@ Results swapped(const Call& node) {
 
 Value foldInputs(const Call& node, Function function) {
   Value result = node.input(0);
-  for (size_t i = 1; i < node.inputs().size(); ++i) {
+  for (size_t i = 1; i < node.inputCount(); ++i) {
     result = combine(function, result, node.input(i));
   }
   return result;
@@ -37,7 +37,7 @@ Results variadic(const Call& node) {
   return foldInputs(node, function);
 }
 
-Results mean(const Call& node) { return foldInputs(node, F::Add) / node.inputs().size(); }
+Results mean(const Call& node) { return foldInputs(node, F::Add) / node.inputCount(); }
 
 Results divide(const Call& node) { return node.input(0) / node.input(1); }
 

@@ -155,7 +155,7 @@ Results einsum(const Call& node) {
   const size_t arrow = equation.find("->");
   const std::string inputs = equation.substr(0, arrow);
   require(std::ranges::count(inputs, ',') + 1 == std::ssize(node.inputs()), "the equation '",
-          equation, "' does not have ", node.inputs().size(), " operands");
+          equation, "' does not have ", node.inputCount(), " operands");
 
   std::vector<Term> terms;
   int widestEllipsis = 0;

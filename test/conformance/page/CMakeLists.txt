@@ -1,0 +1,4 @@
+saker_module(conformance PUBLIC saker_test_cases PRIVATE saker_import)
+
+add_executable(operators_page operators_page_main.cpp)
+target_link_libraries(operators_page PRIVATE saker_conformance)

@@ -1,0 +1,109 @@
+// Sorts ONNX's node cases by whether they import, and tabulates their ops.
+#include "conformance/node_cases.hpp"
+
+#include <cstdlib>
+#include <set>
+
+#include "import/import.hpp"
+#include "import/onnx_ops.hpp"
+#include "support/harness.hpp"
+
+namespace saker::test {
+namespace {
+
+struct Tally {
+  int cases = 0;
+  int onGpu = 0;
+};
+
+struct Survey {
+  std::map<std::string, Tally, std::less<>> byOp;
+  int withoutFallback = 0;
+};
+
+Survey survey(const NodeCases& cases) {
+  Survey result;
+  for (const std::filesystem::path& folder : cases.accepted) {
+    const Case loaded = loadCase(folder);
+    const Plan plan = makeEngine(loaded.graph, configuration("planned_fp32"))
+                          ->plan(keyFor(loaded.graph, loaded.dataSets[0].inputs));
+    std::set<std::string> types;
+    std::set<std::string> fallen;
+    for (const SourceLayer& layer : loaded.graph.layers) types.insert(layer.type);
+    for (const Fallback& fallback : plan.fallbacks) fallen.insert(fallback.type);
+    for (const std::string& type : types) {
+      ++result.byOp[type].cases;
+      result.byOp[type].onGpu += fallen.contains(type) ? 0 : 1;
+    }
+    result.withoutFallback += fallen.empty() ? 1 : 0;
+  }
+  return result;
+}
+
+std::string_view gpuColumn(const Tally& tally) {
+  if (tally.cases == 0) return "no case";
+  return tally.onGpu == tally.cases ? "yes" : tally.onGpu == 0 ? "no" : "partly";
+}
+
+constexpr std::string_view kIntroduction = R"(# ONNX operators
+
+<!-- Generated: build/release/bin/operators_page > docs/operators.md -->
+
+Saker reads ONNX files from opset 7 on, with external data in the model's folder, symbolic sizes,
+subgraphs and model-local functions. Tensors may be bool, integers of 8 to 64 bits, float32, float64,
+float16 or bfloat16; the last two are computed as float32. A model with other ops than those below is
+refused, with a list of all of them.
+
+Not supported: sequences as inputs, as outputs or across subgraphs, optionals, maps, strings, sparse tensors, complex numbers, 8-bit floats,
+types under 8 bits, random and training ops, and the ops of other domains.
+
+## Conformance
+
+`build/release/bin/test_conformance` runs the node cases of the `onnx` 1.22 package, on the CPU and
+on a GPU if there is one. A case passes or is refused at import with a message; a wrong result fails
+the test. `SAKER_ONNX_CASES` names the cases' folder where the build did not find the package.
+
+)";
+
+constexpr std::string_view kTableHead = R"(
+## Ops
+
+The CUDA column comes from the float32 plans of the node cases that hold the op. With "no" the op
+falls back to the CPU in all of them and with "partly" in some; `saker inspect --backend cuda` gives
+the reason for a given model.
+
+| Op | Opsets | CPU | CUDA | Limits |
+|---|---|---|---|---|
+)";
+
+}  // namespace
+
+NodeCases findNodeCases() {
+  const char* chosen = std::getenv("SAKER_ONNX_CASES");
+  NodeCases cases{chosen != nullptr ? chosen : SAKER_DEFAULT_ONNX_CASES};
+  for (const std::filesystem::path& folder : caseFolders(cases.root)) {
+    try {
+      importModelFiles(folder / "model.onnx");
+      cases.accepted.push_back(folder);
+    } catch (const std::exception& error) {
+      cases.refused[folder.filename()] = error.what();
+    }
+  }
+  return cases;
+}
+
+std::string operatorsPage(const NodeCases& cases) {
+  Survey found = survey(cases);
+  std::string page = text(kIntroduction, "| Cases | Pass | Of those, planned for CUDA with no ",
+                          "fallback | Refused |\n|---|---|---|---|\n| ", cases.count(), " | ",
+                          cases.accepted.size(), " | ", found.withoutFallback, " | ",
+                          cases.refused.size(), " |\n", kTableHead);
+  found.byOp["Constant"] = {1, 1};  // it is no layer, and no step
+  for (const OnnxOp& op : supportedOnnxOps()) {
+    page += text("| ", op.type, " | ", op.firstOpset, "-", kNewestOnnxOpset, " | yes | ",
+                 gpuColumn(found.byOp[std::string(op.type)]), " | ", op.limits, " |\n");
+  }
+  return page;
+}
+
+}  // namespace saker::test

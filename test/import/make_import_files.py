@@ -1,0 +1,211 @@
+"""Writes the files that test_import reads, with the onnx package and NumPy as the writers.
+
+accepted/NAME/   a case folder, whose expected outputs come from ONNX Runtime
+refused/NAME/    model.onnx or tensor.npy, and message.txt: a line for each part of the error
+tensors/NAME     the numbers 0 to 23 as [2,3,4], in some type and encoding
+"""
+
+import argparse
+import io
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper, parser
+
+X = np.linspace(-1, 1, 6, dtype=np.float32).reshape(2, 3)
+WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
+TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
+
+
+def model(body: str, signature: str = "(float[N,3] x) => (float[?,?] y)", **more: Any) -> Any:
+    header = f'<ir_version: 9, opset_import: ["": {more.get("opset", 18)}, "local": 1]>'
+    return parser.parse_model(
+        f"{header} graph {signature} {{ {body} }} {more.get('functions', '')}"
+    )
+
+
+def with_weights() -> Any:
+    result = model("y = MatMul(x, w)")
+    result.graph.initializer.append(numpy_helper.from_array(WEIGHTS, "w"))
+    return result
+
+
+def with_external_weights(**entries: Any) -> Any:
+    result = with_weights()
+    weights = result.graph.initializer[0]
+    weights.ClearField("raw_data")
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in entries.items():
+        weights.external_data.add(key=key, value=str(value))
+    return result
+
+
+def write(folder: Path, name: str, contents: Any) -> None:
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    raw = contents if isinstance(contents, bytes) else contents.SerializeToString()
+    (folder / name).write_bytes(raw)
+
+
+def npy(array: Any, version: tuple[int, int] = (1, 0)) -> bytes:
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, version)
+    return stream.getvalue()
+
+
+def function(name: str, signature: str, body: str) -> str:
+    return f'<domain: "local", opset_import: ["": 18, "local": 1]> {name} {signature} {{ {body} }}'
+
+
+def accepted_models() -> dict[str, Any]:
+    listed = with_weights()
+    listed.graph.input.insert(0, helper.make_tensor_value_info("w", 1, WEIGHTS.shape))
+
+    shuffled = model("y = Add(a, b) b = Exp(a) a = Relu(x)")
+
+    names = model("[same] a = Relu(x) [same] b = Neg(a) c = Abs(b) [y] d = Exp(c) [e] y = Sin(d)")
+
+    functions = function(
+        "Leak", "<slope: float = 0.5> (a) => (b)", "b = LeakyRelu<alpha: float = @slope>(a)"
+    )
+    functions += function(
+        "Twice",
+        "<slope> (a, low) => (b)",
+        "c = local.Leak<slope: float = @slope>(a) b = Clip(c, low)",
+    )
+    calls = "a = local.Leak(x) b = local.Twice<slope = 3.0>(a) y = local.Leak<slope = 0.25>(b)"
+
+    halves = "h = Cast<to = 10>(x) w = Constant<value = float16[3] {15360, 16384, 47104}>() y = Mul(h, w)"
+    return {
+        "initializer_as_input": listed,
+        "nodes_out_of_order": shuffled,
+        "names": names,
+        "functions": model(calls, functions=functions),
+        "half_output": model(halves, "(float[2,3] x) => (float16[2,3] y)"),
+        "input_as_output": model("y = Neg(x)", "(float[2,3] x) => (float[2,3] y, float[2,3] x)"),
+        "external_data": with_external_weights(location="data/weights.bin", offset=16, length=48),
+    }
+
+
+def write_accepted(root: Path) -> None:
+    for name, proto in accepted_models().items():
+        folder = root / name
+        write(folder, "model.onnx", proto)
+        if name == "external_data":
+            write(folder, "data/weights.bin", bytes(16) + WEIGHTS.tobytes() + bytes(8))
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        plain = onnx.load(folder / "model.onnx")
+        for node in plain.graph.node:
+            node.name = ""  # ONNX Runtime refuses repeated names
+        session = onnxruntime.InferenceSession(plain.SerializeToString(), options)
+        write(folder, "test_data_set_0/input_0.npy", npy(X))
+        for index, output in enumerate(session.run(None, {"x": X})):
+            write(folder, f"test_data_set_0/output_{index}.npy", npy(output))
+
+
+def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
+    whole = with_weights().SerializeToString()
+    short = with_weights()
+    short.graph.initializer[0].raw_data = bytes(5)
+    huge = with_external_weights(location="weights.bin")
+    huge.graph.initializer[0].dims[:] = [2**20, 2**20]
+    unknown = "[first] a = Foo(x) b = Foo(a) c = com.example.Bar(b) y = If(c) <then_branch = t () => (float z) { z = Baz(x) }>"
+    endless = function("Again", "(a) => (b)", "b = local.Again(a)")
+    inside = "inside the model's folder"
+    return {
+        "empty": (b"", "the file is empty"),
+        "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS"),
+        "html": (b"\n<!DOCTYPE html><html></html>", "HTML page"),
+        "cut": (whole[: len(whole) // 2], "cut short"),
+        "unknown_ops": (
+            model(unknown),
+            "Foo (2 nodes, such as 'first')",
+            "com.example.Bar (1 node, 'c')",
+            "Baz (1 node, 'z')",
+        ),
+        "old_opset": (model("y = Add(x, x)", opset=6), "Add in opset 6, needs 7"),
+        "dangling": (model("[sum] y = Add(x, ghost)"), "node 'sum' (Add)", "'ghost'"),
+        "cycle": (model("a = Relu(y) y = Relu(a)"), "node 'a' (Relu)", "nothing writes 'y'"),
+        "written_twice": (model("y = Relu(x) y = Neg(x)"), "'y' is written twice"),
+        "no_output": (model("a = Relu(x)"), "output 'y'", "nothing writes"),
+        "bad_axis": (model("[soft] y = Softmax<axis = 5>(x)"), "node 'soft' (Softmax)", "5"),
+        "bad_kind": (model("y = Softmax<axis = 1.5>(x)"), "one integer", "'axis'"),
+        "bad_mode": (model('y = Gelu<approximate = "fast">(x)', opset=20), "'fast'", "none, tanh"),
+        "missing_input": (model("y = Add(x)"), "input 1 is missing"),
+        "wrong_output_type": (model("y = Shape(x)"), "output 'y'", "int64"),
+        "strings": (
+            model("y = Identity(x)", "(string[1] x) => (string[1] y)"),
+            "input 'x'",
+            "string",
+        ),
+        "sequence_as_tensor": (model("s = SequenceConstruct(x) y = Relu(s)"), "'s' is a sequence"),
+        "endless_function": (model("y = local.Again(x)", functions=endless), "nest more than"),
+        "short_weights": (short, "initializer 'w'", "48 bytes, found 5"),
+        "external_missing": (
+            with_external_weights(location="gone.bin"),
+            "'gone.bin'",
+            "no such file",
+        ),
+        "external_parent": (with_external_weights(location="a/../../../outside.bin"), inside),
+        "external_absolute": (with_external_weights(location=outside), inside),
+        "external_link": (with_external_weights(location="link.bin"), inside),
+        "external_cut": (with_external_weights(location="weights.bin", offset=4), "cut short"),
+        "external_huge": (huge, "cut short"),
+        "external_length": (
+            with_external_weights(location="weights.bin", length=8),
+            "length of 48",
+        ),
+        "external_offset": (with_external_weights(location="weights.bin", offset=-1), "'-1'"),
+    }
+
+
+REFUSED_TENSORS = {
+    "npy_cut": (npy(X)[:-3], "cut short"),
+    "npy_cut_header": (npy(X)[:30], "cut short"),
+    "npy_complex": (npy(X.astype(np.complex64)), "'<c8'"),
+    "npy_huge": (npy(X).replace(b"(2, 3), }" + b" " * 12, b"(2, 3000000000000), }"), "cut short"),
+    "npy_text": (b"1,2,3\n", "expected a .npy file"),
+}
+
+
+def write_refused(root: Path, outside: Path) -> None:
+    groups = {"model.onnx": refused_models(outside), "tensor.npy": REFUSED_TENSORS}
+    for file, group in groups.items():
+        for name, (contents, *message) in group.items():
+            write(root / name, file, contents)
+            write(root / name, "message.txt", "\n".join(message).encode())
+            if name.startswith("external"):
+                write(root / name, "weights.bin", WEIGHTS.tobytes())
+    (root / "external_link" / "link.bin").symlink_to(outside)
+
+
+def write_tensors(root: Path) -> None:
+    for code in TYPES:
+        array = np.arange(24).reshape(2, 3, 4).astype(code)
+        name = array.dtype.name
+        element = helper.np_dtype_to_tensor_dtype(array.dtype)
+        write(root, f"{name}.plain.npy", npy(array))
+        write(root, f"{name}.fortran.npy", npy(np.asfortranarray(array), (2, 0)))
+        write(root, f"{name}.big_endian.npy", npy(array.astype(f">{code}"), (3, 0)))
+        write(root, f"{name}.raw.pb", numpy_helper.from_array(array))
+        write(root, f"{name}.listed.pb", helper.make_tensor("t", element, array.shape, array))
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("folder", type=Path)
+    root = arguments.parse_args().folder.resolve()
+    for part in ("accepted", "refused", "tensors"):
+        shutil.rmtree(root / part, ignore_errors=True)
+    write(root, "outside.bin", WEIGHTS.tobytes())
+    write_accepted(root / "accepted")
+    write_refused(root / "refused", root / "outside.bin")
+    write_tensors(root / "tensors")
+
+
+if __name__ == "__main__":
+    main()
