@@ -76,7 +76,8 @@ class SlidingWindow {
 
   // How many taps lie less than `distance` from the window's origin.
   int64_t tapsBefore(int axis, int64_t distance) const {
-    return distance <= 0 ? 0 : std::min(kernel_[axis], ceilDiv(distance, dilations_[axis]));
+    const int64_t taps = dilations_[axis] > 1 ? ceilDiv(distance, dilations_[axis]) : distance;
+    return std::clamp<int64_t>(taps, 0, kernel_[axis]);
   }
 
   Point input_;

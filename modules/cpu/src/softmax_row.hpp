@@ -9,7 +9,7 @@ namespace saker::cpu {
 
 // `y` may be `x`.
 template <class T>
-void softmaxOfRow(const T* x, T* y, int64_t size, bool logarithm) {
+SAKER_WIDE_VECTORS void softmaxOfRow(const T* x, T* y, int64_t size, bool logarithm) {
   T largest = -INFINITY;
 #pragma omp simd reduction(max : largest)
   for (int64_t i = 0; i < size; ++i) largest = x[i] > largest ? x[i] : largest;

@@ -43,8 +43,9 @@ SAKER_SCALAR_FUNCTIONS(SAKER_ROW)
 // NOLINTEND(misc-redundant-expression,bugprone-macro-parentheses,bugprone-signed-char-misuse)
 
 template <class Row, class T, class Result>
-void applyRow(const Instruction& instruction, const void* const* operands, void* result,
-              int64_t count) {
+[[gnu::always_inline]] inline void applyRow(const Instruction& instruction,
+                                            const void* const* operands, void* result,
+                                            int64_t count) {
   const auto* x = static_cast<const T*>(operands[0]);
   const auto* y = operands[1] != nullptr ? static_cast<const T*>(operands[1]) : x;
   auto* out = static_cast<Result*>(result);
@@ -52,6 +53,21 @@ void applyRow(const Instruction& instruction, const void* const* operands, void*
   const auto b = castValue<T>(instruction.b);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Result>(Row::at(x[i], y[i], a, b));
+}
+
+template <class Row, class Result>
+SAKER_WIDE_VECTORS void applyFloatRow(const Instruction& instruction, const void* const* operands,
+                                      void* result, int64_t count) {
+  applyRow<Row, float, Result>(instruction, operands, result, count);
+}
+
+template <class Row, class T, class Result>
+BlockFunction loopOf() {
+  if constexpr (std::is_same_v<T, float>) {
+    return &applyFloatRow<Row, Result>;
+  } else {
+    return &applyRow<Row, T, Result>;
+  }
 }
 
 template <class T>
@@ -65,7 +81,7 @@ void select(const Instruction& /*instruction*/, const void* const* operands, voi
 }
 
 #define SAKER_MATCH(name, expression) \
-  if (function == Function::name) return &applyRow<rows::name, T, Result>;
+  if (function == Function::name) return loopOf<rows::name, T, Result>();
 
 template <class T, class Result = T>
 BlockFunction floatFunction(Function function) {

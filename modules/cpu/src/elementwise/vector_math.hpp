@@ -1,8 +1,16 @@
-// Float versions of <cmath>'s functions that a compiler can vectorise.
+// What loops over floats need in order to be vectorised.
 #pragma once
 
 #include <bit>
 #include <cstdint>
+
+// Compiles a function a second time for AVX2, to be chosen when the program loads. Clang cannot do
+// that to templates.
+#if defined(__x86_64__) && !defined(__clang__)
+#define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "avx2")))
+#else
+#define SAKER_WIDE_VECTORS
+#endif
 
 namespace saker::cpu {
 

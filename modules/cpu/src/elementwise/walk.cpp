@@ -7,6 +7,8 @@
 namespace saker::cpu {
 namespace {
 
+constexpr int64_t kShortAxis = 8;
+
 template <int64_t kBytes>
 void moveRun(const std::byte* from, int64_t fromStride, std::byte* to, int64_t toStride,
              int64_t count) {
@@ -60,7 +62,8 @@ std::optional<int64_t> Walk::contiguousAt(int64_t first, int64_t count) const {
   return offset;
 }
 
-// Calls `visit(offset in the tensor, offset in the block, length)` along the fastest axis.
+// Calls `visit(offset and stride in the tensor, offset and stride in the block, length)`, in bytes.
+// Runs go along the fastest axis or, where that is very short, across it.
 template <class Visit>
 void Walk::forEachRun(int64_t first, int64_t count, const Visit& visit) const {
   Ints index(sizes_.size());
@@ -70,15 +73,27 @@ void Walk::forEachRun(int64_t first, int64_t count, const Visit& visit) const {
     first /= sizes_[axis];
     offset += index[axis] * byteStrides_[axis];
   }
+  const int64_t width = sizes_[0];
   for (int64_t done = 0; done < count;) {
-    const int64_t length = std::min(count - done, sizes_[0] - index[0]);
-    visit(offset, done * elementBytes_, length);
-    done += length;
+    int64_t rows = 1;
+    if (width <= kShortAxis && index[0] == 0 && count - done > width) {
+      rows = std::min((count - done) / width, sizes_[1] - index[1]);
+      for (int64_t column = 0; column < width; ++column) {
+        visit(offset + column * byteStrides_[0], byteStrides_[1], (done + column) * elementBytes_,
+              width * elementBytes_, rows);
+      }
+      done += rows * width;
+    } else {
+      const int64_t length = std::min(count - done, width - index[0]);
+      visit(offset, byteStrides_[0], done * elementBytes_, elementBytes_, length);
+      done += length;
+    }
     offset -= index[0] * byteStrides_[0];
     index[0] = 0;
-    for (size_t axis = 1; axis < sizes_.size(); ++axis) {
-      offset += byteStrides_[axis];
-      if (++index[axis] < sizes_[axis]) break;
+    for (size_t axis = 1; axis < sizes_.size(); ++axis, rows = 1) {
+      offset += rows * byteStrides_[axis];
+      index[axis] += rows;
+      if (index[axis] < sizes_[axis]) break;
       offset -= sizes_[axis] * byteStrides_[axis];
       index[axis] = 0;
     }
@@ -87,18 +102,20 @@ void Walk::forEachRun(int64_t first, int64_t count, const Visit& visit) const {
 
 void Walk::read(const void* tensor, int64_t first, int64_t count, void* block) const {
   const auto move = runMover(elementBytes_);
-  forEachRun(first, count, [&](int64_t inTensor, int64_t inBlock, int64_t length) {
-    move(static_cast<const std::byte*>(tensor) + inTensor, byteStrides_[0],
-         static_cast<std::byte*>(block) + inBlock, elementBytes_, length);
-  });
+  forEachRun(first, count,
+             [&](int64_t from, int64_t fromStride, int64_t to, int64_t toStride, int64_t length) {
+               move(static_cast<const std::byte*>(tensor) + from, fromStride,
+                    static_cast<std::byte*>(block) + to, toStride, length);
+             });
 }
 
 void Walk::write(void* tensor, int64_t first, int64_t count, const void* block) const {
   const auto move = runMover(elementBytes_);
-  forEachRun(first, count, [&](int64_t inTensor, int64_t inBlock, int64_t length) {
-    move(static_cast<const std::byte*>(block) + inBlock, elementBytes_,
-         static_cast<std::byte*>(tensor) + inTensor, byteStrides_[0], length);
-  });
+  forEachRun(first, count,
+             [&](int64_t to, int64_t toStride, int64_t from, int64_t fromStride, int64_t length) {
+               move(static_cast<const std::byte*>(block) + from, fromStride,
+                    static_cast<std::byte*>(tensor) + to, toStride, length);
+             });
 }
 
 }  // namespace saker::cpu

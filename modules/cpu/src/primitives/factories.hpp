@@ -16,6 +16,7 @@ PrimitivePtr makeElementwise(const Step& step, WeightStore& weights);
 PrimitivePtr makeCopy(const Step& step, WeightStore& weights);
 PrimitivePtr makeConcat(const Step& step, WeightStore& weights);
 PrimitivePtr makePool(const Step& step, WeightStore& weights);
+PrimitivePtr makeRoiAlign(const Step& step, WeightStore& weights);
 // Conv and ConvTranspose.
 PrimitivePtr makeConvolution(const Step& step, WeightStore& weights);
 PrimitivePtr makeAttention(const Step& step, WeightStore& weights);

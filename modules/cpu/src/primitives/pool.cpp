@@ -1,4 +1,5 @@
 // Pooling of channels-last floats, a whole pixel at a time.
+#include "elementwise/vector_math.hpp"
 #include "graph/ops/spatial.hpp"
 #include "parallel.hpp"
 #include "primitives/factories.hpp"
@@ -21,6 +22,27 @@ std::optional<PixelStrides> pixelStridesOf(const Layout& layout) {
   return PixelStrides{flat->strides[0], flat->strides[2]};
 }
 
+SAKER_WIDE_VECTORS void findLargest(std::span<const float* const> pixels, int64_t channels,
+                                    float* result) {
+#pragma omp simd
+  for (int64_t c = 0; c < channels; ++c) result[c] = smallestValue<float>();
+  for (const float* values : pixels) {
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) result[c] = largerOrNan(result[c], values[c]);
+  }
+}
+
+SAKER_WIDE_VECTORS void average(std::span<const float* const> pixels, int64_t channels,
+                                int64_t divisor, float* result) {
+  std::fill_n(result, channels, 0.0F);
+  for (const float* values : pixels) {
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) result[c] += values[c];
+  }
+#pragma omp simd
+  for (int64_t c = 0; c < channels; ++c) result[c] /= static_cast<float>(divisor);
+}
+
 class PoolPrimitive final : public Primitive {
  public:
   PoolPrimitive(const ops::Pool& op, const Layout& input, const Layout& output)
@@ -34,13 +56,24 @@ class PoolPrimitive final : public Primitive {
   void run(const Launch& launch) const override {
     const int64_t pixels = window_.outputPixels();
     parallelFor(images_ * pixels, channels_ * window_.taps(), [&](int64_t begin, int64_t end) {
+      std::vector<const float*> covered;
       for (int64_t i = begin; i < end; ++i) {
-        const float* image =
-            static_cast<const float*>(launch.inputs[0]) + i / pixels * input_.image;
-        float* result = static_cast<float*>(launch.outputs[0]) + i / pixels * output_.image +
-                        i % pixels * output_.pixel;
-        op_.kind == ops::Pool::Kind::Max ? findLargest(image, i % pixels, result)
-                                         : average(image, i % pixels, result);
+        const int64_t image = i / pixels;
+        const int64_t position = i % pixels;
+        const float* data = static_cast<const float*>(launch.inputs[0]) + image * input_.image;
+        float* result = static_cast<float*>(launch.outputs[0]) + image * output_.image +
+                        position * output_.pixel;
+        covered.clear();
+        window_.forEachTap(position, [&](int64_t pixel, int64_t /*tap*/) {
+          covered.push_back(data + pixel * input_.pixel);
+        });
+        if (op_.kind == ops::Pool::Kind::Max) {
+          findLargest(covered, channels_, result);
+        } else {
+          const int64_t count =
+              op_.countPadding ? window_.paddedTaps(position) : std::ssize(covered);
+          average(covered, channels_, std::max<int64_t>(count, 1), result);
+        }
       }
     });
   }
@@ -48,30 +81,6 @@ class PoolPrimitive final : public Primitive {
   std::string kernelName() const override { return "pool"; }
 
  private:
-  void findLargest(const float* image, int64_t position, float* result) const {
-    std::fill_n(result, channels_, smallestValue<float>());
-    window_.forEachTap(position, [&](int64_t pixel, int64_t /*tap*/) {
-      const float* values = image + pixel * input_.pixel;
-#pragma omp simd
-      for (int64_t c = 0; c < channels_; ++c) result[c] = largerOrNan(result[c], values[c]);
-    });
-  }
-
-  void average(const float* image, int64_t position, float* result) const {
-    std::fill_n(result, channels_, 0.0F);
-    int64_t count = 0;
-    window_.forEachTap(position, [&](int64_t pixel, int64_t /*tap*/) {
-      const float* values = image + pixel * input_.pixel;
-#pragma omp simd
-      for (int64_t c = 0; c < channels_; ++c) result[c] += values[c];
-      ++count;
-    });
-    if (op_.countPadding) count = window_.paddedTaps(position);
-    const auto divisor = static_cast<float>(std::max<int64_t>(count, 1));
-#pragma omp simd
-    for (int64_t c = 0; c < channels_; ++c) result[c] /= divisor;
-  }
-
   ops::Pool op_;
   SlidingWindow window_;
   int64_t images_;

@@ -8,6 +8,7 @@
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/sampling.hpp"
 #include "graph/ops/spatial.hpp"
 #include "primitives/factories.hpp"
 #include "reference/reference.hpp"
@@ -31,6 +32,7 @@ constexpr Row kRows[] = {
     {ops::MatMul::kSignature.name, {Arrangement::Dense, Storage::Exact, false}, makeMatMul},
     {ops::Attention::kSignature.name, kAnyLayout, makeAttention},
     {ops::Pool::kSignature.name, kChannelsLast, makePool},
+    {ops::RoiAlign::kSignature.name, kChannelsLast, makeRoiAlign},
     {ops::Elementwise::kSignature.name, kAnyLayout, makeElementwise},
     {ops::Copy::kSignature.name, kAnyLayout, makeCopy},
     {ops::Concat::kSignature.name, kAnyLayout, makeConcat},

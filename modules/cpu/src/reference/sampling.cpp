@@ -6,59 +6,13 @@
 
 #include "parallel.hpp"
 #include "reference/reference.hpp"
+#include "roi_bins.hpp"
 
 namespace saker::cpu {
 namespace {
 
 using ops::GridSample;
 using ops::RoiAlign;
-
-// One pixel's share in an interpolated value.
-template <class T>
-struct Tap {
-  int64_t offset = 0;
-  T weight = 0;
-};
-template <class T>
-using Taps = std::vector<Tap<T>>;
-
-// For each bin along one side of a box, two taps for each sample that falls on the map.
-template <class T>
-struct BinnedSide {
-  std::vector<Taps<T>> bins;
-  int64_t samplesPerBin = 0;
-
-  bool leavesMap(int64_t bin) const { return std::ssize(bins[bin]) < 2 * samplesPerBin; }
-};
-
-template <class T>
-BinnedSide<T> binSide(const RoiAlign& op, T low, T high, int64_t bins, int64_t size) {
-  // Only a box far larger than any map meets this bound, which keeps the work finite.
-  constexpr int64_t kMostSamples = 1 << 14;
-  const T shift = op.halfPixel ? T(0.5) : T(0);
-  const T start = low * op.spatialScale - shift;
-  const T extent = high * op.spatialScale - shift - start;
-  const T binSize = (op.halfPixel ? extent : std::max(extent, T(1))) / static_cast<T>(bins);
-  const int64_t samples =
-      op.samplingRatio > 0
-          ? op.samplingRatio
-          : std::clamp<int64_t>(castValue<int64_t>(std::ceil(binSize)), 0, kMostSamples);
-
-  BinnedSide<T> side{std::vector<Taps<T>>(bins), samples};
-  for (int64_t bin = 0; bin < bins; ++bin) {
-    for (int64_t sample = 0; sample < samples; ++sample) {
-      T at = start + static_cast<T>(bin) * binSize +
-             (static_cast<T>(sample) + T(0.5)) * binSize / static_cast<T>(samples);
-      if (!(at >= -1 && at <= static_cast<T>(size))) continue;
-      at = std::clamp(at, T(0), static_cast<T>(size - 1));
-      const int64_t pixel = std::min(static_cast<int64_t>(at), size - 1);
-      const T fraction = at - static_cast<T>(pixel);
-      side.bins[bin].push_back({pixel, 1 - fraction});
-      side.bins[bin].push_back({std::min(pixel + 1, size - 1), fraction});
-    }
-  }
-  return side;
-}
 
 template <class T>
 T poolBin(const RoiAlign& op, const T* plane, int64_t width, const BinnedSide<T>& rows, int64_t y,
@@ -86,8 +40,7 @@ void roiAlignAs(const RoiAlign& op, const Tensors& io) {
   const int64_t perBox = shape[1] * op.height * op.width;
   parallelFor(std::ssize(images), 16 * perBox, [&](int64_t begin, int64_t end) {
     for (int64_t box = begin; box < end; ++box) {
-      require(images[box] >= 0 && images[box] < shape[0], "expected an image in [0, ", shape[0],
-              "), found ", images[box]);
+      checkImage(images[box], shape[0]);
       const T* corners = boxes + 4 * box;
       const auto columns = binSide(op, corners[0], corners[2], op.width, shape[3]);
       const auto rows = binSide(op, corners[1], corners[3], op.height, shape[2]);
