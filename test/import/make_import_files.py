@@ -78,7 +78,8 @@ def accepted_models() -> dict[str, Any]:
     )
     calls = "a = local.Leak(x) b = local.Twice<slope = 3.0>(a) y = local.Leak<slope = 0.25>(b)"
 
-    halves = "h = Cast<to = 10>(x) w = Constant<value = float16[3] {15360, 16384, 47104}>() y = Mul(h, w)"
+    halves = "h = Cast<to = 10>(x) w = Constant<value = float16[3] {15360, 16384, 47104}>()"
+    halves += " y = Mul(h, w)"
     return {
         "initializer_as_input": listed,
         "nodes_out_of_order": shuffled,
@@ -113,7 +114,8 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
     short.graph.initializer[0].raw_data = bytes(5)
     huge = with_external_weights(location="weights.bin")
     huge.graph.initializer[0].dims[:] = [2**20, 2**20]
-    unknown = "[first] a = Foo(x) b = Foo(a) c = com.example.Bar(b) y = If(c) <then_branch = t () => (float z) { z = Baz(x) }>"
+    unknown = "[first] a = Foo(x) b = Foo(a) c = com.example.Bar(b)"
+    unknown += " y = If(c) <then_branch = t () => (float z) { z = Baz(x) }>"
     endless = function("Again", "(a) => (b)", "b = local.Again(a)")
     inside = "inside the model's folder"
     return {

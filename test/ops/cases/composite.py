@@ -16,7 +16,7 @@ EQUATIONS = {
 }
 # name: op, gates, attributes
 RECURRENT = {
-    "rnn":         ("RNN", 1, {"activations": ["LeakyRelu", "Softsign"], "activation_alpha": [0.2]}),
+    "rnn":         ("RNN", 1, {"activations": ["Elu", "Softsign"], "activation_alpha": [0.2]}),
     "gru":         ("GRU", 3, {}),
     "gru_linear":  ("GRU", 3, {"linear_before_reset": 1, "clip": 0.7}),
     "lstm":        ("LSTM", 4, {}),
