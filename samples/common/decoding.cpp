@@ -11,7 +11,8 @@ namespace samples {
 namespace {
 
 void expect(bool condition, const std::string& form) {
-  if (!condition) throw std::runtime_error("the model's outputs are not " + form);
+  if (!condition)
+    throw std::runtime_error("the model's outputs are not " + form + "; is its family another?");
 }
 
 int lastSize(const cv::Mat& output) { return output.size[output.dims - 1]; }

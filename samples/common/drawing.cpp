@@ -38,13 +38,19 @@ void drawMask(cv::Mat& image, const Detection& detection) {
   tint(image(area), probabilities > kMaskThreshold, detection.label);
 }
 
-void drawBox(cv::Mat& image, const Detection& detection, const std::string& name) {
+int strokeFor(const cv::Mat& image) {
+  return std::max(1, cvRound(std::max(image.cols, image.rows) / 800.0));
+}
+
+void drawBox(cv::Mat& image, const Detection& detection) {
+  const cv::Rect box = visiblePart(detection.box, image);
+  if (!box.empty()) cv::rectangle(image, box, colourOf(detection.label), 2 * strokeFor(image));
+}
+
+void drawCaption(cv::Mat& image, const Detection& detection, const std::string& name) {
   const cv::Rect box = visiblePart(detection.box, image);
   if (box.empty()) return;
-  const int thickness = std::max(1, cvRound(std::max(image.cols, image.rows) / 800.0));
-  const cv::Scalar colour = colourOf(detection.label);
-  cv::rectangle(image, box, colour, 2 * thickness);
-
+  const int thickness = strokeFor(image);
   const std::string caption = cv::format("%s %.2f", name.c_str(), detection.score);
   const double fontScale = 0.5 * thickness;
   const int margin = 4 * thickness;
@@ -52,7 +58,7 @@ void drawBox(cv::Mat& image, const Detection& detection, const std::string& name
   cv::Rect tag(box.tl(), text + cv::Size(2 * margin, 2 * margin));
   tag.x = std::max(0, std::min(tag.x - thickness, image.cols - tag.width));
   if (tag.y >= tag.height) tag.y -= tag.height;
-  cv::rectangle(image, tag, colour, cv::FILLED);
+  cv::rectangle(image, tag, colourOf(detection.label), cv::FILLED);
   cv::putText(image, caption, tag.tl() + cv::Point(margin, margin + text.height - thickness), kFont,
               fontScale, {}, thickness, cv::LINE_AA);
 }
@@ -67,17 +73,18 @@ void tint(cv::Mat image, const cv::Mat& where, int label) {
 void drawDetections(cv::Mat& image, const Detections& detections,
                     const std::vector<std::string>& classNames) {
   for (const Detection& detection : detections) drawMask(image, detection);
+  for (const Detection& detection : detections) drawBox(image, detection);
   // Backwards, so that the first ends up on top.
   for (size_t i = detections.size(); i-- > 0;) {
-    drawBox(image, detections[i], nameOfLabel(detections[i].label, classNames));
+    drawCaption(image, detections[i], nameOfLabel(detections[i].label, classNames));
   }
 }
 
 void printDetections(const Detections& detections, const std::vector<std::string>& classNames) {
   if (detections.empty()) std::printf("Nothing found\n");
   for (const auto& [label, score, box, mask] : detections) {
-    std::printf("%-16s %.2f  (%.0f,%.0f)-(%.0f,%.0f)\n", nameOfLabel(label, classNames).c_str(),
-                score, box.x, box.y, box.br().x, box.br().y);
+    std::printf("%-16s %.2f  (%d,%d)-(%d,%d)\n", nameOfLabel(label, classNames).c_str(), score,
+                cvRound(box.x), cvRound(box.y), cvRound(box.br().x), cvRound(box.br().y));
   }
 }
 

@@ -51,8 +51,7 @@ std::string summarize(const Names& layers) {
 }
 
 std::string describe(const Conditions& conditions) {
-  return text(conditions.deviceName, " (", nameOf(conditions.device), ", ",
-              nameOf(conditions.precision), ")");
+  return text(conditions.deviceName, ", ", nameOf(conditions.precision));
 }
 
 std::string floorText(double milliseconds) {
@@ -115,7 +114,7 @@ std::string toText(const Profile& profile) {
                     floorText(row.floorMs)});
   }
   rows.push_back({"sum", "", "", "", fixed(profile.totalMs, 4), "", floorText(profile.floorMs)});
-  return table("llllrrr", rows) + "\nOn " + describe(profile.conditions) + "\n";
+  return table("llllrrr", rows) + "\n" + describe(profile.conditions) + "\n";
 }
 
 }  // namespace saker::cli
