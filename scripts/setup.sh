@@ -16,7 +16,7 @@ for word in "$@"; do
   case $word in
     samples) packages+=(libopencv-imgcodecs-dev) ;;
     test)
-      packages+=(ccache libopencv-dnn-dev libpng-dev)
+      packages+=(ccache libopencv-dnn-dev libpng-dev locales)
       requirements+=(test)
       ;;
     lint)

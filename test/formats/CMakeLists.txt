@@ -9,5 +9,10 @@ foreach(family caffe darknet tensorflow text_graph)
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/recorded/${family})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
 endforeach()
-target_compile_definitions(test_formats PRIVATE
+
+# A locale with a decimal comma, which few systems have installed.
+execute_process(COMMAND localedef -i de_DE -f ISO-8859-1 ${CMAKE_CURRENT_BINARY_DIR}/de_DE
+                OUTPUT_QUIET ERROR_QUIET)
+
+target_compile_definitions(test_formats PRIVATE SAKER_LOCALES="${CMAKE_CURRENT_BINARY_DIR}"
                            SAKER_RECORDED_CASES="${CMAKE_CURRENT_BINARY_DIR}/recorded")

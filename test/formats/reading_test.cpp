@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstdlib>
 #include <fstream>
 #include <random>
 
@@ -112,9 +113,11 @@ TEST(TextFiles, MayHaveUnknownFields) {
 
 TEST(TextFiles, AreReadAlikeWhereTheLocaleHasADecimalComma) {
   const std::string before = std::setlocale(LC_NUMERIC, nullptr);
-  if (std::setlocale(LC_NUMERIC, "de_DE.UTF-8") == nullptr) {
-    GTEST_SKIP() << "the locale de_DE.UTF-8 is not installed";
-  }
+  setenv("LOCPATH", SAKER_LOCALES, 1);
+  const bool found = std::setlocale(LC_NUMERIC, "de_DE") != nullptr;
+  unsetenv("LOCPATH");
+  if (!found) GTEST_SKIP() << "localedef could not make de_DE; the package `locales` has it";
+  EXPECT_STREQ(std::localeconv()->decimal_point, ",");
   for (const Model& model : models()) expectRight(model);
   std::setlocale(LC_NUMERIC, before.c_str());
 }
@@ -164,6 +167,7 @@ TEST(Refusals, SayWhatIsWrong) {
        "activation=stair (line 3), [lstm] (line 7), [gru] (line 8)"},
       {darknet().replaced("1.5", "1,5"), "one value for 'scale', found 2"},
       {darknet().replaced("filters=1", "filters=one"), "a number for 'filters', found 'one'"},
+      {darknet().replaced("scale=1.5", "scale="), "a number for 'scale', found ''"},
       {darknet().replaced("filters=1", "filters=2000000000"), "cut short"},
       {darknet().replaced("size=1", "size=1\ngroups=0"), "expected 'groups' from 1"},
       {darknet().replaced("size=1", "size=1\nxnor=1"), "xnor=1 is unsupported"},

@@ -27,10 +27,9 @@ Definitions inferenceLayers(const Settings& net) {
   require(!layers.empty(), "the .prototxt has no layers");
   UnsupportedLayers unsupported;
   for (const Settings* layer : layers) {
-    const std::string where = text("layer '", layer->word("name", ""), "'");
-    const std::string type =
-        withContext([&] { return where; }, [&] { return layer->word("type"); });
-    if (type != "Input" && findLayerKind(type) == nullptr) unsupported.add(type, where);
+    const auto where = [&] { return text("layer '", layer->word("name", ""), "'"); };
+    const std::string type = withContext(where, [&] { return layer->word("type"); });
+    if (type != "Input" && findLayerKind(type) == nullptr) unsupported.add(type, where());
   }
   unsupported.failIfAny("Caffe layers");
   return layers;

@@ -31,7 +31,11 @@ void readLine(std::string_view source, int number, std::vector<Section>& section
           "line ", number, ": the key '", key, "' has a character that is not plain ASCII");
   Settings& settings = sections.back().settings;
   settings.remove(key);
-  while (!values.empty()) settings.add(key, std::string(takeUntil(values, ',')));
+  // An empty value is kept, so that it is refused where it is read and does not pass as the
+  // default.
+  do {
+    settings.add(key, std::string(takeUntil(values, ',')));
+  } while (!values.empty());
 }
 
 }  // namespace

@@ -122,9 +122,10 @@ ValueId Composer::batchNorm(ValueId value, BatchNorm statistics) {
 // As an RMS norm, which keeps the sum in float32 where the data is stored as half.
 ValueId Composer::normalizeL2(ValueId value, const Ints& axes, float epsilon) {
   Ints order = identityPermutation(rank(value));
-  const auto summed = std::ranges::stable_partition(
-      order, [&](int64_t axis) { return std::ranges::find(axes, axis) == axes.end(); });
-  const int first = rankOf(order) - static_cast<int>(summed.size());
+  const auto summed = std::stable_partition(order.begin(), order.end(), [&](int64_t axis) {
+    return std::ranges::find(axes, axis) == axes.end();
+  });
+  const int first = static_cast<int>(summed - order.begin());
   const ValueId moved = transpose(value, order);
   const ValueId count =
       cast(reduce(ops::Reduce::Kind::Product, sizes(moved, first), {0}), type(value));

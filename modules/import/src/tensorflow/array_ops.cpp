@@ -337,8 +337,9 @@ Operand padBlockAxes(Translator& build, Operand operand, const Ints& block, Valu
 // From [batch, size, block, size, block..., rest] to [block, block..., batch, size, size..., rest].
 Ints blocksToFront(int blockAxes, int dataAxes) {
   Ints order = identityPermutation(dataAxes + blockAxes);
-  std::ranges::stable_partition(
-      order, [&](int64_t axis) { return axis > 0 && axis <= 2 * blockAxes && axis % 2 == 0; });
+  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) {
+    return axis > 0 && axis <= 2 * blockAxes && axis % 2 == 0;
+  });
   return order;
 }
 

@@ -120,9 +120,9 @@ NodeSet findOutputs(const Order& order, const Wiring& wiring) {
 }
 
 void keepNeeded(Order& order, NodeSet needed, const Wiring& wiring) {
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (!needed.contains(*node)) continue;
-    for (const Source& source : (*node)->inputs) needed.insert(&wiring.writer(source));
+  for (const NodeDef* node : Order(order.rbegin(), order.rend())) {
+    if (!needed.contains(node)) continue;
+    for (const Source& source : node->inputs) needed.insert(&wiring.writer(source));
   }
   std::erase_if(order, [&](const NodeDef* node) {
     return !needed.contains(node) && node->op != "Placeholder";
