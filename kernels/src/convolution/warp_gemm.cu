@@ -7,6 +7,7 @@
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/rewriting.hpp"
+#include "mma.cuh"
 
 namespace saker::kernels::convolution {
 namespace {
