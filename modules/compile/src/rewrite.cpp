@@ -53,6 +53,12 @@ void Rewrite::standFor(const std::vector<const Node*>& nodes) {
   setLayers(std::move(layers));
 }
 
+bool Rewrite::alsoReplace(ValueId old, ValueId fresh) {
+  if (state_.values[old].readEarlier) return false;
+  further_.emplace_back(old, fresh);
+  return true;
+}
+
 ValueId Rewrite::reshapeTo(ValueId value, const Shape& shape) {
   return add(ops::Reshape{true}, {value, ints(shape)});
 }

@@ -10,8 +10,9 @@ namespace saker {
 struct PassState {
   struct ValueState {
     int uses = 0;
-    int producer = -1;  // index into `kept`
-    int depth = 0;      // nodes on the longest path from the inputs
+    bool readEarlier = false;  // by a node before the visited one
+    int producer = -1;         // index into `kept`
+    int depth = 0;             // nodes on the longest path from the inputs
     ValueId replacement = kNoValue;
   };
   std::deque<std::optional<Node>> kept;  // reset when nothing reads a node any more
@@ -58,6 +59,11 @@ class Rewrite : public Builder {
   // The nodes added from here on stand for the layers of these. At first that is the visited node.
   void standFor(const std::vector<const Node*>& nodes);
 
+  // Lets `fresh` stand for another value than the visited node's outputs. Returns false, and does
+  // nothing, if a node before the visited one reads that value.
+  bool alsoReplace(ValueId old, ValueId fresh);
+  const std::vector<std::pair<ValueId, ValueId>>& furtherReplacements() const { return further_; }
+
   // A reshape to sizes that are all known.
   ValueId reshapeTo(ValueId value, const Shape& shape);
 
@@ -68,6 +74,7 @@ class Rewrite : public Builder {
   }
 
   const PassState& state_;
+  std::vector<std::pair<ValueId, ValueId>> further_;
 };
 
 }  // namespace saker

@@ -92,6 +92,14 @@ class Sweep {
       if (!results.empty()) {
         checkReplacement(node, results);
         for (const Node& each : added) countUses(each);
+        for (const auto& [old, fresh] : at.furtherReplacements()) {
+          // The visited node's own reads stay, so that releasing them drops the old producer.
+          const auto own =
+              static_cast<int>(std::count(node.inputs.begin(), node.inputs.end(), old));
+          replace(old, fresh);
+          state_.values[fresh].uses -= own;
+          state_.values[old].uses = own;
+        }
         return results;
       }
       added.clear();
@@ -126,7 +134,9 @@ class Sweep {
   void keep(Node node) {
     int depth = 0;
     for (const ValueId input : node.inputs) {
-      if (input != kNoValue) depth = std::max(depth, state_.values[input].depth);
+      if (input == kNoValue) continue;
+      depth = std::max(depth, state_.values[input].depth);
+      state_.values[input].readEarlier = true;
     }
     for (const ValueId output : node.outputs) {
       state_.values[output].producer = static_cast<int>(state_.kept.size());

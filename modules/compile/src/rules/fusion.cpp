@@ -1,7 +1,5 @@
 // Merges elementwise nodes with each other, and into the convolution or product before them.
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 #include "graph/ops/linear.hpp"
 #include "rules/program_builder.hpp"
@@ -17,17 +15,6 @@ constexpr size_t kMostInstructions = 64;
 constexpr size_t kMostOperands = 8;
 // Below this many elements a launch costs more than computing a broadcast operand again.
 constexpr int64_t kFewElements = 1 << 16;
-
-// The number that all of a constant's elements are, if a double holds it exactly.
-std::optional<double> uniformValue(const Tensor& constant) {
-  if (!constant || constant.count() == 0) return {};
-  const auto* bytes = static_cast<const std::byte*>(constant.data());
-  const size_t size = sizeOf(constant.type());
-  if (std::memcmp(bytes, bytes + size, constant.bytes() - size) != 0) return {};
-  const double value = Tensor(constant.type(), {}, constant.storage()).toScalar();
-  if (isInteger(constant.type()) && std::abs(value) >= 0x1p53) return {};
-  return value;
-}
 
 // Whether the result of these operands has the shape that the visited node's has.
 bool keepsShape(const Rewrite& at, const Values& operands) {

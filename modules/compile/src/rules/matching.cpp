@@ -1,4 +1,7 @@
 // Forms of nodes that several rules look for.
+#include <cmath>
+#include <cstring>
+
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -14,6 +17,22 @@ const Instruction* soleInstruction(const Node* node) {
     if (operand.function != Function::Input || operand.args[0] != i) return nullptr;
   }
   return &code.back();
+}
+
+Values operandsOf(const Rewrite& at, ValueId value, Function function) {
+  const Node* node = at.producer(value);
+  const Instruction* instruction = soleInstruction(node);
+  return instruction != nullptr && instruction->function == function ? node->inputs : Values{};
+}
+
+std::optional<double> uniformValue(const Tensor& constant) {
+  if (!constant || constant.count() == 0) return {};
+  const auto* bytes = static_cast<const std::byte*>(constant.data());
+  const size_t size = sizeOf(constant.type());
+  if (std::memcmp(bytes, bytes + size, constant.bytes() - size) != 0) return {};
+  const double value = Tensor(constant.type(), {}, constant.storage()).toScalar();
+  if (isInteger(constant.type()) && std::abs(value) >= 0x1p53) return {};
+  return value;
 }
 
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node) {

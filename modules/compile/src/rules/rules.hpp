@@ -9,6 +9,7 @@ namespace saker::rules {
 // simplify.cpp
 Values dropNoOp(Rewrite& at);
 Values splitIntoSlices(Rewrite& at);
+Values gatherAsSlice(Rewrite& at);
 Values mergeReshapes(Rewrite& at);
 Values simplifyConcat(Rewrite& at);
 Values inlineDecidedIf(Rewrite& at);
@@ -21,6 +22,17 @@ Values mergeTransposes(Rewrite& at);
 Values sinkTransposeBelowElementwise(Rewrite& at);
 Values sinkTransposeBelowPad(Rewrite& at);
 Values sinkTransposeBelowConcat(Rewrite& at);
+Values sinkTransposeBelowSplitAxes(Rewrite& at);
+Values sinkTransposeBelowProduct(Rewrite& at);
+Values clearViewsBeforeEpilogue(Rewrite& at);
+
+// attention.cpp
+Values fuseAttention(Rewrite& at);
+
+// norms.cpp
+Values fuseLayerNorm(Rewrite& at);
+Values foldScaleAndShiftIntoNorm(Rewrite& at);
+Values fuseResidualIntoNorm(Rewrite& at);
 
 // weights.cpp
 Values foldPadIntoWindow(Rewrite& at);
@@ -38,6 +50,12 @@ Values padChannelsAtTheirSource(Rewrite& at);
 
 // The function of a node that applies just one to its inputs, in their order; otherwise null.
 const Instruction* soleInstruction(const Node* node);
+
+// The inputs of the node that writes `value`, if it applies just this function; otherwise none.
+Values operandsOf(const Rewrite& at, ValueId value, Function function);
+
+// The number that all of a constant's elements are, if a double holds it exactly.
+std::optional<double> uniformValue(const Tensor& constant);
 
 // The amounts of a Pad node that adds zeros only, by constant amounts.
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);

@@ -99,6 +99,26 @@ Values splitIntoSlices(Rewrite& at) {
   return slices;
 }
 
+// Evenly spaced constant indices pick a view.
+Values gatherAsSlice(Rewrite& at) {
+  const auto* gather = at.node.op.as<ops::Gather>();
+  const Tensor given = gather != nullptr ? at.constantOf(at.input(1)) : Tensor();
+  if (!given || given.rank() > 1 || given.count() == 0 || !at.hasRank(at.input(0))) return {};
+  const int axis = normalizeAxis(gather->axis, at.rank(at.input(0)));
+  const int64_t size = at.shape(at.input(0))[axis];
+  if (size == kUnknown) return {};
+  Ints indices = given.toInts();
+  for (int64_t& index : indices) index += index < 0 ? size : 0;
+  const int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
+  const auto breaksStep = [&](int64_t before, int64_t after) { return after - before != step; };
+  if (step <= 0 ||
+      std::adjacent_find(indices.begin(), indices.end(), breaksStep) != indices.end()) {
+    return {};
+  }
+  const ValueId picked = at.slice(at.input(0), axis, indices.front(), indices.back() + 1, step);
+  return {given.rank() == 0 ? at.add(ops::Squeeze{}, {picked, at.ints({axis})}) : picked};
+}
+
 Values mergeReshapes(Rewrite& at) {
   if (!isReshapeOp(at.node.op) || !at.isStatic(at.output())) return {};
   const Node* earlier = at.producer(at.input(0));

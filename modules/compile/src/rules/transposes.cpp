@@ -1,5 +1,8 @@
 // Moves transposes down until they meet and cancel. A transpose is a free view, but one that stands
 // between a convolution and its bias, activation or padding keeps them from being fused.
+#include <algorithm>
+
+#include "graph/ops/linear.hpp"
 #include "graph/ops/views.hpp"
 #include "rules/rules.hpp"
 
@@ -40,6 +43,79 @@ ValueId sunk(Rewrite& at, const Op& op, const Ints& permutation) {
   return at.transpose(at.add(op, inputs), permutation);
 }
 
+// For each axis of `coarse`, the axes of `fine` that it is cut into; none if some are merged
+// instead.
+std::optional<std::vector<Ints>> cutsOf(const Shape& coarse, const Shape& fine) {
+  std::vector<Ints> cuts(coarse.size());
+  size_t next = 0;
+  for (size_t axis = 0; axis < coarse.size(); ++axis) {
+    int64_t size = 1;
+    for (; next < fine.size() && (size < coarse[axis] || fine[next] == 1); ++next) {
+      size *= fine[next];
+      cuts[axis].push_back(static_cast<int64_t>(next));
+    }
+    if (size != coarse[axis]) return {};
+  }
+  return cuts;
+}
+
+// A product that treats each row by itself, so that rows can be reordered before it or after it.
+bool multipliesRows(const Rewrite& at, const Node& node) {
+  return node.op.is<ops::MatMul>() && node.inputs.size() <= ops::kBias + 1 &&
+         at.hasRank(node.outputs[0]) && at.rank(node.inputs[ops::kWeights]) == 2;
+}
+
+// Reshapes and transposes, each read once, that lead from a convolution or product to a value.
+struct ViewChain {
+  const Node* linear = nullptr;
+  std::vector<const Node*> views;  // in order
+};
+
+ViewChain viewChainTo(const Rewrite& at, ValueId value) {
+  constexpr size_t kLongest = 4;
+  ViewChain chain;
+  for (const Node* node = at.soleProducer(value); node != nullptr && at.isStatic(node->inputs[0]);
+       node = at.soleProducer(node->inputs[0])) {
+    if (ops::epilogueOf(node->op) != nullptr) return {node, std::move(chain.views)};
+    if (chain.views.size() == kLongest ||
+        (!isReshapeOp(node->op) && !node->op.is<ops::Transpose>()))
+      break;
+    chain.views.insert(chain.views.begin(), node);
+  }
+  return {};
+}
+
+bool keepsLastAxis(const Rewrite& at, const Node& view) {
+  const Shape& before = at.shape(view.inputs[0]);
+  const Shape& after = at.shape(view.outputs[0]);
+  if (before.empty() || after.empty() || before.back() != after.back()) return false;
+  const auto* transpose = view.op.as<ops::Transpose>();
+  return transpose == nullptr ||
+         transpose->permutationFor(rankOf(after)).back() == rankOf(after) - 1;
+}
+
+// `width` replaces the size of the last axis, which the views must then keep.
+ValueId replayed(Rewrite& at, const ViewChain& chain, ValueId value, std::optional<int64_t> width) {
+  for (const Node* view : chain.views) {
+    at.standFor({view});
+    Shape shape = at.shape(view->outputs[0]);
+    if (width) shape.back() = *width;
+    value = isReshapeOp(view->op) ? at.reshapeTo(value, shape) : at.add(view->op, {value});
+  }
+  return value;
+}
+
+// The visited node's result, with the views moved before the product.
+ValueId withViewsHoisted(Rewrite& at, const ViewChain& chain, size_t input) {
+  Values operands = chain.linear->inputs;
+  operands[0] = replayed(at, chain, operands[0], at.shape(operands[0]).back());
+  at.standFor({chain.linear});
+  Values inputs = at.node.inputs;
+  inputs[input] = at.add(chain.linear->op, operands);
+  at.standFor({&at.node});
+  return at.add(at.node.op, inputs);
+}
+
 }  // namespace
 
 Values mergeTransposes(Rewrite& at) {
@@ -74,6 +150,62 @@ Values sinkTransposeBelowPad(Rewrite& at) {
   const ValueId source = at.producer(at.input(0))->inputs[0];
   const ValueId padded = at.add(at.node.op, {source, at.input(1), at.input(2), at.ints(axes)});
   return {at.transpose(padded, *permutation)};
+}
+
+// Cutting axes before the transpose lets the cut merge with a reshape there, which may have needed
+// a copy by itself: [L,B,E] -> [L,B*H,D] -> [B*H,L,D] -> [B,H,L,D] never merges B with H.
+Values sinkTransposeBelowSplitAxes(Rewrite& at) {
+  if (!isReshapeOp(at.node.op) || !at.isStatic(at.output()) || !at.isStatic(at.input(0))) return {};
+  const std::optional<Ints> permutation = permutationBehind(at, at.input(0));
+  const Shape& result = at.shape(at.output());
+  const auto cuts = permutation ? cutsOf(at.shape(at.input(0)), result) : std::nullopt;
+  if (!cuts || cuts->empty()) return {};
+  Ints order;  // the result's axes as the source has them
+  for (const int64_t axis : inversePermutation(*permutation)) {
+    order.insert(order.end(), (*cuts)[axis].begin(), (*cuts)[axis].end());
+  }
+  const ValueId cut = at.reshapeTo(at.producer(at.input(0))->inputs[0], permuted(result, order));
+  return {at.transpose(cut, inversePermutation(order))};
+}
+
+Values sinkTransposeBelowProduct(Rewrite& at) {
+  if (!multipliesRows(at, at.node)) return {};
+  const std::optional<Ints> permutation = permutationBehind(at, at.input(0));
+  if (!permutation || permutation->back() != rankOf(*permutation) - 1) return {};
+  Values inputs = at.node.inputs;
+  inputs[0] = at.producer(inputs[0])->inputs[0];
+  return {at.transpose(at.add(at.node.op, inputs), *permutation)};
+}
+
+// Brings elementwise work right behind the convolution or product that it reads through views.
+Values clearViewsBeforeEpilogue(Rewrite& at) {
+  if (!at.node.op.is<ops::Elementwise>()) return {};
+  std::vector<ViewChain> chains;
+  for (const ValueId input : at.node.inputs) {
+    chains.push_back(at.sameShape(input, at.output()) ? viewChainTo(at, input) : ViewChain{});
+    if (chains.back().linear != nullptr && chains.back().views.empty()) return {};
+  }
+  for (size_t i = 0; i < chains.size(); ++i) {
+    const auto& [linear, views] = chains[i];
+    if (linear == nullptr) continue;
+    if (chains.size() == 1) {
+      return {replayed(at, chains[i], at.add(at.node.op, linear->outputs), std::nullopt)};
+    }
+    const auto keepsRows = [&](const Node* view) { return keepsLastAxis(at, *view); };
+    if (multipliesRows(at, *linear) && std::all_of(views.begin(), views.end(), keepsRows)) {
+      return {withViewsHoisted(at, chains[i], i)};
+    }
+    if (views.size() == 1 && views[0]->op.is<ops::Transpose>()) {
+      const Ints permutation = *permutationBehind(at, at.input(i));
+      Values inputs;
+      for (const ValueId input : at.node.inputs) {
+        inputs.push_back(input == at.input(i) ? linear->outputs[0]
+                                              : untransposed(at, input, permutation));
+      }
+      return {at.transpose(at.add(at.node.op, inputs), permutation)};
+    }
+  }
+  return {};
 }
 
 }  // namespace saker::rules
