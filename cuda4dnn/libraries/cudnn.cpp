@@ -56,9 +56,10 @@ std::optional<Kernel> cudnnKernel(Context& context, const CudnnAttention& attent
 
 Layout withPackedUnitAxes(Layout layout, const Ints& order) {
   int64_t next = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (layout.shape[*axis] == 1) layout.strides[*axis] = next;
-    next = layout.strides[*axis] * layout.shape[*axis];
+  for (size_t i = order.size(); i-- > 0;) {
+    const int64_t axis = order[i];
+    if (layout.shape[axis] == 1) layout.strides[axis] = next;
+    next = layout.strides[axis] * layout.shape[axis];
   }
   return layout;
 }

@@ -282,6 +282,7 @@ void offerCompiledCudnn(Candidates& candidates, const Preparation& preparation) 
   const auto routes = std::make_shared<const CudnnRoutes>(step);
   const std::optional<Tail::Fusable> parts = routes->fusable();
   if (!parts || hasPrecompiledEngines(*parts)) return;
+  if (preparation.gpu.architecture == 90 && parts->activation != Function::Gelu) return;
   offerRoute(candidates, preparation, routes,
              {routes->stagings().front(), parts, kCompiledEngines, true});
 }

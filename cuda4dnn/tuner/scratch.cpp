@@ -8,6 +8,16 @@ constexpr size_t kGuardBytes = 4096;
 
 }  // namespace
 
+Extent extentOf(const Layout& layout) {
+  if (layout.count() == 0) return {};
+  Extent extent{0, 1};
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis];
+    (reach < 0 ? extent.before : extent.from) += std::abs(reach);
+  }
+  return extent;
+}
+
 ScratchMap::ScratchMap(const Step& step, size_t workspaceBytes) : bytes(kGuardBytes) {
   for (const Operand& input : step.inputs) inputs.push_back(append(input));
   for (const Operand& output : step.outputs) outputs.push_back(append(output));
@@ -24,15 +34,8 @@ ScratchMap::Region ScratchMap::append(size_t bytesBefore, size_t bytesFrom, size
 
 ScratchMap::Region ScratchMap::append(const Operand& operand) {
   if (!operand.present || operand.buffer == kNoBuffer) return {};
-  const Layout& layout = operand.layout;
-  if (layout.count() == 0) return append(0, 0, operand.alignment());
-  int64_t before = 0;
-  int64_t from = 1;
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis];
-    (reach < 0 ? before : from) += std::abs(reach);
-  }
-  const size_t size = sizeOf(layout.type);
+  const auto [before, from] = extentOf(operand.layout);
+  const size_t size = sizeOf(operand.layout.type);
   return append(before * size, from * size, operand.alignment());
 }
 
@@ -61,6 +64,17 @@ Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
     value = static_cast<float>(state >> 40) * 0x1p-23F - 1;
   }
   return values.converted(type);
+}
+
+// Doubling on the device is much faster than drawing and uploading every value.
+void SampleFiller::fill(Stream& stream, std::byte* begin, size_t bytes, DType type) {
+  constexpr int64_t kSampleCount = 16381;
+  Tensor& sample = samples_[type];
+  if (!sample) sample = sampleValues(type, {kSampleCount}, 1);
+  stream.copy(begin, sample.data(), std::min(bytes, sample.bytes()));
+  for (size_t filled = sample.bytes(); filled < bytes; filled *= 2) {
+    stream.copy(begin + filled, begin, std::min(filled, bytes - filled));
+  }
 }
 
 }  // namespace saker::cuda

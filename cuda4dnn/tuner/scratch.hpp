@@ -1,9 +1,18 @@
 // Stand-ins for a step's operands, with their real strides and alignments, in one block of memory.
 #pragma once
 
-#include "compile/plan.hpp"
+#include <map>
+
+#include "runtime/backend.hpp"
 
 namespace saker::cuda {
+
+// How many elements a layout spans before its first one, and from that one on.
+struct Extent {
+  int64_t before = 0;
+  int64_t from = 0;
+};
+Extent extentOf(const Layout& layout);
 
 // Where everything lies in the block, in bytes. Guards lie before, between and after the regions.
 struct ScratchMap {
@@ -29,5 +38,15 @@ struct ScratchMap {
 
 // Floats between -1 and 1, the same for one seed. Other types get zeros, which are valid indices.
 Tensor sampleValues(DType type, const Shape& shape, uint32_t seed);
+
+// Fills device memory with such values, repeating a few thousand of them.
+class SampleFiller {
+ public:
+  // It must outlive the copies that it queues.
+  void fill(Stream& stream, std::byte* begin, size_t bytes, DType type);
+
+ private:
+  std::map<DType, Tensor> samples_;
+};
 
 }  // namespace saker::cuda

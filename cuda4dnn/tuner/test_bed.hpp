@@ -1,8 +1,6 @@
 // Runs a step's kernels on stand-in operands, to time and to check them.
 #pragma once
 
-#include <map>
-
 #include "stream.hpp"
 #include "tuner/scratch.hpp"
 #include "tuner/tuner.hpp"
@@ -25,13 +23,11 @@ class TestBed {
   void queue(const Kernel& kernel);
 
  private:
-  void fill(const ScratchMap::Region& region, DType type);
-
   std::shared_ptr<Context> context_;
   CudaStream stream_;
   Memory memory_;
   size_t capacity_ = 0;
-  std::map<DType, Tensor> samples_;
+  SampleFiller filler_;
   const Step* step_ = nullptr;
   std::optional<ScratchMap> map_;
   std::vector<const void*> inputs_;

@@ -1,7 +1,8 @@
-// Times kernels as they will run: inside a CUDA graph, each right after another.
+// Times each of a step's kernels alone.
 #include <algorithm>
 #include <limits>
 
+#include "tuner/stopwatch.hpp"
 #include "tuner/test_bed.hpp"
 
 namespace saker::cuda {
@@ -9,61 +10,43 @@ namespace {
 
 constexpr int kRounds = 5;
 // A kernel that is this much slower than the best so far gets no more rounds.
-constexpr double kHopelessRatio = 1.25;
-constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr double kHopelessRatio = 1.4;
 
-// Enough launches that the events' own microsecond or two hardly count, even on a fast card.
-int launchesFor(const Step& step) {
-  const StepCost cost = costOf(step);
-  const double leastMicroseconds = std::max(cost.bytes / 3e6, cost.operations / 5e8);
-  return static_cast<int>(std::clamp(60 / (leastMicroseconds + 1), 2.0, 12.0));
-}
-
-struct Trial {
-  std::unique_ptr<Event> start;
-  std::unique_ptr<Event> end;
-  std::unique_ptr<Recording> recording;  // null once the kernel is out of the race
-};
-
-Trial recordTrial(TestBed& bed, const NamedKernel& named, int launches) {
-  CudaStream& stream = bed.stream();
-  Trial trial{stream.newEvent(), stream.newEvent()};
+// Null for a kernel that cannot be captured.
+std::unique_ptr<Stopwatch> stopwatchFor(TestBed& bed, const NamedKernel& named, int launches) {
+  const auto once = [&] { bed.queue(named.kernel); };
   try {
-    trial.recording = stream.record([&] {
-      bed.queue(named.kernel);  // fills the caches, and hides the start of the graph
-      stream.mark(*trial.start);
-      for (int i = 0; i < launches; ++i) bed.queue(named.kernel);
-      stream.mark(*trial.end);
+    return std::make_unique<Stopwatch>(bed.stream(), once, [&] {
+      for (int i = 0; i < launches; ++i) once();
     });
   } catch (const std::exception& error) {
     logDebug(text("  ", named.name, " cannot be captured: ", error.what()));
+    return nullptr;
   }
-  return trial;
 }
 
 }  // namespace
 
 std::vector<double> timeKernels(TestBed& bed, const std::vector<NamedKernel>& kernels) {
-  const int launches = launchesFor(bed.step());
-  std::vector<Trial> trials;
-  trials.reserve(kernels.size());
-  for (const NamedKernel& named : kernels) trials.push_back(recordTrial(bed, named, launches));
+  // Enough that the events' own microsecond or two hardly count.
+  const auto launches = static_cast<int>(std::clamp(60 / leastMicroseconds(bed.step()), 2.0, 12.0));
+  std::vector<std::unique_ptr<Stopwatch>> racing;
+  racing.reserve(kernels.size());
+  for (const NamedKernel& named : kernels) racing.push_back(stopwatchFor(bed, named, launches));
 
-  std::vector<double> times(kernels.size(), kNever);
+  std::vector<double> times(kernels.size(), std::numeric_limits<double>::infinity());
   for (int round = 0; round < kRounds; ++round) {
-    for (const Trial& trial : trials) {
-      if (trial.recording) bed.stream().replay(*trial.recording);
+    for (const auto& stopwatch : racing) {
+      if (stopwatch) stopwatch->queue();
     }
     bed.stream().wait();
-    for (size_t i = 0; i < trials.size(); ++i) {
-      if (!trials[i].recording) continue;
-      times[i] =
-          std::min(times[i], 1e3 * trials[i].end->millisecondsSince(*trials[i].start) / launches);
+    for (size_t i = 0; i < racing.size(); ++i) {
+      if (racing[i]) times[i] = std::min(times[i], racing[i]->microseconds() / launches);
     }
     // A graph's first run is the least steady, so more are spared after it.
-    const double limit = std::ranges::min(times) * kHopelessRatio * (round == 0 ? 1.5 : 1);
-    for (size_t i = 0; i < trials.size(); ++i) {
-      if (times[i] > limit) trials[i].recording.reset();
+    const double limit = std::ranges::min(times) * kHopelessRatio * (round == 0 ? 1.3 : 1);
+    for (size_t i = 0; i < racing.size(); ++i) {
+      if (times[i] > limit) racing[i].reset();
     }
   }
   return times;

@@ -7,11 +7,17 @@
 #include <unordered_set>
 
 #include "tuner/parallel.hpp"
+#include "tuner/rehearsal.hpp"
 #include "tuner/step_key.hpp"
 #include "tuner/test_bed.hpp"
 
 namespace saker::cuda {
 namespace {
+
+constexpr size_t kMostContenders = 6;
+constexpr double kContendingRatio = 1.35;
+// A shorter plan stays in the caches, so its kernels run as they did alone.
+constexpr size_t kFewestRehearsedSteps = 8;
 
 struct Attempt {
   std::optional<Kernel> kernel;
@@ -72,19 +78,24 @@ void keepLaunchable(Field& field, TestBed& bed) {
   });
 }
 
-NamedKernel takeFastest(Field& field, TestBed& bed) {
-  if (field.kernels.size() == 1) return std::move(field.kernels[0]);
+// The fastest kernel, then those close enough that they might win within a plan.
+std::vector<NamedKernel> takeContenders(Field& field, TestBed& bed) {
+  if (field.kernels.size() == 1) return std::move(field.kernels);
   const std::vector<double> times = timeKernels(bed, field.kernels);
-  const size_t best = std::ranges::min_element(times) - times.begin();
-  for (size_t i = 0; i < times.size(); ++i) {
-    logDebug(text(i == best ? "* " : "  ", field.kernels[i].name, ": ",
-                  std::round(times[i] * 100) / 100, " us"));
+  Ints ranking = identityPermutation(static_cast<int>(times.size()));
+  std::ranges::stable_sort(ranking, {}, [&](int64_t i) { return times[i]; });
+  std::vector<NamedKernel> contenders;
+  for (const int64_t i : ranking) {
+    logDebug(text("  ", field.kernels[i].name, ": ", std::round(times[i] * 100) / 100, " us"));
+    if (contenders.size() < kMostContenders && times[i] <= times[ranking[0]] * kContendingRatio) {
+      contenders.push_back(std::move(field.kernels[i]));
+    }
   }
-  return std::move(field.kernels[best]);
+  return contenders;
 }
 
-NamedKernel tune(const Offer& offer, std::vector<Attempt> attempts, TestBed& bed,
-                 const TuningSwitches& switches) {
+std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts, TestBed& bed,
+                              const TuningSwitches& switches) {
   logDebug(text("tuning ", offer.describe(), ": ", keyOf(*offer.step)));
   Field field = fieldOf(offer.candidates, std::move(attempts));
   field.requireSome();
@@ -94,7 +105,7 @@ NamedKernel tune(const Offer& offer, std::vector<Attempt> attempts, TestBed& bed
   field.requireSome();
   if (switches.verify) verifyKernels(bed, field.kernels);
   keepPreferred(field, switches.preferred);
-  return takeFastest(field, bed);
+  return takeContenders(field, bed);
 }
 
 std::string environmentVariable(const char* name) {
@@ -102,13 +113,168 @@ std::string environmentVariable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+Names namesOf(const std::vector<NamedKernel>& kernels) {
+  Names names(kernels.size());
+  std::ranges::transform(kernels, names.begin(), &NamedKernel::name);
+  return names;
+}
+
 }  // namespace
 
-struct Tuner::Task {
-  const Offer* offer = nullptr;
-  std::string key;  // empty where there is nothing to choose or to verify
-  std::optional<NamedKernel> chosen;
+// The choices for one list of offers. A step is open while its contest has no kernel.
+class Tuner::Job {
+ public:
+  Job(Tuner& tuner, const std::vector<Offer>& offers)
+      : tuner_(tuner), offers_(offers), timing_(tuner.timing_, std::defer_lock) {
+    for (const Offer& offer : offers) contests_.push_back({offer.step, keyOf(offer)});
+  }
+
+  std::vector<NamedKernel> run() {
+    const std::string planKey = keyOfPlan();
+    const bool rehearses = !planKey.empty() && !buildPlansWinners(planKey);
+    const size_t wanted = rehearses ? kMostContenders : 1;
+    buildKnown(wanted);
+    while (std::ranges::any_of(contests_, isOpen)) {
+      // With the lock, look again: another thread may have tuned these steps meanwhile.
+      if (timing_) {
+        tuneOnePerKey();
+      } else {
+        timing_.lock();
+      }
+      buildKnown(wanted);
+    }
+    if (rehearses) rehearseIfPossible();
+    std::vector<NamedKernel> chosen;
+    chosen.reserve(contests_.size());
+    for (Contest& contest : contests_) chosen.push_back(std::move(contest.kernels.front()));
+    if (rehearses) tuner_.results_.store(planKey, namesOf(chosen));
+    return chosen;
+  }
+
+ private:
+  static bool isOpen(const Contest& contest) { return contest.kernels.empty(); }
+  static bool isDynamic(const Contest& contest) { return contest.step->dynamic; }
+
+  // Empty where there is nothing to choose or to verify. With the candidates' names in the key, a
+  // build that has new ones tunes again.
+  std::string keyOf(const Offer& offer) const {
+    if (offer.candidates.size() == 1 && !tuner_.switches_.verify) return {};
+    std::string key = cuda::keyOf(*offer.step);
+    for (const Candidate& candidate : offer.candidates) key += text("\n", candidate.name);
+    return key;
+  }
+
+  // Empty for steps that are not worth a rehearsal.
+  std::string keyOfPlan() const {
+    if (contests_.size() < kFewestRehearsedSteps || std::ranges::any_of(contests_, isDynamic)) {
+      return {};
+    }
+    std::string key = "plan";
+    for (const Contest& contest : contests_)
+      key += text("\n", contest.step->op.name(), contest.key);
+    return key;
+  }
+
+  // Takes the lock if the plan is new.
+  bool buildPlansWinners(const std::string& planKey) {
+    Names winners = tuner_.results_.find(planKey);
+    if (winners.empty()) {
+      timing_.lock();
+      winners = tuner_.results_.find(planKey);
+    }
+    if (winners.size() != contests_.size()) return false;
+    build([&](size_t step) { return Names{winners[step]}; });
+    return true;
+  }
+
+  void buildKnown(size_t wanted) {
+    build([&](size_t step) {
+      const std::string& key = contests_[step].key;
+      if (key.empty()) return Names{offers_[step].candidates.front().name};
+      Names names = tuner_.results_.find(key);
+      names.resize(std::min(names.size(), wanted));
+      return names;
+    });
+  }
+
+  // Builds the named candidates of each open step. If they all fail, it stays open.
+  void build(const std::function<Names(size_t)>& namesFor) {
+    std::vector<std::pair<size_t, Names>> work;
+    for (size_t step = 0; step < contests_.size(); ++step) {
+      Names names = isOpen(contests_[step]) ? namesFor(step) : Names();
+      if (!names.empty()) work.emplace_back(step, std::move(names));
+    }
+    const auto buildStep = [&](size_t item) {
+      const auto& [step, names] = work[item];
+      const Candidates& candidates = offers_[step].candidates;
+      for (const std::string& name : names) {
+        const auto candidate = std::ranges::find(candidates, name, &Candidate::name);
+        Attempt built = candidate == candidates.end() ? Attempt() : attempt(*candidate);
+        if (built.kernel) contests_[step].kernels.push_back({name, std::move(*built.kernel)});
+      }
+    };
+    // Those are prepared during a run, nearly always from kernels that are compiled already.
+    if (std::ranges::all_of(contests_, isDynamic)) {
+      for (size_t item = 0; item < work.size(); ++item) buildStep(item);
+    } else {
+      forEachInParallel(tuner_.context_->device(), work.size(), buildStep);
+    }
+  }
+
+  std::vector<std::vector<Attempt>> attemptAll(const std::vector<size_t>& steps) const {
+    std::vector<std::vector<Attempt>> attempts;
+    size_t most = 0;
+    for (const size_t step : steps) {
+      most = std::max(most, attempts.emplace_back(offers_[step].candidates.size()).size());
+    }
+    // Steps vary fastest, since one step's candidates share plans and weights and would queue up.
+    forEachInParallel(tuner_.context_->device(), steps.size() * most, [&](size_t item) {
+      const size_t i = item % steps.size();
+      const size_t candidate = item / steps.size();
+      if (candidate >= attempts[i].size()) return;
+      attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]);
+    });
+    return attempts;
+  }
+
+  void tuneOnePerKey() {
+    std::vector<size_t> steps;
+    std::unordered_set<std::string_view> keys;
+    for (size_t step = 0; step < contests_.size(); ++step) {
+      if (isOpen(contests_[step]) && keys.insert(contests_[step].key).second) steps.push_back(step);
+    }
+    std::vector<std::vector<Attempt>> attempts = attemptAll(steps);
+    TestBed bed(tuner_.context_);
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Offer& offer = offers_[steps[i]];
+      Contest& contest = contests_[steps[i]];
+      contest.kernels = withContext(offer.describe, [&] {
+        return tune(offer, std::move(attempts[i]), bed, tuner_.switches_);
+      });
+      if (!contest.key.empty()) tuner_.results_.store(contest.key, namesOf(contest.kernels));
+    }
+  }
+
+  // The kernels are sound without it, so a lack of memory for it is no error.
+  void rehearseIfPossible() {
+    try {
+      rehearse(tuner_.context_, contests_);
+    } catch (const std::exception& error) {
+      logInfo(text("the plan was not tuned as a whole: ", error.what()));
+    }
+  }
+
+  Tuner& tuner_;
+  const std::vector<Offer>& offers_;
+  std::unique_lock<std::mutex> timing_;
+  std::vector<Contest> contests_;
 };
+
+size_t largestWorkspace(const std::vector<NamedKernel>& kernels) {
+  size_t bytes = 0;
+  for (const NamedKernel& named : kernels) bytes = std::max(bytes, named.kernel.workspaceBytes);
+  return bytes;
+}
 
 TuningSwitches TuningSwitches::fromEnvironment() {
   const std::string verify = environmentVariable("SAKER_CUDA_VERIFY");
@@ -118,102 +284,13 @@ TuningSwitches TuningSwitches::fromEnvironment() {
 Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)
     : context_(std::move(context)),
       switches_(std::move(switches)),
-      setting_(text("tuning on ", context_->deviceName(), ", ", context_->gpu().multiprocessors,
-                    " multiprocessors, ", libraryVersions(), ", preferring '", switches_.preferred,
-                    "'\n")) {}
-
-// With the candidates' names in the key, a build that has new ones tunes again.
-std::string Tuner::keyOf(const Offer& offer) const {
-  if (offer.candidates.size() == 1 && !switches_.verify) return {};
-  std::string key = cuda::keyOf(*offer.step);
-  for (const Candidate& candidate : offer.candidates) key += text("\n", candidate.name);
-  return key;
-}
-
-std::optional<std::string> Tuner::recall(const std::string& key) {
-  const std::lock_guard lock(memory_);
-  if (const auto found = winners_.find(key); found != winners_.end()) return found->second;
-  if (switches_.verify) return std::nullopt;
-  std::optional<std::string> winner = context_->disk().find(setting_ + key);
-  if (winner) winners_[key] = *winner;
-  return winner;
-}
-
-void Tuner::remember(const std::string& key, const std::string& winner) {
-  if (!switches_.verify) context_->disk().store(setting_ + key, winner);
-  const std::lock_guard lock(memory_);
-  winners_[key] = winner;
-}
-
-// Builds only the candidate that is alone or has won before. If it fails, its step is left to tune.
-void Tuner::buildKnown(std::vector<Task>& tasks) {
-  std::vector<std::pair<Task*, const Candidate*>> known;
-  for (Task& task : tasks) {
-    if (task.chosen) continue;
-    const Candidates& candidates = task.offer->candidates;
-    const std::optional<std::string> name =
-        task.key.empty() ? candidates[0].name : recall(task.key);
-    const auto candidate = std::ranges::find(candidates, name, &Candidate::name);
-    if (candidate != candidates.end()) known.emplace_back(&task, &*candidate);
-  }
-  const auto build = [&](size_t i) {
-    const auto [task, candidate] = known[i];
-    Attempt built = attempt(*candidate);
-    if (built.kernel) task->chosen = {candidate->name, std::move(*built.kernel)};
-  };
-  // Those are prepared during a run, from kernels that are compiled already.
-  const auto isDynamic = [](const Task& task) { return task.offer->step->dynamic; };
-  if (std::ranges::all_of(tasks, isDynamic)) {
-    for (size_t i = 0; i < known.size(); ++i) build(i);
-  } else {
-    forEachInParallel(context_->device(), known.size(), build);
-  }
-}
-
-void Tuner::tuneOnePerKey(std::vector<Task>& tasks) {
-  std::vector<Task*> open;
-  std::unordered_set<std::string_view> keys;
-  std::vector<std::vector<Attempt>> attempts;
-  size_t mostCandidates = 0;
-  for (Task& task : tasks) {
-    if (task.chosen || !keys.insert(task.key).second) continue;
-    open.push_back(&task);
-    mostCandidates =
-        std::max(mostCandidates, attempts.emplace_back(task.offer->candidates.size()).size());
-  }
-  // Steps vary fastest, since one step's candidates share plans and weights and would queue up.
-  forEachInParallel(context_->device(), open.size() * mostCandidates, [&](size_t i) {
-    const size_t step = i % open.size();
-    const size_t candidate = i / open.size();
-    if (candidate >= attempts[step].size()) return;
-    attempts[step][candidate] = attempt(open[step]->offer->candidates[candidate]);
-  });
-
-  const std::lock_guard lock(timing_);
-  TestBed bed(context_);
-  for (size_t i = 0; i < open.size(); ++i) {
-    Task& task = *open[i];
-    task.chosen = withContext(task.offer->describe, [&] {
-      return tune(*task.offer, std::move(attempts[i]), bed, switches_);
-    });
-    if (!task.key.empty()) remember(task.key, task.chosen->name);
-  }
-}
+      results_(switches_.verify ? nullptr : &context_->disk(),
+               text("tuning on ", context_->deviceName(), ", sm_", context_->gpu().architecture,
+                    ", ", context_->gpu().multiprocessors, " multiprocessors, ", libraryVersions(),
+                    ", preferring '", switches_.preferred, "'\n")) {}
 
 std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers) {
-  std::vector<Task> tasks;
-  tasks.reserve(offers.size());
-  for (const Offer& offer : offers) tasks.push_back({&offer, keyOf(offer)});
-  const auto isOpen = [](const Task& task) { return !task.chosen; };
-  buildKnown(tasks);
-  while (std::ranges::any_of(tasks, isOpen)) {
-    tuneOnePerKey(tasks);
-    buildKnown(tasks);
-  }
-  std::vector<NamedKernel> chosen;
-  chosen.reserve(tasks.size());
-  for (Task& task : tasks) chosen.push_back(std::move(*task.chosen));
-  return chosen;
+  return Job(*this, offers).run();
 }
 
 }  // namespace saker::cuda

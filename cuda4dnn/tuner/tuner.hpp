@@ -2,9 +2,9 @@
 #pragma once
 
 #include <mutex>
-#include <unordered_map>
 
 #include "primitive.hpp"
+#include "tuner/results.hpp"
 
 namespace saker::cuda {
 
@@ -27,30 +27,25 @@ struct NamedKernel {
   Kernel kernel;
 };
 
+size_t largestWorkspace(const std::vector<NamedKernel>& kernels);
+
 // Threads may share a tuner. The context's device must be current.
 class Tuner {
  public:
   Tuner(std::shared_ptr<Context> context, TuningSwitches switches);
 
-  // A kernel for each offer. Fails, naming the step, where no candidate works.
+  // A kernel for each offer, which come in the order they run. Fails, naming the step, where no
+  // candidate works.
   std::vector<NamedKernel> choose(const std::vector<Offer>& offers);
 
  private:
-  struct Task;
-
-  std::string keyOf(const Offer& offer) const;
-  std::optional<std::string> recall(const std::string& key);
-  void remember(const std::string& key, const std::string& winner);
-
-  void buildKnown(std::vector<Task>& tasks);
-  void tuneOnePerKey(std::vector<Task>& tasks);
+  class Job;
 
   std::shared_ptr<Context> context_;
   TuningSwitches switches_;
-  std::string setting_;  // everything beside the step that decides which candidate is fastest
-  std::mutex timing_;    // one thread's launches would spoil another's times
-  std::mutex memory_;
-  std::unordered_map<std::string, std::string> winners_;
+  TuningResults results_;
+  // One thread's launches would spoil another's times, and two could disagree about one step.
+  std::mutex timing_;
 };
 
 }  // namespace saker::cuda

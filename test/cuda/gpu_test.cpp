@@ -13,6 +13,7 @@
 #include "stream.hpp"
 #include "support/harness.hpp"
 #include "temporary_folder.hpp"
+#include "tuner/rehearsal.hpp"
 #include "tuner/scratch.hpp"
 #include "tuner/tuner.hpp"
 
@@ -220,10 +221,17 @@ class Tuning : public Gpu {
             }};
   }
 
+  // From one buffer to the next.
+  static Step copyStep(BufferId source) {
+    const Layout layout = Layout::dense(Float32, {64});
+    return {.op = ops::Copy{},
+            .inputs = {{.present = true, .buffer = source, .layout = layout}},
+            .outputs = {{.present = true, .buffer = source + 1, .layout = layout}}};
+  }
+
   std::vector<NamedKernel> choose(const Candidates& candidates, TuningSwitches switches = {},
                                   size_t steps = 1) {
-    const Operand operand{.present = true, .buffer = 0, .layout = Layout::dense(Float32, {64})};
-    const Step step{.op = ops::Copy{}, .inputs = {operand}, .outputs = {operand}};
+    const Step step = copyStep(0);
     const Offer offer{&step, candidates, [] { return std::string("the layer"); }};
     builds = 0;
     return Tuner(context, std::move(switches)).choose({steps, offer});
@@ -242,6 +250,26 @@ TEST_F(Tuning, TunesEqualStepsOnceAndRemembersOnDisk) {
   EXPECT_EQ(builds, 1);
   EXPECT_EQ(choose(candidates, {.preferred = "slower"})[0].name, "slower");
   EXPECT_EQ(context->allocator().bytesInUse(), 0U);
+}
+
+TEST_F(Tuning, ARehearsalPromotesWhatMakesTheWholePlanShorter) {
+  const NamedKernel slow{"slow", copier("", 50).build().value()};
+  const NamedKernel fast{"fast", copier("").build().value()};
+  const Step steps[] = {copyStep(0), copyStep(1), copyStep(2)};
+  std::vector<Contest> contests{{&steps[0], "ends", {slow, fast}},
+                                {&steps[1], "middle", {fast, slow}},
+                                {&steps[2], "ends", {slow, fast}}};
+  rehearse(context, contests);
+  for (const Contest& contest : contests) EXPECT_EQ(contest.kernels.front().name, "fast");
+  EXPECT_EQ(context->allocator().bytesInUse(), 0U);
+}
+
+TEST_F(Tuning, APlanThatWasRehearsedBuildsOnlyItsWinners) {
+  constexpr int kSteps = 8;
+  const Candidates candidates{copier("a", 4), copier("b", 4), copier("c", 4)};
+  const std::string winner = choose(candidates, {}, kSteps).back().name;
+  EXPECT_EQ(choose(candidates, {}, kSteps).back().name, winner);
+  EXPECT_EQ(builds, kSteps);
 }
 
 TEST_F(Tuning, DropsCandidatesThatFailAndReportsThemIfNoneIsLeft) {

@@ -1,0 +1,32 @@
+// What tuning found, as lists of candidates' names, in memory and on disk.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "cache/disk_cache.hpp"
+
+namespace saker::cuda {
+
+using Names = std::vector<std::string>;
+
+// Threads may share it.
+class TuningResults {
+ public:
+  // `setting` is everything beside the key that decides a result. `disk` may be null.
+  TuningResults(const DiskCache* disk, std::string setting)
+      : disk_(disk), setting_(std::move(setting)) {}
+
+  // Empty for a key that is new.
+  Names find(const std::string& key);
+  void store(const std::string& key, Names names);
+
+ private:
+  const DiskCache* disk_;
+  std::string setting_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, Names> known_;
+};
+
+}  // namespace saker::cuda
