@@ -145,6 +145,15 @@ TEST_F(Program, InspectsACudaPlanWithNoGpu) {
             json("inspect conv.onnx --backend cuda").at("steps").size());
 }
 
+TEST_F(Program, ForcesAnOutputsLayerByTheOutputsName) {
+  const Json plan = json("inspect arithmetic.onnx --backend cuda --force-cpu difference");
+  std::vector<std::string> forced;
+  for (const Json& step : plan.at("steps")) {
+    if (step.contains("reason")) forced.push_back(step.at("layers").at(0));
+  }
+  EXPECT_THAT(forced, ElementsAre("subtract"));
+}
+
 TEST_F(Program, KeepsOddNamesAsText) {
   const std::string name = "a\"\n\x1b[2J\xff";
   folder_.write(

@@ -92,7 +92,7 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
+    if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty()) throw UsageError("expected run, bench, inspect or profile");
   if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");

@@ -30,6 +30,19 @@ Names outputsOfLayer(const Graph& graph, const std::string& name) {
   return isLayer ? layer->outputs : Names{name};
 }
 
+// The layer that bears a declared output's name often computes nothing, and then stands for the
+// first one that has its value.
+const std::string& computingLayer(const Graph& graph, const std::string& name) {
+  const auto output = std::ranges::find(graph.outputs, name, &saker::Port::name);
+  if (output == graph.outputs.end()) return name;
+  for (const SourceLayer& layer : graph.layers) {
+    for (const std::string& tensor : layer.outputs) {
+      if (graph.findTensor(tensor).value == output->value) return layer.name;
+    }
+  }
+  return name;
+}
+
 std::vector<Port> publicPorts(const std::vector<saker::Port>& ports) {
   std::vector<Port> result;
   result.reserve(ports.size());
@@ -267,11 +280,12 @@ void Net::enableFallback(bool fallback) {
 
 void Net::forceLayerToCpu(const cv::String& layer, bool force) {
   require(getLayerId(layer) > 0, "cannot force '", layer, "' to the CPU: no layer has that name");
+  const std::string& name = computingLayer(impl_->network.graph(), layer);
   impl_->change([&](Settings& settings) {
     if (force) {
-      settings.options.forcedToCpu.insert(layer);
+      settings.options.forcedToCpu.insert(name);
     } else {
-      settings.options.forcedToCpu.erase(layer);
+      settings.options.forcedToCpu.erase(name);
     }
   });
 }

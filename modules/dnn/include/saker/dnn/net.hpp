@@ -118,7 +118,8 @@ class SAKER_API Net {
   void enableTF32(bool tf32);
   /// On by default. Off, a missing GPU or a layer that it cannot take makes forward throw.
   void enableFallback(bool fallback);
-  /// Runs a layer on the CPU, also while fallback is off.
+  /// Runs a layer on the CPU, also while fallback is off. An output's name stands for the layer
+  /// that computes it.
   void forceLayerToCpu(const cv::String& layer, bool force = true);
   /// Fewer GPU steps than this between two CPU steps run on the CPU too. The default is 1.
   void setMinSegmentSize(int steps);
