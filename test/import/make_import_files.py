@@ -138,6 +138,7 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
         "bad_kind": (model("y = Softmax<axis = 1.5>(x)"), "one integer", "'axis'"),
         "bad_mode": (model('y = Gelu<approximate = "fast">(x)', opset=20), "'fast'", "none, tanh"),
         "missing_input": (model("y = Add(x)"), "input 1 is missing"),
+        "missing_scale": (model("y = QuantizeLinear(x)"), "(QuantizeLinear)", "is missing"),
         "wrong_output_type": (model("y = Shape(x)"), "output 'y'", "int64"),
         "strings": (
             model("y = Identity(x)", "(string[1] x) => (string[1] y)"),

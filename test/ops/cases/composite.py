@@ -12,6 +12,7 @@ EQUATIONS = {
     "outer":       ("i,j", [(4,), (5,)]),
     "ellipsis":    ("...ij,...jk", [(2, 1, 3, 4), (2, 5, 4, 6)]),
     "diagonal":    ("iji,j->i", [(4, 3, 4), (3,)]),
+    "broadcast":   ("aij,ijb->ab", [(2, 1, 4), (4, 1, 3)]),
     "summed_away": ("abc,cd->d", [(2, 3, 4), (4, 5)]),
 }
 # name: op, gates, attributes
@@ -60,11 +61,12 @@ def old_opsets():
     statistics = [m.values(4, 3, low=0.5, high=2) for _ in range(4)]
     yield m.returns(m.BatchNormalization(m.input(2, 4, 3), *statistics, spatial=0))
 
-    m = Model("resize_opset10", opset=10)
+    m = Model("resize_opset10", opset=10, float_ports=True)
     x = m.input(1, 2, 5, 7)
     yield m.returns(
         m.Resize(x, [1.0, 1.0, 1.5, 2.5]),
         m.Resize(x, [1.0, 1.0, 0.6, 0.6]),
+        m.Resize(x, m.feed([1.0, 1.0, 1.75, 0.75])),
         m.Resize(x, [1.0, 1.0, 2.0, 0.5], mode="linear"),
     )
 

@@ -8,7 +8,7 @@ namespace {
 
 // Bounds on what functions that call each other, or themselves, may unfold into.
 constexpr int kMostNesting = 64;
-constexpr size_t kMostLayersAndNodes = 2'000'000;
+constexpr size_t kMostNodes = 1'000'000;
 
 NameSet namesRead(const FileNode& node) {
   NameSet names(node.inputs.begin(), node.inputs.end());
@@ -53,6 +53,7 @@ Scope Scope::inner(Builder& builder) const {
   require(depth_ < kMostNesting, "functions and subgraphs nest more than ", kMostNesting, " deep");
   Scope scope(model_, builder);
   scope.depth_ = depth_ + 1;
+  scope.nodesConverted_ = nodesConverted_;
   scope.layers_ = layers_;
   return scope;
 }
@@ -141,8 +142,7 @@ void Scope::beginLayer(const FileNode& node) {
 
 void Scope::convertNode(const FileNode& node) {
   const auto convertAndBind = [&] {
-    const Graph& graph = builder_.graph();
-    require(graph.layers.size() + graph.nodes.size() < kMostLayersAndNodes, "too many nodes");
+    require(++*nodesConverted_ <= kMostNodes, "the model has more than ", kMostNodes, " nodes");
     beginLayer(node);
     const Call call(*this, node);
     const auto function = model_.functions.find(node.type);

@@ -58,7 +58,8 @@ class Scope {
   Builder& builder_;
   int64_t opset_ = 0;
   int depth_ = 0;
-  LayerNames* layerNames_ = nullptr;  // null inside a subgraph
+  std::shared_ptr<size_t> nodesConverted_ = std::make_shared<size_t>();  // in all scopes
+  LayerNames* layerNames_ = nullptr;                                     // null inside a subgraph
   std::string layerPrefix_;
   std::vector<LayerId> layers_;
   ByName<const Attribute*> arguments_;

@@ -23,6 +23,11 @@ Value remainderOf(const Value& x, const Value& y) {
 
 }  // namespace
 
+Builder& Value::builder() const {
+  require(builder_ != nullptr, "an input is missing");
+  return *builder_;
+}
+
 std::optional<int> Value::knownRank() const {
   const std::optional<Shape> known = knownShape();
   return known ? std::optional(rankOf(*known)) : std::nullopt;
@@ -33,7 +38,7 @@ int64_t Value::knownCount() const {
   return known ? elementCount(*known) : kUnknown;
 }
 
-Tensor Value::constant() const { return *this ? builder_->info(id_).constant : Tensor(); }
+Tensor Value::constant() const { return *this ? builder().info(id_).constant : Tensor(); }
 
 Value Value::storedAs(DType type) const {
   Value result = *this;
@@ -41,7 +46,7 @@ Value Value::storedAs(DType type) const {
   return result;
 }
 
-Value Value::make(const Tensor& tensor) const { return {*builder_, builder_->constant(tensor)}; }
+Value Value::make(const Tensor& tensor) const { return {builder(), builder().constant(tensor)}; }
 
 Value Value::list(const Sizes& parts) const {
   std::vector<Value> pieces;
@@ -89,7 +94,7 @@ Value Value::axesFrom(int64_t first) const {
 Value Value::cast(DType type) const {
   if (this->type() == computedAs(type)) return *this;
   if (const Tensor tensor = constant()) return make(tensor.converted(computedAs(type)));
-  return {*builder_, builder_->cast(id_, type)};
+  return {builder(), builder().cast(id_, type)};
 }
 
 Value Value::reshape(const Sizes& sizes) const {

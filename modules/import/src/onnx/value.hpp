@@ -20,8 +20,8 @@ class Value {
 
   explicit operator bool() const { return id_ != kNoValue; }
   ValueId id() const { return id_; }
-  DType type() const { return builder_->type(id_); }
-  std::optional<Shape> knownShape() const { return builder_->info(id_).shape; }
+  DType type() const { return builder().type(id_); }
+  std::optional<Shape> knownShape() const { return builder().info(id_).shape; }
   std::optional<int> knownRank() const;
   int64_t knownCount() const;  // or kUnknown
   Tensor constant() const;     // undefined unless it is one
@@ -55,7 +55,7 @@ class Value {
   // Shapes a vector, or one element, so that it broadcasts along an axis of `data`.
   Value along(int64_t axis, const Value& data) const;
 
-  Builder& builder() const { return *builder_; }
+  Builder& builder() const;  // fails for a value that is left out
 
  private:
   Builder* builder_ = nullptr;

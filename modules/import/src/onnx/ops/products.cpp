@@ -112,6 +112,13 @@ Term keeping(const Term& term, const std::string& needed) {
   return {axes.empty() ? term.value : term.value.reduce(Reduction::Sum, axes, false), labels};
 }
 
+// Broadcasts the axes with these labels against the other term's.
+Term stretched(const Term& term, const Term& other, const std::string& labels) {
+  Sizes sizes(term.labels.size(), 1);
+  for (const char label : labels) sizes[term.axisOf(label)] = other.value.size(other.axisOf(label));
+  return {term.value.expand(sizes), term.labels};
+}
+
 Term contract(Term left, Term right, const std::string& needed) {
   left = keeping(left, needed + right.labels);
   right = keeping(right, needed + left.labels);
@@ -125,6 +132,8 @@ Term contract(Term left, Term right, const std::string& needed) {
   for (const char label : right.labels) {
     if (!left.has(label)) columns += label;
   }
+  left = stretched(left, right, inner);
+  right = stretched(right, left, inner);
   const auto asMatrices = [&](const Term& term, const std::string& down,
                               const std::string& across) {
     const Value ordered = term.inOrder(batch + down + across);
@@ -189,7 +198,7 @@ Results einsum(const Call& node) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Einsum", 12, einsum, "A summed label has one size in all operands."},
+    {"Einsum", 12, einsum},
     {"Gemm", 7, gemm},
     {"MatMul", 1, matMul},
 };

@@ -160,12 +160,18 @@ Results scale(const Call& node) {
       listed == nullptr
           ? node.input(1)
           : x.make(Tensor::of({std::ssize(listed->numbers)}, listed->numbers)).cast(DType::Float32);
-  // These opsets leave the rounding open. Their test data rounds up when it shrinks.
-  const std::vector<double> factors = scales.constant().toDoubles();
-  const bool shrinks = !factors.empty() && std::ranges::max(factors) <= 1;
-  return emit(Resize{resizeMode(node), Resize::Coordinates::Asymmetric,
-                     shrinks ? Resize::Rounding::Ceil : Resize::Rounding::Floor},
-              {x, {}, scales});
+  const auto resized = [&](const Value& data, Resize::Rounding rounding, const Value& factors) {
+    return emit(Resize{resizeMode(node), Resize::Coordinates::Asymmetric, rounding},
+                {data, {}, factors});
+  };
+  const std::vector<double> known = scales.constant().toDoubles();
+  const bool onlyGrows = node.opset() < 10 || (!known.empty() && std::ranges::min(known) >= 1);
+  if (onlyGrows || resizeMode(node) != Resize::Mode::Nearest) {
+    return resized(x, Resize::Rounding::Floor, scales);
+  }
+  // Opset 10 leaves the rounding open; its test data rounds up along the axes that shrink.
+  return resized(resized(x, Resize::Rounding::Ceil, minimum(scales, 1)), Resize::Rounding::Floor,
+                 maximum(scales, 1));
 }
 
 Results resize(const Call& node) {
