@@ -126,6 +126,34 @@ def vision_transformer() -> nn.Module:
     return network
 
 
+def convnext() -> nn.Module:
+    return models.convnext_tiny(layer_scale=0.2)  # the default all but turns its blocks off
+
+
+class Rcnn(nn.Module):
+    """Gives the first image's boxes, labels, scores and, for Mask R-CNN, masks."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.detector = models.get_model(name, weights_backbone=None)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        (found,) = self.detector([x[0]])
+        return tuple(found[key] for key in ("boxes", "labels", "scores", "masks") if key in found)
+
+    def standardize_logits(self, x: Tensor) -> None:
+        """Untrained, it scores every box alike and under the threshold, which leaves no work."""
+
+        def rescale(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+            logits = inputs[0] @ layer.weight.T
+            gain = 0.8 / logits.std(dim=0).mean()
+            layer.weight *= gain
+            layer.bias.copy_(-gain * logits.mean(dim=0))
+
+        with self.detector.roi_heads.box_predictor.cls_score.register_forward_pre_hook(rescale):
+            self(x)
+
+
 @dataclass(frozen=True)
 class Case:
     make: Callable[[], nn.Module]
@@ -143,6 +171,11 @@ CASES = {
     "vit_b1": Case(vision_transformer, (1, 3, 224, 224)),
     "vit_b32": Case(vision_transformer, (32, 3, 224, 224)),
     "unet3d_b4": Case(volume_segmenter, (4, 1, 64, 64, 64)),
+    "efficientnetb0_b1": Case(models.efficientnet_b0, (1, 3, 224, 224)),
+    "densenet121_b1": Case(models.densenet121, (1, 3, 224, 224)),
+    "convnext_tiny_b1": Case(convnext, (1, 3, 224, 224)),
+    "fasterrcnn_b1": Case(lambda: Rcnn("fasterrcnn_resnet50_fpn"), (1, 3, 800, 800)),
+    "maskrcnn_b1": Case(lambda: Rcnn("maskrcnn_resnet50_fpn"), (1, 3, 800, 800)),
 }
 
 
@@ -166,4 +199,8 @@ def build(case: Case, device: str) -> tuple[nn.Module, Tensor]:
             module.momentum = None
             module.train()
     network.to(device)(images(4, case).to(device))
-    return network.eval(), images(case.shape[0], case).to(device)
+    network.eval()
+    x = images(case.shape[0], case).to(device)
+    if isinstance(network, Rcnn):
+        network.standardize_logits(x)
+    return network, x
