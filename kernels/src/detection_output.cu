@@ -61,7 +61,7 @@ __device__ Box clipped(const DetectionProblem& p, const Box& box) {
           limited(box.y2, bottom)};
 }
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     suppressEachClass(const __grid_constant__ DetectionProblem p) {
   const DetectionSettings& s = p.settings;
   const uint32_t image = blockIdx.x / s.classes;
@@ -75,31 +75,29 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       },
       [&](float score) { return score > s.scoreThreshold; });
   beginKernel();
-  suppress(
+  const uint32_t count = suppress(
       rule, items, [&](uint32_t prior) { return clipped(p, decode(p, image, label, prior)); },
       p.survivors);
+  const Survivors list = p.survivors.fromList(blockIdx.x);
+  for (uint32_t place = count + threadIdx.x; place < list.limit; place += blockDim.x) {
+    list.keys[place] = kNoKey;
+  }
 }
 
 // All places in the lists of an image's classes. Their order breaks ties as the op asks.
 struct ListedItems {
   Survivors lists;
-  Divisor limit;
 
-  __device__ __forceinline__ Key fetch(uint32_t index) const {
-    uint32_t label = index;
-    const uint32_t place = limit.split(label);
-    return place < lists.counts[label] ? lists.keys[index] : kNoKey;
-  }
+  __device__ __forceinline__ Key fetch(uint32_t index) const { return lists.keys[index]; }
   __device__ __forceinline__ Key key(Key listed, uint32_t index) const {
     return listed == kNoKey ? kNoKey : keyOf(rankIn(listed), index);
   }
 };
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    keepBestOfImage(Survivors survivors, Divisor limit, uint32_t classes, uint32_t keepTopK,
-                    float* rows) {
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
+    keepBestOfImage(Survivors survivors, uint32_t classes, uint32_t keepTopK, float* rows) {
   const uint32_t image = blockIdx.x;
-  const ListedItems items{survivors.fromList(image * classes), limit};
+  const ListedItems items{survivors.fromList(image * classes)};
   beginKernel();
   const Scanned<uint32_t> kept = scanGrid([&](uint32_t other) {
     uint32_t count = 0;
@@ -113,7 +111,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   forEachOfBest(items, classes * survivors.limit, keepTopK, [&](uint32_t place, Key key) {
     const Box box = items.lists.boxes[indexIn(key)];
     const float row[kRowColumns] = {static_cast<float>(image),
-                                    static_cast<float>(limit.divide(indexIn(key))),
+                                    static_cast<float>(indexIn(key) / survivors.limit),
                                     scoreIn(key),
                                     box.x1,
                                     box.y1,
@@ -133,9 +131,8 @@ int listLimit(const DetectionSettings& s) { return std::min(s.topK, s.keepTopK);
 cudaError_t detectionOutput(const Gpu& gpu, cudaStream_t stream, const DetectionSettings& settings,
                             const DetectionOperands& operands, void* workspace) {
   const Survivors survivors = Survivors::in(workspace, listCount(settings), listLimit(settings));
-  const Suppression rule{static_cast<uint32_t>(settings.priors),
-                         static_cast<uint32_t>(settings.topK), settings.overlapThreshold,
-                         settings.normalized ? 0.0F : 1.0F};
+  const Suppression rule(settings.priors, settings.topK, settings.overlapThreshold,
+                         !settings.normalized);
   const DetectionProblem problem{
       settings,        Flattened(operands.deltas), Flattened(operands.scores),
       operands.priors, operands.imageSize,         rule,
@@ -145,9 +142,8 @@ cudaError_t detectionOutput(const Gpu& gpu, cudaStream_t stream, const Detection
              problem);
   if (status != cudaSuccess) return status;
   return launch(gpu, stream, {dim3(settings.images), blockFor(settings.classes * survivors.limit)},
-                keepBestOfImage, survivors, Divisor(survivors.limit),
-                static_cast<uint32_t>(settings.classes), static_cast<uint32_t>(settings.keepTopK),
-                operands.rows);
+                keepBestOfImage, survivors, static_cast<uint32_t>(settings.classes),
+                static_cast<uint32_t>(settings.keepTopK), operands.rows);
 }
 
 size_t detectionWorkspaceBytes(const DetectionSettings& settings) {

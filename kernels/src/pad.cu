@@ -74,9 +74,7 @@ struct ChannelProblem {
 template <ElementType kInputType>
 __global__ void __launch_bounds__(kBlockThreads)
     appendZeroChannels(const __grid_constant__ ChannelProblem p) {
-  const auto indexOf = [](int k) {
-    return (blockIdx.x * kGroupsPerThread + k) * kBlockThreads + threadIdx.x;
-  };
+  const auto indexOf = [](int k) { return itemOfThread<kGroupsPerThread>(k); };
   Offsets<kRoles> at[kGroupsPerThread];
 #pragma unroll
   for (int k = 0; k < kGroupsPerThread; ++k) at[k] = p.groups.atOrFirst(indexOf(k));
@@ -135,8 +133,8 @@ cudaError_t launchAppending(const Gpu& gpu, cudaStream_t stream, const TensorVie
                                static_cast<int32_t>(input.strides[channels])};
   const auto kernel = input.type == ElementType::Float16 ? appendZeroChannels<ElementType::Float16>
                                                          : appendZeroChannels<ElementType::Float32>;
-  const uint32_t threads = (problem.groups.count + kGroupsPerThread - 1) / kGroupsPerThread;
-  return launch(gpu, stream, threadForEach(threads), kernel, problem);
+  return launch(gpu, stream, threadForEach(problem.groups.count, kGroupsPerThread), kernel,
+                problem);
 }
 
 // Takes the negative amounts out of `padding` and off `input`.

@@ -46,6 +46,17 @@ struct PoolProblem {
   Walk<kRoles> walk;
   SlidingAxis axes[kSpatialAxes];  // depth, height, width
   bool countPadding;
+
+  template <int kWidth>
+  __device__ __forceinline__ void divideByTerms(float (&sums)[kWidth], const Taps& depth,
+                                                const Taps& height, const Taps& width) const {
+    const auto terms = [&](const Taps& taps) {
+      return static_cast<float>(countPadding ? taps.padded : taps.end - taps.first);
+    };
+    const float share = 1 / fmaxf(terms(depth) * terms(height) * terms(width), 1);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sums[i] *= share;
+  }
 };
 
 template <int kWidth, bool kAverage>
@@ -83,15 +94,38 @@ __global__ void __launch_bounds__(kBlockThreads)
       }
     }
   }
-  if constexpr (kAverage) {
-    const auto terms = [&](const Taps& taps) {
-      return static_cast<float>(p.countPadding ? taps.padded : taps.end - taps.first);
-    };
-    const float share = 1 / fmaxf(terms(depth) * terms(height) * terms(width), 1);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) results[i] *= share;
-  }
+  if constexpr (kAverage) p.divideByTerms(results, depth, height, width);
   Floats<kWidth>::store(p.output, at[kOutput], results);
+}
+
+// Leaves the compiler enough registers to have a whole window's loads in flight.
+constexpr int kUnrolledBlocks = 4;
+
+template <int kSide>
+__global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
+    averageHalves(const __grid_constant__ PoolProblem p) {
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const Taps height = p.axes[1].tapsOf(at[kFirstPosition + 1]);
+  const Taps width = p.axes[2].tapsOf(at[kFirstPosition + 2]);
+  const Taps depth = p.axes[0].tapsOf(at[kFirstPosition]);
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  Floats<kPackSize> stored[kSide * kSide] = {};
+#pragma unroll
+  for (int tap = 0; tap < kSide * kSide; ++tap) {
+    const int y = tap / kSide;
+    const int x = tap % kSide;
+    if (y < height.first || y >= height.end || x < width.first || x >= width.end) continue;
+    stored[tap].fetch({p.input.data, ElementType::Float16},
+                      at[kInput] + p.axes[0].offsetOf(depth, 0) + p.axes[1].offsetOf(height, y) +
+                          p.axes[2].offsetOf(width, x));
+  }
+  float sums[kPackSize] = {};
+#pragma unroll
+  for (const Floats<kPackSize>& pack : stored) addWeighted(sums, pack, ElementType::Float16, 1);
+  p.divideByTerms(sums, depth, height, width);
+  Floats<kPackSize>::store(p.output, at[kOutput], sums);
 }
 
 struct alignas(16) HalfPack {
@@ -101,7 +135,7 @@ struct alignas(16) HalfPack {
 // A tap in the padding moves to the nearest element, which its window holds anyway. So there is no
 // branch, and all loads are in flight together.
 template <int kDepth, int kSide>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
     maxPoolHalves(const __grid_constant__ PoolProblem p) {
   const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
   const auto offsetOf = [&](int axis, int tap) {
@@ -132,18 +166,19 @@ __global__ void __launch_bounds__(kBlockThreads)
 using PoolKernel = void (*)(PoolProblem);
 
 // Null unless there is an unrolled kernel for the window.
-PoolKernel unrolledMaximum(const PoolProblem& p) {
+PoolKernel unrolledKernel(const PoolProblem& p, bool average) {
   bool fits = p.input.type == ElementType::Float16 && p.output.type == ElementType::Float16;
   for (const SlidingAxis& axis : p.axes) {
     const PoolAxis& window = axis.window;
     fits = fits && window.dilation == 1 && window.padBegin < window.kernel &&
-           window.padEnd < window.kernel && axis.size > 0;
+           window.padEnd < window.kernel;
   }
   const int depth = p.axes[0].window.kernel;
   const int side = p.axes[1].window.kernel;
   if (!fits || side != p.axes[2].window.kernel) return nullptr;
-  if (depth == 1 && side == 2) return maxPoolHalves<1, 2>;
-  if (depth == 1 && side == 3) return maxPoolHalves<1, 3>;
+  if (depth == 1 && side == 2) return average ? averageHalves<2> : maxPoolHalves<1, 2>;
+  if (depth == 1 && side == 3) return average ? averageHalves<3> : maxPoolHalves<1, 3>;
+  if (average) return nullptr;
   if (depth == 1 && side == 5) return maxPoolHalves<1, 5>;
   if (depth == 2 && side == 2) return maxPoolHalves<2, 2>;
   return nullptr;
@@ -151,9 +186,8 @@ PoolKernel unrolledMaximum(const PoolProblem& p) {
 
 PoolKernel chooseKernel(const PoolProblem& problem, bool average, bool inPacks) {
   if (!inPacks) return average ? poolAnyWindow<1, true> : poolAnyWindow<1, false>;
-  if (average) return poolAnyWindow<kPackSize, true>;
-  const PoolKernel unrolled = unrolledMaximum(problem);
-  return unrolled != nullptr ? unrolled : poolAnyWindow<kPackSize, false>;
+  if (const PoolKernel unrolled = unrolledKernel(problem, average)) return unrolled;
+  return average ? poolAnyWindow<kPackSize, true> : poolAnyWindow<kPackSize, false>;
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     zeroSuppressedScores(float* allRows, uint32_t classes, Suppression rule, Survivors survivors) {
   const uint32_t columns = kFirstClass + classes;
   float* rows = allRows + blockIdx.x / classes * rule.candidates * columns;
@@ -123,7 +123,7 @@ cudaError_t region(const Gpu& gpu, cudaStream_t stream, const RegionSettings& se
   const int64_t lists = input.sizes[0] * settings.classes;
   return launch(gpu, stream, {dim3(lists), blockFor(perImage)}, zeroSuppressedScores, rows,
                 static_cast<uint32_t>(settings.classes),
-                Suppression{perImage, perImage, settings.overlapThreshold, 0},
+                Suppression(perImage, perImage, settings.overlapThreshold, false),
                 Survivors::in(workspace, lists, perImage));
 }
 

@@ -58,7 +58,7 @@ struct TopKProblem {
   int32_t indexStride;
 };
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     topOfRow(const __grid_constant__ TopKProblem p) {
   const Offsets<3> row = p.rows.at(blockIdx.x);
   beginKernel();
@@ -120,7 +120,7 @@ struct NonZeroProblem {
   }
 };
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     countNonZero(const __grid_constant__ NonZeroProblem p) {
   beginKernel();
   uint32_t count = 0;
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 }
 
 // A grid of one block needs no counts.
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     listNonZero(const __grid_constant__ NonZeroProblem p) {
   const size_t columns = p.elements.count;
   beginKernel();

@@ -76,6 +76,54 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   });
 }
 
+// A row this short is too little work for a thread, so each takes several.
+constexpr int kShortRow = 4;
+constexpr int kShortRowsPerThread = 4;
+
+template <ElementType kInputType>
+__global__ void __launch_bounds__(kBlockThreads)
+    softmaxShortRows(const __grid_constant__ SoftmaxProblem p) {
+  Offsets<2> rows[kShortRowsPerThread];
+#pragma unroll
+  for (int k = 0; k < kShortRowsPerThread; ++k) {
+    rows[k] = p.rows.atOrFirst(itemOfThread<kShortRowsPerThread>(k));
+  }
+  beginKernel();
+
+  Floats<1> stored[kShortRowsPerThread][kShortRow];
+#pragma unroll
+  for (int k = 0; k < kShortRowsPerThread; ++k) {
+#pragma unroll
+    for (uint32_t i = 0; i < kShortRow; ++i) {
+      stored[k][i].fetch({p.input.data, kInputType},
+                         rows[k][0] + min(i, p.length - 1) * p.inputStep);
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < kShortRowsPerThread; ++k) {
+    if (itemOfThread<kShortRowsPerThread>(k) >= p.rows.count) break;
+    float values[kShortRow][1];
+    float most = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < kShortRow; ++i) {
+      stored[k][i].unpack(kInputType, values[i]);
+      most = fmaxf(most, *values[i]);
+    }
+    float sum = 0;
+#pragma unroll
+    for (uint32_t i = 0; i < kShortRow; ++i) {
+      *values[i] = i < p.length ? __expf(*values[i] - most) : 0;
+      sum += *values[i];
+    }
+    const float share = 1 / sum;
+#pragma unroll
+    for (uint32_t i = 0; i < kShortRow; ++i) {
+      *values[i] *= share;
+      if (i < p.length) Floats<1>::store(p.output, rows[k][1] + i * p.outputStep, values[i]);
+    }
+  }
+}
+
 template <int kWidth>
 cudaError_t launchSoftmax(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
                           const TensorView& output, int axis, bool logarithm) {
@@ -90,6 +138,11 @@ cudaError_t launchSoftmax(const Gpu& gpu, cudaStream_t stream, const TensorView&
       static_cast<int32_t>(input.strides[axis] * kWidth),
       static_cast<int32_t>(output.strides[axis] * kWidth),
       logarithm};
+  if (input.sizes[axis] <= kShortRow && !logarithm) {
+    const auto kernel = input.type == ElementType::Float16 ? softmaxShortRows<ElementType::Float16>
+                                                           : softmaxShortRows<ElementType::Float32>;
+    return launch(gpu, stream, threadForEach(rows.count, kShortRowsPerThread), kernel, problem);
+  }
   return launch(gpu, stream, problem.teams.launchShape(), softmaxRows<kWidth>, problem);
 }
 

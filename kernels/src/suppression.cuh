@@ -1,6 +1,5 @@
 // Greedy non-maximum suppression, with a block for each list of candidates. Candidates are tested
-// only against survivors, and only until there are enough of those, so no matrix of overlaps is
-// made.
+// only against survivors, and only until there are enough of those.
 #pragma once
 
 #include "ranking.cuh"
@@ -50,37 +49,63 @@ struct Suppression {
   uint32_t candidates;
   uint32_t topK;  // of the candidates
   float threshold;
-  float extra;  // 1 for boxes in pixels, whose second corner is inside
+  float roundingMargin;  // a quotient rounds to over the threshold if it is over by more than this
+  float extra;           // 1 for boxes in pixels, whose second corner is inside
 
-  __device__ __forceinline__ bool covers(const Box& earlier, const Box& box) const {
-    const Box common{fmaxf(earlier.x1, box.x1), fmaxf(earlier.y1, box.y1),
-                     fminf(earlier.x2, box.x2), fminf(earlier.y2, box.y2)};
+  Suppression(int64_t candidateCount, int64_t mostTested, float overlapThreshold, bool inPixels)
+      : candidates(static_cast<uint32_t>(candidateCount)),
+        topK(static_cast<uint32_t>(mostTested)),
+        threshold(overlapThreshold),
+        roundingMargin((nextafterf(overlapThreshold, INFINITY) - overlapThreshold) / 2),
+        extra(inPixels ? 1 : 0) {}
+
+  // Exactly `shared / either > threshold` in floats, but with no division and no branch.
+  __device__ __forceinline__ bool overlap(const Box& a, const Box& b) const {
+    const Box common{fmaxf(a.x1, b.x1), fmaxf(a.y1, b.y1), fminf(a.x2, b.x2), fminf(a.y2, b.y2)};
     const float shared = common.area(extra);
-    if (!(shared > 0)) return threshold < 0;
-    return shared / (earlier.area(extra) + box.area(extra) - shared) > threshold;
+    const float either = a.area(extra) + b.area(extra) - shared;
+    return fmaf(-threshold, either, shared) > roundingMargin * either || threshold < 0;
   }
+};
 
-  __device__ __forceinline__ bool anyCovers(const Box* earlier, uint32_t count,
-                                            const Box& box) const {
-    bool covered = false;
-    for (uint32_t i = 0; i < count && !covered; ++i) covered = covers(earlier[i], box);
-    return covered;
+// The lanes that are alive and overlap no earlier one that is chosen. `rivals` has a bit for each
+// earlier lane that this one overlaps. Each round settles at least one more lane, mostly many.
+__device__ __forceinline__ uint32_t chooseInWarp(bool alive, uint32_t rivals) {
+  uint32_t chosen = 0;
+  while (true) {
+    const uint32_t next = __ballot_sync(kWholeWarp, alive && (rivals & chosen) == 0);
+    if (next == chosen) return chosen;
+    chosen = next;
   }
+}
 
-  // Which lanes survive among their warp's. Their boxes end up at the front of `ofWarp`.
-  __device__ __forceinline__ uint32_t settleWarp(bool alive, const Box& box, Box* ofWarp) const {
-    uint32_t chosen = 0;
-    uint32_t waiting = __ballot_sync(kWholeWarp, alive);
-    while (waiting != 0) {
-      const uint32_t best = __ffs(static_cast<int>(waiting)) - 1;
-      Box& survivor = ofWarp[__popc(chosen)];
-      chosen |= 1U << best;
-      if (laneInWarp() == best) survivor = box;
-      __syncwarp();
-      alive = alive && laneInWarp() > best && !covers(survivor, box);
-      waiting = __ballot_sync(kWholeWarp, alive);
+// What a block shares while it goes through a batch, in turns of one warp's candidates.
+struct Turns {
+  static constexpr uint32_t kMostHeldSurvivors = 512;
+  Box candidates[kMaxBlockThreads];
+  Box survivors[kMostHeldSurvivors];
+  uint32_t beaten[kMaxBlockThreads / kWarpThreads];  // by survivors: a word for each turn
+  uint32_t rivals[kWarpThreads];                     // within the turn
+  uint32_t count;
+
+  // All warps share the tests of one turn's candidates.
+  __device__ __forceinline__ void test(const Suppression& rule, uint32_t turn, const Box* kept,
+                                       uint32_t keptCount) {
+    const uint32_t warps = blockDim.x / kWarpThreads;
+    const Box* ofTurn = candidates + turn * kWarpThreads;
+    const Box box = ofTurn[laneInWarp()];
+    bool isBeaten = false;
+#pragma unroll 4
+    for (uint32_t i = warpInBlock(); i < keptCount; i += warps) {
+      isBeaten |= rule.overlap(kept[i], box);
     }
-    return chosen;
+    const uint32_t lanes = __ballot_sync(kWholeWarp, isBeaten);
+    if (laneInWarp() == 0 && lanes != 0) atomicOr(&beaten[turn], lanes);
+    for (uint32_t later = warpInBlock(); later < kWarpThreads; later += warps) {
+      const bool isRival = laneInWarp() < later && rule.overlap(box, ofTurn[later]);
+      const uint32_t earlier = __ballot_sync(kWholeWarp, isRival);
+      if (laneInWarp() == 0) rivals[later] = earlier;
+    }
   }
 };
 
@@ -88,41 +113,37 @@ struct Suppression {
 template <class Items, class BoxOf>
 __device__ __forceinline__ uint32_t suppress(const Suppression& rule, const Items& items,
                                              BoxOf boxOf, const Survivors& lists) {
-  __shared__ Box staged[kMaxBlockThreads];
-  __shared__ uint32_t survivorsOfWarp[kMaxBlockThreads / kWarpThreads];
+  __shared__ Turns turns;
   const Survivors list = lists.fromList(blockIdx.x);
   Ranking<Items> ranking(items, rule.candidates, rule.topK);
   uint32_t count = 0;
   while (count < list.limit) {
     const Batch batch = ranking.next();
     if (batch.size == 0) break;
-    bool alive = threadIdx.x < batch.size;
-    const Box box = alive ? boxOf(indexIn(batch.key)) : Box{};
+    const bool isCandidate = threadIdx.x < batch.size;
+    const Box box = isCandidate ? boxOf(indexIn(batch.key)) : Box{};
+    turns.candidates[threadIdx.x] = box;
+    if (laneInWarp() == 0) turns.beaten[warpInBlock()] = 0;
+    __syncthreads();
 
-    for (uint32_t first = 0; first < count; first += blockDim.x) {
-      const uint32_t size = min(count - first, blockDim.x);
-      if (threadIdx.x < size) staged[threadIdx.x] = list.boxes[first + threadIdx.x];
-      __syncthreads();
-      alive = alive && !rule.anyCovers(staged, size, box);
-      __syncthreads();
-    }
-
-    // The warps take turns; those still waiting test their boxes against each turn's survivors.
     for (uint32_t turn = 0; turn * kWarpThreads < batch.size && count < list.limit; ++turn) {
-      Box* ofTurn = staged + turn * kWarpThreads;
+      turns.test(rule, turn, count <= Turns::kMostHeldSurvivors ? turns.survivors : list.boxes,
+                 count);
+      __syncthreads();
       if (warpInBlock() == turn) {
-        const uint32_t chosen = rule.settleWarp(alive, box, ofTurn);
-        const uint32_t place = count + __popc(chosen & ((1U << laneInWarp()) - 1));
-        if ((chosen >> laneInWarp() & 1) != 0 && place < list.limit) {
+        const uint32_t lane = 1U << laneInWarp();
+        const bool alive = isCandidate && (turns.beaten[turn] & lane) == 0;
+        const uint32_t chosen = chooseInWarp(alive, turns.rivals[laneInWarp()]);
+        const uint32_t place = count + __popc(chosen & (lane - 1));
+        if ((chosen & lane) != 0 && place < list.limit) {
+          if (place < Turns::kMostHeldSurvivors) turns.survivors[place] = box;
           list.boxes[place] = box;
           list.keys[place] = batch.key;
         }
-        if (laneInWarp() == 0) survivorsOfWarp[turn] = __popc(chosen);
+        if (laneInWarp() == 0) turns.count = min(count + __popc(chosen), list.limit);
       }
       __syncthreads();
-      count = min(count + survivorsOfWarp[turn], list.limit);
-      alive = alive && warpInBlock() > turn && count < list.limit &&
-              !rule.anyCovers(ofTurn, survivorsOfWarp[turn], box);
+      count = turns.count;
     }
   }
   if (threadIdx.x == 0) *list.counts = count;

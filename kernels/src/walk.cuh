@@ -153,9 +153,16 @@ inline TensorView numbering(const TensorView& shape, uint32_t axes = ~0U) {
 // Small, so that even a small tensor spreads over many multiprocessors.
 inline constexpr int kBlockThreads = 128;
 
-inline LaunchShape threadForEach(int64_t count) {
-  return {dim3(static_cast<uint32_t>((count + kBlockThreads - 1) / kBlockThreads)),
+inline LaunchShape threadForEach(int64_t items, int64_t itemsPerThread = 1) {
+  const int64_t itemsPerBlock = itemsPerThread * kBlockThreads;
+  return {dim3(static_cast<uint32_t>((items + itemsPerBlock - 1) / itemsPerBlock)),
           dim3(kBlockThreads)};
+}
+
+// Neighbouring threads get neighbouring items.
+template <int kItemsPerThread>
+__device__ __forceinline__ uint32_t itemOfThread(int which) {
+  return (blockIdx.x * kItemsPerThread + which) * kBlockThreads + threadIdx.x;
 }
 
 __device__ __forceinline__ uint32_t threadInGrid() { return blockIdx.x * blockDim.x + threadIdx.x; }

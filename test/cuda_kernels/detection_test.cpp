@@ -14,6 +14,8 @@ namespace {
 using ops::DetectionOutput;
 using ops::GridSample;
 
+Tensor number(double value) { return Tensor::scalar(DType::Float32, value); }
+
 class BoxKernelTest : public KernelTest {
  protected:
   // [count, 4] of x1, y1, x2, y2, in a square of side `extent`, each up to `share` of that wide.
@@ -62,7 +64,7 @@ TEST_F(BoxKernelTest, DetectionsOfManyClasses) {
                   100, 0.5F);
   checkDetections({.classes = 4, .backgroundClass = 0, .scoreThreshold = 0.3F, .topK = 100}, 2,
                   1917, 0.3F);
-  checkDetections({.classes = 3, .keepTopK = 1500}, 1, 600, 0.05F);
+  checkDetections({.classes = 3, .keepTopK = 1500}, 1, 700, 0.05F);
 }
 
 TEST_F(BoxKernelTest, FewDetectionsLeaveRowsOfZeros) {
@@ -77,7 +79,6 @@ TEST_F(BoxKernelTest, FewDetectionsLeaveRowsOfZeros) {
 }
 
 TEST_F(BoxKernelTest, NonMaxSuppression) {
-  const auto number = [](double value) { return Tensor::scalar(DType::Float32, value); };
   check(ops::NonMaxSuppression{},
         {boxes(2300, 800, 0.05F).reshaped({1, 2300, 4}), floats({1, 1, 2300}),
          Tensor::ofInts({INT64_MAX}), number(0.3)},
@@ -87,6 +88,29 @@ TEST_F(BoxKernelTest, NonMaxSuppression) {
           {floats({2, 70, 4}, -1, 9), floats({2, 3, 70}), Tensor::ofInts({20}), number(0.2),
            number(0.4)},
           2);
+  }
+}
+
+TEST_F(BoxKernelTest, NonMaxSuppressionOfSeveralLongLists) {
+  check(ops::NonMaxSuppression{},
+        {boxes(2 * 1100, 800, 0.1F).reshaped({2, 1100, 4}), floats({2, 2, 1100}),
+         Tensor::ofInts({600}), number(0.4), number(-0.5)},
+        2);
+}
+
+// Each box overlaps only its neighbours, so whether it survives depends on all before it.
+TEST_F(BoxKernelTest, NonMaxSuppressionOfAChain) {
+  constexpr int64_t kCount = 300;
+  std::vector<float> corners;
+  for (int i = 0; i < kCount; ++i) corners.insert(corners.end(), {0, 2.0F * i, 1, 2.0F * i + 3});
+  // The overlap is 1/5 exactly, which is over the second threshold alone.
+  for (const float threshold : {0.2F, std::nextafter(0.2F, 0.0F)}) {
+    for (const int64_t limit : {kCount / 2, kCount}) {
+      check(ops::NonMaxSuppression{},
+            {Tensor::of({1, kCount, 4}, corners), Tensor::zeros(DType::Float32, {1, 1, kCount}),
+             Tensor::ofInts({limit}), number(threshold)},
+            2);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cases/case_folder.hpp"
+#include "compile/operand_rules.hpp"
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
 #include "runtime/cuda_loader.hpp"
@@ -139,10 +140,6 @@ struct Embedded {
     return values;
   }
 };
-
-OperandRule ruleAt(const std::vector<OperandRule>& rules, size_t index) {
-  return rules.empty() ? OperandRule{} : rules[std::min(index, rules.size() - 1)];
-}
 
 // The inputs as the shape rules and the target see them: only parameters are constant.
 struct Described {
