@@ -60,7 +60,8 @@ class CudaBackend final : public Backend {
 
   std::vector<std::shared_ptr<const Primitive>> prepare(
       std::span<const Step* const> steps, WeightStore& weights,
-      const std::function<std::string(size_t)>& describe) override {
+      const std::function<std::string(size_t)>& describe,
+      const PrepareOptions& /*options*/) override {
     const DeviceGuard guard(context_->device());
     std::vector<Offer> offers;
     for (size_t i = 0; i < steps.size(); ++i) {

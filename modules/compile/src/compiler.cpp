@@ -81,6 +81,19 @@ std::string Compilation::describe(const Node& node) const {
   return describeLayers(*layers, node.layers, node.op.name());
 }
 
+void checkShapeRange(const Graph& graph, const std::string& input, const ShapeRange& range) {
+  const auto port = std::ranges::find(graph.inputs, input, &Port::name);
+  require(port != graph.inputs.end(), "a shape range names '", input, "', which is no input");
+  const auto& [min, optimal, max] = range;
+  const size_t rank = port->declaredShape.value_or(optimal).size();
+  bool inOrder = min.size() == rank && optimal.size() == rank && max.size() == rank;
+  for (size_t axis = 0; inOrder && axis < rank; ++axis) {
+    inOrder = min[axis] >= 1 && min[axis] <= optimal[axis] && optimal[axis] <= max[axis];
+  }
+  require(inOrder, "the range of input '", input, "' needs three shapes of ", rank,
+          " axes with 1 <= min <= optimal <= max, found ", min, ", ", optimal, " and ", max);
+}
+
 Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
                  const std::vector<std::string>& outputs) {
   require(inputs.size() == graph.inputs.size(), "the model has ", graph.inputs.size(),
@@ -115,6 +128,7 @@ Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> i
 Plan planGraph(Graph graph, const std::vector<InputPlace>& inputs, Compilation& compilation) {
   optimize(graph, compilation);
   PlacedGraph placed = place(std::move(graph), inputs, compilation);
+  for (const InputPlace& input : inputs) placed.inputStrides.push_back(input.strides);
   chooseStoredTypes(placed);
   Plan plan = lower(placed, compilation);
   planMemory(plan);
@@ -125,7 +139,10 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
              const std::vector<std::string>& outputs, Compilation& compilation) {
   checkForcedLayers(compilation);
   Graph specialized = specialize(graph, inputs, outputs);
-  const std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
+  std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) places[i].strides = inputs[i]->strides;
+  }
   Plan plan;
   try {
     plan = planGraph(std::move(specialized), places, compilation);

@@ -68,6 +68,8 @@ class Lowering {
     } else if (info.isStatic() && !info.constant) {
       operand = portOperand(plan_, Buffer::Kind::Input, plan_.inputs.size(), value.device,
                             Layout::dense(port.storedType, *info.shape));
+      const Ints& strides = placed_.inputStrides[plan_.inputs.size()];
+      if (!strides.empty()) operand.layout.strides = strides;
     }
     plan_.inputs.push_back(operand);
     places_[port.value] = {operand};

@@ -30,6 +30,7 @@ struct PlacedGraph {
   Graph graph;  // its nodes have moved to `nodes`
   std::vector<PlacedNode> nodes;
   std::vector<PlacedValue> values;
+  std::vector<Ints> inputStrides;  // as in InputPlace
   Precision precision = Precision::Fp32;
   Device mainDevice = Device::Cpu;
 
@@ -45,6 +46,7 @@ struct InputPlace {
   Device device = Device::Cpu;
   bool dynamic = false;
   bool isShape = false;
+  Ints strides;  // empty if it is dense
 };
 
 // Chooses devices and the running order, and puts in the transfers.

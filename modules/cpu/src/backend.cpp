@@ -68,7 +68,8 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Stream> newStream() override { return std::make_unique<CpuStream>(); }
 
   std::vector<PrimitivePtr> prepare(std::span<const Step* const> steps, WeightStore& weights,
-                                    const std::function<std::string(size_t)>& describe) override {
+                                    const std::function<std::string(size_t)>& describe,
+                                    const PrepareOptions& /*options*/) override {
     std::vector<PrimitivePtr> primitives(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       primitives[i] = withContext([&] { return describe(i); },

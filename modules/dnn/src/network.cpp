@@ -91,19 +91,29 @@ Session& Network::session() {
   return *session_;
 }
 
-Plan Network::currentPlan() {
-  if (const Plan* last = session().lastPlan()) return *last;
-  PlanKey key{.outputs = declaredOutputs_};
+PlanKey Network::expectedKey(const Names& names) const {
+  PlanKey key{.outputs = names};
   key.inputs.resize(inputs_.size());
+  const auto& ranges = settings_.options.shapeRanges;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = graph_->inputs[i];
+    const auto range = ranges.find(port.name);
     if (inputs_[i].memory) {
       key.inputs[i] = {inputs_[i].type, inputs_[i].shape};
+    } else if (range != ranges.end()) {
+      key.inputs[i] = {computedAs(port.storedType), range->second.optimal};
     } else if (const std::optional<Shape> shape = defaultShape(port)) {
-      key.inputs[i] = {port.storedType, *shape};
+      key.inputs[i] = {computedAs(port.storedType), *shape};
     }
   }
-  return engine_->plan(key);
+  return key;
+}
+
+void Network::prepare(const Names& names) { engine().program(expectedKey(names)); }
+
+Plan Network::currentPlan() {
+  const Plan* last = session().lastPlan();
+  return last != nullptr ? *last : engine_->plan(expectedKey(declaredOutputs_));
 }
 
 Plan Network::planWithoutDevice(const PlanKey& key) const {
@@ -122,7 +132,8 @@ EngineSetup Network::setupFor(Device device) const {
   EngineSetup setup{.options = settings_.options,
                     .evaluate = cpu::evaluate,
                     .cpuTarget = &cpu::target(),
-                    .cpu = cpu::createBackend()};
+                    .cpu = cpu::createBackend(),
+                    .tuning = tuning_};
   if (device == Device::Cuda) {
     setup.gpuTarget = &cuda::target();
   } else {

@@ -31,8 +31,12 @@ struct Compilation {
 struct InputSpec {
   DType type = DType::Float32;  // as stored
   Shape shape;
+  Ints strides;  // in elements, none negative; empty for a dense input
   bool operator==(const InputSpec&) const = default;
 };
+
+// Fails unless the graph has such an input, and the shapes are of its rank and in order.
+void checkShapeRange(const Graph& graph, const std::string& input, const ShapeRange& range);
 
 // The part of `graph` that `outputs` need, for inputs of these shapes. An absent input must not be
 // needed.

@@ -1,11 +1,22 @@
 // What a user can choose about a plan.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "compile/target.hpp"
 
 namespace saker {
+
+// The shapes that an input may have: each size lies between those of `min` and `max`.
+struct ShapeRange {
+  Shape min;
+  Shape optimal;  // the one that kernels are tuned for
+  Shape max;
+  bool operator==(const ShapeRange&) const = default;
+};
+
+inline constexpr size_t kNoWorkspaceLimit = SIZE_MAX;
 
 struct CompileOptions {
   Precision precision = Precision::Fp32;
@@ -16,6 +27,8 @@ struct CompileOptions {
   std::set<std::string> forcedToCpu;  // layer names
   // Fewer GPU steps than this between two CPU steps run on the CPU too.
   int minSegmentSize = 1;
+  std::map<std::string, ShapeRange> shapeRanges;  // by input name
+  size_t workspaceLimit = kNoWorkspaceLimit;      // bytes of scratch memory for a step on the GPU
 
   bool operator==(const CompileOptions&) const = default;
 };

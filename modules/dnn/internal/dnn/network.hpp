@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/session.hpp"
+#include "runtime/tuning_record.hpp"
 
 namespace saker {
 
@@ -39,6 +40,11 @@ class Network {
   // Into host arrays that are kept for the next run with these names.
   const std::vector<Array>& runToHost(const Names& names);
 
+  // Builds the plan for each input's optimal shape, or else the one that is set or declared.
+  void prepare(const Names& names);
+  // What tuning has found for this network under any settings, and what it consults first.
+  TuningRecord& tuning() { return *tuning_; }
+
   // Both are made on first use, which is what loads CUDA.
   Engine& engine();
   Session& session();
@@ -54,10 +60,12 @@ class Network {
   EngineSetup setupFor(Device device) const;
   std::shared_ptr<Backend> loadGpu();
   void start();
+  PlanKey expectedKey(const Names& names) const;
 
   std::shared_ptr<const Graph> graph_;
   Names declaredOutputs_;
   Settings settings_;
+  std::shared_ptr<TuningRecord> tuning_ = std::make_shared<TuningRecord>();
   bool warnedOfNoGpu_ = false;
   int64_t plansOfEarlierEngines_ = 0;
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "compile/options.hpp"
 #include "compile/plan.hpp"
 
 namespace saker {
@@ -36,6 +37,11 @@ class Stream {
                          Event* end) = 0;
   virtual void joinCopies() = 0;
   virtual void wait() = 0;
+
+  // Order the work of this stream and of a caller's, given by the device's own handle, without
+  // making the host wait: what is queued from now on starts after what the other has queued so far.
+  virtual void follow(void* /*callersStream*/) {}
+  virtual void lead(void* /*callersStream*/) {}
 
   virtual std::unique_ptr<Event> newEvent() = 0;
   virtual void mark(Event& event) = 0;  // inside a recording too
@@ -88,6 +94,25 @@ struct DeviceFacts {
   double operationsPerSecond = 0;  // in products, at the precision asked for; 0 if unknown
 };
 
+// How much preparing a step may cost.
+enum class Effort : uint8_t {
+  Tune,        // time the candidates
+  Anticipate,  // choose without timing, and make what the step will need at other sizes
+  Reuse,       // choose without timing, from what is made already wherever that can run the step
+};
+
+class TuningRecord;
+
+// Told the share of a plan's tuning that is done, from 0 to 1, by one thread at a time.
+using Progress = std::function<void(double share)>;
+
+struct PrepareOptions {
+  Effort effort = Effort::Tune;
+  size_t workspaceLimit = kNoWorkspaceLimit;
+  std::shared_ptr<TuningRecord> record;  // asked first, and told every choice; may be null
+  Progress progress;                     // may be empty
+};
+
 // Threads may share a backend.
 class Backend {
  public:
@@ -99,6 +124,8 @@ class Backend {
   virtual Memory allocateHost(size_t bytes) = 0;
   // What allocate() has handed out and not got back.
   virtual size_t bytesInUse() const = 0;
+  // Whether primitives can use the memory at this address.
+  virtual bool reaches(const void* /*address*/) const { return true; }
 
   virtual std::unique_ptr<Stream> newStream() = 0;
 
@@ -107,7 +134,12 @@ class Backend {
   // by `describe(index)`.
   virtual std::vector<std::shared_ptr<const Primitive>> prepare(
       std::span<const Step* const> steps, WeightStore& weights,
-      const std::function<std::string(size_t)>& describe) = 0;
+      const std::function<std::string(size_t)>& describe, const PrepareOptions& options) = 0;
+  std::vector<std::shared_ptr<const Primitive>> prepare(
+      std::span<const Step* const> steps, WeightStore& weights,
+      const std::function<std::string(size_t)>& describe) {
+    return prepare(steps, weights, describe, {});
+  }
 
   virtual DeviceFacts facts(Precision precision) const = 0;
 };

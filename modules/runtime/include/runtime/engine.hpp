@@ -16,6 +16,8 @@ struct PlanKey {
   bool operator==(const PlanKey&) const = default;
 };
 
+inline constexpr size_t kUsualMostPlans = 16;
+
 struct EngineSetup {
   CompileOptions options;
   Evaluator evaluate = nullptr;  // folds constants
@@ -23,6 +25,9 @@ struct EngineSetup {
   std::shared_ptr<Backend> cpu;
   const Target* gpuTarget = nullptr;  // null for a model on the CPU
   std::shared_ptr<Backend> gpu;       // may be null while only plans are asked for
+  size_t mostPlans = kUsualMostPlans;
+  std::shared_ptr<TuningRecord> tuning;  // may be null
+  Progress progress;                     // may be empty
 };
 
 class Engine {

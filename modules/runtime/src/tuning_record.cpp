@@ -1,0 +1,71 @@
+// Tuning results by the hashes of their keys.
+#include "runtime/tuning_record.hpp"
+
+#include <cstdint>
+
+namespace saker {
+namespace {
+
+constexpr size_t kHashDigits = 16;
+constexpr size_t kMostEntries = 32768;
+
+// Takes what stands before the next `end` off the front of `rest`.
+std::string_view takeUpTo(std::string_view& rest, char end) {
+  const std::string_view taken = rest.substr(0, rest.find(end));
+  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
+  return taken;
+}
+
+}  // namespace
+
+// FNV-1a.
+std::string stableHash(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
+  std::string digits(kHashDigits, '0');
+  for (char& digit : digits) {
+    digit = "0123456789abcdef"[hash >> 60];
+    hash <<= 4;
+  }
+  return digits;
+}
+
+TuningRecord::Words TuningRecord::find(std::string_view key) const {
+  const std::string hash = stableHash(key);
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(hash);
+  return found != entries_.end() ? found->second : Words();
+}
+
+void TuningRecord::store(std::string_view key, Words words) {
+  put(stableHash(key), std::move(words));
+}
+
+void TuningRecord::put(std::string hash, Words words) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= kMostEntries && !entries_.contains(hash)) return;
+  entries_[std::move(hash)] = std::move(words);
+}
+
+std::string TuningRecord::bytes() const {
+  const std::lock_guard lock(mutex_);
+  std::string lines;
+  for (const auto& [hash, words] : entries_) {
+    lines += hash;
+    for (const std::string& word : words) lines += '\t' + word;
+    lines += '\n';
+  }
+  return lines;
+}
+
+void TuningRecord::read(std::string_view bytes) {
+  while (!bytes.empty()) {
+    std::string_view line = takeUpTo(bytes, '\n');
+    const std::string_view hash = takeUpTo(line, '\t');
+    Words words;
+    while (!line.empty()) words.emplace_back(takeUpTo(line, '\t'));
+    if (hash.size() == kHashDigits && !words.empty()) put(std::string(hash), std::move(words));
+  }
+}
+
+}  // namespace saker
