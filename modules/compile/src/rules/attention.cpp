@@ -2,6 +2,7 @@
 #include "graph/ops/attention.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
@@ -29,7 +30,13 @@ class Matcher {
   explicit Matcher(Rewrite& at) : at_(at), nodes_{&at.node} {}
 
   Values fuse() {
-    const Node* softmax = take(at_.soleProducer<ops::Softmax>(skipReshapes(at_.input(0))));
+    // The product may be written transposed, as values * transposed(weights).
+    const Node* turn = at_.soleProducer<ops::Transpose>(at_.input(1));
+    const bool transposed =
+        turn != nullptr &&
+        turn->op.get<ops::Transpose>().permutation == lastTwoSwapped(at_.input(1)) &&
+        at_.soleProducer<ops::Softmax>(turn->inputs[0]) != nullptr;
+    const Node* softmax = softmaxBehind(skipReshapes(transposed ? turn->inputs[0] : at_.input(0)));
     if (softmax == nullptr) return {};
     const auto& [axis, logarithm] = softmax->op.get<ops::Softmax>();
     const int rank = at_.rank(softmax->inputs[0]);
@@ -37,13 +44,52 @@ class Matcher {
     const ValueId scores = unscaled(skipReshapes(unmasked(skipReshapes(softmax->inputs[0]))));
     const Node* first = take(at_.soleProducer(skipReshapes(scores)));
     if (!isPlainProduct(at_, first)) return {};
-    return {attention(unscaled(first->inputs[0]), unscaled(first->inputs[1]))};
+    if (guardsAgainstNan_ && !leavesEveryRowSomething()) return {};
+    const ValueId query = unscaled(first->inputs[0]);
+    const ValueId key = swapped(unscaled(first->inputs[1]));
+    const ValueId result = attention(query, key, transposed ? swapped(at_.input(0)) : at_.input(1));
+    return {at_.reshapeTo(transposed ? swapped(result) : result, at_.shape(at_.output()))};
   }
 
  private:
   const Node* take(const Node* node) {
     if (node != nullptr) nodes_.push_back(node);
     return node;
+  }
+
+  Ints lastTwoSwapped(ValueId value) const {
+    Ints order = identityPermutation(at_.rank(value));
+    std::swap(order.end()[-1], order.end()[-2]);
+    return order;
+  }
+
+  ValueId swapped(ValueId value) { return at_.transpose(value, lastTwoSwapped(value)); }
+
+  // PyTorch writes Where(IsNaN(weights), 0, weights), for rows that are masked whole.
+  const Node* softmaxBehind(ValueId weights) {
+    const Values choice = operandsOf(at_, weights, Function::Where);
+    if (choice.empty()) return take(at_.soleProducer<ops::Softmax>(weights));
+    const Values negation = operandsOf(at_, choice[0], Function::Xor);
+    guardsAgainstNan_ = !negation.empty() && uniformValue(at_.constantOf(negation[1])) == 1.0 &&
+                        operandsOf(at_, negation[0], Function::Equal) == Values(2, choice[2]) &&
+                        uniformValue(at_.constantOf(choice[1])) == 0.0 &&
+                        at_.sameShape(weights, choice[2]);
+    const bool isAlone =
+        guardsAgainstNan_ && at_.usesOf(weights) == 1 && at_.usesOf(choice[2]) == 3;
+    return isAlone ? take(at_.producer<ops::Softmax>(choice[2])) : nullptr;
+  }
+
+  bool leavesEveryRowSomething() const {
+    if (mask_ == kNoValue) return true;
+    const Tensor mask = at_.constantOf(mask_);
+    if (!mask) return false;
+    const std::span<const float> values = mask.values<const float>();
+    const size_t length = mask.rank() > 0 ? mask.shape().back() : 1;
+    for (size_t start = 0; start < values.size(); start += length) {
+      const std::span<const float> row = values.subspan(start, length);
+      if (!std::isfinite(*std::max_element(row.begin(), row.end()))) return false;
+    }
+    return true;
   }
 
   // Those that only regroup the batch axes.
@@ -82,7 +128,7 @@ class Matcher {
     return take(at_.producer(value))->inputs[side];
   }
 
-  ValueId attention(ValueId query, ValueId transposedKey) {
+  ValueId attention(ValueId query, ValueId key, ValueId values) {
     // A mask decides how the batch axes are grouped, as it broadcasts over them.
     Shape batch = mask_ != kNoValue ? maskedShape_ : at_.shape(at_.output());
     batch.resize(batch.size() - 2);
@@ -92,16 +138,15 @@ class Matcher {
       return at_.reshapeTo(value,
                            {elementCount(batch) / heads, heads, shape.end()[-2], shape.back()});
     };
-    const Values inputs{grouped(query), at_.transpose(grouped(transposedKey), {0, 1, 3, 2}),
-                        grouped(at_.input(1)), mask_};
+    const Values inputs{grouped(query), grouped(key), grouped(values), mask_};
     at_.standFor(nodes_);
-    const ValueId result = at_.add(ops::Attention{static_cast<float>(scale_)}, inputs);
-    return at_.reshapeTo(result, at_.shape(at_.output()));
+    return at_.add(ops::Attention{static_cast<float>(scale_)}, inputs);
   }
 
   Rewrite& at_;
   std::vector<const Node*> nodes_;
   double scale_ = 1;
+  bool guardsAgainstNan_ = false;
   ValueId mask_ = kNoValue;
   Shape maskedShape_;
 };

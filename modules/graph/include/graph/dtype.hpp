@@ -85,7 +85,7 @@ constexpr To castValue(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                 !std::is_same_v<To, bool>) {
     constexpr auto kLimit = static_cast<From>(1ULL << 63);
-    if (value != value) return 0;
+    if (__builtin_isnan(value)) return 0;
     if (std::is_same_v<To, uint64_t> && value >= kLimit) {
       return static_cast<To>(value < 2 * kLimit ? static_cast<uint64_t>(value) : UINT64_MAX);
     }

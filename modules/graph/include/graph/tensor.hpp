@@ -23,8 +23,8 @@ class Tensor {
   static Tensor scalar(DType type, double value);
   static Tensor ofInts(const Ints& values);  // Int64, of rank 1
   template <class T>
-  static Tensor of(Shape shape, const std::vector<T>& values) {
-    return fromBytes(dtypeOf<T>(), std::move(shape), values.data(), values.size() * sizeof(T));
+  static Tensor of(const Shape& shape, const std::vector<T>& values) {
+    return fromBytes(dtypeOf<T>(), shape, values.data(), values.size() * sizeof(T));
   }
 
   // False for a default-constructed tensor; true for one of no elements.

@@ -1,0 +1,72 @@
+// The reference and the comparisons.
+#include "checks.hpp"
+
+#include "cases/case_folder.hpp"
+#include "compile/passes.hpp"
+#include "cpu/cpu.hpp"
+#include "cuda4dnn/target.hpp"
+#include "graph/ops/linear.hpp"
+
+namespace saker::test {
+namespace {
+
+std::vector<Tensor> referenceOutputs(const Graph& graph, const std::vector<Tensor>& inputs) {
+  return evaluateNodeByNode(graph, inputs, cpu::evaluate).value();
+}
+
+void expectOutputs(const std::vector<Tensor>& found, const Sketch& sketch, double tolerance) {
+  const std::vector<Tensor> expected = referenceOutputs(sketch.graph(), sketch.inputs());
+  ASSERT_EQ(found.size(), expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    EXPECT_LE(relativeError(found[i], expected[i]), tolerance) << "output " << i;
+  }
+}
+
+std::string describeNode(const Node& node) {
+  if (const auto* elementwise = node.op.as<ops::Elementwise>())
+    return elementwise->program.summary();
+  const ScalarProgram* epilogue = ops::epilogueOf(node.op);
+  if (epilogue == nullptr || epilogue->empty()) return std::string(node.op.name());
+  return text(node.op.name(), ":", epilogue->summary());
+}
+
+}  // namespace
+
+Labels nodesAfterPass(std::string_view pass, const Sketch& sketch) {
+  const PlanKey key = keyFor(sketch.graph(), sketch.inputs());
+  Graph graph = specialize(sketch.graph(), key.inputs, key.outputs);
+  const CompileOptions options{.precision = Precision::Fp16};
+  ConstantFolder folder(cpu::evaluate);
+  Compilation compilation{options, cpu::target(), &cuda::target(), folder,
+                          std::make_shared<const std::vector<SourceLayer>>(sketch.graph().layers)};
+  bool found = false;
+  for (const Pass& each : passes()) {
+    if (each.name == pass || each.name == "simplify") runPass(each, graph, compilation);
+    found = found || each.name == pass;
+  }
+  EXPECT_TRUE(found) << "no pass is named " << pass;
+  expectOutputs(referenceOutputs(graph, sketch.inputs()), sketch,
+                toleranceOf(configuration("cpu")));
+  Labels nodes;
+  for (const Node& node : graph.nodes) nodes.push_back(describeNode(node));
+  return nodes;
+}
+
+Plan checkedPlan(const Sketch& sketch, const Configuration& configuration, double slack) {
+  SCOPED_TRACE(configuration.name);
+  RunResult result = run(sketch.graph(), sketch.inputs(), configuration);
+  expectOutputs(result.outputs, sketch, slack * toleranceOf(configuration));
+  return std::move(result.plan);
+}
+
+Plan checkedPlan(const Sketch& sketch) {
+  Plan halfPlan;
+  for (const Configuration& each : configurations()) {
+    if (!whyUnavailable(each).empty()) continue;
+    Plan plan = checkedPlan(sketch, each);
+    if (each.name == "planned_fp16") halfPlan = std::move(plan);
+  }
+  return halfPlan;
+}
+
+}  // namespace saker::test

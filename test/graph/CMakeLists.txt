@@ -1,0 +1,1 @@
+saker_test(graph)
