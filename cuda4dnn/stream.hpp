@@ -17,6 +17,8 @@ class CudaStream final : public Stream {
   cudaStream_t get() const { return stream_.get(); }
   // The handle that queues on this stream. The device must be current.
   cudnnContext* cudnn();
+  // True and false in turn, for kernels that can sweep their tensors in either direction.
+  bool turnAround() { return backwards_ = !backwards_; }
 
   void copy(void* destination, const void* source, size_t bytes) override;
   void copyAside(void* destination, const void* source, size_t bytes, Event* start,
@@ -44,6 +46,7 @@ class CudaStream final : public Stream {
   OwnedStream sideStream_;
   OwnedEvent ordering_;
   CudnnLease cudnn_;
+  bool backwards_ = false;
   bool capturing_ = false;
   bool copiesAside_ = false;  // that are not joined yet
 };

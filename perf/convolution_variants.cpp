@@ -108,7 +108,10 @@ class Bench {
 
     cudaGraph_t graph = nullptr;
     check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeGlobal));
-    for (int i = 0; i < launches; ++i) check(variant.launch(operands, stream_.get()));
+    for (int i = 0; i < launches; ++i) {
+      operands.backwards = i % 2 == 1;
+      check(variant.launch(operands, stream_.get()));
+    }
     check(cudaStreamEndCapture(stream_.get(), &graph));
     const auto graphOwner = owned(graph, cudaGraphDestroy);
     cudaGraphExec_t chain = nullptr;

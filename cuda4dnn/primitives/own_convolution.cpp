@@ -7,6 +7,7 @@
 #include "graph/ops/linear.hpp"
 #include "kernels/convolution.hpp"
 #include "primitives/lowered_epilogue.hpp"
+#include "stream.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -52,9 +53,9 @@ Kernel kernelOf(const Step& step, const kernels::ConvolutionVariant& variant, We
   return {[weights = packedWeights(step.constant(ops::kWeights), variant.weights, store),
            epilogue = LoweredEpilogue(step, store),
            start = variant.launch](const Launch& launch, cudaStream_t stream) {
-    SAKER_CHECK(
-        start({launch.inputs[ops::kData], weights.get(), launch.outputs[0], epilogue.at(launch)},
-              stream));
+    SAKER_CHECK(start({launch.inputs[ops::kData], weights.get(), launch.outputs[0],
+                       epilogue.at(launch), CudaStream::of(launch).turnAround()},
+                      stream));
   }};
 }
 

@@ -24,6 +24,7 @@ struct Storage {
   ElementType type = ElementType::Float16;
   bool channelsLast = true;
   int gap = 0;  // unused elements after each pixel's channels
+  int imageGap = 0;
 };
 
 struct Case {
@@ -49,6 +50,7 @@ struct Case {
 void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
 
 constexpr Storage kSlice{.gap = 24};
+constexpr Storage kSpacedImages{.gap = 8, .imageGap = 40};
 constexpr Storage kSingle{ElementType::Float32};
 constexpr Storage kPlanes{ElementType::Float32, false};
 
@@ -59,10 +61,12 @@ const std::vector<Case>& cases() {
     {"pointwise", 1, 64, 64, {8, 8}, {1, 1}},
     {"pointwise_deep", 1, 1048, 40, {7, 7}, {1, 1}, 1, 1, 0, 0, 1, Clip, Residual::Before},
     {"pointwise_wide", 3, 136, 296, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::After, kSlice, kSlice},
+    {"pointwise_expanding", 3, 64, 200, {23, 21}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before},
     {"pointwise_narrow", 2, 16, 24, {37, 41}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before},
-    {"pointwise_strided", 2, 72, 136, {15, 14}, {1, 1}, 2},
+    {"pointwise_strided", 2, 72, 136, {15, 14}, {1, 1}, 2, 1, 0, 0, 1, Gelu},
     {"pointwise_one_pixel", 5, 200, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, kSingle},
     {"pointwise_odd_planes", 2, 32, 3, {5, 9, 11}, {1, 1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::Before, {}, kPlanes},
+    {"pointwise_spaced", 3, 72, 72, {9, 13}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kSpacedImages, kSpacedImages},
     {"window", 3, 64, 72, {17, 21}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSlice, kSlice},
     {"window_deep", 1, 320, 136, {7, 7}, {3, 3}, 1, 1, 1, 1, 1, Relu, Residual::Before},
     {"window_32_channels", 2, 32, 32, {33, 39}, {3, 3}, 1, 1, 1, 1, 1, LeakyRelu},
@@ -73,7 +77,7 @@ const std::vector<Case>& cases() {
     {"window_unpadded", 2, 24, 16, {14, 19}, {5, 3}, 1, 1, 0, 0},
     {"window_uneven_pads", 2, 48, 40, {11, 13}, {2, 4}, 1, 1, 0, 3},
     {"window_large_pads", 2, 16, 8, {6, 7}, {3, 3}, 1, 1, 4, 1, 1, None, Residual::None, {}, {}, false},
-    {"window_column", 2, 64, 32, {13, 9}, {7, 1}},
+    {"window_column", 2, 64, 32, {13, 9}, {7, 1}, 1, 1, -1, -1, 1, GeluTanh},
     {"line", 3, 56, 40, {301}, {5}, 1, 2},
     {"volume", 2, 32, 32, {6, 9, 10}, {3, 3, 3}},
     {"volume_wide", 1, 128, 64, {4, 5, 7}, {3, 3, 3}},
@@ -82,6 +86,7 @@ const std::vector<Case>& cases() {
     {"stem_3x3", 2, 4, 32, {50, 64}, {3, 3}, 2, 1, 1, 1, 1, Silu},
     {"stem_even_pad", 1, 4, 24, {20, 28}, {4, 4}, 4, 1, 0, 0},
     {"stem_odd_width", 2, 4, 40, {21, 23}, {5, 5}, 2},
+    {"stem_8_channels", 2, 8, 40, {5, 9, 14}, {2, 3, 3}},
     {"stem_volume", 2, 4, 32, {7, 9, 12}, {3, 3, 3}},
     {"transposed", 2, 72, 64, {9, 7}, {2, 2}, 2, 1, 0, 0, 1, Relu, Residual::Before, {}, kSlice, true, true},
     {"transposed_volume", 2, 40, 32, {3, 4, 5}, {3, 3, 3}, 3, 1, 0, 0, 1, None, Residual::None, {}, kPlanes, true, true},
@@ -117,7 +122,7 @@ struct HostTensor {
       stride *= sizes[axis - 2];
     }
     view.strides[1] = storage.channelsLast ? 1 : stride;
-    view.strides[0] = (storage.channelsLast ? stride : stride * channels) + storage.gap;
+    view.strides[0] = (storage.channelsLast ? stride : stride * channels) + storage.imageGap;
     bytes = (batch * view.strides[0] + kGuardElements) * elementBytes();
     offsets = {0};
     for (int axis = 0; axis < view.rank; ++axis) {
@@ -180,6 +185,10 @@ double activate(Activation activation, double x) {
       return 1 / (1 + std::exp(-x));
     case Activation::Silu:
       return x / (1 + std::exp(-x));
+    case Activation::Gelu:
+      return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
+    case Activation::GeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     case Activation::Mish:
       return x * std::tanh(std::log1p(std::exp(x)));
     default:
@@ -306,7 +315,7 @@ std::shared_ptr<void> upload(const std::vector<T>& values) {
   return {address, cudaFree};
 }
 
-void checkVariants(const Gpu& gpu, const Example& example) {
+void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
   const Case& c = example.c;
   const auto input = upload(example.input.stored());
   const auto residual = upload(example.residual.stored());
@@ -327,8 +336,9 @@ void checkVariants(const Gpu& gpu, const Example& example) {
     std::shared_ptr<void>& weights = packings[variant.weights.form];
     if (!weights) weights = upload(packed(variant.weights, example.weights));
     ASSERT_EQ(cudaMemset(output.get(), HostTensor::kPoison, found.size()), cudaSuccess);
-    ASSERT_EQ(variant.launch({input.get(), weights.get(), output.get(), epilogue}, nullptr),
-              cudaSuccess);
+    ASSERT_EQ(
+        variant.launch({input.get(), weights.get(), output.get(), epilogue, backwards}, nullptr),
+        cudaSuccess);
     ASSERT_EQ(cudaMemcpy(found.data(), output.get(), found.size(), cudaMemcpyDeviceToHost),
               cudaSuccess);
     EXPECT_EQ(example.faultIn(found), "");
@@ -360,7 +370,7 @@ TEST_P(ConvolutionKernels, MatchAPlainLoop) {
   for (const int multiprocessors : {device.multiProcessorCount, 2}) {
     checkVariants({10 * device.major + device.minor, multiprocessors,
                    static_cast<int>(device.sharedMemPerBlockOptin)},
-                  example);
+                  example, multiprocessors == 2);
   }
 }
 

@@ -39,6 +39,9 @@ struct ConvolutionOperands {
   void* output = nullptr;
   // Like the weights, the bias is read before earlier kernels have finished.
   Epilogue epilogue;
+  // A hint to start at the last pixel, which changes no result. Where the layer before ended there,
+  // its last outputs are still in the L2 cache.
+  bool backwards = false;
 };
 
 struct WeightPacking {

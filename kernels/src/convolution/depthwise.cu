@@ -1,5 +1,6 @@
-// Depthwise convolutions with square windows. A thread computes four channels of a run of pixels
-// in a row, and reuses each input for every pixel whose window holds it.
+// Depthwise convolutions with square windows. A thread keeps the weights of a few channels in
+// registers, loaded while the earlier kernel still runs. It computes a run of pixels in each of a
+// few rows, and reuses each input for every pixel of the run whose window holds it.
 #include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
@@ -9,116 +10,61 @@ namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kChannels = 4;
 
 struct Arguments {
   ConvolutionAxis height;
   ConvolutionAxis width;
-  Strides strides;
+  Strides strides;  // in packs
   uint32_t threads;
   Divisor packs;
   Divisor runs;
-  Divisor rows;
+  Divisor bands;
+  int bandRows;
   const void* input;
-  const float4* weights;
+  const void* weights;
   Results results;
 };
 
-__device__ __forceinline__ float4 widen(const float4& pack) { return pack; }
+// Neighbouring channels as they are stored.
+template <class Element, int kChannels>
+struct Pack {
+  static constexpr int kWords = kChannels * sizeof(Element) / sizeof(uint32_t);
+  Vector<uint32_t, kWords> bits;
 
-__device__ __forceinline__ float4 widen(const uint2& pack) {
-  const float2 low = __half22float2(*reinterpret_cast<const __half2*>(&pack.x));
-  const float2 high = __half22float2(*reinterpret_cast<const __half2*>(&pack.y));
-  return {low.x, low.y, high.x, high.y};
-}
-
-// Zeros if not. Widening stays outside the condition, where it would wait for each load in turn.
-template <class Pack>
-__device__ __forceinline__ Pack loadIf(bool condition, const Pack* from) {
-  Pack pack{};
-  if (condition) pack = *from;
-  computeNow(pack.x);
-  computeNow(pack.y);
-  return pack;
-}
-
-// `Pack` is four stored channels. Runs of one pixel take any stride and dilation.
-template <class Pack, int kTaps, int kStride, int kRun>
-__global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
-  constexpr int kSpan = (kRun - 1) * kStride + kTaps;
-  // Small windows keep their weights in registers, loaded while the earlier kernel still runs.
-  constexpr bool kHoldsWeights = kTaps * kTaps * kRun <= 36;
-  constexpr int kRowsAtOnce = kHoldsWeights ? kTaps : 1;
-  releaseNextKernel();
-  const ConvolutionAxis& height = arguments.height;
-  const ConvolutionAxis& width = arguments.width;
-  uint32_t index = blockIdx.x * kThreads + threadIdx.x;
-  if (index >= arguments.threads) return waitForEarlierKernels();
-  const int pack = arguments.packs.split(index);
-  Pixel pixel{};
-  pixel.at[kWidth] = arguments.runs.split(index) * kRun;
-  pixel.at[kHeight] = arguments.rows.split(index);
-  pixel.image = index;
-
-  const auto weightAt = [&](int tap) {
-    return arguments.weights[tap * arguments.packs.value + pack];
-  };
-  float4 held[kHoldsWeights ? kTaps * kTaps : 1];
-  if constexpr (kHoldsWeights) {
-#pragma unroll
-    for (int tap = 0; tap < kTaps * kTaps; ++tap) held[tap] = weightAt(tap);
-    computeNow(held);
+  // Zeros unless `present`. Widening stays outside the condition, where it would wait for each
+  // load in turn.
+  __device__ __forceinline__ void load(const void* packs, uint32_t index, bool present = true) {
+    bits = {};
+    if (present) bits = static_cast<const decltype(bits)*>(packs)[index];
+    computeNow(bits.words);
   }
-  float sums[kRun][kChannels];
-#pragma unroll
-  for (auto& sum : sums) loadBias(arguments.results, pack * kChannels, sum);
-  const uint32_t top = pixel.at[kHeight] * height.stride - height.pad;
-  const uint32_t left = pixel.at[kWidth] * width.stride - width.pad;
-  int columnOffsets[kSpan];  // negative in the padding
-#pragma unroll
-  for (int i = 0; i < kSpan; ++i) {
-    const uint32_t x = left + i * (kRun == 1 ? width.dilation : 1);
-    const int offset =
-        pixel.image * arguments.strides.image + x * arguments.strides.axes[kWidth] + pack;
-    columnOffsets[i] = x < width.input ? offset : -1;
-  }
-  Destination destination(arguments.results, pixel, pack * kChannels);
-  waitAfterComputing(sums, columnOffsets, destination.output, destination.residual);
 
-#pragma unroll 1
-  for (int firstRow = 0; firstRow < kTaps; firstRow += kRowsAtOnce) {
-    Pack stored[kRowsAtOnce][kSpan];
-#pragma unroll
-    for (int row = 0; row < kRowsAtOnce; ++row) {
-      const uint32_t y = top + (firstRow + row) * height.dilation;
-#pragma unroll
-      for (int i = 0; i < kSpan; ++i) {
-        const uint32_t offset = y * arguments.strides.axes[kHeight] + columnOffsets[i];
-        const bool inside = y < height.input && columnOffsets[i] >= 0;
-        stored[row][i] = loadIf(inside, static_cast<const Pack*>(arguments.input) + offset);
-      }
-    }
-#pragma unroll
-    for (int tap = 0; tap < kRowsAtOnce * kTaps; ++tap) {
-      const float4 weight =
-          kHoldsWeights ? held[kHoldsWeights ? tap : 0] : weightAt(firstRow * kTaps + tap);
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        const float4 input = widen(stored[tap / kTaps][i * kStride + tap % kTaps]);
-        sums[i][0] += weight.x * input.x;
-        sums[i][1] += weight.y * input.y;
-        sums[i][2] += weight.z * input.z;
-        sums[i][3] += weight.w * input.w;
-      }
+  __device__ __forceinline__ float operator[](int channel) const {
+    if constexpr (kWords == kChannels) {
+      return __uint_as_float(bits.words[channel]);
+    } else {
+      return __half2float(__ushort_as_half(bits.words[channel / 2] >> channel % 2 * 16));
     }
   }
+};
 
-  // The sums move up, so that one copy of the epilogue's code serves the whole run.
+template <int kRun, int kChannels>
+__device__ __forceinline__ void finishRun(const Results& results, Destination destination,
+                                          int pixels, float (&sums)[kRun][kChannels]) {
+  const int step = results.output.strides.axes[kWidth];
+  if (__builtin_expect(results.isUsual, true)) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      if (i == 0 || i < pixels) finishUsual(results, destination.output + i * step, {}, sums[i]);
+    }
+    return;
+  }
+  // The sums move up, so that one copy of the general finish serves the whole run.
 #pragma unroll 1
-  for (int done = 0; done < kRun && pixel.at[kWidth] < width.output; ++done, ++pixel.at[kWidth]) {
-    finish(arguments.results, destination, sums[0]);
-    destination.output += arguments.results.output.strides.axes[kWidth];
-    destination.residual += arguments.results.residual.strides.axes[kWidth];
+  for (int done = 0; done < min(kRun, pixels); ++done) {
+    finish(results, destination, sums[0]);
+    destination.output += step;
+    destination.residual += results.residual.strides.axes[kWidth];
 #pragma unroll
     for (int i = 0; i < (kRun - 1) * kChannels; ++i) {
       sums[i / kChannels][i % kChannels] = sums[i / kChannels + 1][i % kChannels];
@@ -126,7 +72,74 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   }
 }
 
+// Runs of one pixel take any stride and dilation.
+template <class Element, int kChannels, int kTaps, int kStride, int kRun>
+__global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
+  constexpr int kSpan = (kRun - 1) * kStride + kTaps;
+  releaseNextKernel();
+  const ConvolutionAxis& height = arguments.height;
+  const ConvolutionAxis& width = arguments.width;
+  const Results& results = arguments.results;
+  uint32_t index = blockIdx.x * kThreads + threadIdx.x;
+  if (index >= arguments.threads) return waitForEarlierKernels();
+  const int pack = arguments.packs.split(index);
+  Pixel pixel{};
+  pixel.at[kWidth] = arguments.runs.split(index) * kRun;
+  pixel.at[kHeight] = arguments.bands.split(index) * arguments.bandRows;
+  pixel.image = index;
+
+  Pack<float, kChannels> weights[kTaps * kTaps];
+#pragma unroll
+  for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+    weights[tap].load(arguments.weights, tap * arguments.packs.value + pack);
+  }
+  float bias[kChannels];
+  loadBias(results, pack * kChannels, bias);
+  int columnOffsets[kSpan];  // negative in the padding
+#pragma unroll
+  for (int i = 0; i < kSpan; ++i) {
+    const uint32_t x =
+        pixel.at[kWidth] * width.stride - width.pad + i * (kRun == 1 ? width.dilation : 1);
+    const int offset =
+        pixel.image * arguments.strides.image + x * arguments.strides.axes[kWidth] + pack;
+    columnOffsets[i] = x < width.input ? offset : -1;
+  }
+  Destination destination(results, pixel, pack * kChannels);
+  uint32_t top = pixel.at[kHeight] * height.stride - height.pad;
+  int rowsLeft = min(arguments.bandRows, height.output - pixel.at[kHeight]);
+  waitAfterComputing(bias, columnOffsets, destination.output, destination.residual, top);
+
+#pragma unroll 1
+  do {
+    Pack<Element, kChannels> inputs[kTaps][kSpan];
+#pragma unroll
+    for (int i = 0; i < kTaps * kSpan; ++i) {
+      const uint32_t y = top + i / kSpan * height.dilation;
+      const int column = columnOffsets[i % kSpan];
+      inputs[i / kSpan][i % kSpan].load(arguments.input,
+                                        y * arguments.strides.axes[kHeight] + column,
+                                        y < height.input && column >= 0);
+    }
+    float sums[kRun][kChannels];
+#pragma unroll
+    for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+#pragma unroll
+      for (int i = 0; i < kRun * kChannels; ++i) {
+        const int channel = i % kChannels;
+        const float input = inputs[tap / kTaps][i / kChannels * kStride + tap % kTaps][channel];
+        float& sum = sums[i / kChannels][channel];
+        sum = (tap == 0 ? bias[channel] : sum) + weights[tap][channel] * input;
+      }
+    }
+    finishRun(results, destination, width.output - pixel.at[kWidth], sums);
+    top += height.stride;
+    destination.output += results.output.strides.axes[kHeight];
+    destination.residual += results.residual.strides.axes[kHeight];
+  } while (--rowsLeft > 0);
+}
+
 struct Instance {
+  int channels;
   int taps;
   int stride;
   int run;
@@ -134,51 +147,69 @@ struct Instance {
   void (*single)(Arguments);
 };
 
-template <int kTaps, int kStride, int kRun>
+template <int kChannels, int kTaps, int kStride, int kRun>
 constexpr Instance instance() {
-  return {kTaps, kStride, kRun, depthwiseConvolution<uint2, kTaps, kStride, kRun>,
-          depthwiseConvolution<float4, kTaps, kStride, kRun>};
+  return {kChannels,
+          kTaps,
+          kStride,
+          kRun,
+          depthwiseConvolution<__half, kChannels, kTaps, kStride, kRun>,
+          depthwiseConvolution<float, kChannels, kTaps, kStride, kRun>};
 }
 
-const Instance kInstances[] = {instance<3, 1, 1>(), instance<3, 1, 4>(), instance<3, 2, 2>(),
-                               instance<5, 1, 1>(), instance<5, 1, 4>(), instance<5, 2, 4>(),
-                               instance<7, 1, 1>(), instance<7, 1, 4>()};
+const Instance kInstances[] = {
+    instance<4, 3, 1, 1>(), instance<4, 3, 1, 4>(), instance<4, 3, 2, 2>(), instance<2, 5, 1, 1>(),
+    instance<2, 5, 1, 4>(), instance<2, 5, 2, 2>(), instance<2, 7, 1, 1>(), instance<2, 7, 1, 4>()};
 
 bool suits(const Instance& instance, const Geometry& geometry) {
   const ConvolutionAxis& width = geometry.axes[kWidth];
   return geometry.axes[kHeight].taps == instance.taps && width.taps == instance.taps &&
+         geometry.readsPacksOf(instance.channels) &&
          (instance.run == 1 || (width.stride == instance.stride && width.dilation == 1));
 }
 
-ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Instance& instance) {
-  Arguments fixed{geometry.axes[kHeight], geometry.axes[kWidth], geometry.input};
-  fixed.strides.image /= kChannels;
-  for (int& stride : fixed.strides.axes) stride /= kChannels;
-  fixed.packs = Divisor(geometry.inputChannels / kChannels);
-  fixed.runs = Divisor(divideUp(fixed.width.output, instance.run));
-  fixed.rows = Divisor(fixed.height.output);
-  fixed.threads = geometry.batch * fixed.rows.value * fixed.runs.value * fixed.packs.value;
+Arguments argumentsOf(const Geometry& geometry, const Instance& instance, int bandRows) {
+  Arguments arguments{geometry.axes[kHeight], geometry.axes[kWidth], geometry.input};
+  arguments.strides.image /= instance.channels;
+  for (int& stride : arguments.strides.axes) stride /= instance.channels;
+  arguments.packs = Divisor(geometry.inputChannels / instance.channels);
+  arguments.runs = Divisor(divideUp(arguments.width.output, instance.run));
+  arguments.bands = Divisor(divideUp(arguments.height.output, bandRows));
+  arguments.bandRows = bandRows;
+  arguments.threads =
+      geometry.batch * arguments.bands.value * arguments.runs.value * arguments.packs.value;
+  return arguments;
+}
+
+ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Instance& instance,
+                             const Arguments& fixed) {
   const auto kernel = geometry.inputType == ElementType::Float16 ? instance.half : instance.single;
   const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;
-    arguments.weights = static_cast<const float4*>(operands.weights);
-    arguments.results = Results::of(geometry, operands, kChannels);
+    arguments.weights = operands.weights;
+    arguments.results = Results::of(geometry, operands, instance.channels);
     const LaunchShape shape{dim3(divideUp(fixed.threads, kThreads)), dim3(kThreads)};
     return launch(gpu, stream, shape, kernel, arguments);
   };
-  return {"depthwise_run" + std::to_string(instance.run), tapMajorWeights(geometry), run};
+  return {"depthwise_" + std::to_string(fixed.bandRows) + "x" + std::to_string(instance.run),
+          tapMajorWeights(geometry), run};
 }
 
 }  // namespace
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
+  if (!geometry.isFlat() || geometry.groups != geometry.inputChannels ||
+      geometry.groups != geometry.outputChannels || !geometry.input.areForward()) {
+    return {};
+  }
   Variants variants;
-  if (geometry.isFlat() && geometry.groups == geometry.inputChannels &&
-      geometry.groups == geometry.outputChannels && geometry.readsPacksOf(kChannels) &&
-      geometry.input.areForward()) {
-    for (const Instance& instance : kInstances) {
-      if (suits(instance, geometry)) variants.push_back(variantOf(gpu, geometry, instance));
+  for (const Instance& instance : kInstances) {
+    if (!suits(instance, geometry)) continue;
+    for (const int bandRows : {1, 2, 7}) {
+      const Arguments arguments = argumentsOf(geometry, instance, bandRows);
+      if (bandRows > 1 && divideUp(arguments.threads, kThreads) < gpu.multiprocessors) break;
+      variants.push_back(variantOf(gpu, geometry, instance, arguments));
     }
   }
   return variants;

@@ -2,6 +2,7 @@
 #include "convolution/geometry.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace saker::kernels::convolution {
 namespace {
@@ -34,6 +35,20 @@ bool Strides::keepsPacksOf(int unit) const {
 
 bool Strides::areForward() const { return std::min({image, channel, std::ranges::min(axes)}) >= 0; }
 
+std::optional<int> Strides::pitch(int batch, const int (&sizes)[kAxes], int channels) const {
+  std::optional<int> found;
+  int64_t pixels = 1;  // within one step along the next axis
+  for (int axis = kWidth; axis >= -1; --axis) {
+    const int size = axis < 0 ? batch : sizes[axis];
+    const int stride = axis < 0 ? image : axes[axis];
+    if (size == 1) continue;
+    found = found.value_or(stride);
+    if (stride <= 0 || stride != *found * pixels) return std::nullopt;
+    pixels *= size;
+  }
+  return found.value_or(channels);
+}
+
 bool Geometry::readsPacksOf(int count) const {
   return inputChannels % count == 0 && input.keepsPacksOf(count) &&
          inputAlignment % (count * bytesOf(inputType)) == 0;
@@ -54,6 +69,16 @@ Results Results::of(const Geometry& geometry, const ConvolutionOperands& operand
     results.addsAfter = epilogue.residualAfterActivation && epilogue.activation != Activation::None;
     results.addsBefore = !results.addsAfter;
   }
+  const Activation activation = epilogue.activation;
+  if (activation == Activation::None || activation == Activation::Relu) {
+    results.a = activation == Activation::Relu ? 0 : -INFINITY;
+    results.b = INFINITY;
+  }
+  results.isUsual = results.output.inHalfPacks() &&
+                    (results.residual.data == nullptr ||
+                     (pack == kVectorChannels && results.residual.inHalfPacks())) &&
+                    (activation == Activation::None || activation == Activation::Relu ||
+                     activation == Activation::Clip || activation == Activation::Silu);
   return results;
 }
 

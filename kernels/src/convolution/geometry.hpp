@@ -1,6 +1,8 @@
 // A convolution as its kernels see it: always three axes, and offsets of 32 bits.
 #pragma once
 
+#include <optional>
+
 #include "fast_divide.cuh"
 #include "kernels/convolution.hpp"
 
@@ -47,6 +49,8 @@ struct Strides {
   bool keepsPacksOf(int unit) const;
   // Whether no offset is negative.
   bool areForward() const;
+  // The distance from each pixel of a batch to the next, if that is positive and always the same.
+  std::optional<int> pitch(int batch, const int (&sizes)[kAxes], int channels) const;
 
   // Wraps around for a pixel that is far outside the tensor.
   __host__ __device__ __forceinline__ int offsetOf(const Pixel& pixel) const {
@@ -67,6 +71,7 @@ struct Geometry {
   Strides input;
   Strides output;
   size_t inputAlignment = 0;
+  bool hasResidual = false;
   // A transposed convolution whose windows tile its output is a pointwise one, whose output
   // channels are those of a block of this many pixels.
   int spread[kAxes] = {1, 1, 1};
@@ -90,6 +95,8 @@ struct Placed {
   ElementType type = ElementType::Float32;
   Strides strides;
   bool inPacks = false;  // whether a thread's channels move in aligned vectors
+
+  __host__ __device__ bool inHalfPacks() const { return inPacks && type == ElementType::Float16; }
 };
 
 // What a kernel does with its sums.
@@ -103,6 +110,9 @@ struct Results {
   float b = 0;
   bool addsBefore = false;  // the residual, before the activation
   bool addsAfter = false;
+  // The usual case, for which the finish has no branches: float16 packs, and SiLU or a clamp to [a,
+  // b].
+  bool isUsual = false;
 
   // For a kernel whose threads hold `pack` neighbouring channels.
   static Results of(const Geometry& geometry, const ConvolutionOperands& operands, int pack);

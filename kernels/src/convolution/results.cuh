@@ -36,6 +36,14 @@ __device__ __forceinline__ void activate(const Results& results, float (&values)
   }
 }
 
+// x * sigmoid(2 * t) to the precision of float16, with one special-function instruction where the
+// quotient needs two.
+__device__ __forceinline__ float gated(float x, float t) {
+  const float half = 0.5F * x;
+  asm("tanh.approx.f32 %0, %0;" : "+f"(t));
+  return half * t + half;
+}
+
 // The bias of the channels from `channel` on, and zeros where there is none.
 template <int kCount>
 __device__ __forceinline__ void loadBias(const Results& results, int channel,
@@ -66,7 +74,7 @@ struct Residual {
   uint4 halves = {};
 
   __device__ __forceinline__ static bool isEarly(const Placed& residual) {
-    return kCount == kPackSize && residual.inPacks && residual.type == ElementType::Float16;
+    return kCount == kPackSize && residual.inHalfPacks();
   }
 
   __device__ __forceinline__ void load(const Results& results, const Destination& destination) {
@@ -93,22 +101,31 @@ struct Residual {
   }
 };
 
+template <class Word, int kCount>
+struct alignas(sizeof(Word) * kCount < 16 ? sizeof(Word) * kCount : 16) Vector {
+  Word words[kCount];
+};
+
+template <int kCount>
+__device__ __forceinline__ void storeHalves(void* data, int offset, const float (&values)[kCount]) {
+  Vector<uint32_t, kCount / 2> pack;
+#pragma unroll
+  for (int i = 0; i < kCount / 2; ++i) pack.words[i] = packHalves(values[2 * i], values[2 * i + 1]);
+  *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
+}
+
 template <int kCount>
 __device__ __forceinline__ void storeResults(const Results& results, const Destination& destination,
                                              const float (&values)[kCount]) {
   const Placed& output = results.output;
   const int offset = destination.output;
-  if constexpr (kCount == kPackSize) {
-    if (output.inPacks) return storePack(output.data, output.type, offset, values);
-  } else if constexpr (kCount == 4) {
-    if (output.inPacks && output.type == ElementType::Float16) {
-      *reinterpret_cast<uint2*>(static_cast<__half*>(output.data) + offset) = {
-          packHalves(values[0], values[1]), packHalves(values[2], values[3])};
-      return;
-    }
+  if constexpr (kCount > 1) {
+    if (output.inHalfPacks()) return storeHalves(output.data, offset, values);
     if (output.inPacks) {
-      *reinterpret_cast<float4*>(static_cast<float*>(output.data) + offset) = {
-          values[0], values[1], values[2], values[3]};
+      Vector<float, kCount> pack;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) pack.words[i] = values[i];
+      *reinterpret_cast<decltype(pack)*>(static_cast<float*>(output.data) + offset) = pack;
       return;
     }
   }
@@ -118,6 +135,24 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
       storeFloat(output.data, output.type, offset + i * output.strides.channel, values[i]);
     }
   }
+}
+
+// Only if results.isUsual. The general finish takes some 300 cycles longer to find its way.
+template <int kCount>
+__device__ __forceinline__ void finishUsual(const Results& results, int offset,
+                                            const Residual<kCount>& residual,
+                                            float (&values)[kCount]) {
+  float added[kPackSize];
+  unpackHalves(residual.halves, added);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const float x = kCount == kPackSize && results.addsBefore ? values[i] + added[i] : values[i];
+    const float y = results.activation == Activation::Silu
+                        ? gated(x, 0.5F * x)
+                        : activated<Activation::Clip>(x, results.a, results.b);
+    values[i] = kCount == kPackSize && results.addsAfter ? y + added[i] : y;
+  }
+  storeHalves(results.output.data, offset, values);
 }
 
 // `values` are the biased sums.

@@ -44,7 +44,8 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
                     .outputType = problem.output.type,
                     .input = Strides::of(problem.input),
                     .output = Strides::of(problem.output),
-                    .inputAlignment = problem.inputAlignment};
+                    .inputAlignment = problem.inputAlignment,
+                    .hasResidual = problem.residual.rank > 0};
   std::ranges::copy(problem.axes, geometry.axes);
   return geometry;
 }

@@ -157,7 +157,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
         values[4 * half + 3] += four.w;
       }
     }
-    finish(results, destination, residual, values);
+    if (__builtin_expect(results.isUsual, true)) {
+      finishUsual(results, destination.output, residual, values);
+    } else {
+      finish(results, destination, residual, values);
+    }
   }
 }
 
@@ -167,9 +171,8 @@ struct Instance {
   void (*kernel)(Arguments);
 };
 
-const Instance kInstances[] = {{1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>},
-                               {1, 4, warpGemm<1, 4>}, {2, 1, warpGemm<2, 1>},
-                               {2, 2, warpGemm<2, 2>}, {4, 1, warpGemm<4, 1>}};
+const Instance kInstances[] = {
+    {1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>}, {1, 4, warpGemm<1, 4>}, {2, 1, warpGemm<2, 1>}};
 
 Arguments argumentsOf(const Geometry& geometry) {
   Arguments arguments{};

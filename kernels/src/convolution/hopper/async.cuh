@@ -149,6 +149,29 @@ __device__ __forceinline__ void copyMatrix(uint32_t to, const CUtensorMap& map, 
       : "memory");
 }
 
+__device__ __forceinline__ void prefetchMatrix(const CUtensorMap& map, int channel, int row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map),
+               "r"(channel), "r"(row)
+               : "memory");
+}
+
+__device__ __forceinline__ void storeMatrix(const CUtensorMap& map, int channel, int row,
+                                            uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+      "r"(channel), "r"(row), "r"(from)
+      : "memory");
+}
+
+__device__ __forceinline__ void commitStores() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Until this thread's stores have read their shared memory.
+__device__ __forceinline__ void waitForStoreSources() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
 // The pixels that the map walks through from `first` on, each moved by `shift`.
 __device__ __forceinline__ void copyWindow2d(uint32_t to, const CUtensorMap& map, int channel,
                                              const Pixel& first, const uint16_t (&shift)[kAxes],

@@ -9,12 +9,21 @@ namespace saker::kernels::convolution {
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 
+__device__ __forceinline__ int firstRowOf(const GemmArguments& arguments, int tile) {
+  return arguments.firstRow + arguments.columnTiles.divide(tile) * arguments.rowStep;
+}
+
+__device__ __forceinline__ int firstColumnOf(const GemmArguments& arguments, uint32_t tile,
+                                             int tileColumns) {
+  return arguments.columnTiles.split(tile) * tileColumns;
+}
+
 struct Block {
   static constexpr int kPixelsEmpty = kMostPixelStages;
   static constexpr int kWeightsFull = 2 * kMostPixelStages;
   static constexpr int kWeightsEmpty = kWeightsFull + kMostWeightStages;
-  static constexpr int kPartialsFull = kWeightsEmpty + kMostWeightStages;
-  static constexpr int kBarriers = kPartialsFull + 2 * kWarpgroupWarps;
+  static constexpr int kWarpFull = kWeightsEmpty + kMostWeightStages;
+  static constexpr int kBarriers = kWarpFull + 2 * kWarpgroupWarps;
   static_assert(kBarriers * 8 <= kBarrierBytes && kMostPixelStages % 4 == 0 &&
                 kMostWeightStages % 4 == 0);
 
@@ -48,9 +57,8 @@ struct Block {
   __device__ __forceinline__ Barrier weightsEmpty(int stage) const {
     return barrier(kWeightsEmpty + stage);
   }
-  __device__ __forceinline__ Barrier partialsFull(int warp) const {
-    return barrier(kPartialsFull + warp);
-  }
+  // For what one warp collects: partial sums, or its residual.
+  __device__ __forceinline__ Barrier warpFull(int warp) const { return barrier(kWarpFull + warp); }
   __device__ __forceinline__ uint32_t pixels() const { return address + kBarrierBytes; }
 
   // Every thread calls this. A warp can initialise only one barrier at a time, so each takes a
@@ -74,8 +82,7 @@ struct Block {
     if (warp == 1) initialise(pixelsEmpty(0), pixelStages, readers);
     if (warp == 2) initialise(weightsFull(0), weightStages, 1);
     if (warp == 3 && !arguments.weightsStay) initialise(weightsEmpty(0), weightStages, readers);
-    if (warp == 4 && arguments.splits.value > 1)
-      initialise(partialsFull(0), arguments.multiplyingWarps, 1);
+    if (warp == 4) initialise(warpFull(0), arguments.multiplyingWarps, 1);
   }
 };
 

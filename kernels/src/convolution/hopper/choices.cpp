@@ -53,7 +53,10 @@ std::vector<Tiling> tilingsFor(int outputChannels) {
     if (tile.columns > 32 && tile.columns >= 2 * outputChannels) continue;
     for (const Teamwork teamwork : {Teamwork::Alone, Teamwork::Together, Teamwork::Alternating}) {
       for (const int splits : {1, 2, 3, 4, 6, 8}) {
-        for (const int blocks : {1, 2, 3}) tilings.push_back({tile, teamwork, splits, blocks});
+        for (const int blocks : {1, 2, 3}) {
+          tilings.push_back({tile, teamwork, splits, blocks, false});
+          tilings.push_back({tile, teamwork, splits, blocks, true});
+        }
       }
     }
   }
@@ -70,6 +73,7 @@ std::string nameOf(const Choice& choice) {
   if (arguments.teamwork == Teamwork::Together) name += "_together";
   if (arguments.teamwork == Teamwork::Alternating) name += "_alternating";
   name += choice.formulation->name;
+  if (arguments.stagesResults) name += "_staged";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +
          to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);
@@ -77,16 +81,10 @@ std::string nameOf(const Choice& choice) {
 
 ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
   const auto run = [gpu, choice](const ConvolutionOperands& operands, cudaStream_t stream) {
-    const Formulation& formulation = *choice.formulation;
-    const GemmArguments& arguments = choice.plan.arguments;
-    CUtensorMap map{};
-    if (formulation.loader != PixelLoader::Gather) {
-      const int rows = arguments.loadBytes / arguments.rowBytes;
-      const cudaError_t status = describePixels(formulation, operands.input, rows, map);
-      if (status != cudaSuccess) return status;
-    }
-    const Results results = Results::of(formulation.geometry, operands, 8);
-    return launchGemm(gpu, choice.plan, map, operands, results, stream);
+    const GemmPlan plan = placed(choice.plan, choice.formulation->geometry, operands);
+    TensorMaps maps{};
+    const cudaError_t status = describeTensors(*choice.formulation, plan.arguments, maps);
+    return status == cudaSuccess ? launchGemm(gpu, plan, maps, stream) : status;
   };
   return {nameOf(choice), choice.formulation->weights, run};
 }

@@ -30,22 +30,8 @@ Formulation gathered(const Rewriting& rewriting) {
   return formulation;
 }
 
-bool isMatrix(const Geometry& geometry) {
-  int64_t expected = 0;  // of the next axis that has more than one pixel
-  const auto continues = [&](int size, int stride) {
-    if (size == 1) return true;
-    const bool even = expected == 0 || stride == expected;
-    expected = int64_t{stride} * size;
-    return even;
-  };
-  for (int i = kWidth; i >= 0; --i) {
-    const ConvolutionAxis& axis = geometry.axes[i];
-    if (axis.taps != 1 || axis.pad != 0 || axis.stride != 1 || axis.input != axis.output ||
-        !continues(axis.input, geometry.input.axes[i])) {
-      return false;
-    }
-  }
-  return continues(geometry.batch, geometry.input.image);
+PixelLoader windowLoader(const Geometry& geometry) {
+  return geometry.isFlat() ? PixelLoader::Window2d : PixelLoader::Window3d;
 }
 
 int stepSizeFor(const Geometry& geometry) {
@@ -60,9 +46,7 @@ Formulation copied(const Rewriting& rewriting) {
 
   Formulation formulation = unshared(geometry);
   formulation.name = rewriting.suffix();
-  formulation.loader = isMatrix(geometry)  ? PixelLoader::Matrix
-                       : geometry.isFlat() ? PixelLoader::Window2d
-                                           : PixelLoader::Window3d;
+  formulation.loader = matrixPitch(geometry) ? PixelLoader::Matrix : windowLoader(geometry);
   const int stepSize = formulation.stepSize = stepSizeFor(geometry);
   const int runs = divideUp(geometry.inputChannels, stepSize);
   const int planeTaps = geometry.taps() / geometry.axes[kDepth].taps;
@@ -106,6 +90,30 @@ bool shareNextAxis(Formulation& formulation) {
   return true;
 }
 
+// With 16 bytes to a pixel, a line of the input as it lies already holds every row of a step.
+std::optional<Formulation> overlapped(const Rewriting& rewriting) {
+  constexpr int kStepTaps = 4;
+  const ConvolutionAxis& width = rewriting.geometry.axes[kWidth];
+  if (width.taps > kStepTaps || width.dilation != 1) return std::nullopt;
+  Formulation formulation = unshared(rewriting.geometry);
+  formulation.name = "_overlap" + rewriting.suffix();
+  formulation.geometry.axes[kWidth].taps = kStepTaps;
+  formulation.loader = windowLoader(rewriting.geometry);
+  formulation.stepSize = kStepTaps * kVectorChannels;
+  formulation.steps = rewriting.geometry.taps() / width.taps;
+  formulation.overlapsRows = true;
+  if (!shareNextAxis(formulation) || !suitsCopyEngine(formulation)) return std::nullopt;
+  ProductOrder order = rewriting.order("lines");
+  for (int i = 0; i < formulation.steps * formulation.stepSize; ++i) {
+    const int across = i / kVectorChannels % kStepTaps;
+    const int tap = i / formulation.stepSize * width.taps + across;
+    order.sources.push_back(across < width.taps ? rewriting.sourceOf(tap, i % kVectorChannels)
+                                                : -1);
+  }
+  formulation.weights = swizzledWeights(std::move(order), formulation.stepSize);
+  return formulation;
+}
+
 void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) {
   const Geometry& geometry = rewriting.geometry;
   const int channels = geometry.inputChannels;
@@ -114,7 +122,11 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
       (geometry.taps() > 1 || !inVectors)) {
     all.push_back(gathered(rewriting));
   }
-  if (!inVectors || (channels == kVectorChannels && geometry.taps() > 1)) return;
+  if (!inVectors) return;
+  if (channels == kVectorChannels && geometry.taps() > 1) {
+    if (std::optional<Formulation> lines = overlapped(rewriting)) all.push_back(std::move(*lines));
+    return;
+  }
   Formulation formulation = copied(rewriting);
   if (suitsCopyEngine(formulation)) all.push_back(formulation);
   while (shareNextAxis(formulation)) {
@@ -126,7 +138,25 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
 
 }  // namespace
 
+std::optional<int> matrixPitch(const Geometry& geometry) {
+  int sizes[kAxes] = {};
+  for (int i = 0; i < kAxes; ++i) {
+    const ConvolutionAxis& axis = geometry.axes[i];
+    if (axis.taps != 1 || axis.pad != 0 || axis.stride != 1 || axis.input != axis.output)
+      return std::nullopt;
+    sizes[i] = axis.input;
+  }
+  return geometry.input.pitch(geometry.batch, sizes, geometry.inputChannels);
+}
+
+std::optional<int> resultPitch(const Geometry& geometry, const Strides& strides) {
+  const auto& [depth, height, width] = geometry.axes;
+  return strides.pitch(geometry.batch, {depth.output, height.output, width.output},
+                       geometry.outputChannels);
+}
+
 int64_t Formulation::haloRows() const {
+  if (overlapsRows) return 8;  // three would do, but a copy must start on a multiple of 128 bytes
   return (shares(kHeight) ? int64_t{spanOf(geometry.axes[kHeight])} * walk[kWidth] : 0) +
          (shares(kWidth) ? spanOf(geometry.axes[kWidth]) : 0);
 }

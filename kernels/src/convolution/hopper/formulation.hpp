@@ -14,17 +14,23 @@ struct Formulation {
   int sharedAxes = 0;
   int walk[kAxes] = {};  // see GemmArguments::walk
   int steps = 0;
+  bool overlapsRows = false;  // see GemmArguments::pixelBytes
   WeightPacking weights;
 
   bool shares(int axis) const { return axis >= kAxes - sharedAxes; }
-  int stepsAlong(int axis) const { return shares(axis) ? geometry.axes[axis].taps : 1; }
-  int loadsAlong(int axis) const { return geometry.axes[axis].taps / stepsAlong(axis); }
+  int loadsAlong(int axis) const {
+    return shares(axis) || overlapsRows ? 1 : geometry.axes[axis].taps;
+  }
+  int stepsAlong(int axis) const {
+    return (overlapsRows ? axis == kHeight : shares(axis)) ? geometry.axes[axis].taps : 1;
+  }
   int stepsPerLoad() const { return stepsAlong(kHeight) * stepsAlong(kWidth); }
   int rowBytes() const { return 2 * stepSize; }
+  int pixelBytes() const { return overlapsRows ? 16 : rowBytes(); }
   int64_t rows() const {
     return int64_t{geometry.batch} * walk[kDepth] * walk[kHeight] * walk[kWidth];
   }
-  // How many rows a load has beyond its tile's.
+  // How many rows a copy has beyond its tile's.
   int64_t haloRows() const;
   // Where the copy engine's walk ends, counted from the input's last pixel.
   int upperCorner(int axis) const;
@@ -32,8 +38,14 @@ struct Formulation {
 
 std::vector<Formulation> formulationsOf(const Geometry& geometry);
 
-// Describes the input at `address` to the copy engine, for loads of `rows` pixels.
-cudaError_t describePixels(const Formulation& formulation, const void* address, int rows,
-                           CUtensorMap& map);
+// Of the output or the residual, where their pixels are evenly spaced.
+std::optional<int> resultPitch(const Geometry& geometry, const Strides& strides);
+
+// Describes the tensors that `arguments` point to, as far as the copy engine moves them.
+cudaError_t describeTensors(const Formulation& formulation, const GemmArguments& arguments,
+                            TensorMaps& maps);
+
+// Of the input, where a pointwise convolution reads all its pixels and they are evenly spaced.
+std::optional<int> matrixPitch(const Geometry& geometry);
 
 }  // namespace saker::kernels::convolution

@@ -8,26 +8,23 @@
 
 namespace saker::kernels::convolution {
 
-// Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
-inline bool canStoreDirectly(const Results& results) {
-  const auto inHalfPacks = [](const Placed& placed) {
-    return placed.inPacks && placed.type == ElementType::Float16;
-  };
-  const Activation activation = results.activation;
-  return inHalfPacks(results.output) &&
-         (results.residual.data == nullptr || inHalfPacks(results.residual)) &&
-         reinterpret_cast<uintptr_t>(results.bias) % 16 == 0 &&
-         (activation == Activation::None || activation == Activation::Relu ||
-          activation == Activation::Clip || activation == Activation::LeakyRelu ||
-          activation == Activation::Silu);
+// Both GELUs gate x by an odd polynomial of it. For the one with erf, that is a fit which is within
+// 3e-5 of the function, far less than float16 rounds by.
+__device__ __forceinline__ float quickGelu(float x, bool withErf) {
+  const float square = fminf(x * x, 40.0F);
+  const float linear = withErf ? 0.79750788F : 0.79788456F;
+  const float cubic = withErf ? 0.03700565F : 0.03567741F;
+  const float quintic = withErf ? -0.00035152F : 0.0F;
+  return gated(x, x * (linear + square * (cubic + square * quintic)));
 }
 
-// With one special-function instruction where the quotient needs two.
-__device__ __forceinline__ float quickSilu(float x) {
-  const float half = 0.5F * x;
-  float tangent;
-  asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(half));
-  return half * tangent + half;
+// The rest of the 128-byte line, which the next load wants, comes into the L2 cache with it.
+__device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
+  uint4 bits;
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+               : "l"(from));
+  return bits;
 }
 
 template <int kBlocks, int kColumns>
@@ -46,6 +43,20 @@ struct Fragment {
 
   __device__ __forceinline__ float& at(int row, int pack, int element) {
     return sums[row / 2][16 * pack + 4 * (element / 2) + 2 * (row % 2) + element % 2];
+  }
+
+  __device__ __forceinline__ void add(int row, int pack, const uint4& halves) {
+    float values[kPackSize];
+    unpackHalves(halves, values);
+#pragma unroll
+    for (int element = 0; element < kPackSize; ++element) at(row, pack, element) += values[element];
+  }
+
+  __device__ __forceinline__ uint4 halves(int row, int pack) {
+    const auto pair = [&](int i) {
+      return packHalves(at(row, pack, 2 * i), at(row, pack, 2 * i + 1));
+    };
+    return {pair(0), pair(1), pair(2), pair(3)};
   }
 
   __device__ __forceinline__ bool locate(const GemmArguments& arguments, int row,
@@ -75,7 +86,7 @@ struct Fragment {
   // `row` and `column` are the first of the warpgroup's tile.
   __device__ __forceinline__ void place(const GemmArguments& arguments, int row, int column) {
     const int lane = threadIdx.x % kWarpSize;
-    firstRow = row + threadIdx.x / kWarpSize % kWarpgroupWarps * 16 + lane / 4;
+    firstRow = row + threadIdx.x / kWarpSize % kWarpgroupWarps * kWarpRows + lane / 4;
     spreadPixel = arguments.pixelChannels.divide(column);
     firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * kPackSize;
     presentRows = 0;
@@ -122,34 +133,36 @@ struct Fragment {
       const int row = i / kPacks;
       const int pack = i % kPacks;
       const auto* from = reinterpret_cast<const uint4*>(residualAt(results, row, pack));
-      float values[kPackSize];
-      unpackHalves(has(results, row, pack) ? __ldcg(from) : uint4{}, values);
-#pragma unroll
-      for (int element = 0; element < kPackSize; ++element)
-        at(row, pack, element) += values[element];
+      add(row, pack, has(results, row, pack) ? loadWithLine(from) : uint4{});
     }
   }
 
   __device__ __forceinline__ void activate(const Results& results) {
     if (results.activation == Activation::Silu) {
-#pragma unroll
-      for (int i = 0; i < kBlocks * kBlockSums; ++i) {
-        float& sum = sums[i / kBlockSums][i % kBlockSums];
-        sum = quickSilu(sum);
-      }
+      transform([](float x) { return gated(x, 0.5F * x); });
     } else if (results.activation == Activation::Relu) {
       activateAll<Activation::Relu>(results);
     } else if (results.activation == Activation::Clip) {
       activateAll<Activation::Clip>(results);
     } else if (results.activation == Activation::LeakyRelu) {
       activateAll<Activation::LeakyRelu>(results);
+    } else if (results.activation != Activation::None) {
+      transform([&](float x) { return quickGelu(x, results.activation == Activation::Gelu); });
+    }
+  }
+
+  template <class Function>
+  __device__ __forceinline__ void transform(Function function) {
+#pragma unroll
+    for (int i = 0; i < kBlocks * kBlockSums; ++i) {
+      float& sum = sums[i / kBlockSums][i % kBlockSums];
+      sum = function(sum);
     }
   }
 
   template <Activation kActivation>
   __device__ __forceinline__ void activateAll(const Results& results) {
-#pragma unroll
-    for (auto& block : sums) activateAs<kActivation>(results, block);
+    transform([&](float x) { return activated<kActivation>(x, results.a, results.b); });
   }
 
   __device__ __forceinline__ void store(const Results& results) {
@@ -157,14 +170,10 @@ struct Fragment {
     for (int i = 0; i < kRows * kPacks; ++i) {
       const int row = i / kPacks;
       const int pack = i % kPacks;
-      float values[kPackSize];
-#pragma unroll
-      for (int element = 0; element < kPackSize; ++element)
-        values[element] = at(row, pack, element);
-      if (has(results, row, pack)) {
-        storePack(static_cast<__half*>(results.output.data) + outputOffsets[row],
-                  ElementType::Float16, pack * kColumnGroup, values);
-      }
+      __half* to =
+          static_cast<__half*>(results.output.data) + outputOffsets[row] + pack * kColumnGroup;
+      const uint4 bits = halves(row, pack);
+      if (has(results, row, pack)) *reinterpret_cast<uint4*>(to) = bits;
     }
   }
 

@@ -1,95 +1,15 @@
 // The implicit-GEMM kernel for Hopper. A block stays for many tiles; its first warpgroups multiply
 // and store, and its last warps load.
 #include "convolution/ahead.cuh"
-#include "convolution/hopper/fragment.cuh"
+
 #include "convolution/hopper/loaders.cuh"
-#include "convolution/hopper/wgmma.cuh"
+#include "convolution/hopper/products.cuh"
+#include "convolution/hopper/staging.cuh"
 
 namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kMostThreads = 3 * kWarpgroupThreads;
-
-// Alternating warpgroups pass the tensor cores to each other. That also keeps each within one lap
-// of the rings, beyond which parities would be ambiguous.
-__device__ __forceinline__ void waitForTurn(int warpgroup) {
-  if (warpgroup == 0) asm volatile("bar.sync 1, 256;" ::: "memory");
-  if (warpgroup == 1) asm volatile("bar.sync 2, 256;" ::: "memory");
-}
-
-__device__ __forceinline__ void passTurn(int warpgroup) {
-  if (warpgroup == 0) asm volatile("bar.arrive 2, 256;" ::: "memory");
-  if (warpgroup == 1) asm volatile("bar.arrive 1, 256;" ::: "memory");
-}
-
-// Starts 32 products for every sum.
-template <int kBlocks, int kCount>
-__device__ __forceinline__ void multiply32(float (&sums)[kBlocks][kCount], uint32_t rows,
-                                           uint32_t columns, int rowBytes) {
-  const uint32_t layout = descriptorLayout(rowBytes);
-  const uint32_t blockStride = kBlockRows * rowBytes >> kDescriptorShift;
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-#pragma unroll
-    for (int i = 0; i < kBlocks; ++i) {
-      multiplyAdd(sums[i], descriptor(rows + i * blockStride + 2 * half, layout),
-                  descriptor(columns + 2 * half, layout));
-    }
-  }
-}
-
-// Starts all products of the block's tile number `turn`. A stage is handed back one step late, when
-// its products are known to be done.
-template <int kRowBytes, int kBlocks, int kCount>
-__device__ __forceinline__ void multiplyTile(const GemmArguments& arguments, const Block& block,
-                                             int turn, int rowOffset, int passingWarpgroup,
-                                             float (&sums)[kBlocks][kCount]) {
-  constexpr int kWeightStageBytes = 2 * kCount * kRowBytes;
-  const bool leads = threadIdx.x % kWarpSize == 0;
-  const bool returnsWeights = leads && !arguments.weightsStay;
-  const uint32_t firstRows = descriptorAddress(block.pixels() + rowOffset * kRowBytes);
-  const uint32_t firstColumns = descriptorAddress(block.address + arguments.weightsOffset);
-  RingPosition pixels = RingPosition::after(turn * block.loads, arguments.pixelStages);
-  RingPosition weights =
-      RingPosition::after(arguments.weightsStay ? 0 : turn * block.loads * arguments.stepsPerLoad,
-                          arguments.weightStages);
-  uint32_t lastPixels = 0;
-  uint32_t lastWeights = 0;
-  // A loop that might not run at all would make the compiler wait for each product in turn.
-  int load = 0;
-#pragma unroll 1
-  do {
-    block.pixelsFull(pixels.stage).wait(pixels.parity);
-    if (arguments.loader == PixelLoader::Gather) fenceAsyncProxy();
-    uint32_t rows = firstRows + (pixels.stage * arguments.pixelStageBytes >> kDescriptorShift);
-    int across = 0;
-    int step = 0;
-#pragma unroll 1
-    do {
-      const uint32_t columns =
-          firstColumns + weights.stage * (kWeightStageBytes >> kDescriptorShift);
-      block.weightsFull(weights.stage).wait(weights.parity);
-      beginProducts();
-      multiply32(sums, rows, columns, kRowBytes);
-      if constexpr (kRowBytes == 128) multiply32(sums, rows + 4, columns + 4, kRowBytes);
-      commitProducts();
-      waitForProducts<1>();
-      block.weightsEmpty(lastWeights).arriveIf(returnsWeights && (load | step) != 0);
-      block.pixelsEmpty(lastPixels).arriveIf(leads && load != 0 && step == 0);
-      lastWeights = weights.stage;
-      weights.advance(arguments.weightStages);
-      const bool wraps = ++across == arguments.stepsAcross;
-      rows += (wraps ? arguments.shiftDown : arguments.shiftAcross) >> kDescriptorShift;
-      if (wraps) across = 0;
-    } while (++step < arguments.stepsPerLoad);
-    lastPixels = pixels.stage;
-    pixels.advance(arguments.pixelStages);
-  } while (++load < block.loads);
-  passTurn(passingWarpgroup);
-  waitForProducts<0>();
-  block.weightsEmpty(lastWeights).arriveIf(returnsWeights);
-  block.pixelsEmpty(lastPixels).arriveIf(leads);
-}
 
 // Where the blocks of a cluster split a tile's sum, each warp's rows belong to one of them. The
 // others send it their partial sums, which it adds in the order of their ranks.
@@ -113,7 +33,7 @@ __device__ __forceinline__ void exchangePartials(const GemmArguments& arguments,
   const int lane = threadIdx.x % kWarpSize;
   const int offset =
       arguments.partialsOffset + ownership.slot * senders * kPartialBytes + lane * sizeof(float4);
-  const Barrier full = block.partialsFull(warp);
+  const Barrier full = block.warpFull(warp);
   if (block.rank != ownership.owner) {
     const int sender = block.rank - (block.rank > ownership.owner ? 1 : 0);
     const uint32_t to = inBlock(block.address + offset + sender * kPartialBytes, ownership.owner);
@@ -140,58 +60,82 @@ __device__ __forceinline__ void exchangePartials(const GemmArguments& arguments,
 
 template <int kBlocks, int kColumns>
 __device__ __forceinline__ void multiplyTiles(const GemmArguments& arguments, const Block& block,
-                                              int warp) {
+                                              const TensorMaps& maps, int warp) {
   constexpr WarpgroupTile kTile{kBlocks * kBlockRows, kColumns};
   const Results& results = arguments.results;
   const int warpgroup = warp / kWarpgroupWarps;
   const bool alternates = arguments.teamwork == Teamwork::Alternating;
+  const int turnStride = alternates ? 2 : 1;
   const int rowOffset = alternates ? 0 : warpgroup * kTile.rows;
   const Ownership ownership(arguments, warp);
   const bool owns = !kTile.splits() || ownership.owner == block.rank;
-  const bool startsEarly = owns && arguments.storesDirectly;
+  const bool unrolled = owns && arguments.storesDirectly;
+  const bool staged = kTile.stages() && arguments.stagesResults;
+  const Staging<kBlocks, kColumns> staging(arguments, block, maps, warp);
 
-  for (int turn = alternates ? warpgroup : 0;; turn += alternates ? 2 : 1) {
+  for (int turn = alternates ? warpgroup : 0, done = 0;; turn += turnStride, ++done) {
     const int tile = block.firstTile + turn * block.tileStride;
-    if (tile >= arguments.tiles) return;
-    uint32_t rowTile = tile;
-    const int column = arguments.columnTiles.split(rowTile) * kColumns;
+    if (tile >= arguments.tiles) break;
+    const int row = firstRowOf(arguments, tile) + rowOffset;
+    const int column = firstColumnOf(arguments, tile, kColumns);
     Fragment<kBlocks, kColumns> fragment;
-    fragment.place(arguments, rowTile * arguments.tileRows + rowOffset, column);
-    fragment.start(results, startsEarly && results.bias != nullptr);
+    fragment.place(arguments, row, column);
+    fragment.start(results, unrolled && results.bias != nullptr);
     computeNow(fragment.outputOffsets);
-    if (turn < 2) waitForEarlierKernels();
-    // As the sums' first value, the residual arrives while the first pixels do.
-    if (startsEarly && results.addsBefore) fragment.addResidual(results);
-    if (startsEarly && results.addsAfter) fragment.prefetchResidual(results);
+    if (done == 0) waitForEarlierKernels();
+
+    if (staged && results.residual.data != nullptr) {
+      staging.loadResidual(row, column);
+      if (const int next = tile + turnStride * block.tileStride; next < arguments.tiles) {
+        staging.prefetchResidual(firstRowOf(arguments, next) + rowOffset,
+                                 firstColumnOf(arguments, next, kColumns));
+      }
+      __syncwarp();
+    } else if (unrolled) {
+      // As the sums' first value, the residual arrives while the first pixels do.
+      if (results.addsBefore) fragment.addResidual(results);
+      if (results.addsAfter) fragment.prefetchResidual(results);
+    }
+    if (done == 0 && arguments.weightsComeEarly) {
+#pragma unroll 1
+      for (int step = 0; step < block.loads * arguments.stepsPerLoad; ++step)
+        block.weightsFull(step).wait(0);
+    }
 
     if (alternates && turn > 0) waitForTurn(warpgroup);
     const int passing = alternates && tile + block.tileStride < arguments.tiles ? warpgroup : -1;
     computeNow(fragment.sums);  // no ordinary use of the sums may move between the products
-    if (arguments.rowBytes == 128) {
-      multiplyTile<128>(arguments, block, turn, rowOffset, passing, fragment.sums);
+    if (kTile.isQuick() && arguments.weightsStay && (done > 0 || arguments.weightsComeEarly)) {
+      multiplyTile<true>(arguments, block, turn, rowOffset, passing, fragment.sums);
     } else {
-      multiplyTile<64>(arguments, block, turn, rowOffset, passing, fragment.sums);
+      multiplyTile<false>(arguments, block, turn, rowOffset, passing, fragment.sums);
     }
     computeNow(fragment.sums);
 
     if constexpr (kTile.splits()) {
-      if (arguments.splits.value > 1) {
+      if (arguments.splits.value > 1)
         exchangePartials(arguments, block, ownership, warp, fragment.sums[0]);
-      }
     }
-    if (__builtin_expect(startsEarly, true)) {
-      fragment.activate(results);
+    if (__builtin_expect(!unrolled, false)) {
+      if (owns) fragment.finishInLoop(arguments);
+      continue;
+    }
+    if (staged && results.addsBefore) staging.addResidual(fragment, done % 2);
+    fragment.activate(results);
+    if (staged) {
+      if (results.addsAfter) staging.addResidual(fragment, done % 2);
+      staging.store(fragment, row, column);
+    } else {
       if (results.addsAfter) fragment.addResidual(results);
       fragment.store(results);
-    } else if (owns) {
-      fragment.finishInLoop(arguments);
     }
   }
+  if (staged) staging.drain();
 }
 
 template <int kRows, int kColumns>
 __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.isLight() ? 2 : 1)
-    implicitGemm(const __grid_constant__ CUtensorMap pixels,
+    implicitGemm(const __grid_constant__ TensorMaps maps,
                  const __grid_constant__ GemmArguments arguments) {
   extern __shared__ __align__(kStageAlignment) char stages[];
   releaseNextKernel();
@@ -208,7 +152,7 @@ __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.i
   }
 
   if (warp < arguments.multiplyingWarps) {
-    multiplyTiles<kRows / kBlockRows, kColumns>(arguments, block, warp);
+    multiplyTiles<kRows / kBlockRows, kColumns>(arguments, block, maps, warp);
     return;
   }
   const bool first = warp == arguments.multiplyingWarps;
@@ -217,25 +161,21 @@ __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.i
   if (gathers) {
     gatherPixels(arguments, block);
   } else if (!first && electOne()) {
-    loadPixels(arguments, block, pixels);
+    if (arguments.stagesResults) prefetchMap(maps.output);
+    loadPixels(arguments, block, maps.pixels);
   }
 }
 
 }  // namespace
 
-cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const CUtensorMap& pixels,
-                       const ConvolutionOperands& operands, const Results& results,
+cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
                        cudaStream_t stream) {
-  GemmArguments arguments = plan.arguments;
-  arguments.input = operands.input;
-  arguments.weights = operands.weights;
-  arguments.results = results;
-  arguments.storesDirectly = canStoreDirectly(results);
+  const GemmArguments& arguments = plan.arguments;
   const LaunchShape shape{dim3(plan.blocks), dim3(plan.threads),
                           static_cast<size_t>(plan.sharedBytes), dim3(arguments.splits.value)};
-#define SAKER_LAUNCH(height, width)                                                    \
-  if (plan.tile.rows == height && plan.tile.columns == width) {                        \
-    return launch(gpu, stream, shape, implicitGemm<height, width>, pixels, arguments); \
+#define SAKER_LAUNCH(height, width)                                                  \
+  if (plan.tile.rows == height && plan.tile.columns == width) {                      \
+    return launch(gpu, stream, shape, implicitGemm<height, width>, maps, arguments); \
   }
   SAKER_WARPGROUP_TILES(SAKER_LAUNCH)
 #undef SAKER_LAUNCH

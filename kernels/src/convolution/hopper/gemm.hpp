@@ -18,6 +18,10 @@ inline constexpr int kMostWeightStages = 40;
 inline constexpr int kBarrierBytes = 1024;
 inline constexpr int kStageAlignment = 1024;  // the swizzle's period
 
+// Staged results move in boxes of a warp's rows by a 128-byte line.
+inline constexpr int kWarpRows = 16;
+inline constexpr int kBoxColumns = 64;
+
 // One warpgroup's accumulators.
 struct WarpgroupTile {
   int rows;
@@ -25,6 +29,11 @@ struct WarpgroupTile {
 
   // Partial sums of larger tiles would take too long to pass between blocks.
   __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
+  __host__ __device__ constexpr bool stages() const {
+    return columns >= kBoxColumns && columns <= 128;
+  }
+  // Whether its instructions are so short that the barriers between steps show.
+  __host__ __device__ constexpr bool isQuick() const { return columns <= 64; }
   // Whether two blocks of two multiplying warpgroups each fit a multiprocessor's registers.
   __host__ __device__ constexpr bool isLight() const { return rows * columns <= 64 * 64; }
 };
@@ -63,6 +72,9 @@ struct GemmArguments {
   PixelWalk spread;
   int tiles = 0;
   int tileRows = 0;
+  // Tiles are numbered columns first. Their rows start here and move on by this much, up or down.
+  int firstRow = 0;
+  int rowStep = 0;
   Divisor columnTiles;
   int paddedColumns = 0;
   Teamwork teamwork = Teamwork::Alone;
@@ -70,7 +82,12 @@ struct GemmArguments {
   Divisor splits;  // blocks of a cluster that share one tile's loads
 
   PixelLoader loader = PixelLoader::Matrix;
-  int rowBytes = 0;  // of a step, in both operands
+  int rowBytes = 0;  // of a step
+  // From one row of pixels to the next in a stage. Where it is 16, rows overlap, and a step's
+  // products are those of four neighbouring pixels; each step then has a copy of its own within the
+  // load.
+  int pixelBytes = 0;
+  int copiesPerLoad = 1;
   int loads = 0;
   // Loads count depth taps, runs of channels, height taps and width taps, the last fastest.
   Divisor channelRuns;
@@ -83,13 +100,16 @@ struct GemmArguments {
   int shiftAcross = 0;
   int shiftDown = 0;
 
-  // Shared memory holds barriers, pixel stages, weight stages and an area for the partial sums of
-  // other blocks or the gather's table.
+  // Shared memory holds barriers, pixel stages, weight stages, staged results, the partial
+  // sums of other blocks and the gather's table.
   Divisor pixelStages;
   int pixelStageBytes = 0;
   Divisor weightStages;
-  bool weightsStay = false;  // all of a block's weights fit, and are loaded once
+  bool weightsStay = false;       // all of a block's weights fit, and are loaded once
+  bool weightsComeEarly = false;  // the block fits beside the earlier kernel's, and loads them then
   int weightsOffset = 0;
+  bool stagesResults = false;  // the residual and the output go through the copy engine
+  int stagingOffset = 0;
   int partialsOffset = 0;
   int tableOffset = 0;
 
@@ -102,17 +122,33 @@ struct GemmArguments {
   bool storesDirectly = false;  // see canStoreDirectly
 };
 
+// Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
+inline bool canStoreDirectly(const Results& results) {
+  const Activation activation = results.activation;
+  return results.output.inHalfPacks() &&
+         (results.residual.data == nullptr || results.residual.inHalfPacks()) &&
+         reinterpret_cast<uintptr_t>(results.bias) % 16 == 0 &&
+         (results.isUsual || activation == Activation::LeakyRelu ||
+          activation == Activation::Gelu || activation == Activation::GeluTanh);
+}
+
 struct GemmPlan {
   WarpgroupTile tile{};
   int blocks = 0;
   int threads = 0;
   int sharedBytes = 0;
-  GemmArguments arguments;  // without addresses
+  GemmArguments arguments;
 };
 
-// `pixels` describes the input to the copy engine, unless the loader gathers.
-cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const CUtensorMap& pixels,
-                       const ConvolutionOperands& operands, const Results& results,
+// The tensors that the copy engine moves. Those that it does not are left empty.
+struct TensorMaps {
+  CUtensorMap pixels;
+  CUtensorMap output;
+  CUtensorMap residual;
+};
+
+// The plan's arguments must have their addresses.
+cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
                        cudaStream_t stream);
 
 }  // namespace saker::kernels::convolution

@@ -17,8 +17,7 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
   RingPosition ring;
   int loaded = 0;
   for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
-    uint32_t rowTile = tile;
-    const int column = arguments.columnTiles.split(rowTile) * tileColumns;
+    const int column = firstColumnOf(arguments, tile, tileColumns);
     const int bytes = min(tileColumns, arguments.paddedColumns - column) * arguments.rowBytes;
     const char* source = static_cast<const char*>(arguments.weights) +
                          block.firstLoad * arguments.stepsPerLoad * stepBytes +
@@ -27,7 +26,7 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
     for (int step = 0; step < steps; ++step, ++loaded, source += stepBytes) {
       if (loaded == arguments.weightStages.value) {
 #pragma unroll 1
-        for (int ahead = 0; rowTile == 0 && step + ahead < steps; ++ahead) {
+        for (int ahead = 0; tile < arguments.columnTiles.value && step + ahead < steps; ++ahead) {
           prefetchBytes(source + ahead * stepBytes, bytes);
         }
         waitForEarlierKernels();
@@ -85,27 +84,33 @@ __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const
   const LoadCounter first(arguments, block.firstLoad);
   RingPosition ring;
   for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
-    const int row = arguments.columnTiles.divide(tile) * arguments.tileRows;
+    const int row = firstRowOf(arguments, tile);
     const Pixel corner = windowCorner(arguments, row);
     LoadCounter counter = first;
 #pragma unroll 1
     for (int load = 0; load < block.loads; ++load) {
       const int channel = counter.run * arguments.rowBytes / sizeof(__half);
-      const uint16_t shift[] = {
-          static_cast<uint16_t>(counter.deep * arguments.axes[kDepth].dilation),
-          static_cast<uint16_t>(counter.down * arguments.axes[kHeight].dilation),
-          static_cast<uint16_t>(counter.across * arguments.axes[kWidth].dilation)};
-      const uint32_t stage = block.pixels() + ring.stage * arguments.pixelStageBytes;
+      uint16_t shift[] = {static_cast<uint16_t>(counter.deep * arguments.axes[kDepth].dilation),
+                          static_cast<uint16_t>(counter.down * arguments.axes[kHeight].dilation),
+                          static_cast<uint16_t>(counter.across * arguments.axes[kWidth].dilation)};
+      uint32_t stage = block.pixels() + ring.stage * arguments.pixelStageBytes;
       const Barrier full = block.pixelsFull(ring.stage);
       block.pixelsEmpty(ring.stage).wait(ring.parity ^ 1);
       full.arriveExpecting(arguments.loadBytes);
       if (load == 0 && tile == block.firstTile) waitForEarlierKernels();
       if (arguments.loader == PixelLoader::Matrix) {
         copyMatrix(stage, map, channel, row, full);
-      } else if (arguments.loader == PixelLoader::Window2d) {
-        copyWindow2d(stage, map, channel, corner, shift, full);
       } else {
-        copyWindow3d(stage, map, channel, corner, shift, full);
+#pragma unroll 1
+        for (int copy = 0; copy < arguments.copiesPerLoad; ++copy) {
+          if (arguments.loader == PixelLoader::Window2d) {
+            copyWindow2d(stage, map, channel, corner, shift, full);
+          } else {
+            copyWindow3d(stage, map, channel, corner, shift, full);
+          }
+          stage += arguments.shiftDown;
+          shift[kHeight] += arguments.axes[kHeight].dilation;
+        }
       }
       counter.advance(arguments);
       ring.advance(arguments.pixelStages);
@@ -167,7 +172,7 @@ __device__ __forceinline__ void gatherPixels(const GemmArguments& arguments, con
   RingPosition ring;
   waitForEarlierKernels();
   for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
-    const int firstRow = arguments.columnTiles.divide(tile) * arguments.tileRows;
+    const int firstRow = firstRowOf(arguments, tile);
 #pragma unroll 1
     for (int load = block.firstLoad; load < block.firstLoad + block.loads; ++load) {
       block.pixelsEmpty(ring.stage).wait(ring.parity ^ 1);

@@ -11,7 +11,6 @@ namespace {
 constexpr int kReservedBytesPerBlock = 1024;
 constexpr int kMostMatrixRows = 256;
 constexpr int kMostWindowRows = 1024;
-constexpr int kWarpRows = 16;
 
 void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   const Geometry& geometry = formulation.geometry;
@@ -25,6 +24,7 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.pixelChannels = Divisor(geometry.outputChannels / geometry.spreadPixels());
   arguments.loader = formulation.loader;
   arguments.rowBytes = formulation.rowBytes();
+  arguments.pixelBytes = formulation.pixelBytes();
   arguments.stepsPerLoad = formulation.stepsPerLoad();
   arguments.loads = formulation.steps / arguments.stepsPerLoad;
   arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize));
@@ -34,11 +34,17 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   if (formulation.shares(kWidth)) {
     arguments.shiftAcross = geometry.axes[kWidth].dilation * arguments.rowBytes;
   }
-  if (formulation.stepsAlong(kHeight) > 1) {
+  const auto copyBytes =
+      static_cast<int>(arguments.tileRows + formulation.haloRows()) * arguments.pixelBytes;
+  if (formulation.overlapsRows) {
+    arguments.copiesPerLoad = arguments.stepsPerLoad;
+    arguments.shiftDown = copyBytes;
+  } else if (formulation.stepsAlong(kHeight) > 1) {
     arguments.shiftDown =
         geometry.axes[kHeight].dilation * formulation.walk[kWidth] * arguments.rowBytes -
         (arguments.stepsAcross - 1) * arguments.shiftAcross;
   }
+  arguments.loadBytes = arguments.copiesPerLoad * copyBytes;
   if (formulation.loader == PixelLoader::Gather) {
     arguments.pieceBytes = geometry.readsPacksOf(8) ? 16 : 8;
     arguments.piecesPerTap = Divisor(2 * geometry.inputChannels / arguments.pieceBytes);
@@ -54,6 +60,15 @@ bool registersSuffice(const Tiling& tiling, int threads) {
 int partialBytes(const Tiling& tiling, int multiplyingWarps) {
   return divideUp(multiplyingWarps, tiling.splits) * (tiling.splits - 1) * kWarpRows *
          tiling.tile.columns * static_cast<int>(sizeof(float));
+}
+
+// The copy engine moves boxes of a matrix, so rows must be the output's pixels and no others.
+bool canStage(const Formulation& formulation, const Tiling& tiling) {
+  const Geometry& geometry = formulation.geometry;
+  return tiling.tile.stages() && tiling.splits == 1 && geometry.spreadPixels() == 1 &&
+         formulation.rows() == geometry.outputPixels() &&
+         geometry.outputType == ElementType::Float16 &&
+         geometry.output.keepsPacksOf(kVectorChannels) && resultPitch(geometry, geometry.output);
 }
 
 struct Stages {
@@ -92,9 +107,13 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
                              : arguments.loads * arguments.rowBytes / arguments.pieceBytes *
                                    static_cast<int>(sizeof(GatherPiece));
   const int partials = partialBytes(tiling, arguments.multiplyingWarps);
+  const int staging = tiling.stagesResults ? arguments.multiplyingWarps / (kBlockRows / kWarpRows) *
+                                                 tiling.tile.rows * tiling.tile.columns * 2
+                                           : 0;
   const int share =
       (gpu.sharedBytesPerBlock + kReservedBytesPerBlock) / tiling.blocksPerMultiprocessor;
-  const int bytes = share - kReservedBytesPerBlock - kBarrierBytes - partials - tableBytes;
+  const int bytes =
+      share - kReservedBytesPerBlock - kBarrierBytes - staging - partials - tableBytes;
   const int weightStageBytes = tiling.tile.columns * arguments.rowBytes;
 
   const int slots = gpu.multiprocessors * tiling.blocksPerMultiprocessor / tiling.splits;
@@ -117,9 +136,14 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   arguments.weightStages = Divisor(stages->weights);
   arguments.weightsStay = stages->weightsStay;
   arguments.weightsOffset = kBarrierBytes + stages->pixels * arguments.pixelStageBytes;
-  arguments.partialsOffset = arguments.weightsOffset + stages->weights * weightStageBytes;
+  arguments.stagesResults = tiling.stagesResults;
+  arguments.stagingOffset = arguments.weightsOffset + stages->weights * weightStageBytes;
+  arguments.partialsOffset = arguments.stagingOffset + staging;
   arguments.tableOffset = arguments.partialsOffset + partials;
   plan.sharedBytes = arguments.tableOffset + tableBytes;
+  arguments.weightsComeEarly =
+      arguments.weightsStay && tiling.tile.isQuick() &&
+      2 * plan.sharedBytes * divideUp(plan.blocks, gpu.multiprocessors) <= gpu.sharedBytesPerBlock;
   return true;
 }
 
@@ -139,6 +163,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
       loadRows > (formulation.loader == PixelLoader::Matrix ? kMostMatrixRows : kMostWindowRows)) {
     return std::nullopt;
   }
+  if (tiling.stagesResults && !canStage(formulation, tiling)) return std::nullopt;
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
@@ -147,12 +172,27 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   arguments.columnTiles = Divisor(divideUp(arguments.paddedColumns, tiling.tile.columns));
   arguments.tiles = divideUp(formulation.rows(), arguments.tileRows) *
                     static_cast<int>(arguments.columnTiles.value);
-  arguments.loadBytes = static_cast<int>(loadRows) * arguments.rowBytes;
+
   arguments.pixelStageBytes = divideUp(arguments.loadBytes, kStageAlignment) * kStageAlignment;
   if (arguments.spreads && arguments.pixelChannels.value % tiling.tile.columns != 0) {
     return std::nullopt;
   }
   if (tiling.splits > arguments.loads || !placeStages(gpu, tiling, plan)) return std::nullopt;
+  return plan;
+}
+
+GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperands& operands) {
+  GemmArguments& arguments = plan.arguments;
+  const int rowTiles = arguments.tiles / static_cast<int>(arguments.columnTiles.value);
+  arguments.firstRow = operands.backwards ? (rowTiles - 1) * arguments.tileRows : 0;
+  arguments.rowStep = operands.backwards ? -arguments.tileRows : arguments.tileRows;
+  arguments.input = operands.input;
+  arguments.weights = operands.weights;
+  arguments.results = Results::of(geometry, operands, kVectorChannels);
+  arguments.storesDirectly = canStoreDirectly(arguments.results);
+  const Placed& residual = arguments.results.residual;
+  arguments.stagesResults = arguments.stagesResults && arguments.storesDirectly &&
+                            (residual.data == nullptr || resultPitch(geometry, residual.strides));
   return plan;
 }
 

@@ -13,10 +13,14 @@ struct Tiling {
   int splits = 1;
   // A block leaves room for this many in all, be they its own kernel's or the next one's.
   int blocksPerMultiprocessor = 1;
+  bool stagesResults = false;
 };
 
 // Nothing if the tiling does not fit the hardware, or makes no sense for the problem.
 std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
                                  const Tiling& tiling);
+
+// The plan with the addresses of one launch.
+GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperands& operands);
 
 }  // namespace saker::kernels::convolution

@@ -1,4 +1,4 @@
-// Describes a convolution's input to Hopper's copy engine.
+// Describes a convolution's tensors to Hopper's copy engine.
 #include <cudaTypedefs.h>
 
 #include "convolution/hopper/formulation.hpp"
@@ -13,12 +13,8 @@ constexpr cuuint64_t kHalfBytes = 2;
 template <class Function>
 Function driverFunction(const char* name) {
   void* address = nullptr;
-#if CUDART_VERSION >= 12050
   const cudaError_t status =
       cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
-#else
-  const cudaError_t status = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault);
-#endif
   return status == cudaSuccess ? reinterpret_cast<Function>(address) : nullptr;
 }
 
@@ -38,53 +34,87 @@ struct MapAxes {
   }
 };
 
-int pixelPitch(const Geometry& geometry) {
-  for (int axis = kWidth; axis >= 0; --axis) {
-    if (geometry.axes[axis].input > 1) return geometry.input.axes[axis];
+// What one copy moves.
+struct Box {
+  cuuint32_t sizes[2];
+
+  Box(int channels, int rows)
+      : sizes{static_cast<cuuint32_t>(channels), static_cast<cuuint32_t>(rows)} {}
+
+  CUtensorMapSwizzle swizzle() const {
+    if (sizes[0] == 64) return CU_TENSOR_MAP_SWIZZLE_128B;
+    return sizes[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_NONE;
   }
-  return geometry.input.image;
+  // Half a line may be all that belongs to a slice of a wider tensor.
+  CUtensorMapL2promotion fetch() const {
+    return sizes[0] == 32 ? CU_TENSOR_MAP_L2_PROMOTION_L2_64B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+  }
+};
+
+bool describeMatrix(const void* data, int channels, int rows, int pitch, const Box& box,
+                    CUtensorMap& map) {
+  static const auto encode =
+      driverFunction<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
+  MapAxes axes(channels);
+  axes.add(rows, pitch, 1);
+  return encode != nullptr &&
+         encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, const_cast<void*>(data),
+                axes.sizes, axes.byteStrides + 1, box.sizes, axes.steps,
+                CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+}
+
+bool describeWindows(const Formulation& formulation, const void* data, const Box& box,
+                     CUtensorMap& map) {
+  static const auto encode =
+      driverFunction<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
+  const Geometry& geometry = formulation.geometry;
+  MapAxes axes(geometry.inputChannels);
+  int lower[kAxes] = {};
+  int upper[kAxes] = {};
+  const int slowest = formulation.loader == PixelLoader::Window3d ? kDepth : kHeight;
+  for (int axis = kWidth; axis >= slowest; --axis) {
+    lower[kWidth - axis] = -geometry.axes[axis].pad;
+    upper[kWidth - axis] = formulation.upperCorner(axis);
+    axes.add(geometry.axes[axis].input, geometry.input.axes[axis], geometry.axes[axis].stride);
+  }
+  axes.add(geometry.batch, geometry.input.image, 1);
+  return encode != nullptr &&
+         encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, const_cast<void*>(data),
+                axes.sizes, axes.byteStrides + 1, lower, upper, box.sizes[0], box.sizes[1],
+                axes.steps, CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+}
+
+bool describePixels(const Formulation& formulation, const GemmArguments& arguments,
+                    CUtensorMap& map) {
+  if (formulation.loader == PixelLoader::Gather) return true;
+  const Geometry& geometry = formulation.geometry;
+  const Box box(arguments.pixelBytes / 2,
+                arguments.loadBytes / arguments.copiesPerLoad / arguments.pixelBytes);
+  if (formulation.loader != PixelLoader::Matrix)
+    return describeWindows(formulation, arguments.input, box, map);
+  return describeMatrix(arguments.input, geometry.inputChannels, geometry.outputPixels(),
+                        matrixPitch(geometry).value(), box, map);
+}
+
+bool describeStaged(const Geometry& geometry, const Placed& placed, CUtensorMap& map) {
+  return placed.data == nullptr ||
+         describeMatrix(placed.data, geometry.outputChannels, geometry.outputPixels(),
+                        resultPitch(geometry, placed.strides).value(), Box(kBoxColumns, kWarpRows),
+                        map);
 }
 
 }  // namespace
 
-cudaError_t describePixels(const Formulation& formulation, const void* address, int rows,
-                           CUtensorMap& map) {
-  static const auto encodeTiled =
-      driverFunction<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
-  static const auto encodeIm2col =
-      driverFunction<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
-  if (encodeTiled == nullptr || encodeIm2col == nullptr) return cudaErrorNotSupported;
-
-  const Geometry& geometry = formulation.geometry;
-  const bool wide = formulation.rowBytes() == 128;
-  const auto swizzle = wide ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
-  const auto fetch = wide ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_64B;
-  const cuuint32_t box[] = {static_cast<cuuint32_t>(formulation.stepSize),
-                            static_cast<cuuint32_t>(rows)};
-  void* data = const_cast<void*>(address);
-  MapAxes axes(geometry.inputChannels);
-  CUresult result = CUDA_SUCCESS;
-  if (formulation.loader == PixelLoader::Matrix) {
-    axes.add(formulation.rows(), pixelPitch(geometry), 1);
-    result = encodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, data, axes.sizes,
-                         axes.byteStrides + 1, box, axes.steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                         swizzle, fetch, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  } else {
-    int lower[kAxes] = {};
-    int upper[kAxes] = {};
-    const int slowest = formulation.loader == PixelLoader::Window3d ? kDepth : kHeight;
-    for (int axis = kWidth; axis >= slowest; --axis) {
-      lower[kWidth - axis] = -geometry.axes[axis].pad;
-      upper[kWidth - axis] = formulation.upperCorner(axis);
-      axes.add(geometry.axes[axis].input, geometry.input.axes[axis], geometry.axes[axis].stride);
-    }
-    axes.add(geometry.batch, geometry.input.image, 1);
-    result = encodeIm2col(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, data, axes.sizes,
-                          axes.byteStrides + 1, lower, upper, box[0], box[1], axes.steps,
-                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, fetch,
-                          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  }
-  return result == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
+cudaError_t describeTensors(const Formulation& formulation, const GemmArguments& arguments,
+                            TensorMaps& maps) {
+  const bool described =
+      describePixels(formulation, arguments, maps.pixels) &&
+      (!arguments.stagesResults ||
+       (describeStaged(formulation.geometry, arguments.results.output, maps.output) &&
+        describeStaged(formulation.geometry, arguments.results.residual, maps.residual)));
+  return described ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 }  // namespace saker::kernels::convolution

@@ -14,9 +14,10 @@ __device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
   return (address & 0x3FFFF) >> kDescriptorShift | 1 << 16;
 }
 
-// The high word, for rows of 64 or 128 bytes that are swizzled over their whole length.
-__device__ __forceinline__ uint32_t descriptorLayout(int rowBytes) {
-  return 8 * rowBytes >> kDescriptorShift | (rowBytes == 128 ? 1U : 2U) << 30;
+// The high word. Rows that are 64 or 128 bytes apart are swizzled over that length. Rows that are
+// 16 apart are not, and the 1 in the low word makes each go on into the next.
+__device__ __forceinline__ uint32_t descriptorLayout(int pitch) {
+  return 8 * pitch >> kDescriptorShift | (pitch == 128 ? 1U : pitch == 64 ? 2U : 0U) << 30;
 }
 
 __device__ __forceinline__ uint64_t descriptor(uint32_t address, uint32_t layout) {

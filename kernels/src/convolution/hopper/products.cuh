@@ -1,0 +1,122 @@
+// The main loop of a multiplying warpgroup.
+#pragma once
+
+#include "convolution/hopper/block.cuh"
+#include "convolution/hopper/wgmma.cuh"
+
+namespace saker::kernels::convolution {
+
+// Alternating warpgroups pass the tensor cores to each other. That also keeps each within one lap
+// of the rings, beyond which parities would be ambiguous.
+__device__ __forceinline__ void waitForTurn(int warpgroup) {
+  if (warpgroup == 0) asm volatile("bar.sync 1, 256;" ::: "memory");
+  if (warpgroup == 1) asm volatile("bar.sync 2, 256;" ::: "memory");
+}
+
+__device__ __forceinline__ void passTurn(int warpgroup) {
+  if (warpgroup == 0) asm volatile("bar.arrive 2, 256;" ::: "memory");
+  if (warpgroup == 1) asm volatile("bar.arrive 1, 256;" ::: "memory");
+}
+
+// Starts the products of one step.
+template <int kRowBytes, int kBlocks, int kCount>
+__device__ __forceinline__ void multiplyStep(float (&sums)[kBlocks][kCount], uint32_t rows,
+                                             uint32_t columns, int pixelBytes) {
+  constexpr int kInstructionBytes = 32;
+  const uint32_t blockStride = kBlockRows * pixelBytes >> kDescriptorShift;
+  beginProducts();
+#pragma unroll
+  for (int bytes = 0; bytes < kRowBytes; bytes += kInstructionBytes) {
+#pragma unroll
+    for (int i = 0; i < kBlocks; ++i) {
+      const int along = bytes >> kDescriptorShift;
+      multiplyAdd(sums[i], descriptor(rows + i * blockStride + along, descriptorLayout(pixelBytes)),
+                  descriptor(columns + along, descriptorLayout(kRowBytes)));
+    }
+  }
+  commitProducts();
+}
+
+// Finds the rows of each step within its load.
+struct TapCursor {
+  uint32_t rows;
+  int across = 0;
+
+  __device__ __forceinline__ void advance(const GemmArguments& arguments) {
+    const bool wraps = ++across == arguments.stepsAcross;
+    rows += (wraps ? arguments.shiftDown : arguments.shiftAcross) >> kDescriptorShift;
+    if (wraps) across = 0;
+  }
+};
+
+// Adds the products of the block's tile number `turn`. A stage is handed back one step late, when
+// its products are known to be done. Tensor cores queue little work, so with small tiles they idle
+// through every instruction between two steps; kHasWeights leaves out most of those.
+//
+// The loops are do-while because one that might not run at all would make the assembler wait for
+// each product in turn.
+template <int kRowBytes, bool kHasWeights, int kBlocks, int kCount>
+__device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, const Block& block,
+                                              int turn, int rowOffset, int passingWarpgroup,
+                                              float (&sums)[kBlocks][kCount]) {
+  constexpr int kWeightStage = 2 * kCount * kRowBytes >> kDescriptorShift;
+  const int pixelBytes = kRowBytes == 128 ? kRowBytes : arguments.pixelBytes;
+  const bool leads = threadIdx.x % kWarpSize == 0;
+  const bool returnsWeights = leads && !arguments.weightsStay;
+  const uint32_t firstRows = descriptorAddress(block.pixels() + rowOffset * pixelBytes);
+  uint32_t columns = descriptorAddress(block.address + arguments.weightsOffset);
+  RingPosition pixels = RingPosition::after(turn * block.loads, arguments.pixelStages);
+  RingPosition weights =
+      RingPosition::after(arguments.weightsStay ? 0 : turn * block.loads * arguments.stepsPerLoad,
+                          arguments.weightStages);
+  uint32_t lastPixels = 0;
+  uint32_t lastWeights = 0;
+  int load = 0;
+#pragma unroll 1
+  do {
+    TapCursor cursor{firstRows + (pixels.stage * arguments.pixelStageBytes >> kDescriptorShift)};
+    block.pixelsFull(pixels.stage).wait(pixels.parity);
+    if (arguments.loader == PixelLoader::Gather) fenceAsyncProxy();
+    int step = 0;
+#pragma unroll 1
+    do {
+      const uint32_t rows = cursor.rows;
+      cursor.advance(arguments);
+      if constexpr (kHasWeights) {
+        multiplyStep<kRowBytes>(sums, rows, columns, pixelBytes);
+        columns += kWeightStage;
+        if (__builtin_expect(step == 0 && load != 0, false)) {
+          waitForProducts<1>();
+          block.pixelsEmpty(lastPixels).arriveIf(leads);
+        }
+      } else {
+        block.weightsFull(weights.stage).wait(weights.parity);
+        multiplyStep<kRowBytes>(sums, rows, columns + weights.stage * kWeightStage, pixelBytes);
+        waitForProducts<1>();
+        block.weightsEmpty(lastWeights).arriveIf(returnsWeights && (load | step) != 0);
+        block.pixelsEmpty(lastPixels).arriveIf(leads && load != 0 && step == 0);
+        lastWeights = weights.stage;
+        weights.advance(arguments.weightStages);
+      }
+    } while (++step < arguments.stepsPerLoad);
+    lastPixels = pixels.stage;
+    pixels.advance(arguments.pixelStages);
+  } while (++load < block.loads);
+  passTurn(passingWarpgroup);
+  waitForProducts<0>();
+  if (!kHasWeights) block.weightsEmpty(lastWeights).arriveIf(returnsWeights);
+  block.pixelsEmpty(lastPixels).arriveIf(leads);
+}
+
+template <bool kHasWeights, int kBlocks, int kCount>
+__device__ __forceinline__ void multiplyTile(const GemmArguments& arguments, const Block& block,
+                                             int turn, int rowOffset, int passingWarpgroup,
+                                             float (&sums)[kBlocks][kCount]) {
+  if (arguments.rowBytes == 128) {
+    multiplySteps<128, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup, sums);
+  } else {
+    multiplySteps<64, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup, sums);
+  }
+}
+
+}  // namespace saker::kernels::convolution

@@ -1,0 +1,112 @@
+// A warp's results on their way through shared memory. The copy engine brings the residual while
+// the warp multiplies, and takes the output away while it starts its next tile.
+#pragma once
+
+#include "convolution/hopper/fragment.cuh"
+
+namespace saker::kernels::convolution {
+
+// Every lane of the warp calls each function. Places are the first of the warpgroup's tile.
+template <int kBlocks, int kColumns>
+class Staging {
+ public:
+  __device__ __forceinline__ Staging(const GemmArguments& arguments, const Block& block,
+                                     const TensorMaps& maps, int warp)
+      : block_(block),
+        maps_(maps),
+        warp_(warp),
+        offset_(arguments.stagingOffset + warp * kBoxes * kBoxBytes) {}
+
+  __device__ __forceinline__ void loadResidual(int row, int column) const {
+    if (!electOne()) return;
+    waitForStoreSources();
+    const Barrier full = block_.warpFull(warp_);
+    full.arriveExpecting(kBoxes * kBoxBytes);
+    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
+      copyMatrix(address, maps_.residual, boxColumn, boxRow, full);
+    });
+  }
+
+  __device__ __forceinline__ void prefetchResidual(int row, int column) const {
+    if (!electOne()) return;
+    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t /*address*/) {
+      prefetchMatrix(maps_.residual, boxColumn, boxRow);
+    });
+  }
+
+  // `parity` is that of the number of tiles that this warp has had before.
+  __device__ __forceinline__ void addResidual(Fragment<kBlocks, kColumns>& fragment,
+                                              uint32_t parity) const {
+    block_.warpFull(warp_).wait(parity);
+    forEachLine([&](int row, int pack, uint4* first, uint4* second, bool exchanged) {
+      const uint4 one = *first;
+      const uint4 other = *second;
+      fragment.add(row, pack, exchanged ? other : one);
+      fragment.add(row, pack + 1, exchanged ? one : other);
+    });
+  }
+
+  __device__ __forceinline__ void store(Fragment<kBlocks, kColumns>& fragment, int row,
+                                        int column) const {
+    drain();
+    forEachLine([&](int line, int pack, uint4* first, uint4* second, bool exchanged) {
+      const uint4 one = fragment.halves(line, pack);
+      const uint4 other = fragment.halves(line, pack + 1);
+      *first = exchanged ? other : one;
+      *second = exchanged ? one : other;
+    });
+    fenceAsyncProxy();
+    __syncwarp();
+    if (electOne()) {
+      forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
+        storeMatrix(maps_.output, boxColumn, boxRow, address);
+      });
+      commitStores();
+    }
+    __syncwarp();
+  }
+
+  // Until the memory may be written again, or given up.
+  __device__ __forceinline__ void drain() const {
+    waitForStoreSources();
+    __syncwarp();
+  }
+
+ private:
+  static constexpr int kBoxesAcross = (kColumns + kBoxColumns - 1) / kBoxColumns;
+  static constexpr int kBoxes = kBlocks * kBoxesAcross;
+  static constexpr int kLineBytes = kBoxColumns * sizeof(__half);
+  static constexpr int kBoxBytes = kWarpRows * kLineBytes;
+
+  template <class Visit>
+  __device__ __forceinline__ void forEachBox(int row, int column, Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < kBoxes; ++i) {
+      visit(row + warp_ % kWarpgroupWarps * kWarpRows + i / kBoxesAcross * kBlockRows,
+            column + i % kBoxesAcross * kBoxColumns, block_.address + offset_ + i * kBoxBytes);
+    }
+  }
+
+  // A thread has two packs in each line. Odd rows take them in the other order, to avoid the banks
+  // of the even row beside them.
+  template <class Visit>
+  __device__ __forceinline__ void forEachLine(Visit visit) const {
+    const int lane = threadIdx.x % kWarpSize;
+    const bool exchanged = lane / 4 % 2 == 1;
+    const int piece = (lane % 4 + (exchanged ? 4 : 0)) ^ lane / 4;
+    auto* lines = reinterpret_cast<uint4*>(block_.memory + offset_ + lane / 4 * kLineBytes);
+#pragma unroll
+    for (int i = 0; i < 2 * kBoxes; ++i) {
+      uint4* line = lines + i * (kBoxBytes / 2 / sizeof(uint4));
+      visit(i / 2 / kBoxesAcross * 2 + i % 2, i / 2 % kBoxesAcross * 2, line + piece,
+            line + (piece ^ 4), exchanged);
+    }
+  }
+
+  const Block& block_;
+  const TensorMaps& maps_;
+  int warp_;
+  int offset_;
+};
+
+}  // namespace saker::kernels::convolution
