@@ -13,7 +13,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 foreach(folder modules/graph modules/import modules/compile modules/runtime modules/cpu cuda4dnn
-               modules/dnn modules/cli)
+               modules/engine_file modules/dnn modules/cli)
   add_subdirectory(${folder})
 endforeach()
 if(SAKER_HAS_CUDA)

@@ -62,13 +62,35 @@ TEST_F(Program, PrintsHelpAndVersion) {
   EXPECT_THAT(succeed("bench --help"), HasSubstr("--precision"));
 }
 
+TEST_F(Program, BuildsAnEngineFileThatEveryCommandOpens) {
+  succeed("run conv.onnx --input image.npy --backend cpu --out-dir source");
+  EXPECT_THAT(succeed("build conv.onnx --backend cuda --precision fp16 -o conv.saker", kNoGpu),
+              HasSubstr("fp16, not tuned"));
+  std::filesystem::remove(folder_.path("conv.onnx"));
+
+  succeed("run conv.saker --input image.npy --backend cpu --out-dir engine");
+  EXPECT_EQ(folder_.read("engine/output_1.npy"), folder_.read("source/output_1.npy"));
+  succeed("bench conv.saker --seconds 0");
+  succeed("profile conv.saker");
+  succeed("build conv.saker -o conv.saker");
+  EXPECT_EQ(json("inspect conv.saker --backend cuda")["precision"], "fp16");
+  EXPECT_EQ(json("inspect conv.saker --backend cuda --precision tf32")["precision"], "tf32");
+}
+
+TEST_F(Program, BuildsAnEngineFileWithoutShapes) {
+  folder_.write("open.onnx", identityModel({1, -1}).bytes());
+  EXPECT_THAT(succeed("build open.onnx -o open.saker"), HasSubstr("not tuned"));
+  succeed("run open.saker --input a.npy --out-dir out");
+  EXPECT_THAT(read("out/output_0.npy").toDoubles(), ElementsAre(1, 2, 3, 4));
+}
+
 TEST_F(Program, ExitsWithTwoOnWrongUsage) {
   for (const char* arguments :
-       {"", "fly conv.onnx", "run", "run conv.onnx", "bench conv.onnx --backend metal",
-        "bench conv.onnx --precision fp8", "bench conv.onnx --io disk", "bench conv.onnx --fast",
-        "bench conv.onnx --seconds -1", "inspect conv.onnx --shape 1x3x",
-        "inspect conv.onnx --shape 1x-3", "inspect conv.onnx --json --dot",
-        "inspect conv.onnx --min-segment-size 0",
+       {"", "fly conv.onnx", "run", "run conv.onnx", "build conv.onnx",
+        "bench conv.onnx --backend metal", "bench conv.onnx --precision fp8",
+        "bench conv.onnx --io disk", "bench conv.onnx --fast", "bench conv.onnx --seconds -1",
+        "inspect conv.onnx --shape 1x3x", "inspect conv.onnx --shape 1x-3",
+        "inspect conv.onnx --json --dot", "inspect conv.onnx --min-segment-size 0",
         "inspect conv.onnx --shape image=1 --shape image=2"}) {
     const Outcome outcome = saker(arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;

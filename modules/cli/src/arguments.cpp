@@ -32,7 +32,7 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
                      Arguments& to) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&to, which] { to.command = which; });
-  addPath(command, "MODEL", to.model, "", "An .onnx, .pb, .weights or .caffemodel file")
+  addPath(command, "MODEL", to.model, "", "A .saker, .onnx, .pb, .weights or .caffemodel file")
       ->required();
   addPath(command, "--config", to.config, "FILE", "The model's .pbtxt, .cfg or .prototxt");
   addRepeated(command, "--input", to.inputs, "[NAME=]FILE",
@@ -40,7 +40,8 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
   addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
   addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
   addChoice(command, "--backend", to.backend, "cpu|cuda", "By default, a GPU if there is one");
-  addChoice(command, "--precision", to.precision, "fp32|tf32|fp16", "On the GPU; fp32 by default");
+  addChoice(command, "--precision", to.precision, "fp32|tf32|fp16",
+            "On the GPU; by default fp32, or an engine file's");
   command.add_flag("--no-fusion", to.noFusion, "Keep a step for each layer that computes");
   command.add_flag("--no-fallback", to.noFallback, "Fail if the GPU cannot take a layer");
   addRepeated(command, "--force-cpu", to.forcedToCpu, "LAYER", "Run a layer on the CPU");
@@ -75,6 +76,9 @@ void addCommands(CLI::App& app, Arguments& to) {
   addChoice(profile, "--io", to.io, "host|device", "Where inputs and outputs lie; host by default");
   addPath(profile, "--trace", to.trace, "FILE", "Write a trace that Perfetto opens");
   addJsonFlag(profile, to);
+
+  CLI::App& build = addCommand(app, Command::Build, "build", "Write an engine file", to);
+  addPath(build, "-o,--out", to.engineFile, "FILE.saker", "The file to write")->required();
 }
 
 }  // namespace
@@ -94,7 +98,8 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
-  if (app.get_subcommands().empty()) throw UsageError("expected run, bench, inspect or profile");
+  if (app.get_subcommands().empty())
+    throw UsageError("expected run, bench, inspect, profile or build");
   if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");
   if (!(arguments.seconds >= 0 && arguments.seconds <= 3600)) {
     throw UsageError("--seconds must be from 0 to 3600");

@@ -8,7 +8,7 @@
 
 namespace saker::cli {
 
-enum class Command { Run, Bench, Inspect, Profile };
+enum class Command { Run, Bench, Inspect, Profile, Build };
 
 struct Arguments {
   Command command = Command::Run;
@@ -18,8 +18,8 @@ struct Arguments {
   std::vector<std::string> shapes;  // [NAME=]1x3x224x224
   std::vector<std::string> outputs;
 
-  std::string backend;  // empty for a GPU if there is one
-  std::string precision = "fp32";
+  std::string backend;    // empty for a GPU if there is one
+  std::string precision;  // empty for an engine file's, else fp32
   bool noFusion = false;
   bool noFallback = false;
   std::vector<std::string> forcedToCpu;
@@ -32,6 +32,7 @@ struct Arguments {
   bool json = false;
   bool dot = false;
   std::string trace;
+  std::string engineFile;
 };
 
 class UsageError : public std::runtime_error {

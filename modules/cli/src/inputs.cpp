@@ -91,7 +91,8 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
               sources[i]->form.shape, ", but --shape says ", shapes[i].value_or(""));
     } else if (shape) {
       sources[i] = InputSource{.form = {port.storedType, *shape}};
-    } else if (sources.size() == 1) {  // one of several may be unused
+    } else if (sources.size() == 1 && arguments.command != Command::Build) {
+      // One of several may be unused, and an engine file can do without tuning.
       fail("input '", port.name, "' needs --input or --shape",
            port.declaredShape ? text("; it is declared as ", *port.declaredShape) : "");
     }

@@ -56,6 +56,18 @@ std::string profileCommand(Model& model, const Arguments& arguments) {
   return arguments.json ? toJson(result) : toText(result);
 }
 
+std::string buildCommand(Model& model, const Arguments& arguments) {
+  if (model.canTune()) {
+    model.setInputs(Model::Values::Given);
+    model.forward();
+  }
+  model.net().save(arguments.engineFile);
+  return text(arguments.engineFile, ": ", nameOf(model.precision()), ", ",
+              model.canTune() ? "tuned on " + model.facts(Device::Cuda).name
+                              : "not tuned, which needs a GPU and the inputs' shapes",
+              "\n");
+}
+
 std::string execute(const Arguments& arguments) {
   Model model(arguments);
   switch (arguments.command) {
@@ -67,6 +79,8 @@ std::string execute(const Arguments& arguments) {
       return inspectCommand(model, arguments);
     case Command::Profile:
       return profileCommand(model, arguments);
+    case Command::Build:
+      return buildCommand(model, arguments);
   }
   fail("unknown command");
 }

@@ -1,6 +1,8 @@
 // A Net set up as the command line says.
 #include "model.hpp"
 
+#include <algorithm>
+
 #include "import/import.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "saker/dnn/read.hpp"
@@ -18,7 +20,8 @@ std::shared_ptr<Backend> findGpu(const Arguments& arguments) {
   try {
     return loadCudaBackend({.cacheDir = arguments.cacheDir});
   } catch (const std::exception& error) {
-    require(!isRequired, "--backend cuda needs a GPU: ", error.what());
+    require(!isRequired || arguments.command == Command::Build,
+            "--backend cuda needs a GPU: ", error.what());
     logInfo(text("using the CPU: ", error.what()));
     return nullptr;
   }
@@ -37,13 +40,16 @@ Model::Model(const Arguments& arguments)
 
 void Model::configure(const Arguments& arguments) {
   gpu_ = findGpu(arguments);
-  if (gpu_ || arguments.backend == "cuda") {
+  // An engine file keeps the precision for a GPU that may not be here.
+  if (gpu_ || arguments.backend == "cuda" || arguments.command == Command::Build) {
     net_.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
-    net_.setPreferableTarget(arguments.precision == "fp16" ? dnn::DNN_TARGET_CUDA_FP16
-                                                           : dnn::DNN_TARGET_CUDA);
-    net_.enableTF32(arguments.precision == "tf32");
+    if (!arguments.precision.empty()) {
+      net_.setPreferableTarget(arguments.precision == "fp16" ? dnn::DNN_TARGET_CUDA_FP16
+                                                             : dnn::DNN_TARGET_CUDA);
+      net_.enableTF32(arguments.precision == "tf32");
+    }
     if (arguments.io == "device") io_ = dnn::Device::Cuda;
-  } else if (arguments.precision != "fp32") {
+  } else if (!arguments.precision.empty() && arguments.precision != "fp32") {
     logWarning(text("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32"));
   }
   net_.enableFusion(!arguments.noFusion);
@@ -64,6 +70,10 @@ Plan Model::plan() const {
     key.inputs.push_back(source ? std::optional(source->form) : std::nullopt);
   }
   return network_.planWithoutDevice(key);
+}
+
+bool Model::canTune() const {
+  return gpu_ && std::ranges::all_of(sources_, [](const auto& each) { return each.has_value(); });
 }
 
 void Model::setInputs(Values which) {

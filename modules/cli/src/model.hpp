@@ -10,6 +10,7 @@ class Model {
  public:
   explicit Model(const Arguments& arguments);
 
+  dnn::Net& net() { return net_; }
   Network& network() { return network_; }
   const Names& outputNames() const { return outputNames_; }
   Device device() const { return network_.settings().device; }
@@ -17,6 +18,8 @@ class Model {
   DeviceFacts facts(Device device);
 
   Plan plan() const;
+  // Whether there is a GPU, and a shape for every input.
+  bool canTune() const;
 
   enum class Values { Given, WarmUp };
   // Each input stays at its address from the first call on.

@@ -116,10 +116,11 @@ struct Net::Impl {
     const bool cudaTarget = target == DNN_TARGET_CUDA || target == DNN_TARGET_CUDA_FP16;
     const bool onGpu = backend == DNN_BACKEND_CUDA ? cudaTarget || !target
                                                    : cudaTarget && backend == DNN_BACKEND_DEFAULT;
+    const bool half = target ? target == DNN_TARGET_CUDA_FP16 : halfByDefault;
     const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
     change([&](Settings& settings) {
       settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
-      settings.options.precision = target == DNN_TARGET_CUDA_FP16 ? Precision::Fp16 : single;
+      settings.options.precision = half ? Precision::Fp16 : single;
     });
   }
 
@@ -127,13 +128,16 @@ struct Net::Impl {
   Names layerNames;
   int backend = DNN_BACKEND_DEFAULT;
   std::optional<int> target;
+  bool halfByDefault = false;
   bool tf32 = false;
   std::vector<Array> tensorOutputs;  // kept so that a forward allocates nothing
 };
 
-Net Access::makeNet(Graph graph) {
+Net Access::makeNet(Graph graph, Precision precision) {
   Net net;
   net.impl_ = std::make_shared<Net::Impl>(std::move(graph));
+  net.impl_->halfByDefault = precision == Precision::Fp16;
+  net.enableTF32(precision == Precision::Tf32);
   return net;
 }
 

@@ -4,19 +4,27 @@
 #include <cctype>
 
 #include "dnn/access.hpp"
+#include "engine_file/engine_file.hpp"
+#include "engine_files.hpp"
 #include "import/import.hpp"
 
 namespace saker::dnn {
 namespace {
 
-ModelFormat formatNamed(const std::string& framework) {
-  std::string name = framework;
+constexpr std::string_view kEngineFramework = "saker";
+
+std::string inLowerCase(std::string name) {
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uchar>(letter)));
+  return name;
+}
+
+ModelFormat formatNamed(const std::string& framework) {
+  const std::string name = inLowerCase(framework);
   if (name == "onnx") return ModelFormat::Onnx;
   if (name == "tensorflow") return ModelFormat::TensorFlow;
   if (name == "darknet") return ModelFormat::Darknet;
   if (name == "caffe") return ModelFormat::Caffe;
-  fail("unknown framework '", framework, "'; expected onnx, tensorflow, darknet or caffe");
+  fail("unknown framework '", framework, "'; expected saker, onnx, tensorflow, darknet or caffe");
 }
 
 Net fromFiles(const std::string& model, const std::string& config,
@@ -41,12 +49,20 @@ std::string_view bytesOf(const std::vector<uchar>& buffer) {
 }  // namespace
 
 Net readNet(const cv::String& model, const cv::String& config, const cv::String& framework) {
+  if (framework.empty() ? isEngineFile(model) : inLowerCase(framework) == kEngineFramework) {
+    require(config.empty(), "an engine file stands alone, but '", config, "' was given with it");
+    return netFromEngineFile(model);
+  }
   return fromFiles(model, config,
                    framework.empty() ? std::nullopt : std::optional(formatNamed(framework)));
 }
 
 Net readNet(const cv::String& framework, const std::vector<uchar>& bufferModel,
             const std::vector<uchar>& bufferConfig) {
+  if (inLowerCase(framework) == kEngineFramework) {
+    require(bufferConfig.empty(), "an engine file stands alone, but a second buffer was given");
+    return netFromEngineBytes(bytesOf(bufferModel));
+  }
   return fromMemory(formatNamed(framework), bytesOf(bufferModel), bytesOf(bufferConfig));
 }
 

@@ -1,5 +1,5 @@
 // Reads files, with errors that say what is wrong with them.
-#include "files.hpp"
+#include "import/files.hpp"
 
 #include <algorithm>
 #include <cerrno>

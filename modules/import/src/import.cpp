@@ -5,7 +5,7 @@
 
 #include "caffe/caffe.hpp"
 #include "darknet/darknet.hpp"
-#include "files.hpp"
+#include "import/files.hpp"
 #include "onnx/onnx.hpp"
 #include "tensorflow/tensorflow.hpp"
 
@@ -69,8 +69,8 @@ ModelFormat formatOf(const Path& weights, const Path& config) {
   const Extension* first = extensionOf(weights);
   const Extension* second = extensionOf(config);
   require(first != nullptr || second != nullptr,
-          "cannot tell the format from the name; expected .onnx, .pb with or without .pbtxt, "
-          ".weights with .cfg, or .caffemodel with .prototxt");
+          "cannot tell the format from the name; expected .saker, .onnx, .pb with or without "
+          ".pbtxt, .weights with .cfg, or .caffemodel with .prototxt");
   require(first == nullptr || second == nullptr || first->format == second->format,
           "the two files are of different formats");
   return (first != nullptr ? first : second)->format;

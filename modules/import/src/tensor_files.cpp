@@ -5,7 +5,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "files.hpp"
+#include "import/files.hpp"
 #include "import/import.hpp"
 #include "onnx/onnx.hpp"
 

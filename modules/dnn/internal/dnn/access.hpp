@@ -7,7 +7,8 @@
 namespace saker::dnn::detail {
 
 struct Access {
-  static Net makeNet(Graph graph);
+  // `precision` holds on the GPU until the user chooses one.
+  static Net makeNet(Graph graph, Precision precision = Precision::Fp32);
   static Network& networkOf(Net& net);
 
   static Tensor makeTensor(Array array);

@@ -2,7 +2,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "files.hpp"
+#include "import/files.hpp"
 #include "onnx/model.hpp"
 
 namespace saker::onnx {

@@ -65,6 +65,10 @@ class SAKER_API Net {
   /// True until a model is read into it.
   bool empty() const;
 
+  /// Writes an engine file, which readNet opens: the model, the precision and shape ranges as its
+  /// defaults, and the tuning results of the forwards so far. An existing file is replaced whole.
+  void save(const cv::String& path);
+
   // Inputs and outputs
 
   /// Copies (blob - mean) * scalefactor into the input `name`, or the first input. The blob may

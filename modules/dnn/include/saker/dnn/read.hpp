@@ -5,9 +5,9 @@
 
 namespace saker::dnn {
 
-/// Reads `.onnx`; `.pb` with or without `.pbtxt`; `.weights` with `.cfg`; or `.caffemodel` with
-/// `.prototxt`, in either order. `framework` is "onnx", "tensorflow", "darknet" or "caffe", for
-/// files whose names don't tell.
+/// Reads `.saker`; `.onnx`; `.pb` with or without `.pbtxt`; `.weights` with `.cfg`; or
+/// `.caffemodel` with `.prototxt`, in either order. `framework` is "saker", "onnx", "tensorflow",
+/// "darknet" or "caffe", for files whose names don't tell.
 SAKER_API Net readNet(const cv::String& model, const cv::String& config = "",
                       const cv::String& framework = "");
 SAKER_API Net readNet(const cv::String& framework, const std::vector<uchar>& bufferModel,

@@ -1,0 +1,39 @@
+// A Net to and from an engine file.
+#include "engine_files.hpp"
+
+#include "dnn/access.hpp"
+#include "engine_file/engine_file.hpp"
+#include "import/files.hpp"
+
+namespace saker::dnn {
+
+using detail::Access;
+
+Net netFromEngineBytes(std::string_view bytes) {
+  EngineFile file = decodeEngineFile(bytes);
+  Net net = Access::makeNet(std::move(file.graph), file.precision);
+  Network& network = Access::networkOf(net);
+  Settings settings = network.settings();
+  settings.options.shapeRanges = std::move(file.shapeRanges);
+  network.configure(settings);
+  network.tuning().read(file.tuning);
+  return net;
+}
+
+Net netFromEngineFile(const std::string& path) {
+  return withContext([&] { return text("'", path, "'"); },
+                     [&] { return netFromEngineBytes(readFile(path)); });
+}
+
+void Net::save(const cv::String& path) {
+  Network& network = Access::networkOf(*this);
+  const CompileOptions& options = network.settings().options;
+  const EngineFile file{.graph = network.graph(),
+                        .precision = options.precision,
+                        .tuning = network.tuning().bytes(),
+                        .shapeRanges = options.shapeRanges};
+  withContext([&] { return text("cannot write '", path, "'"); },
+              [&] { writeEngineFile(path, file); });
+}
+
+}  // namespace saker::dnn
