@@ -1,6 +1,8 @@
 // Opens a device, or says why it cannot be used.
 #include "context.hpp"
 
+#include <cstdlib>
+
 #include "csl/check.hpp"
 #include "csl/resources.hpp"
 
@@ -24,6 +26,17 @@ int countDevices() {
   return count;
 }
 
+int architectureToUse(int ofDevice) {
+  const char* wish = std::getenv("SAKER_CUDA_ARCHITECTURE");
+  if (wish == nullptr || *wish == '\0') return ofDevice;
+  char* end = nullptr;
+  const int64_t architecture = std::strtol(wish, &end, 10);
+  require(*end == '\0' && architecture >= kOldestArchitecture && architecture <= ofDevice,
+          "expected SAKER_CUDA_ARCHITECTURE from ", kOldestArchitecture, " to ", ofDevice,
+          ", found '", wish, "'");
+  return static_cast<int>(architecture);
+}
+
 }  // namespace
 
 Context::Context(const BackendOptions& options)
@@ -39,6 +52,8 @@ Context::Context(const BackendOptions& options)
           .sharedBytesPerBlock = static_cast<int>(properties.sharedMemPerBlockOptin)};
   require(gpu_.architecture >= kOldestArchitecture, "expected a GPU of sm_", kOldestArchitecture,
           " or later, found ", deviceName_, " (sm_", gpu_.architecture, ")");
+  deviceArchitecture_ = gpu_.architecture;
+  gpu_.architecture = architectureToUse(deviceArchitecture_);
   const DeviceGuard guard(device_);  // fails if another process has the device to itself
   static std::once_flag loaded;
   std::call_once(loaded, watchForProcessExit);

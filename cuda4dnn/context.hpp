@@ -16,7 +16,9 @@ class Context {
 
   int device() const { return device_; }
   const std::string& deviceName() const { return deviceName_; }
+  // What kernels are chosen for, which SAKER_CUDA_ARCHITECTURE may make an older card.
   const kernels::Gpu& gpu() const { return gpu_; }
+  int deviceArchitecture() const { return deviceArchitecture_; }
 
   const DeviceAllocator& allocator() const { return allocator_; }
   LibraryHandles& libraries() { return libraries_; }
@@ -30,6 +32,7 @@ class Context {
 
   int device_;
   std::string deviceName_;
+  int deviceArchitecture_ = 0;
   kernels::Gpu gpu_;
   DeviceAllocator allocator_;
   DiskCache disk_;

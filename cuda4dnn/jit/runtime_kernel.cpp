@@ -42,7 +42,7 @@ std::string cachedCode(const Context& context, const std::string& source) {
   int major = 0;
   int minor = 0;
   SAKER_CHECK(nvrtcVersion(&major, &minor));
-  const int architecture = context.gpu().architecture;
+  const int architecture = context.deviceArchitecture();
   const std::string key = text("NVRTC ", major, ".", minor, " for sm_", architecture, "\n", source);
   if (std::optional<std::string> code = context.disk().find(key)) return std::move(*code);
   std::string code = compileKernel(source, architecture);

@@ -72,7 +72,7 @@ __device__ __forceinline__ void finishRun(const Results& results, Destination de
   }
 }
 
-// Runs of one pixel take any stride and dilation.
+// Runs of one pixel take any stride and dilation, and have one row.
 template <class Element, int kChannels, int kTaps, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
   constexpr int kSpan = (kRun - 1) * kStride + kTaps;
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
     top += height.stride;
     destination.output += results.output.strides.axes[kHeight];
     destination.residual += results.residual.strides.axes[kHeight];
-  } while (--rowsLeft > 0);
+  } while (kRun > 1 && --rowsLeft > 0);
 }
 
 struct Instance {
@@ -208,7 +208,8 @@ Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
     if (!suits(instance, geometry)) continue;
     for (const int bandRows : {1, 2, 7}) {
       const Arguments arguments = argumentsOf(geometry, instance, bandRows);
-      if (bandRows > 1 && divideUp(arguments.threads, kThreads) < gpu.multiprocessors) break;
+      const bool fillsGpu = divideUp(arguments.threads, kThreads) >= gpu.multiprocessors;
+      if (bandRows > 1 && (instance.run == 1 || !fillsGpu)) break;
       variants.push_back(variantOf(gpu, geometry, instance, arguments));
     }
   }
