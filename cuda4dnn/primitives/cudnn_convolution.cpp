@@ -275,14 +275,14 @@ void offerCudnn(Candidates& candidates, const Preparation& preparation) {
 
 void offerCompiledCudnn(Candidates& candidates, const Preparation& preparation) {
   const Step& step = preparation.step;
-  if (step.precision != Precision::Fp16 || step.dynamic ||
+  // On Hopper, our own kernels are as fast and take no compiling.
+  if (preparation.gpu.architecture == 90 || step.precision != Precision::Fp16 || step.dynamic ||
       costOf(step).operations < kHeavyOperations) {
     return;
   }
   const auto routes = std::make_shared<const CudnnRoutes>(step);
   const std::optional<Tail::Fusable> parts = routes->fusable();
   if (!parts || hasPrecompiledEngines(*parts)) return;
-  if (preparation.gpu.architecture == 90 && parts->activation != Function::Gelu) return;
   offerRoute(candidates, preparation, routes,
              {routes->stagings().front(), parts, kCompiledEngines, true});
 }
