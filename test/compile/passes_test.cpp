@@ -20,6 +20,8 @@ struct PassCase {
   Labels left;
 };
 
+void PrintTo(const PassCase& given, std::ostream* out) { *out << given.name; }
+
 ValueId image(Sketch& s, int64_t channels = 8) { return s.input({2, channels, 6, 5}); }
 
 ValueId mean(Sketch& s, ValueId x, int64_t axis) {

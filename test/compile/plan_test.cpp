@@ -140,7 +140,7 @@ TEST(Fallback, DownloadsStartBeforeTheGpuHasDoneAllItCan) {
   writeTwoBranches(s);
   const Plan plan = checkedPlan(s, forcing("planned_fp16", {"Softmax4"}));
   EXPECT_EQ(labelsOf(plan), (Labels{"Transpose", "Conv", "Conv", "Download", "Conv", "Softmax",
-                                    "Upload", "Transpose", "Conv"}));
+                                    "Upload", "Cast", "Conv"}));
   ASSERT_EQ(plan.fallbacks.size(), 1U);
   EXPECT_EQ(plan.fallbacks[0].layer, "Softmax4");
 }

@@ -10,7 +10,7 @@ const std::vector<Pass>& passes() {
        false,
        {foldKnownSizes, dropNoOp, splitIntoSlices, gatherAsSlice, mergeReshapes, simplifyConcat,
         inlineDecidedIf}},
-      {"recognise blocks", true, {fuseAttention, fuseLayerNorm}},
+      {"recognise blocks", true, {dropNoOp, fuseAttention, fuseLayerNorm}},
       {"cancel transposes",
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, sinkTransposeBelowElementwise,

@@ -79,6 +79,7 @@ void Frame::runStep(size_t index, Event* before, Event* after) {
   if (step.dynamic) {
     runDynamicStep(*this, index);
   } else if (step.op.is<ops::Transfer>()) {
+    stream.joinCopies();  // it may send back a view of what is still being downloaded
     stream.copy(addressOf(step.outputs[0]), addressOf(step.inputs[0]),
                 step.inputs[0].layout.packedBytes());
   } else {

@@ -26,6 +26,9 @@ class Matcher {
   explicit Matcher(const std::vector<Instruction>& code) : code_(code) {}
 
   std::optional<Instruction> shorter(const Instruction& last) const {
+    if (last.function == Function::Clip && last.a <= last.b) {
+      return clipped(last, last.args[0], last.a, last.b);
+    }
     if (!isFloat(last.type) || arityOf(last.function) != 2) return {};
     if (auto same = withoutNeutralOperand(last)) return same;
     switch (last.function) {
