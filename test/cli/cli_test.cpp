@@ -225,7 +225,7 @@ TEST_P(ProgramOn, ProfileAddsUpAndMatchesItsTrace) {
   }
   EXPECT_GT(sum, 0);
   EXPECT_DOUBLE_EQ(profile.at("total_ms"), sum);
-  EXPECT_EQ(transfers, onGpu() ? 3 : 0);
+  EXPECT_EQ(transfers, onGpu() ? 2 : 0);  // all inputs in one row, all outputs in another
 
   const Json events = Json::parse(folder_.read("trace.json")).at("traceEvents");
   EXPECT_EQ(std::count_if(events.begin(), events.end(),

@@ -114,6 +114,8 @@ bool isCudaLoaded() {
 // Runs `check` in a new process that sees no GPU, and in which CUDA has not been loaded.
 void withoutGpu(const std::function<void()>& check) {
   testing::FLAGS_gtest_death_test_style = "threadsafe";
+  // GoogleTest would start argv[0], which is no path where the program was found through PATH.
+  testing::internal::SetInjectableArgvs(Strings{"/proc/self/exe"});
   const auto run = [&] {
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     check();
