@@ -38,6 +38,8 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
   addRepeated(command, "--input", to.inputs, "[NAME=]FILE",
               "An input: .npy, or an ONNX tensor .pb");
   addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
+  addRepeated(command, "--range", to.ranges, "[NAME=]MIN:OPTIMAL:MAX",
+              "An input's least, tuned and greatest shape");
   addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
   addChoice(command, "--backend", to.backend, "cpu|cuda", "By default, a GPU if there is one");
   addChoice(command, "--precision", to.precision, "fp32|tf32|fp16",
@@ -49,6 +51,9 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
       .add_option("--min-segment-size", to.minSegmentSize,
                   "Fewer GPU steps than this between CPU steps run on the CPU too")
       ->type_name("STEPS");
+  command.add_option("--device", to.deviceIndex, "Which GPU; 0 by default")->type_name("INDEX");
+  command.add_option("--workspace", to.workspaceMiB, "The most scratch memory for a kernel")
+      ->type_name("MIB");
   addPath(command, "--cache-dir", to.cacheDir, "DIR", "For tuning results and compiled kernels");
   return command;
 }
@@ -101,6 +106,10 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
   if (app.get_subcommands().empty())
     throw UsageError("expected run, bench, inspect, profile or build");
   if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");
+  if (arguments.deviceIndex < 0) throw UsageError("--device must not be negative");
+  if (const double limit = arguments.workspaceMiB.value_or(0); !(limit >= 0 && limit <= 1e9)) {
+    throw UsageError("--workspace must be from 0 to 1e9");
+  }
   if (!(arguments.seconds >= 0 && arguments.seconds <= 3600)) {
     throw UsageError("--seconds must be from 0 to 3600");
   }

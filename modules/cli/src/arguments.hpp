@@ -16,6 +16,7 @@ struct Arguments {
   std::string config;
   std::vector<std::string> inputs;  // [NAME=]FILE
   std::vector<std::string> shapes;  // [NAME=]1x3x224x224
+  std::vector<std::string> ranges;  // [NAME=]MIN:OPTIMAL:MAX
   std::vector<std::string> outputs;
 
   std::string backend;    // empty for a GPU if there is one
@@ -25,6 +26,8 @@ struct Arguments {
   std::vector<std::string> forcedToCpu;
   int minSegmentSize = 1;
   std::string cacheDir;
+  int deviceIndex = 0;
+  std::optional<double> workspaceMiB;
 
   std::string outDir;
   std::string io = "host";

@@ -13,19 +13,30 @@ namespace {
 // Inputs with no more elements than this hold sizes and scales, which noise would make invalid.
 constexpr int64_t kMaxParameterCount = 16;
 
-Shape parseShape(const std::string& word) {
+Shape parseShape(const std::string& word, std::string_view flag) {
   Shape shape;
   const char* const end = word.data() + word.size();
   for (const char* next = word.data(); next <= end;) {
     int64_t size = 0;
     const auto [stop, error] = std::from_chars(next, end, size);
     if (error != std::errc() || size < 0 || (stop != end && *stop != 'x')) {
-      throw UsageError("--shape: expected sizes such as 1x3x224x224, found '" + word + "'");
+      throw UsageError(text(flag, ": expected sizes such as 1x3x224x224, found '", word, "'"));
     }
     shape.push_back(size);
     next = stop + 1;
   }
   return shape;
+}
+
+ShapeRange parseRange(const std::string& word) {
+  if (std::ranges::count(word, ':') != 2) {
+    throw UsageError("--range: expected three shapes as MIN:OPTIMAL:MAX, found '" + word + "'");
+  }
+  const size_t first = word.find(':');
+  const size_t last = word.rfind(':');
+  return {parseShape(word.substr(0, first), "--range"),
+          parseShape(word.substr(first + 1, last - first - 1), "--range"),
+          parseShape(word.substr(last + 1), "--range")};
 }
 
 // Names and paths may both hold '='.
@@ -74,17 +85,27 @@ double rangeOf(DType type) { return type == DType::UInt8 ? 255 : 1; }
 
 }  // namespace
 
+std::map<std::string, ShapeRange> findRanges(const Arguments& arguments, const Network& network) {
+  std::map<std::string, ShapeRange> ranges = network.settings().options.shapeRanges;
+  const auto words = distribute(arguments.ranges, "--range", network);
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (const auto& word = words[i]) ranges[network.graph().inputs[i].name] = parseRange(*word);
+  }
+  return ranges;
+}
+
 std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
                                                    const Network& network) {
   const auto files = distribute(arguments.inputs, "--input", network);
   const auto shapes = distribute(arguments.shapes, "--shape", network);
+  const auto ranges = findRanges(arguments, network);
   std::vector<std::optional<InputSource>> sources(files.size());
   for (size_t i = 0; i < sources.size(); ++i) {
     const Port& port = network.graph().inputs[i];
-    // `run` makes up no values unless it is asked to.
     std::optional<Shape> shape =
-        arguments.command == Command::Run ? std::nullopt : defaultShape(port);
-    if (shapes[i]) shape = parseShape(*shapes[i]);
+        ranges.contains(port.name) ? ranges.at(port.name).optimal : defaultShape(port);
+    if (arguments.command == Command::Run) shape.reset();  // it makes up no values unless asked to
+    if (shapes[i]) shape = parseShape(*shapes[i], "--shape");
     if (files[i]) {
       sources[i] = readInput(*files[i], port);
       require(!shapes[i] || *shape == sources[i]->form.shape, "'", *files[i], "' has the shape ",

@@ -11,6 +11,9 @@ struct InputSource {
   Tensor fromFile;  // undefined for an input of seeded values
 };
 
+// Those of the model and of --range, by input name.
+std::map<std::string, ShapeRange> findRanges(const Arguments& arguments, const Network& network);
+
 // In the graph's order; absent for an input that nothing gives a shape to.
 std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
                                                    const Network& network);

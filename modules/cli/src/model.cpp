@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <cstdio>
+
 #include "import/import.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "saker/dnn/read.hpp"
@@ -18,7 +20,7 @@ std::shared_ptr<Backend> findGpu(const Arguments& arguments) {
     return nullptr;
   }
   try {
-    return loadCudaBackend({.cacheDir = arguments.cacheDir});
+    return loadCudaBackend({arguments.deviceIndex, arguments.cacheDir});
   } catch (const std::exception& error) {
     require(!isRequired || arguments.command == Command::Build,
             "--backend cuda needs a GPU: ", error.what());
@@ -57,6 +59,15 @@ void Model::configure(const Arguments& arguments) {
   for (const std::string& layer : arguments.forcedToCpu) net_.forceLayerToCpu(layer);
   net_.setMinSegmentSize(arguments.minSegmentSize);
   net_.setCacheDir(arguments.cacheDir);
+  net_.setDevice(arguments.deviceIndex);
+  if (arguments.workspaceMiB) {
+    net_.setWorkspaceLimit(static_cast<size_t>(*arguments.workspaceMiB * (1 << 20)));
+  }
+  for (const auto& [name, range] : findRanges(arguments, network_)) {
+    net_.setShapeRange(range.min, range.optimal, range.max, name);
+  }
+  net_.setTuningCallback(
+      [](double share) { std::fprintf(stderr, "saker: tuning, %.0f%% done\n", share * 100); });
 }
 
 DeviceFacts Model::facts(Device device) {

@@ -2,12 +2,56 @@
 #include "mats.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 namespace saker {
 namespace {
 
 constexpr int kScalarSize = 4;
+
+bool differsByChannel(const cv::Scalar& mean, int64_t channels) {
+  return std::any_of(mean.val, mean.val + std::min<int64_t>(channels, kScalarSize),
+                     [&](double value) { return value != mean[0]; });
+}
+
+// `converted` is continuous, and has the Mat's sizes and channels.
+void normalize(const cv::Mat& mat, double scale, const cv::Scalar& mean, cv::Mat& converted) {
+  const int channels = mat.size[1];
+  if (!differsByChannel(mean, channels)) {
+    mat.convertTo(converted, converted.depth(), scale, -mean[0] * scale);
+    return;
+  }
+  std::vector<cv::Range> ranges(mat.dims, cv::Range::all());
+  for (int channel = 0; channel < channels; ++channel) {
+    ranges[1] = {channel, channel + 1};
+    cv::Mat plane = converted(ranges);
+    mat(ranges).convertTo(plane, converted.depth(), scale, -mean[channel] * scale);
+  }
+}
+
+std::vector<int> matSizesOf(const Shape& shape) {
+  std::vector<int> sizes;
+  for (const int64_t size : shape) {
+    require(size <= std::numeric_limits<int>::max(), "a Mat cannot have the shape ", shape);
+    sizes.push_back(static_cast<int>(size));
+  }
+  sizes.resize(std::max<size_t>(sizes.size(), 2), 1);
+  return sizes;
+}
+
+// One core needs longer for a 1080p frame than the GPU does for a small detector.
+void copyInStripes(const uint8_t* source, uint8_t* destination, size_t bytes) {
+  constexpr size_t kLeastStripeBytes = size_t{1} << 20;
+  constexpr size_t kMostStripes = 4;
+  const size_t stripes = std::clamp<size_t>(bytes / kLeastStripeBytes, 1, kMostStripes);
+  cv::parallel_for_({0, static_cast<int>(stripes)}, [&](const cv::Range& range) {
+    const size_t begin = bytes * range.start / stripes;
+    std::memcpy(destination + begin, source + begin, bytes * range.end / stripes - begin);
+  });
+}
+
+}  // namespace
 
 DType typeOfDepth(int depth) {
   switch (depth) {
@@ -32,28 +76,6 @@ DType typeOfDepth(int depth) {
   }
 }
 
-bool differsByChannel(const cv::Scalar& mean, int64_t channels) {
-  return std::any_of(mean.val, mean.val + std::min<int64_t>(channels, kScalarSize),
-                     [&](double value) { return value != mean[0]; });
-}
-
-// `converted` is continuous, and has the Mat's sizes and channels.
-void normalize(const cv::Mat& mat, double scale, const cv::Scalar& mean, cv::Mat& converted) {
-  const int channels = mat.size[1];
-  if (!differsByChannel(mean, channels)) {
-    mat.convertTo(converted, converted.depth(), scale, -mean[0] * scale);
-    return;
-  }
-  std::vector<cv::Range> ranges(mat.dims, cv::Range::all());
-  for (int channel = 0; channel < channels; ++channel) {
-    ranges[1] = {channel, channel + 1};
-    cv::Mat plane = converted(ranges);
-    mat(ranges).convertTo(plane, converted.depth(), scale, -mean[channel] * scale);
-  }
-}
-
-}  // namespace
-
 Layout layoutOf(const cv::Mat& mat) {
   Layout layout{.type = typeOfDepth(mat.depth())};
   for (int axis = 0; axis < mat.dims; ++axis) {
@@ -75,6 +97,10 @@ void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,
                  void* destination) {
   if (mat.empty()) return;
+  if (type == typeOfDepth(mat.depth()) && mat.isContinuous() && scale == 1 && mean == cv::Scalar()) {
+    copyInStripes(mat.data, static_cast<uint8_t*>(destination), mat.total() * mat.elemSize());
+    return;
+  }
   if (type == DType::Float32) {  // the common case, which OpenCV converts with SIMD
     cv::Mat converted(mat.dims, mat.size.p, CV_32FC(mat.channels()), destination);
     normalize(mat, scale, mean, converted);
@@ -90,17 +116,20 @@ void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType
 }
 
 void copyToMat(const Array& array, cv::Mat& mat) {
-  std::vector<int> sizes;
-  for (const int64_t size : array.shape) {
-    require(size <= std::numeric_limits<int>::max(), "a Mat cannot have the shape ", array.shape);
-    sizes.push_back(static_cast<int>(size));
-  }
-  sizes.resize(std::max<size_t>(sizes.size(), 2), 1);
   if (!mat.isContinuous()) mat.release();
-  mat.create(sizes, CV_32F);
+  mat.create(matSizesOf(array.shape), CV_32F);
   if (mat.empty()) return;
-  copyElements(array.memory.get(), Layout::dense(array.type, array.shape), mat.data,
+  copyElements(array.memory.get(), array.layout(), mat.data,
                Layout::dense(DType::Float32, array.shape));
+}
+
+cv::Mat viewOrCopyAsMat(const Array& array) {
+  if (array.type == DType::Float32 && array.strides.empty() && array.bytes() > 0) {
+    return {matSizesOf(array.shape), CV_32F, array.memory.get()};
+  }
+  cv::Mat mat;
+  copyToMat(array, mat);
+  return mat;
 }
 
 }  // namespace saker

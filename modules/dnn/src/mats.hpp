@@ -7,6 +7,8 @@
 
 namespace saker {
 
+DType typeOfDepth(int depth);
+
 // The Mat's elements where they lie. More than one channel makes a last axis.
 Layout layoutOf(const cv::Mat& mat);
 
@@ -19,5 +21,7 @@ void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType
 
 // Converts a host array to CV_32F, in the Mat's own memory if that fits.
 void copyToMat(const Array& array, cv::Mat& mat);
+// The same, but over the array's own memory if that is dense float32.
+cv::Mat viewOrCopyAsMat(const Array& array);
 
 }  // namespace saker

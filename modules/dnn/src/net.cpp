@@ -88,6 +88,13 @@ void deliver(std::span<const Array> arrays, cv::OutputArrayOfArrays blobs) {
   }
 }
 
+// Kept so that a forward allocates nothing. A copy starts empty, as the original may be in use.
+struct ScratchArrays : std::vector<Array> {
+  ScratchArrays() = default;
+  ScratchArrays(const ScratchArrays& /*other*/) : ScratchArrays() {}
+  ScratchArrays& operator=(const ScratchArrays&) = delete;
+};
+
 }  // namespace
 
 struct Net::Impl {
@@ -99,10 +106,21 @@ struct Net::Impl {
     return network;
   }
 
-  const std::string& orLastOutput(const std::string& name) {
-    if (!name.empty()) return name;
-    require(!loaded().declaredOutputs().empty(), "the model declares no output: name one");
-    return network.declaredOutputs().back();
+  // `run` gets the names and the caller's tensors as arrays.
+  template <class Run>
+  void runInto(std::vector<Tensor>& outputs, const Names& names, const Run& run) {
+    const Names& wanted = names.empty() ? loaded().declaredOutputs() : names;
+    outputs.resize(wanted.size());
+    tensorOutputs.resize(wanted.size());
+    for (size_t i = 0; i < wanted.size(); ++i) tensorOutputs[i] = Access::arrayOf(outputs[i]);
+    run(wanted, tensorOutputs);
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      Array& array = tensorOutputs[i];
+      if (array.memory.get() != outputs[i].data() || array.shape != outputs[i].shape()) {
+        outputs[i] = Access::makeTensor(array, network.settings().deviceIndex);
+      }
+      array.memory.reset();
+    }
   }
 
   template <class Edit>
@@ -130,7 +148,7 @@ struct Net::Impl {
   std::optional<int> target;
   bool halfByDefault = false;
   bool tf32 = false;
-  std::vector<Array> tensorOutputs;  // kept so that a forward allocates nothing
+  ScratchArrays tensorOutputs;
 };
 
 Net Access::makeNet(Graph graph, Precision precision) {
@@ -147,6 +165,12 @@ Net::Net() : impl_(std::make_shared<Impl>(Graph())) {}
 Net::~Net() = default;
 
 bool Net::empty() const { return impl_->layerNames.empty(); }
+
+Net Net::share() const {
+  Net net;
+  net.impl_ = std::make_shared<Impl>(*impl_);
+  return net;
+}
 
 void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefactor,
                    const cv::Scalar& mean) {
@@ -177,7 +201,7 @@ cv::Mat Net::forward(const cv::String& outputName) {
 }
 
 void Net::forward(cv::OutputArrayOfArrays outputBlobs, const cv::String& outputName) {
-  const std::string& name = impl_->orLastOutput(outputName);
+  const std::string& name = impl_->loaded().orLastOutput(outputName);
   const bool wantsAll = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
   forward(outputBlobs, wantsAll ? outputsOfLayer(impl_->loaded().graph(), name) : Names{name});
 }
@@ -209,19 +233,16 @@ void Net::forward(std::vector<std::vector<cv::Mat>>& outputBlobs,
 
 void Net::forward(std::vector<Tensor>& outputs, const std::vector<cv::String>& names,
                   Device device) {
-  Network& network = impl_->loaded();
-  const Names& wanted = names.empty() ? network.declaredOutputs() : names;
-  std::vector<Array>& arrays = impl_->tensorOutputs;
-  outputs.resize(wanted.size());
-  arrays.resize(wanted.size());
-  for (size_t i = 0; i < wanted.size(); ++i) arrays[i] = Access::arrayOf(outputs[i]);
-  network.run(wanted, detail::toInternal(device), arrays);
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (arrays[i].memory.get() != outputs[i].data() || arrays[i].shape != outputs[i].shape()) {
-      outputs[i] = Access::makeTensor(arrays[i]);
-    }
-    arrays[i].memory.reset();
-  }
+  impl_->runInto(outputs, names, [&](const Names& wanted, std::vector<Array>& arrays) {
+    impl_->loaded().run(wanted, detail::toInternal(device), arrays);
+  });
+}
+
+void Net::forwardOnStream(CUstream_st* stream, std::vector<Tensor>& outputs,
+                          const std::vector<cv::String>& names) {
+  impl_->runInto(outputs, names, [&](const Names& wanted, std::vector<Array>& arrays) {
+    impl_->loaded().queue(wanted, arrays, stream);
+  });
 }
 
 std::vector<Port> Net::getInputPorts() const { return publicPorts(impl_->network.graph().inputs); }
@@ -303,6 +324,25 @@ void Net::setCacheDir(const cv::String& path) {
   impl_->change([&](Settings& settings) { settings.cacheDir = path; });
 }
 
+void Net::setDevice(int deviceIndex) {
+  require(deviceIndex >= 0, "a GPU's index cannot be ", deviceIndex);
+  impl_->change([&](Settings& settings) { settings.deviceIndex = deviceIndex; });
+}
+
+void Net::setPlanCacheSize(int plans) {
+  require(plans >= 1, "the plan cache must hold at least 1 plan, found ", plans);
+  impl_->change([&](Settings& settings) { settings.mostPlans = plans; });
+}
+
+void Net::setWorkspaceLimit(size_t bytes) {
+  impl_->change([&](Settings& settings) { settings.options.workspaceLimit = bytes; });
+}
+
+void Net::setTuningCallback(std::function<void(double)> callback) {
+  const auto progress = callback ? std::make_shared<const Progress>(std::move(callback)) : nullptr;
+  impl_->change([&](Settings& settings) { settings.progress = progress; });
+}
+
 std::vector<Fallback> Net::getFallbacks() {
   std::vector<Fallback> fallbacks;
   const Plan plan = impl_->loaded().currentPlan();
@@ -332,6 +372,12 @@ int64_t Net::getPerfProfile(std::vector<double>& timings) {
   return static_cast<int64_t>(std::accumulate(timings.begin(), timings.end(), 0.0));
 }
 
-int64_t Net::getPlansBuilt() const { return impl_->network.plansBuilt(); }
+int64_t Net::getPlansBuilt() const { return impl_->network.counters().plansBuilt; }
+
+PlanCacheStats Net::getPlanCacheStats() const {
+  const EngineCounters counters = impl_->network.counters();
+  return {counters.plansBuilt,  counters.hits,         counters.plansHeld,
+          counters.weightBytes, counters.workingBytes, counters.allocations};
+}
 
 }  // namespace saker::dnn

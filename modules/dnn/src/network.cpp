@@ -1,11 +1,22 @@
 // What stands behind a Net: a graph, its settings and inputs, and the session made from them.
 #include "dnn/network.hpp"
 
+#include <utility>
+
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
 #include "runtime/cuda_loader.hpp"
+#include "runtime/pipeline.hpp"
 
 namespace saker {
+namespace {
+
+// One frame each for uploading, computing and downloading. On the CPU one run has all the cores.
+constexpr size_t kGpuLanes = 3;
+
+void logProgress(double share) { logInfo(text("tuning: ", static_cast<int>(share * 100), "%")); }
+
+}  // namespace
 
 std::optional<Shape> defaultShape(const Port& input) {
   std::optional<Shape> shape = input.declaredShape;
@@ -16,8 +27,26 @@ std::optional<Shape> defaultShape(const Port& input) {
 Network::Network(Graph graph)
     : graph_(std::make_shared<const Graph>(std::move(graph))),
       inputs_(graph_->inputs.size()),
-      stagedBytes_(graph_->inputs.size()) {
+      staged_(graph_->inputs.size()) {
   for (const Port& output : graph_->outputs) declaredOutputs_.push_back(output.name);
+}
+
+Network::Network(const Network& other)
+    : graph_(other.graph_),
+      declaredOutputs_(other.declaredOutputs_),
+      settings_(other.settings_),
+      tuning_(other.tuning_),
+      earlierEngines_(other.earlierEngines_),
+      shared_(other.shared_),
+      inputs_(graph_->inputs.size()),
+      staged_(graph_->inputs.size()) {}
+
+Network::~Network() = default;
+
+const std::string& Network::orLastOutput(const std::string& name) const {
+  if (!name.empty()) return name;
+  require(!declaredOutputs_.empty(), "the model declares no output: name one");
+  return declaredOutputs_.back();
 }
 
 size_t Network::inputIndex(std::string_view name) const {
@@ -35,24 +64,29 @@ size_t Network::inputIndex(std::string_view name) const {
 void Network::configure(const Settings& settings) {
   if (settings == settings_) return;
   settings_ = settings;
-  plansOfEarlierEngines_ = plansBuilt();
+  pipeline_.reset();
+  earlierEngines_ = counters();
+  shared_ = std::make_shared<SharedEngine>();
   hostOutputs_.clear();
   session_.reset();
   engine_.reset();
 }
 
 void* Network::stageInput(size_t index, DType type, const Shape& shape) {
-  Array& input = inputs_[index];
-  const size_t bytes = static_cast<size_t>(elementCount(shape)) * sizeOf(type);
-  if (stagedBytes_[index] && *stagedBytes_[index] >= bytes) {
-    input.type = type;
-    input.shape = shape;
-  } else {
+  const auto bytesOf = [&](const Shape& sizes) {
+    return static_cast<size_t>(elementCount(sizes)) * sizeOf(type);
+  };
+  const auto allocate = [&](size_t bytes) {
+    const Shape size{static_cast<int64_t>(bytes)};
     // Settings often follow the first input, so this must not start a session.
-    input = session_ ? session_->allocate(type, shape, Device::Cpu) : Array::of({type, shape});
-    stagedBytes_[index] = bytes;
-  }
-  return input.memory.get();
+    return session_ ? session_->allocate(DType::UInt8, size, Device::Cpu).memory
+                    : Tensor(DType::UInt8, size).storage();
+  };
+  const auto& ranges = settings_.options.shapeRanges;
+  const auto range = ranges.find(graph_->inputs[index].name);
+  const size_t largest = range != ranges.end() ? bytesOf(range->second.max) : 0;
+  inputs_[index] = {type, shape, Device::Cpu, staged_[index].take(bytesOf(shape), largest, allocate)};
+  return inputs_[index].memory.get();
 }
 
 void Network::shareInput(size_t index, const Array& array) {
@@ -61,10 +95,9 @@ void Network::shareInput(size_t index, const Array& array) {
   require(computedAs(array.type) == computedAs(port.storedType), "input '", port.name, "' takes ",
           port.storedType, ", but the tensor holds ", array.type);
   inputs_[index] = array;
-  stagedBytes_[index].reset();
 }
 
-void Network::run(const Names& names, Device where, std::vector<Array>& outputs) {
+void Network::checkDevices(Device where) {
   if (!engine().setup().gpu) {
     require(where == Device::Cpu, "outputs on the GPU were asked of a network on the CPU");
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -72,7 +105,39 @@ void Network::run(const Names& names, Device where, std::vector<Array>& outputs)
               "' is on the GPU, but the network runs on the CPU");
     }
   }
+}
+
+void Network::run(const Names& names, Device where, std::vector<Array>& outputs) {
+  checkDevices(where);
   session_->run(inputs_, names, where, outputs);
+}
+
+void Network::queue(const Names& names, std::vector<Array>& outputs, void* callersStream) {
+  checkDevices(Device::Cuda);
+  session_->queue(inputs_, names, outputs, callersStream);
+}
+
+void Network::runAsync(const Names& names, Device where, Finish finish) {
+  checkDevices(where);
+  if (!pipeline_) {
+    pipeline_ = std::make_unique<Pipeline>(engine_, engine_->setup().gpu ? kGpuLanes : 1);
+  }
+  std::vector<std::shared_ptr<void>> loans;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (staged_[i].holds(inputs_[i].memory)) loans.push_back(staged_[i].lend());
+  }
+  pipeline_->submit([inputs = inputs_, loans = std::move(loans), names, where,
+                     finish = std::move(finish)](Session& session) mutable {
+    std::vector<Array> outputs;
+    std::exception_ptr error;
+    try {
+      session.run(inputs, names, where, outputs);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    loans.clear();
+    finish(outputs, error);
+  });
 }
 
 const std::vector<Array>& Network::runToHost(const Names& names) {
@@ -99,7 +164,7 @@ PlanKey Network::expectedKey(const Names& names) const {
     const Port& port = graph_->inputs[i];
     const auto range = ranges.find(port.name);
     if (inputs_[i].memory) {
-      key.inputs[i] = {inputs_[i].type, inputs_[i].shape};
+      key.inputs[i] = {inputs_[i].type, inputs_[i].shape, inputs_[i].strides};
     } else if (range != ranges.end()) {
       key.inputs[i] = {computedAs(port.storedType), range->second.optimal};
     } else if (const std::optional<Shape> shape = defaultShape(port)) {
@@ -124,8 +189,13 @@ std::vector<StepTime> Network::profile() {
   return session_ ? session_->profile() : std::vector<StepTime>();
 }
 
-int64_t Network::plansBuilt() const {
-  return plansOfEarlierEngines_ + (engine_ ? engine_->plansBuilt() : 0);
+EngineCounters Network::counters() const {
+  const std::lock_guard lock(shared_->mutex);
+  EngineCounters counters = shared_->engine ? shared_->engine->counters() : EngineCounters();
+  counters.plansBuilt += earlierEngines_.plansBuilt;
+  counters.hits += earlierEngines_.hits;
+  counters.allocations += earlierEngines_.allocations;
+  return counters;
 }
 
 EngineSetup Network::setupFor(Device device) const {
@@ -133,7 +203,9 @@ EngineSetup Network::setupFor(Device device) const {
                     .evaluate = cpu::evaluate,
                     .cpuTarget = &cpu::target(),
                     .cpu = cpu::createBackend(),
-                    .tuning = tuning_};
+                    .mostPlans = settings_.mostPlans,
+ .tuning = tuning_,
+ .progress = settings_.progress ? *settings_.progress : logProgress};
   if (device == Device::Cuda) {
     setup.gpuTarget = &cuda::target();
   } else {
@@ -144,7 +216,7 @@ EngineSetup Network::setupFor(Device device) const {
 
 std::shared_ptr<Backend> Network::loadGpu() {
   try {
-    return loadCudaBackend({.cacheDir = settings_.cacheDir});
+    return loadCudaBackend({settings_.deviceIndex, settings_.cacheDir});
   } catch (const std::exception& error) {
     require(settings_.options.allowFallback,
             "CUDA is unavailable and fallback is off: ", error.what());
@@ -155,20 +227,27 @@ std::shared_ptr<Backend> Network::loadGpu() {
   }
 }
 
+std::shared_ptr<Engine> Network::sharedEngine() {
+  const std::lock_guard lock(shared_->mutex);
+  if (!shared_->engine) {
+    std::shared_ptr<Backend> gpu = settings_.device == Device::Cuda ? loadGpu() : nullptr;
+    EngineSetup setup = setupFor(gpu ? Device::Cuda : Device::Cpu);
+    setup.gpu = std::move(gpu);
+    shared_->engine = std::make_shared<Engine>(graph_, std::move(setup));
+  }
+  return shared_->engine;
+}
+
 void Network::start() {
-  std::shared_ptr<Backend> gpu = settings_.device == Device::Cuda ? loadGpu() : nullptr;
-  EngineSetup setup = setupFor(gpu ? Device::Cuda : Device::Cpu);
-  setup.gpu = std::move(gpu);
-  engine_ = std::make_shared<Engine>(graph_, std::move(setup));
+  engine_ = sharedEngine();
   session_ = std::make_unique<Session>(engine_);
 
   // Inputs set before now move to memory that the device copies at full speed.
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (!stagedBytes_[i]) continue;
-    Array moved = session_->allocate(inputs_[i].type, inputs_[i].shape, Device::Cpu);
-    session_->copy(inputs_[i], moved);
-    stagedBytes_[i] = moved.bytes();
-    inputs_[i] = std::move(moved);
+    const Array earlier = inputs_[i];
+    if (!std::exchange(staged_[i], {}).holds(earlier.memory)) continue;
+    stageInput(i, earlier.type, earlier.shape);
+    session_->copy(earlier, inputs_[i]);
   }
 }
 

@@ -1,23 +1,40 @@
-// Compiles plans on demand and keeps those used last.
+// Compiles plans on demand. Within shape ranges, one plan is tuned and the others follow it.
 #include "runtime/engine.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <list>
 
-#include "program.hpp"
+#include "plan_cache.hpp"
 
 namespace saker {
+namespace {
+
+bool contains(const ShapeRange& range, const Shape& shape) {
+  return std::ranges::equal(range.min, shape, std::less_equal()) &&
+         std::ranges::equal(shape, range.max, std::less_equal());
+}
+
+// With its axes in the same order, and no gaps.
+InputSpec resized(const InputSpec& input, const Shape& shape) {
+  if (input.strides.empty()) return {input.type, shape};
+  const Ints order = Layout{input.type, input.shape, input.strides}.order();
+  const Layout packed = Layout::packed(input.type, shape, order);
+  return {input.type, shape, packed.isDense() ? Ints() : packed.strides};
+}
+
+}  // namespace
 
 struct Engine::State {
-  static constexpr size_t kMostPlans = 16;
-
   State(std::shared_ptr<const Graph> givenGraph, EngineSetup givenSetup)
       : graph(std::move(givenGraph)),
         setup(std::move(givenSetup)),
         layers(graph, &graph->layers),
         folder(setup.evaluate),
-        devices(std::make_shared<Devices>(setup)) {}
+        devices(std::make_shared<Devices>(setup)),
+        programs(setup.mostPlans),
+        optima(setup.mostPlans) {
+    require(setup.mostPlans >= 1, "the plan cache must hold at least one plan");
+    for (const auto& [name, range] : setup.options.shapeRanges) checkShapeRange(*graph, name, range);
+  }
 
   Compilation newCompilation() {
     return {setup.options, *setup.cpuTarget, setup.gpuTarget, folder, layers};
@@ -25,6 +42,7 @@ struct Engine::State {
 
   Plan makePlan(const PlanKey& key, Compilation& compilation) {
     Plan plan = compile(*graph, key.inputs, key.outputs, compilation);
+    const std::lock_guard lock(logging);
     for (const auto& [layer, type, reason] : plan.fallbacks) {
       if (!logged.insert(layer).second) continue;
       logInfo(text("layer '", layer, "' (", type, ") runs on the CPU: ", reason));
@@ -32,15 +50,79 @@ struct Engine::State {
     return plan;
   }
 
+  std::shared_ptr<Program> build(const PlanKey& key, Effort effort) {
+    Compilation compilation = newCompilation();
+    auto program = std::make_shared<Program>(
+        std::make_shared<const Plan>(makePlan(key, compilation)), devices,
+        PrepareOptions{effort, setup.options.workspaceLimit, setup.tuning, setup.progress});
+    program->folded = std::move(compilation.folded);
+    if (effort != Effort::Anticipate) ++plansBuilt;
+    return program;
+  }
+
+  // Null for an input that has none or is not set.
+  const ShapeRange* rangeOf(const PlanKey& key, size_t input) const {
+    if (input >= graph->inputs.size() || !key.inputs[input]) return nullptr;
+    const auto found = setup.options.shapeRanges.find(graph->inputs[input].name);
+    return found != setup.options.shapeRanges.end() ? &found->second : nullptr;
+  }
+
+  // Returns whether any input has a range.
+  bool checkRanges(const PlanKey& key) const {
+    bool ranged = false;
+    for (size_t i = 0; i < key.inputs.size(); ++i) {
+      const ShapeRange* range = rangeOf(key, i);
+      if (range == nullptr) continue;
+      const Shape& shape = key.inputs[i]->shape;
+      require(contains(*range, shape), "input '", graph->inputs[i].name, "' has the shape ", shape,
+              ", outside its range from ", range->min, " to ", range->max);
+      ranged = true;
+    }
+    return ranged;
+  }
+
+  PlanKey keyAt(Shape ShapeRange::*point, PlanKey key) const {
+    for (size_t i = 0; i < key.inputs.size(); ++i) {
+      if (const ShapeRange* range = rangeOf(key, i)) {
+        key.inputs[i] = resized(*key.inputs[i], range->*point);
+      }
+    }
+    return key;
+  }
+
+  // The programs for the ranges' ends never run. They hold the weights and kernels that other sizes
+  // need, and tell how much memory to reserve.
+  std::shared_ptr<const Program> buildOptimum(const PlanKey& key) {
+    const auto buildAt = [&](Shape ShapeRange::*point, std::string_view name, Effort effort) {
+      return withContext([&] { return text("at the ", name, " shapes of the inputs' ranges"); },
+                         [&] { return build(keyAt(point, key), effort); });
+    };
+    const std::shared_ptr<Program> optimum = buildAt(&ShapeRange::optimal, "optimal", Effort::Tune);
+    optimum->keep(buildAt(&ShapeRange::max, "largest", Effort::Anticipate));
+    optimum->keep(buildAt(&ShapeRange::min, "smallest", Effort::Anticipate));
+    return optimum;
+  }
+
+  std::shared_ptr<const Program> buildFor(const PlanKey& key) {
+    if (!checkRanges(key)) return build(key, Effort::Tune);
+    const PlanKey optimalKey = keyAt(&ShapeRange::optimal, key);
+    auto optimum = optima.get(optimalKey, [&] { return buildOptimum(optimalKey); });
+    if (key == optimalKey) return optimum;
+    const std::shared_ptr<Program> program = build(key, Effort::Reuse);
+    program->keep(std::move(optimum));
+    return program;
+  }
+
   std::shared_ptr<const Graph> graph;
   EngineSetup setup;
   std::shared_ptr<const std::vector<SourceLayer>> layers;
   ConstantFolder folder;
   std::shared_ptr<Devices> devices;
+  PlanCache programs;
+  PlanCache optima;  // apart, so that a run of other shapes does not push them out
   std::atomic<int64_t> plansBuilt = 0;
 
-  std::mutex mutex;
-  std::list<std::pair<PlanKey, std::shared_ptr<const Program>>> programs;  // the last used first
+  std::mutex logging;
   std::set<std::string> logged;
 };
 
@@ -53,31 +135,30 @@ const Graph& Engine::graph() const { return *state_->graph; }
 
 const EngineSetup& Engine::setup() const { return state_->setup; }
 
+const Devices& Engine::devices() const { return *state_->devices; }
+
 int64_t Engine::plansBuilt() const { return state_->plansBuilt; }
 
+EngineCounters Engine::counters() const {
+  const Devices& devices = *state_->devices;
+  return {.plansBuilt = state_->plansBuilt,
+          .hits = state_->programs.hits(),
+          .plansHeld = state_->programs.size(),
+          .weightBytes = devices.weightMemory.bytes(),
+          .workingBytes = devices.workingMemory.bytes(),
+          .allocations = devices.weightMemory.allocations() + devices.workingMemory.allocations()};
+}
+
 Plan Engine::plan(const PlanKey& key) {
-  const std::lock_guard lock(state_->mutex);
+  state_->checkRanges(key);
   Compilation compilation = state_->newCompilation();
   return state_->makePlan(key, compilation);
 }
 
 std::shared_ptr<const Program> Engine::program(const PlanKey& key) {
-  const std::lock_guard lock(state_->mutex);
-  auto& programs = state_->programs;
-  const auto found = std::find_if(programs.begin(), programs.end(),
-                                  [&](const auto& entry) { return entry.first == key; });
-  if (found != programs.end()) {
-    programs.splice(programs.begin(), programs, found);
-    return found->second;
-  }
-  Compilation compilation = state_->newCompilation();
-  auto plan = std::make_shared<const Plan>(state_->makePlan(key, compilation));
-  auto program = std::make_shared<Program>(std::move(plan), state_->devices);
-  program->folded = std::move(compilation.folded);
-  ++state_->plansBuilt;
-  programs.emplace_front(key, program);
-  if (programs.size() > State::kMostPlans) programs.pop_back();
-  return program;
+  return state_->programs.get(key, [&] { return state_->buildFor(key); });
 }
+
+void Engine::noteHit(const Program& program) { state_->programs.noteHit(program); }
 
 }  // namespace saker

@@ -29,9 +29,6 @@ struct StepMarks {
   std::vector<Event*> after;
 };
 
-// By segment; each is made when it is first needed.
-using Recordings = std::vector<std::unique_ptr<Recording>>;
-
 class Frame {
  public:
   // `arenaOwners` keep the arenas alive where the frame's results may outlive it.

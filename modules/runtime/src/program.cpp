@@ -8,17 +8,22 @@
 namespace saker {
 
 Devices::Devices(const EngineSetup& setup) : evaluate(setup.evaluate) {
-  parts[Device::Cpu] = {setup.cpuTarget, setup.cpu, std::make_unique<WeightCache>(nullptr)};
-  parts[Device::Cuda] = {setup.gpuTarget, setup.gpu, std::make_unique<WeightCache>(setup.gpu)};
+  parts[Device::Cpu] = {setup.cpuTarget, setup.cpu, std::make_unique<WeightCache>(nullptr, weightMemory)};
+  parts[Device::Cuda] = {setup.gpuTarget, setup.gpu, std::make_unique<WeightCache>(setup.gpu, weightMemory)};
 }
 
 std::shared_ptr<const Primitive> PrimitiveCache::get(
     const std::string& key, const std::function<std::shared_ptr<const Primitive>()>& make) {
   constexpr size_t kGenerationSize = 8192;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
   const auto old = older_.find(key);
-  std::shared_ptr<const Primitive> primitive = old != older_.end() ? old->second : make();
+  std::shared_ptr<const Primitive> primitive = old != older_.end() ? old->second : nullptr;
+  if (!primitive) {
+    lock.unlock();  // tuning one step must not hold up the threads that run others
+    primitive = make();
+    lock.lock();
+  }
   if (recent_.size() >= kGenerationSize) older_ = std::exchange(recent_, {});
   return recent_[key] = std::move(primitive);
 }
@@ -28,8 +33,18 @@ bool isStaticDownload(const Plan& plan, const Step& step) {
          plan.buffers[step.outputs[0].buffer].device == Device::Cpu;
 }
 
-Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices> givenDevices)
-    : devices(std::move(givenDevices)), plan(std::move(givenPlan)) {
+void Reservation::cover(const Reservation& other) {
+  const auto raise = [](std::span<size_t> sizes, std::span<const size_t> others) {
+    for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = std::max(sizes[i], others[i]);
+  };
+  raise({arenas.data(), arenas.size()}, {other.arenas.data(), arenas.size()});
+  raise({workspaces.data(), workspaces.size()}, {other.workspaces.data(), workspaces.size()});
+  raise(inputs, other.inputs);
+  raise(outputs, other.outputs);
+}
+
+Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices> givenDevices, PrepareOptions givenOptions)
+    : devices(std::move(givenDevices)), plan(std::move(givenPlan)), options(std::move(givenOptions)) {
   require(devices->parts[plan->device].backend != nullptr, "the engine has no ",
           nameOf(plan->device), " backend to run its plans");
   for (const Buffer& buffer : plan->buffers) {
@@ -47,7 +62,7 @@ Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices>
     stepNames.push_back(step.layers.empty() ? step.label : plan->layers->at(step.layers[0]).name);
     auto& inner = subprograms.emplace_back();
     for (const auto& subplan : step.subplans) {
-      inner.push_back(std::make_unique<Program>(subplan, devices));
+      inner.push_back(std::make_unique<Program>(subplan, devices, options));
       for (const Device device : {Device::Cpu, Device::Cuda}) {
         workspaceBytes[device] =
             std::max(workspaceBytes[device], inner.back()->workspaceBytes[device]);
@@ -56,6 +71,37 @@ Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices>
   }
   primitives.resize(plan->steps.size());
   for (const Device device : {Device::Cpu, Device::Cuda}) prepareSteps(device);
+  reserveForItself();
+}
+
+Program::~Program() {
+  for (const std::weak_ptr<Recordings>& each : recordings_) {
+    if (const auto recordings = each.lock()) recordings->clear();
+  }
+}
+
+void Program::reserveForItself() {
+  reservation.arenas[Device::Cpu] = plan->hostArenaBytes;
+  reservation.arenas[Device::Cuda] = plan->gpuArenaBytes;
+  reservation.workspaces = workspaceBytes;
+  const auto bytesOf = [&](const Operand& port) {
+    return port.buffer == kNoBuffer ? 0 : plan->buffers[port.buffer].bytes;
+  };
+  for (const Operand& input : plan->inputs) reservation.inputs.push_back(bytesOf(input));
+  for (const Operand& output : plan->outputs) reservation.outputs.push_back(bytesOf(output));
+}
+
+void Program::keep(std::shared_ptr<const Program> other) {
+  reservation.cover(other->reservation);
+  kept_.push_back(std::move(other));
+}
+
+std::shared_ptr<Recordings> Program::newRecordings() const {
+  auto recordings = std::make_shared<Recordings>();
+  const std::lock_guard lock(recordingsMutex_);
+  std::erase_if(recordings_, [](const auto& each) { return each.expired(); });
+  recordings_.push_back(recordings);
+  return recordings;
 }
 
 void Program::prepareSteps(Device device) {
@@ -67,7 +113,7 @@ void Program::prepareSteps(Device device) {
   if (steps.empty()) return;
   Devices::Parts& parts = devices->parts[device];
   const auto prepared =
-      parts.backend->prepare(steps, *parts.weights, [&](size_t i) { return describe(*steps[i]); });
+      parts.backend->prepare(steps, *parts.weights, [&](size_t i) { return describe(*steps[i]); }, options);
   for (size_t i = 0; i < steps.size(); ++i) {
     primitives[steps[i] - plan->steps.data()] = prepared[i];
     workspaceBytes[device] = std::max(workspaceBytes[device], prepared[i]->workspaceBytes());

@@ -23,6 +23,8 @@ struct Devices {
   };
   explicit Devices(const EngineSetup& setup);
 
+  MemoryGauge weightMemory;
+  MemoryGauge workingMemory;
   PerDevice<Parts> parts;
   Evaluator evaluate;
 };
@@ -43,6 +45,19 @@ class PrimitiveCache {
 // A download of a known size, which runs beside the steps after it.
 bool isStaticDownload(const Plan& plan, const Step& step);
 
+// By segment; each is made when it is first needed.
+using Recordings = std::vector<std::unique_ptr<Recording>>;
+
+// The bytes that a caller sets aside for a program.
+struct Reservation {
+  PerDevice<size_t> arenas{};
+  PerDevice<size_t> workspaces{};
+  std::vector<size_t> inputs;
+  std::vector<size_t> outputs;  // 0 for one whose size depends on data
+
+  void cover(const Reservation& other);
+};
+
 struct Program {
   // Neighbouring steps that the GPU replays as one recording, or a single step that it does not.
   struct Segment {
@@ -52,12 +67,21 @@ struct Program {
     bool downloads = false;
   };
 
-  Program(std::shared_ptr<const Plan> plan, std::shared_ptr<Devices> devices);
+  Program(std::shared_ptr<const Plan> plan, std::shared_ptr<Devices> devices,
+          PrepareOptions options);
+  ~Program();
+
+  // Keeps a program for other sizes of the same inputs alive, and reserves enough for it too.
+  void keep(std::shared_ptr<const Program> other);
+  // A place for one caller's recordings. They refer to the primitives, so it is emptied when the
+  // program goes.
+  std::shared_ptr<Recordings> newRecordings() const;
 
   std::string describe(const Step& step) const;
 
   std::shared_ptr<Devices> devices;
   std::shared_ptr<const Plan> plan;
+  PrepareOptions options;
   std::vector<Segment> segments;
   std::vector<Memory> constants;                                   // by buffer
   std::vector<std::shared_ptr<const Primitive>> primitives;        // by step, for the static ones
@@ -66,9 +90,16 @@ struct Program {
   PerDevice<size_t> workspaceBytes{};  // subprograms included
   std::unique_ptr<PrimitiveCache> dynamicPrimitives = std::make_unique<PrimitiveCache>();
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
+  Reservation reservation;
+  mutable std::atomic<int64_t> lastUse = 0;  // see PlanCache
 
  private:
   void prepareSteps(Device device);
+  void reserveForItself();
+
+  std::vector<std::shared_ptr<const Program>> kept_;
+  mutable std::mutex recordingsMutex_;
+  mutable std::vector<std::weak_ptr<Recordings>> recordings_;
 };
 
 }  // namespace saker

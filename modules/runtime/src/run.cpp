@@ -6,20 +6,38 @@
 #include "slots.hpp"
 
 namespace saker {
+namespace {
+
+// Plans are made for aligned addresses. A copy of what lies elsewhere costs less than a plan for
+// each misalignment would.
+bool servesAsBuffer(const Array& array, Device device) {
+  constexpr size_t kCacheLine = 64;  // all that the CPU's kernels gain from
+  const size_t alignment = device == Device::Cpu ? kCacheLine : kBufferAlignment;
+  return array.device == device && reinterpret_cast<uintptr_t>(array.memory.get()) % alignment == 0;
+}
+
+}  // namespace
+
+size_t Array::spannedBytes() const {
+  if (strides.empty() || elementCount(shape) == 0) return bytes();
+  int64_t last = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) last += (shape[axis] - 1) * strides[axis];
+  return static_cast<size_t>(last + 1) * sizeOf(type);
+}
 
 Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding& binding,
          std::span<const Array> inputs, std::vector<Array>& outputs, Device where)
     : plan_(*program.plan),
+      reserved_(program.reservation),
       workplace_(workplace),
       binding_(binding),
       inputs_(inputs),
       outputs_(outputs),
       where_(where),
       frame_(program, binding, workplace) {
-  binding.arenas[Device::Cpu] = workplace.arena(Device::Cpu, plan_.hostArenaBytes);
-  binding.arenas[Device::Cuda] = workplace.arena(Device::Cuda, plan_.gpuArenaBytes);
   for (const Device device : {Device::Cpu, Device::Cuda}) {
-    binding.workspaces[device] = workplace.workspace(device, program.workspaceBytes[device]);
+    binding.arenas[device] = workplace.arena(device, reserved_.arenas[device]);
+    binding.workspaces[device] = workplace.workspace(device, reserved_.workspaces[device]);
   }
   binding.inputs.assign(inputs.size(), nullptr);
   staging.inputs.resize(inputs.size());
@@ -28,9 +46,9 @@ Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding
     const Device device = deviceOf(plan_.inputs[i]);
     require(inputs[i].device == device || device == Device::Cuda,
             "an input is on the GPU, but the model runs on the CPU");
-    binding.inputs[i] = inputs[i].device == device
+    binding.inputs[i] = servesAsBuffer(inputs[i], device)
                             ? inputs[i].memory.get()
-                            : workplace.reserve(staging.inputs[i], device, inputs[i].bytes());
+                            : workplace.reserve(staging.inputs[i], device, std::max(inputs[i].spannedBytes(), reserved_.inputs[i]));
   }
   outputs.resize(plan_.outputs.size());
   binding.outputs.assign(outputs.size(), nullptr);
@@ -53,14 +71,15 @@ bool Run::fits(size_t output, const Layout& layout) const {
 
 void Run::bindOutput(size_t index, GrowingMemory& standIn) {
   const Layout& layout = plan_.outputs[index].layout;
+  const size_t bytes = reserved_.outputs[index];
   if (!fits(index, layout)) {
     outputs_[index] = {layout.type, layout.shape, where_,
-                       workplace_.allocate(where_, layout.packedBytes())};
+                       workplace_.pool(where_).take(bytes)};
   }
   const Device device = deviceOf(plan_.outputs[index]);
-  binding_.outputs[index] = device == where_
+  binding_.outputs[index] = servesAsBuffer(outputs_[index], device) && outputs_[index].strides.empty()
                                 ? outputs_[index].memory.get()
-                                : workplace_.reserve(standIn, device, layout.packedBytes());
+                                : workplace_.reserve(standIn, device, bytes);
   workplace_.poison(device, binding_.outputs[index], layout.packedBytes());
 }
 
@@ -68,10 +87,16 @@ size_t Run::sendInputs() {
   size_t sent = 0;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (binding_.inputs[i] == nullptr || binding_.inputs[i] == inputs_[i].memory.get()) continue;
-    workplace_.mainStream().copy(binding_.inputs[i], inputs_[i].memory.get(), inputs_[i].bytes());
-    sent += inputs_[i].bytes();
+    workplace_.mainStream().copy(binding_.inputs[i], inputs_[i].memory.get(), inputs_[i].spannedBytes());
+    if (inputs_[i].device != deviceOf(plan_.inputs[i])) sent += inputs_[i].spannedBytes();
   }
   return sent;
+}
+
+void Run::scatter(const Slot& result, const Array& strided) {
+  const Slot source = movedTo(frame_, result, where_);
+  const Slot destination{nullptr, strided.memory.get(), strided.layout(), where_};
+  copySlots(frame_, {&source, 1}, {&destination, 1});
 }
 
 size_t Run::fetchOutputs() {
@@ -92,7 +117,11 @@ size_t Run::fetchOutputs() {
     }
     const void* source = result.data != nullptr ? result.data : binding_.outputs[i];
     if (source == outputs_[i].memory.get() || outputs_[i].bytes() == 0) continue;
-    workplace_.mainStream().copy(outputs_[i].memory.get(), source, outputs_[i].bytes());
+    if (outputs_[i].strides.empty()) {
+      workplace_.mainStream().copy(outputs_[i].memory.get(), source, outputs_[i].bytes());
+    } else {
+      scatter(result.data != nullptr ? result : frame_.slotOf(planned), outputs_[i]);
+    }
     if (deviceOf(planned) != where_) fetched += outputs_[i].bytes();
   }
   return fetched;

@@ -6,7 +6,7 @@
 
 namespace saker {
 
-// Stand-ins on the plan's device for arrays that lie on the other one.
+// Stand-ins on the plan's device for arrays that lie on the other one or are not aligned.
 struct Staging {
   std::vector<GrowingMemory> inputs;
   std::vector<PerDevice<GrowingMemory>> outputs;
@@ -30,8 +30,10 @@ class Run {
   Device deviceOf(const Operand& operand) const { return plan_.buffers[operand.buffer].device; }
   bool fits(size_t output, const Layout& layout) const;
   void bindOutput(size_t index, GrowingMemory& standIn);
+  void scatter(const Slot& result, const Array& strided);
 
   const Plan& plan_;
+  const Reservation& reserved_;
   Workplace& workplace_;
   Binding& binding_;
   std::span<const Array> inputs_;

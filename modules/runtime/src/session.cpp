@@ -10,18 +10,18 @@
 namespace saker {
 namespace {
 
-constexpr size_t kMostRecordedBindings = 16;
+constexpr size_t kMostRecordedBindings = 64;
 
 struct RecordedBinding {
-  std::shared_ptr<const Program> program;  // its primitives must outlive the recordings
+  std::weak_ptr<const Program> program;  // an evicted one must go
   Binding binding;
-  Recordings recordings;
+  std::shared_ptr<Recordings> recordings;
 };
 
 bool matches(const PlanKey& key, std::span<const Array> inputs,
              const std::vector<std::string>& names) {
   const auto isSame = [](const std::optional<InputSpec>& spec, const Array& array) {
-    return array.memory ? spec && spec->type == array.type && spec->shape == array.shape : !spec;
+    return array.memory ? spec && spec->type == array.type && spec->shape == array.shape && spec->strides == array.strides : !spec;
   };
   return key.outputs == names &&
          std::equal(key.inputs.begin(), key.inputs.end(), inputs.begin(), inputs.end(), isSame);
@@ -31,7 +31,7 @@ PlanKey keyOf(std::span<const Array> inputs, const std::vector<std::string>& nam
   PlanKey key{{}, names};
   for (const Array& input : inputs) {
     key.inputs.emplace_back();
-    if (input.memory) key.inputs.back() = {input.type, input.shape};
+    if (input.memory) key.inputs.back() = {input.type, input.shape, input.strides};
   }
   return key;
 }
@@ -40,21 +40,68 @@ PlanKey keyOf(std::span<const Array> inputs, const std::vector<std::string>& nam
 
 struct Session::State {
   explicit State(std::shared_ptr<Engine> given)
-      : engine(std::move(given)), workplace(engine->setup()) {}
+      : engine(std::move(given)), workplace(engine->setup(), engine->devices().workingMemory) {}
 
   // A recording holds addresses, so it is made only once they come a second time.
   Recordings* recordingsForBinding() {
     const auto found =
         std::find_if(recorded.begin(), recorded.end(), [&](const RecordedBinding& each) {
-          return each.program == program && each.binding == binding;
+          return each.binding == binding && each.program.lock() == program;
         });
     if (found != recorded.end()) {
       recorded.splice(recorded.begin(), recorded, found);
-      return &found->recordings;
+      return found->recordings.get();
     }
-    recorded.push_front({program, binding, {}});
+    checkAddresses();
+    recorded.remove_if([](const RecordedBinding& each) { return each.program.expired(); });
+    recorded.push_front({program, binding, program->newRecordings()});
     if (recorded.size() > kMostRecordedBindings) recorded.pop_back();
     return nullptr;
+  }
+
+  // A kernel that reads another GPU's memory, or the host's, would end all work in the process.
+  void checkAddresses() const {
+    const Plan& plan = *program->plan;
+    const auto check = [&](const Operand& port, const void* address, std::string_view kind,
+                           const std::string& name) {
+      if (address == nullptr || plan.buffers[port.buffer].device != Device::Cuda) return;
+      require(engine->setup().gpu->reaches(address), "the tensor for ", kind, " '", name,
+              "' is not in the memory of the network's GPU");
+    };
+    for (size_t i = 0; i < plan.inputs.size(); ++i) {
+      check(plan.inputs[i], binding.inputs[i], "input", engine->graph().inputs[i].name);
+    }
+    for (size_t i = 0; i < plan.outputs.size(); ++i) {
+      check(plan.outputs[i], binding.outputs[i], "output", key.outputs[i]);
+    }
+  }
+
+  void begin(std::span<const Array> given, const std::vector<std::string>& names, Device device) {
+    if (program && matches(key, given, names)) {
+      engine->noteHit(*program);
+    } else {
+      PlanKey wanted = keyOf(given, names);
+      program = engine->program(wanted);
+      key = std::move(wanted);
+    }
+    inputs.assign(given.begin(), given.end());
+    where = device;
+  }
+
+  void queueRun(std::vector<Array>& outputs) {
+    Run run(*program, workplace, staging, binding, inputs, outputs, where);
+    run.sendInputs();
+    run.compute(recordingsForBinding());
+    run.fetchOutputs();
+  }
+
+  // Host memory is not used in the stream's order, so the next run could spoil it for this one.
+  bool involvesHost() const {
+    const auto isOnHost = [](const Array& input) {
+      return input.memory && input.device == Device::Cpu;
+    };
+    return std::ranges::any_of(inputs, isOnHost) ||
+           !std::ranges::all_of(program->segments, &Program::Segment::recordable);
   }
 
   // Work that was queued before an error must end before its memory is used again.
@@ -94,6 +141,7 @@ Array Session::allocate(DType type, Shape shape, Device device) {
 }
 
 void Session::copy(const Array& source, const Array& destination) {
+  require(source.strides.empty() && destination.strides.empty(), "expected dense arrays to copy");
   require(source.bytes() == destination.bytes(), "cannot copy ", source.bytes(), " bytes into ",
           destination.bytes());
   const bool onHost = source.device == Device::Cpu && destination.device == Device::Cpu;
@@ -107,19 +155,23 @@ void Session::copy(const Array& source, const Array& destination) {
 void Session::run(std::span<const Array> inputs, const std::vector<std::string>& names,
                   Device where, std::vector<Array>& outputs) {
   State& state = *state_;
-  if (!state.program || !matches(state.key, inputs, names)) {
-    PlanKey key = keyOf(inputs, names);
-    state.program = state.engine->program(key);
-    state.key = std::move(key);
-  }
-  state.inputs.assign(inputs.begin(), inputs.end());
-  state.where = where;
+  state.begin(inputs, names, where);
   state.drainingOnError([&] {
-    Run run(*state.program, state.workplace, state.staging, state.binding, inputs, outputs, where);
-    run.sendInputs();
-    run.compute(state.recordingsForBinding());
-    run.fetchOutputs();
+    state.queueRun(outputs);
     state.workplace.wait();
+  });
+}
+
+void Session::queue(std::span<const Array> inputs, const std::vector<std::string>& names,
+                    std::vector<Array>& outputs, void* callersStream) {
+  State& state = *state_;
+  state.begin(inputs, names, Device::Cuda);
+  state.drainingOnError([&] {
+    Stream& stream = state.workplace.mainStream();
+    stream.follow(callersStream);
+    state.queueRun(outputs);
+    if (state.involvesHost()) state.workplace.wait();
+    stream.lead(callersStream);
   });
 }
 

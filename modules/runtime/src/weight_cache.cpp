@@ -18,7 +18,10 @@ Memory WeightCache::get(const Tensor& constant, const std::string& form,
                         const std::function<Tensor()>& pack) {
   const std::shared_ptr<Entry> entry = entryFor(constant, form);
   const std::lock_guard lock(entry->making);
-  if (!entry->memory) entry->memory = backend_ ? upload(pack()) : pack().storage();
+  if (!entry->memory) {
+    const Tensor packed = pack();
+    entry->memory = gauge_.counted(backend_ ? upload(packed) : packed.storage(), packed.bytes());
+  }
   return {entry, entry->memory.get()};
 }
 

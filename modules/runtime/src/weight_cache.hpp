@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "runtime/backend.hpp"
+#include "memory_gauge.hpp"
 
 namespace saker {
 
@@ -12,7 +12,7 @@ namespace saker {
 class WeightCache : public WeightStore {
  public:
   // With no backend the device is the host, and a packed tensor is used where it lies.
-  explicit WeightCache(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  WeightCache(std::shared_ptr<Backend> backend, MemoryGauge gauge) : backend_(std::move(backend)), gauge_(std::move(gauge)) {}
 
   using WeightStore::get;
   Memory get(const Tensor& constant, const std::string& form,
@@ -29,6 +29,7 @@ class WeightCache : public WeightStore {
   Memory upload(const Tensor& packed);
 
   std::shared_ptr<Backend> backend_;
+  MemoryGauge gauge_;
   std::mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<Entry>> entries_;
   size_t sweepAt_ = 0;

@@ -10,7 +10,7 @@ constexpr size_t kPoisonBytes = size_t{4} << 20;
 
 }  // namespace
 
-Workplace::Workplace(const EngineSetup& setup) : cpu_(setup.cpu), gpu_(setup.gpu) {
+Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge) : cpu_(setup.cpu), gpu_(setup.gpu), gauge_(std::move(gauge)) {
   streams_[Device::Cpu] = cpu_->newStream();
   if (gpu_) streams_[Device::Cuda] = gpu_->newStream();
   for (const Device device : {Device::Cpu, Device::Cuda}) {
@@ -23,9 +23,9 @@ Workplace::Workplace(const EngineSetup& setup) : cpu_(setup.cpu), gpu_(setup.gpu
 
 Memory Workplace::allocate(Device device, size_t bytes) const {
   bytes = std::max<size_t>(bytes, 1);
-  if (device == Device::Cpu) return gpu_ ? gpu_->allocateHost(bytes) : cpu_->allocate(bytes);
+  if (device == Device::Cpu) { return gauge_.counted(gpu_ ? gpu_->allocateHost(bytes) : cpu_->allocate(bytes), bytes); }
   require(gpu_ != nullptr, "GPU memory was asked for, but the model runs on the CPU");
-  return gpu_->allocate(bytes);
+  return gauge_.counted(gpu_->allocate(bytes), bytes);
 }
 
 void* Workplace::reserve(GrowingMemory& held, Device device, size_t bytes) {

@@ -14,7 +14,7 @@ struct GrowingMemory {
 
 class Workplace {
  public:
-  explicit Workplace(const EngineSetup& setup);
+  Workplace(const EngineSetup& setup, MemoryGauge gauge);
 
   Device mainDevice() const { return gpu_ ? Device::Cuda : Device::Cpu; }
   Stream& stream(Device device) const { return *streams_[device]; }
@@ -43,6 +43,7 @@ class Workplace {
  private:
   std::shared_ptr<Backend> cpu_;
   std::shared_ptr<Backend> gpu_;
+  MemoryGauge gauge_;
   PerDevice<GrowingMemory> arenas_;
   PerDevice<GrowingMemory> workspaces_;
   PerDevice<std::unique_ptr<MemoryPool>> pools_;

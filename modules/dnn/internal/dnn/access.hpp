@@ -11,7 +11,7 @@ struct Access {
   static Net makeNet(Graph graph, Precision precision = Precision::Fp32);
   static Network& networkOf(Net& net);
 
-  static Tensor makeTensor(Array array);
+  static Tensor makeTensor(Array array, int deviceIndex = 0);
   static const Array& arrayOf(const Tensor& tensor);
 };
 

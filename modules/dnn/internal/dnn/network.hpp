@@ -1,15 +1,21 @@
 // What stands behind a Net: a graph, its settings and inputs, and the session made from them.
 #pragma once
 
+#include "dnn/staged_input.hpp"
 #include "runtime/session.hpp"
 #include "runtime/tuning_record.hpp"
 
 namespace saker {
 
+class Pipeline;
+
 struct Settings {
   Device device = Device::Cpu;  // the one asked for
   CompileOptions options;       // the precision is the GPU's: the CPU computes in float32
   std::string cacheDir;
+  int deviceIndex = 0;
+  size_t mostPlans = kUsualMostPlans;
+  std::shared_ptr<const Progress> progress;  // null for the log
 
   bool operator==(const Settings&) const = default;
 };
@@ -19,9 +25,15 @@ using Names = std::vector<std::string>;
 class Network {
  public:
   explicit Network(Graph graph);
+  // The same weights, plans and settings for another thread, with no inputs set. It reads nothing
+  // that a run changes.
+  Network(const Network& other);
+  Network& operator=(const Network&) = delete;
+  ~Network();
 
   const Graph& graph() const { return *graph_; }
   const Names& declaredOutputs() const { return declaredOutputs_; }
+  const std::string& orLastOutput(const std::string& name) const;
   // The first input for an empty name.
   size_t inputIndex(std::string_view name) const;
 
@@ -30,13 +42,19 @@ class Network {
   void configure(const Settings& settings);
 
   // Host memory of the network's own for an input, which the caller fills. It stays at its address
-  // while it is large enough.
+  // while it is large enough and no asynchronous run reads it.
   void* stageInput(size_t index, DType type, const Shape& shape);
   // Each run reads the caller's array.
   void shareInput(size_t index, const Array& array);
 
   // As Session::run, on the inputs that are set.
   void run(const Names& names, Device where, std::vector<Array>& outputs);
+  // As Session::queue.
+  void queue(const Names& names, std::vector<Array>& outputs, void* callersStream);
+  // Runs on the inputs as they are set now, and calls `finish`, which must not throw, on another
+  // thread. Blocks while too many runs are under way.
+  using Finish = std::function<void(const std::vector<Array>&, const std::exception_ptr&)>;
+  void runAsync(const Names& names, Device where, Finish finish);
   // Into host arrays that are kept for the next run with these names.
   const std::vector<Array>& runToHost(const Names& names);
 
@@ -54,12 +72,21 @@ class Network {
   // A plan for the device asked for, whether it is there or not.
   Plan planWithoutDevice(const PlanKey& key) const;
   std::vector<StepTime> profile();
-  int64_t plansBuilt() const;
+  // The counts of events include those under earlier settings.
+  EngineCounters counters() const;
 
  private:
+  // The engine is made by whichever of the networks that share it runs first.
+  struct SharedEngine {
+    std::mutex mutex;
+    std::shared_ptr<Engine> engine;
+  };
+
   EngineSetup setupFor(Device device) const;
   std::shared_ptr<Backend> loadGpu();
+  std::shared_ptr<Engine> sharedEngine();
   void start();
+  void checkDevices(Device where);
   PlanKey expectedKey(const Names& names) const;
 
   std::shared_ptr<const Graph> graph_;
@@ -67,13 +94,15 @@ class Network {
   Settings settings_;
   std::shared_ptr<TuningRecord> tuning_ = std::make_shared<TuningRecord>();
   bool warnedOfNoGpu_ = false;
-  int64_t plansOfEarlierEngines_ = 0;
+  EngineCounters earlierEngines_;
+  std::shared_ptr<SharedEngine> shared_ = std::make_shared<SharedEngine>();
 
   std::shared_ptr<Engine> engine_;
   std::unique_ptr<Session> session_;
   std::vector<Array> inputs_;
-  std::vector<std::optional<size_t>> stagedBytes_;  // by input; absent unless the memory is ours
+  std::vector<StagedInput> staged_;
   std::map<Names, std::vector<Array>> hostOutputs_;
+  std::unique_ptr<Pipeline> pipeline_;
 };
 
 // The declared shape, with 1 for an open batch size; absent if anything else is open.

@@ -6,6 +6,7 @@
 
 namespace saker {
 
+struct Devices;
 struct Program;
 
 // The shapes and stored types of the inputs, in the graph's order, and the tensors wanted.
@@ -30,6 +31,15 @@ struct EngineSetup {
   Progress progress;                     // may be empty
 };
 
+struct EngineCounters {
+  int64_t plansBuilt = 0;
+  int64_t hits = 0;  // runs that found their plan built
+  size_t plansHeld = 0;
+  size_t weightBytes = 0;   // on both devices
+  size_t workingBytes = 0;  // all that the sessions have allocated and not freed
+  int64_t allocations = 0;  // of either kind, so far
+};
+
 class Engine {
  public:
   Engine(std::shared_ptr<const Graph> graph, EngineSetup setup);
@@ -37,13 +47,19 @@ class Engine {
 
   const Graph& graph() const;
   const EngineSetup& setup() const;
+  const Devices& devices() const;
 
   // Touches no device. Each fallback is logged the first time a plan holds it.
   Plan plan(const PlanKey& key);
 
-  // The plan with its primitives, from the cache if it is there.
+  // The plan with its primitives, from the cache if it is there. Building one holds up only
+  // the threads that need it too.
   std::shared_ptr<const Program> program(const PlanKey& key);
+  // For a run of a program that the caller still holds.
+  void noteHit(const Program& program);
+
   int64_t plansBuilt() const;
+  EngineCounters counters() const;
 
  private:
   struct State;

@@ -5,17 +5,23 @@
 
 namespace saker {
 
-// A dense tensor on either device. Copies share the elements.
+// A tensor on either device. Copies share the elements.
 struct Array {
   DType type = DType::Float32;
   Shape shape;
   Device device = Device::Cpu;
   Memory memory;  // null for an input that is not set
+  Ints strides;   // in elements, none negative; empty if it is dense
 
   static Array of(const Tensor& tensor) {
     return {tensor.type(), tensor.shape(), Device::Cpu, tensor.storage()};
   }
   size_t bytes() const { return static_cast<size_t>(elementCount(shape)) * sizeOf(type); }
+  Layout layout() const {
+    return strides.empty() ? Layout::dense(type, shape) : Layout{type, shape, strides};
+  }
+  // From the first element to the end of the last, gaps included.
+  size_t spannedBytes() const;
 };
 
 // One row of a profile: a step, or the transfer of an input or output.
@@ -38,7 +44,7 @@ class Session {
 
   // On the CPU, memory that the GPU copies at full speed if the engine has one.
   Array allocate(DType type, Shape shape, Device device);
-  // Between arrays of one size, on any devices, and waits.
+  // Between dense arrays of one size, on any devices, and waits.
   void copy(const Array& source, const Array& destination);
 
   // Computes the named tensors on `where` and waits. `inputs` are in the graph's order. An array in
@@ -46,6 +52,11 @@ class Session {
   // passing the same arrays each time is the fast way.
   void run(std::span<const Array> inputs, const std::vector<std::string>& names, Device where,
            std::vector<Array>& outputs);
+
+  // The same with the outputs on the GPU, after what the caller's stream holds and before what it
+  // gets later. It waits only if the host has a part in the run.
+  void queue(std::span<const Array> inputs, const std::vector<std::string>& names,
+             std::vector<Array>& outputs, void* callersStream);
 
   // The plan of the last run; null before the first.
   const Plan* lastPlan() const;

@@ -1,9 +1,14 @@
 // A network: its inputs, its settings and its forward pass.
 #pragma once
 
+#include <functional>
+#include <future>
+#include <opencv2/core/async.hpp>
 #include <string>
 
 #include "saker/dnn/tensor.hpp"
+
+struct CUstream_st;  // a cudaStream_t points to one
 
 namespace saker::dnn {
 
@@ -50,8 +55,18 @@ struct Fallback {
   std::string reason;
 };
 
+/// Of a network and those that share its weights.
+struct PlanCacheStats {
+  int64_t plansBuilt = 0;
+  int64_t hits = 0;         ///< forwards that found their plan built
+  size_t plansHeld = 0;     ///< in the cache now
+  size_t weightBytes = 0;   ///< the weights in the forms that the plans use, on either device
+  size_t workingBytes = 0;  ///< arenas, workspaces, and the memory of inputs and outputs
+  int64_t allocations = 0;  ///< blocks of either kind, so far; steady forwards add none
+};
+
 /// Copying a Net gives a second handle to the same network. One thread at a time may use a network;
-/// different networks are independent.
+/// share() gives one for another thread.
 ///
 /// The first forward for each set of input shapes and requested outputs builds a plan, which later
 /// ones reuse. Changing a setting drops the plans and keeps the inputs.
@@ -68,6 +83,11 @@ class SAKER_API Net {
   /// Writes an engine file, which readNet opens: the model, the precision and shape ranges as its
   /// defaults, and the tuning results of the forwards so far. An existing file is replaced whole.
   void save(const cv::String& path);
+
+  /// A network for another thread: it shares this one's weights and plans, and has its own inputs,
+  /// stream and working memory. It starts with this one's settings; changing a setting of either
+  /// ends the sharing. Any thread may call this while no setting is being changed.
+  Net share() const;
 
   // Inputs and outputs
 
@@ -94,6 +114,22 @@ class SAKER_API Net {
   /// the GPU each time, nothing is copied or allocated. Returns when they are ready.
   void forward(std::vector<Tensor>& outputs, const std::vector<cv::String>& names = {},
                Device device = Device::Cpu);
+  /// The same with the outputs on the GPU, in the order of the caller's stream: the forward starts
+  /// after the work queued there, and work queued later sees its outputs. It returns at once unless
+  /// the host has a part in it: an input there, a layer on the CPU or sizes that depend on data.
+  void forwardOnStream(CUstream_st* stream, std::vector<Tensor>& outputs,
+                       const std::vector<cv::String>& names = {});
+
+  /// Starts a forward on the inputs as they are now, which may then be set again; a shared Tensor
+  /// is read until the result is ready. Several frames overlap, and the call blocks while too many
+  /// are under way. The result holds what forward would return or throw.
+  cv::AsyncArray forwardAsync(const cv::String& outputName = cv::String());
+  /// The same for a tensor on `device` for each name, or for each declared output if there is none.
+  std::future<std::vector<Tensor>> forwardAsync(const std::vector<cv::String>& names, Device device);
+
+  /// Builds and tunes now what a first forward for these tensors, or for the declared outputs,
+  /// would. An input that is not set counts with its optimal shape, or else its declared one.
+  void prepare(const std::vector<cv::String>& names = {});
 
   /// In declared order.
   std::vector<Port> getInputPorts() const;
@@ -129,6 +165,19 @@ class SAKER_API Net {
   void setMinSegmentSize(int steps);
   /// Where tuning results and compiled kernels are kept; empty for the user's cache folder.
   void setCacheDir(const cv::String& path);
+  /// The GPU by CUDA's numbering, whichever is current in the calling thread. The default is 0.
+  void setDevice(int deviceIndex);
+  /// Limits the input `name`, or the first input, to the shapes from `min` to `max`. Kernels are
+  /// tuned at `optimal` and memory is reserved for `max`, so that a new shape costs milliseconds.
+  void setShapeRange(const std::vector<int64_t>& min, const std::vector<int64_t>& optimal,
+                     const std::vector<int64_t>& max, const cv::String& name = "");
+  /// How many plans are kept; the one used longest ago makes room. The default is 16.
+  void setPlanCacheSize(int plans);
+  /// The scratch memory that a kernel may ask for on the GPU. By default there is no limit.
+  void setWorkspaceLimit(size_t bytes);
+  /// Is told the share that is done, from 0 to 1, while tuning takes long. It may be called on any
+  /// thread, and must not use the network. Without one, the log gets that at the level INFO.
+  void setTuningCallback(std::function<void(double share)> callback);
 
   // Diagnostics. The plan is that of the last forward; before the first, the one for the inputs set
   // so far and the declared shapes and outputs.
@@ -144,6 +193,7 @@ class SAKER_API Net {
   int64_t getPerfProfile(std::vector<double>& timings);
   /// How many plans this network has built.
   int64_t getPlansBuilt() const;
+  PlanCacheStats getPlanCacheStats() const;
 
  private:
   friend struct detail::Access;

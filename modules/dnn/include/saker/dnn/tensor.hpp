@@ -28,31 +28,46 @@ enum class ElementType {
 
 enum class Device { Cpu, Cuda };
 
-/// Dense and row-major, of any rank from 0. As with cv::Mat, copies share the elements.
+/// Of any rank from 0, and dense and row-major unless it wraps memory that is not. As with cv::Mat,
+/// copies share the elements. A `deviceIndex` says which GPU, by CUDA's numbering.
 class SAKER_API Tensor {
  public:
   Tensor();
   /// The elements are not initialised. Throws for Device::Cuda if there is no GPU.
-  Tensor(ElementType type, const std::vector<int64_t>& shape, Device device = Device::Cpu);
+  Tensor(ElementType type, const std::vector<int64_t>& shape, Device device = Device::Cpu, int deviceIndex = 0);
   /// Copies a Mat, keeping its depth. More than one channel makes a last axis.
-  explicit Tensor(const cv::Mat& mat, Device device = Device::Cpu);
+  explicit Tensor(const cv::Mat& mat, Device device = Device::Cpu, int deviceIndex = 0);
+
+  /// A tensor over the caller's memory, which must outlive its use. `strides` count elements and
+  /// are not negative; none stand for a dense tensor. `data` needs only its element's alignment.
+  static Tensor wrap(void* data, ElementType type, const std::vector<int64_t>& shape,
+                     const std::vector<int64_t>& strides, Device device, int deviceIndex = 0);
+  /// A tensor over a GpuMat's memory, which it keeps alive: [rows, columns], with a last axis for
+  /// more than one channel.
+  static Tensor wrap(const cv::cuda::GpuMat& mat, int deviceIndex = 0);
+  /// The same as [1, channels, rows, columns], which is what a convolutional network takes.
+  static Tensor wrapAsBlob(const cv::cuda::GpuMat& image, int deviceIndex = 0);
 
   /// True for a default-constructed tensor and for one of no elements.
   bool empty() const;
   ElementType type() const;
   const std::vector<int64_t>& shape() const;
+  /// In elements, for each axis.
+  std::vector<int64_t> strides() const;
   Device device() const;
+  int deviceIndex() const;
   /// The number of elements.
   size_t total() const;
+  /// Of the elements alone, without any gaps between them.
   size_t bytes() const;
   /// The first element, in the device's memory. Work that you queue on it must have finished before
-  /// a forward reads it.
+  /// a forward reads it, unless that is on the same stream.
   void* data() const;
 
-  /// A copy on `device`.
-  Tensor to(Device device) const;
+  /// A dense copy on `device`.
+  Tensor to(Device device, int deviceIndex = 0) const;
   /// Copies into `destination`, on its device, and waits. It is written in place if its type and
-  /// shape fit, and replaced otherwise.
+  /// shape fit, and replaced otherwise. One on the GPU must be dense.
   void copyTo(Tensor& destination) const;
   /// A CV_32F copy on the host. Rank 0 gives a 1x1 Mat and rank 1 a column.
   cv::Mat toMat() const;

@@ -1,0 +1,66 @@
+// Finds, admits and evicts programs.
+#include "plan_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace saker {
+namespace {
+
+void stamp(const Program& program) {
+  static std::atomic<int64_t> clock = 0;
+  program.lastUse.store(++clock, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> PlanCache::get(const PlanKey& key, const Build& build) {
+  const std::shared_ptr<Entry> entry = entryFor(key);
+  std::shared_ptr<Entry> evicted;  // freeing waits for the device, so it comes after the locks
+  const std::lock_guard building(entry->building);
+  if (entry->program) {
+    noteHit(*entry->program);
+  } else {
+    evicted = admit(entry, build());
+  }
+  return entry->program;
+}
+
+void PlanCache::noteHit(const Program& program) {
+  ++hits_;
+  stamp(program);
+}
+
+size_t PlanCache::size() const {
+  const std::lock_guard lock(mutex_);
+  return held_.size();
+}
+
+std::shared_ptr<PlanCache::Entry> PlanCache::entryFor(const PlanKey& key) {
+  const std::lock_guard lock(mutex_);
+  for (const std::weak_ptr<Entry>& each : known_) {
+    std::shared_ptr<Entry> entry = each.lock();
+    if (entry && entry->key == key) return entry;
+  }
+  std::erase_if(known_, [](const std::weak_ptr<Entry>& each) { return each.expired(); });
+  auto entry = std::make_shared<Entry>();
+  entry->key = key;
+  known_.push_back(entry);
+  return entry;
+}
+
+// Returns the entry that made room, if one had to.
+std::shared_ptr<PlanCache::Entry> PlanCache::admit(const std::shared_ptr<Entry>& entry,
+                                                   std::shared_ptr<const Program> program) {
+  stamp(*program);
+  const std::lock_guard lock(mutex_);
+  entry->program = std::move(program);
+  if (held_.size() < capacity_) {
+    held_.push_back(entry);
+    return nullptr;
+  }
+  const auto lastUse = [](const auto& each) { return each->program->lastUse.load(); };
+  return std::exchange(*std::ranges::min_element(held_, {}, lastUse), entry);
+}
+
+}  // namespace saker
