@@ -1,8 +1,11 @@
 // The runtime's Backend on one CUDA device.
 #include "backend.hpp"
 
+#include "build_terms.hpp"
+#include "csl/check.hpp"
 #include "primitives/factories.hpp"
 #include "stream.hpp"
+#include "tuner/parallel.hpp"
 #include "tuner/tuner.hpp"
 
 namespace saker::cuda {
@@ -56,21 +59,31 @@ class CudaBackend final : public Backend {
   Memory allocateHost(size_t bytes) override { return context_->allocator().allocatePinned(bytes); }
   size_t bytesInUse() const override { return context_->allocator().bytesInUse(); }
 
+  bool reaches(const void* address) const override {
+    const DeviceGuard guard(context_->device());
+    cudaPointerAttributes found{};
+    SAKER_CHECK(cudaPointerGetAttributes(&found, address));
+    if (found.type == cudaMemoryTypeDevice) return found.device == context_->device();
+    return found.type != cudaMemoryTypeUnregistered && found.devicePointer == address;
+  }
+
   std::unique_ptr<Stream> newStream() override { return std::make_unique<CudaStream>(context_); }
 
   std::vector<std::shared_ptr<const Primitive>> prepare(
       std::span<const Step* const> steps, WeightStore& weights,
       const std::function<std::string(size_t)>& describe,
-      const PrepareOptions& /*options*/) override {
+      const PrepareOptions& options) override {
     const DeviceGuard guard(context_->device());
-    std::vector<Offer> offers;
-    for (size_t i = 0; i < steps.size(); ++i) {
+    GuardedWeights guarded(weights);
+    std::vector<Offer> offers(steps.size());
+    // Ranking a convolution's variants takes long enough to matter at a new shape.
+    forEachInParallel(context_->device(), steps.size(), [&](size_t i) {
       const auto name = [&describe, i] { return describe(i); };
-      const auto list = [&] { return candidatesFor(*steps[i], weights); };
-      offers.push_back({steps[i], withContext(name, list), name});
-    }
+      const auto list = [&] { return candidatesFor(*steps[i], guarded); };
+      offers[i] = {steps[i], withContext(name, list), name};
+    });
     std::vector<std::shared_ptr<const Primitive>> primitives;
-    for (NamedKernel& chosen : tuner_.choose(offers)) {
+    for (NamedKernel& chosen : tuner_.choose(offers, options)) {
       primitives.push_back(std::make_shared<CudaPrimitive>(context_, std::move(chosen)));
     }
     return primitives;

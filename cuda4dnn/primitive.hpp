@@ -16,12 +16,20 @@ struct Kernel {
   size_t workspaceBytes = 0;
 };
 
+// What a candidate's `build` does anew for each shape.
+enum class BuildCost : uint8_t {
+  Slight,     // fills in the arguments of a kernel that takes any sizes
+  Planning,   // asks a library for one of its kernels
+  Compiling,  // has a library compile one
+};
+
 struct Candidate {
   // Tells it from the step's other candidates, in the tuning cache and in profiles.
   std::string name;
   // Does the costly part: compiling, planning, packing weights. It may run on another thread, but
   // while the step and the weights are alive. Nothing if the candidate does not apply after all.
   std::function<std::optional<Kernel>()> build;
+  BuildCost cost = BuildCost::Planning;
 };
 
 struct Preparation {
@@ -36,7 +44,11 @@ using Candidates = std::vector<Candidate>;
 
 // For a step that has one way to run.
 inline Candidates only(std::string name, Kernel kernel) {
-  return {{std::move(name), [kernel = std::move(kernel)] { return std::optional(kernel); }}};
+  return {{std::move(name), [kernel = std::move(kernel)] { return std::optional(kernel); }, BuildCost::Slight}};
+}
+
+inline void setCostFrom(Candidates& candidates, size_t first, BuildCost cost) {
+  for (size_t i = first; i < candidates.size(); ++i) candidates[i].cost = cost;
 }
 
 // An operand's layout as kernels take it. Fails past kernels::kMaxRank axes.

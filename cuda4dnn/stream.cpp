@@ -80,6 +80,17 @@ void CudaStream::wait() {
   SAKER_CHECK(cudaStreamSynchronize(get()));
 }
 
+void CudaStream::follow(void* callersStream) {
+  const DeviceGuard guard(context_->device());
+  order(static_cast<cudaStream_t>(callersStream), get());
+}
+
+void CudaStream::lead(void* callersStream) {
+  const DeviceGuard guard(context_->device());
+  joinCopies();
+  order(get(), static_cast<cudaStream_t>(callersStream));
+}
+
 std::unique_ptr<Event> CudaStream::newEvent() {
   const DeviceGuard guard(context_->device());
   return std::make_unique<CudaEvent>();

@@ -25,6 +25,8 @@ class CudaStream final : public Stream {
                  Event* end) override;
   void joinCopies() override;
   void wait() override;
+  void follow(void* callersStream) override;
+  void lead(void* callersStream) override;
 
   std::unique_ptr<Event> newEvent() override;
   void mark(Event& event) override;

@@ -9,3 +9,6 @@ if(SAKER_HAS_CUDA AND benchmark_FOUND)
   target_link_libraries(kernel_rates PRIVATE saker_runtime benchmark::benchmark)
   add_dependencies(kernel_rates saker_cuda)
 endif()
+
+add_executable(serving serving.cpp)
+target_link_libraries(serving PRIVATE saker::dnn Threads::Threads)

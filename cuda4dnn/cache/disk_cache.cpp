@@ -1,34 +1,61 @@
 // An entry is a file named by its key's hash. It holds a checksum, the whole key and the value.
 #include "cache/disk_cache.hpp"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
+#include <charconv>
 #include <cstdio>
+#include <cstring>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <sstream>
 
 #include "graph/error.hpp"
+#include "runtime/tuning_record.hpp"
 
 namespace saker::cuda {
 namespace {
 
-// FNV-1a, which unlike std::hash is the same in every build.
-std::string hashOf(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  std::string digits(16, '0');
-  for (char& digit : digits) {
-    digit = "0123456789abcdef"[hash >> 60];
-    hash <<= 4;
+// Listing the folder is slow, so that is done at a process's first entry and then each time it has
+// written this share of the limit.
+constexpr size_t kTrimsPerLimit = 16;
+constexpr size_t kFileBlockBytes = 4096;
+
+struct StoredFile {
+  std::pair<time_t, long> lastUse;
+  size_t bytes = 0;
+  std::string path;
+};
+
+size_t bytesOnDisk(size_t bytes) { return (bytes / kFileBlockBytes + 1) * kFileBlockBytes; }
+
+// An entry, or the draft of one. The folder may be shared with files that are not ours.
+bool isOurs(std::string_view name) {
+  const size_t digits = stableHash("").size();
+  return std::min(name.find_first_not_of("0123456789abcdef"), name.size()) == digits &&
+         (name.size() == digits || name[digits] == '.') &&
+         name.find_first_not_of(".0123456789", digits) == std::string_view::npos;
+}
+
+std::vector<StoredFile> filesIn(const std::string& folder) {
+  std::vector<StoredFile> files;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* item = listing ? readdir(listing.get()) : nullptr) {
+    std::string path = text(folder, "/", item->d_name);
+    struct stat facts {};
+    if (!isOurs(item->d_name) || lstat(path.c_str(), &facts) != 0) continue;
+    files.push_back({{facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec}, bytesOnDisk(facts.st_size), std::move(path)});
   }
-  return digits;
+  return files;
 }
 
 std::string headerOf(const std::string& key, std::string_view value) {
-  return text(hashOf(value), " ", key.size(), "\n", key, "\n");
+  return text(stableHash(value), " ", key.size(), "\n", key, "\n");
 }
 
 std::string usersCacheFolder() {
@@ -47,11 +74,22 @@ void makeFoldersOf(const std::string& path) {
 
 }  // namespace
 
-DiskCache::DiskCache(std::string folder)
-    : folder_(folder.empty() ? usersCacheFolder() : std::move(folder)) {}
+DiskCache::DiskCache(std::string folder, size_t mostBytes)
+    : folder_(folder.empty() ? usersCacheFolder() : std::move(folder)), mostBytes_(mostBytes), bytesSinceTrim_(mostBytes) {}
+
+size_t DiskCache::limitFromEnvironment() {
+  constexpr size_t kUsualMiB = 256;
+  const char* given = std::getenv("SAKER_CACHE_LIMIT_MIB");
+  if (given == nullptr || *given == 0) return kUsualMiB << 20;
+  const char* end = given + std::strlen(given);
+  uint32_t mebibytes = 0;
+  const auto [stop, error] = std::from_chars(given, end, mebibytes);
+  require(error == std::errc() && stop == end, "expected a whole number in SAKER_CACHE_LIMIT_MIB, found '", given, "'");
+  return size_t{mebibytes} << 20;
+}
 
 std::string DiskCache::pathOf(const std::string& key) const {
-  return text(folder_, "/cuda/", hashOf(key));
+  return text(folder_, "/cuda/", stableHash(key));
 }
 
 std::optional<std::string> DiskCache::find(const std::string& key) const {
@@ -63,6 +101,7 @@ std::optional<std::string> DiskCache::find(const std::string& key) const {
   if (entry.size() < headerSize) return std::nullopt;
   const std::string_view value = entry.substr(headerSize);
   if (!entry.starts_with(headerOf(key, value))) return std::nullopt;
+  utimensat(AT_FDCWD, pathOf(key).c_str(), nullptr, 0);  // marks it as used, where that is allowed
   return std::string(value);
 }
 
@@ -75,9 +114,26 @@ void DiskCache::store(const std::string& key, const std::string& value) const {
   std::ofstream file(draft, std::ios::binary);
   file << headerOf(key, value) << value;
   file.close();
-  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  if (file && std::rename(draft.c_str(), path.c_str()) == 0) {
+    bytesSinceTrim_ += bytesOnDisk(key.size() + value.size());
+    if (bytesSinceTrim_ >= mostBytes_ / kTrimsPerLimit) trim();
+    return;
+  }
   unlink(draft.c_str());
   logDebug(text("could not write the cache entry ", path));
+}
+
+// It leaves room for what is written until the next time. Processes may do this together: an entry
+// that is deleted while it is read is still read whole.
+void DiskCache::trim() const {
+  bytesSinceTrim_ = 0;
+  std::vector<StoredFile> files = filesIn(folder_ + "/cuda");
+  std::ranges::sort(files, std::greater(), &StoredFile::lastUse);
+  size_t bytes = mostBytes_ / kTrimsPerLimit;
+  for (const StoredFile& file : files) {
+    bytes += file.bytes;
+    if (bytes > mostBytes_) unlink(file.path.c_str());
+  }
 }
 
 }  // namespace saker::cuda

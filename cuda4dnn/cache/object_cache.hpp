@@ -22,6 +22,12 @@ class ObjectCache {
         getObject(key, [&]() -> std::shared_ptr<const T> { return make(); }));
   }
 
+  // Null for one that is not made.
+  template <class T>
+  std::shared_ptr<const T> find(const std::string& key) {
+    return get<T>(key, [] { return nullptr; });
+  }
+
  private:
   using Object = std::shared_ptr<const void>;
   struct Entry {

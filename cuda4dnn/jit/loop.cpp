@@ -108,6 +108,17 @@ Loop planLoop(const std::vector<Placement>& operands, int64_t launchElements) {
   return loop;
 }
 
+Loop generalized(Loop loop, int leastRank) {
+  loop.form.rank = static_cast<int>(roundUp(std::max(loop.form.rank, leastRank), kSmallRankStep));
+  loop.form.width = 1;
+  for (LoopForm::Operand& operand : loop.form.operands) operand.access = Access::Strided;
+  for (Layout& layout : loop.layouts) {
+    layout.shape.resize(loop.form.rank, 1);
+    layout.strides.resize(loop.form.rank, 0);
+  }
+  return loop;
+}
+
 LoopArguments::LoopArguments(std::span<const Loop> loops, size_t capacity)
     : operands_(loops[0].layouts.size()), wordBytes_(loops[0].form.wideIndices ? 8 : 4) {
   for (const Loop& loop : loops) appendJob(loop);

@@ -51,6 +51,10 @@ struct Loop {
 // The output comes first, and all have its shape. `launchElements` counts all loops of the launch.
 Loop planLoop(const std::vector<Placement>& operands, int64_t launchElements);
 
+// The same walk in the form that takes any sizes, strides and alignments, with room for at least
+// `leastRank` axes.
+Loop generalized(Loop loop, int leastRank);
+
 // The argument of a kernel that runs up to `capacity` loops of one form: `Jobs` in loop_source.cpp.
 class LoopArguments {
  public:

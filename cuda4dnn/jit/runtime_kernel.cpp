@@ -79,6 +79,10 @@ std::shared_ptr<const RuntimeKernel> RuntimeKernel::get(Context& context, std::s
   });
 }
 
+std::shared_ptr<const RuntimeKernel> RuntimeKernel::find(Context& context, const std::string& body) {
+  return context.objects().find<RuntimeKernel>(body);
+}
+
 RuntimeKernel::RuntimeKernel(std::string code, int architecture)
     : code_(std::move(code)), startsEarly_(architecture >= 90) {
   cudaLibrary_t library = nullptr;

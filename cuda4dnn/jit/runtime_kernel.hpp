@@ -20,6 +20,9 @@ class RuntimeKernel {
   static std::shared_ptr<const RuntimeKernel> get(Context& context, std::string_view prelude,
                                                   const std::string& body);
 
+  // Null unless it is loaded.
+  static std::shared_ptr<const RuntimeKernel> find(Context& context, const std::string& body);
+
   RuntimeKernel(std::string code, int architecture);
 
   void launch(cudaStream_t stream, unsigned blocks, unsigned threads, void* argument) const;

@@ -158,10 +158,12 @@ Candidates attentionCandidates(const Preparation& preparation) {
   offerOwnKernel(candidates, preparation, operands);
   // cuDNN compiles its kernel for each shape, which a run cannot wait for.
   if (!step.dynamic) {
+    const size_t first = candidates.size();
     offerSequences(candidates, preparation, "cudnn attention", kFusedEngines,
                    [operands](Sequence& sequence, size_t engine) {
                      return assembleFused(sequence, operands, engine);
                    });
+    setCostFrom(candidates, first, BuildCost::Compiling);
   }
   return candidates;
 }

@@ -111,7 +111,9 @@ Place weightsOf(const Step& step) {
 void offerOwnKernels(Candidates& candidates, const Preparation& preparation) {
   const Step& step = preparation.step;
   if (LoweredEpilogue::fits(step)) {
+    const size_t first = candidates.size();
     std::ranges::move(ownConvolutionCandidates(preparation), std::back_inserter(candidates));
+    setCostFrom(candidates, first, BuildCost::Slight);
     return;
   }
   const auto bare = std::make_shared<const Step>(bareStepOf(step));
@@ -128,7 +130,7 @@ void offerOwnKernels(Candidates& candidates, const Preparation& preparation) {
       Tail(whole).addTo(sequence, sums);
       return std::optional(sequence.finish());
     };
-    candidates.push_back({own.name + "+elementwise", build});
+    candidates.push_back({own.name + "+elementwise", build, BuildCost::Slight});
   }
 }
 

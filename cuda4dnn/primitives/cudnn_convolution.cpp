@@ -283,8 +283,10 @@ void offerCompiledCudnn(Candidates& candidates, const Preparation& preparation) 
   const auto routes = std::make_shared<const CudnnRoutes>(step);
   const std::optional<Tail::Fusable> parts = routes->fusable();
   if (!parts || hasPrecompiledEngines(*parts)) return;
+  const size_t first = candidates.size();
   offerRoute(candidates, preparation, routes,
              {routes->stagings().front(), parts, kCompiledEngines, true});
+  setCostFrom(candidates, first, BuildCost::Compiling);
 }
 
 }  // namespace saker::cuda

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "build_terms.hpp"
 #include "jit/loop_source.hpp"
 #include "jit/runtime_kernel.hpp"
 #include "primitives/factories.hpp"
@@ -12,25 +13,40 @@ namespace {
 
 constexpr size_t kCopiesPerLaunch = 8;
 
-class LoopLaunch {
- public:
-  LoopLaunch(Context& context, const ScalarProgram& program, std::span<const Loop> loops)
-      : arguments_(loops, capacityFor(loops)),
-        kernel_(RuntimeKernel::get(context, loopPrelude(),
-                                   loopSource(program, loops[0].form, capacityFor(loops)))) {}
+// Loops of one form and their kernel.
+struct LoopLaunch {
+  LoopArguments arguments;
+  std::shared_ptr<const RuntimeKernel> kernel;
+  std::shared_ptr<const RuntimeKernel> spare;  // kept loaded for other sizes
 
   void queue(std::span<const void* const> addresses, cudaStream_t stream) const {
-    kernel_->launch(stream, arguments_.blocks(), kLoopThreads, arguments_.with(addresses).data());
+    kernel->launch(stream, arguments.blocks(), kLoopThreads, arguments.with(addresses).data());
   }
-
- private:
-  static size_t capacityFor(std::span<const Loop> loops) {
-    return loops.size() == 1 ? 1 : kCopiesPerLaunch;
-  }
-
-  LoopArguments arguments_;
-  std::shared_ptr<const RuntimeKernel> kernel_;
 };
+
+// The best form depends on the sizes. The general one does not, and serves where compiling the best
+// would take too long. At other sizes there may be `mostLoops` loops of `mostRank` axes.
+LoopLaunch launchOf(Context& context, const ScalarProgram& program, std::vector<Loop> loops,
+                    size_t mostLoops, int mostRank) {
+  const auto generalSource = [&] {
+    return loopSource(program, generalized(loops[0], mostRank).form, mostLoops);
+  };
+  const size_t capacity = loops.size() == 1 ? 1 : mostLoops;
+  const std::string source = loopSource(program, loops[0].form, capacity);
+  const Effort effort = BuildTerms::current().effort;
+  if (effort == Effort::Reuse && !RuntimeKernel::find(context, source)) {
+    if (auto general = RuntimeKernel::find(context, generalSource())) {
+      for (Loop& loop : loops) loop = generalized(loop, mostRank);
+      return {{loops, mostLoops}, std::move(general)};
+    }
+    logDebug("an elementwise kernel is compiled for a shape within a range");
+  }
+  LoopLaunch launch{{loops, capacity}, RuntimeKernel::get(context, loopPrelude(), source)};
+  if (effort == Effort::Anticipate) {
+    launch.spare = RuntimeKernel::get(context, loopPrelude(), generalSource());
+  }
+  return launch;
+}
 
 // Where nothing is converted, one kernel serves all types of a size.
 Loop planCopy(Placement source, Placement destination, int64_t launchElements) {
@@ -83,7 +99,7 @@ Kernel elementwiseKernel(Context& context, const ScalarProgram& program,
   }
   const Loop loop = planLoop(operands, output.layout.count());
   return {
-      [work = LoopLaunch(context, program, {&loop, 1})](const Launch& launch, cudaStream_t stream) {
+      [work = launchOf(context, program, {loop}, 1, output.layout.rank())](const Launch& launch, cudaStream_t stream) {
         std::vector<const void*> addresses{launch.outputs[0]};
         addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
         work.queue(addresses, stream);
@@ -95,7 +111,8 @@ Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
   std::vector<std::pair<LoopLaunch, std::vector<size_t>>> launches;
   for (CopyGroup& group : groupCopies(inputs, outputs)) {
     const ScalarProgram pass{{{Function::Input, computedAs(group.loops[0].layouts[1].type)}}};
-    launches.emplace_back(LoopLaunch(context, pass, group.loops), std::move(group.pairs));
+    const int rank = outputs[group.pairs[0]].layout.rank();
+    launches.emplace_back(launchOf(context, pass, group.loops, kCopiesPerLaunch, rank), std::move(group.pairs));
   }
   return {[launches = std::move(launches)](const Launch& launch, cudaStream_t stream) {
     for (const auto& [work, pairs] : launches) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/disk_cache.hpp"
+#include "runtime/tuning_record.hpp"
 
 namespace saker::cuda {
 
@@ -18,11 +19,15 @@ class TuningResults {
   TuningResults(const DiskCache* disk, std::string setting)
       : disk_(disk), setting_(std::move(setting)) {}
 
-  // Empty for a key that is new.
-  Names find(const std::string& key);
-  void store(const std::string& key, Names names);
+  // Empty for a key that is new. A model's `record`, which may be null, is asked first and ends up
+  // with all that was found or stored.
+  Names find(const std::string& key, TuningRecord* record);
+  void store(const std::string& key, const Names& names, TuningRecord* record);
 
  private:
+  Names findShared(const std::string& key);
+  void remember(const std::string& key, const Names& names);
+
   const DiskCache* disk_;
   std::string setting_;
   std::mutex mutex_;

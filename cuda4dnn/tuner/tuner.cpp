@@ -7,9 +7,11 @@
 #include <unordered_set>
 
 #include "tuner/parallel.hpp"
+#include "tuner/progress_meter.hpp"
 #include "tuner/rehearsal.hpp"
 #include "tuner/step_key.hpp"
 #include "tuner/test_bed.hpp"
+#include "tuner/untimed.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -19,18 +21,9 @@ constexpr double kContendingRatio = 1.35;
 // A shorter plan stays in the caches, so its kernels run as they did alone.
 constexpr size_t kFewestRehearsedSteps = 8;
 
-struct Attempt {
-  std::optional<Kernel> kernel;
-  std::string failure;  // empty too if the candidate does not apply
-};
-
-Attempt attempt(const Candidate& candidate) {
-  try {
-    return {candidate.build(), {}};
-  } catch (const std::exception& error) {
-    return {std::nullopt, error.what()};
-  }
-}
+// Roughly, of the time that tuning a plan takes. The rehearsal has the rest.
+constexpr double kBuildingShare = 0.5;
+constexpr double kTimingShare = 0.35;
 
 // The kernels of one step that are still in the running, and why the others are not.
 struct Field {
@@ -64,6 +57,13 @@ void keepPreferred(Field& field, const std::string& preferred) {
   if (!std::ranges::all_of(field.kernels, isOther)) std::erase_if(field.kernels, isOther);
 }
 
+// Where none is within the limit, those that exceed it least stay.
+void keepWithin(Field& field, size_t limit) {
+  const auto bytesOf = [](const NamedKernel& named) { return named.kernel.workspaceBytes; };
+  limit = std::max(limit, bytesOf(*std::ranges::min_element(field.kernels, {}, bytesOf)));
+  std::erase_if(field.kernels, [&](const NamedKernel& named) { return bytesOf(named) > limit; });
+}
+
 // A refused launch only rules its kernel out. A fault on the device ends all work in this process.
 void keepLaunchable(Field& field, TestBed& bed) {
   std::erase_if(field.kernels, [&](const NamedKernel& named) {
@@ -95,10 +95,11 @@ std::vector<NamedKernel> takeContenders(Field& field, TestBed& bed) {
 }
 
 std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts, TestBed& bed,
-                              const TuningSwitches& switches) {
+                              const TuningSwitches& switches, size_t workspaceLimit) {
   logDebug(text("tuning ", offer.describe(), ": ", keyOf(*offer.step)));
   Field field = fieldOf(offer.candidates, std::move(attempts));
   field.requireSome();
+  keepWithin(field, workspaceLimit);
   bed.arrange(*offer.step, field.kernels);
   bed.fillInputs();
   keepLaunchable(field, bed);
@@ -124,13 +125,16 @@ Names namesOf(const std::vector<NamedKernel>& kernels) {
 // The choices for one list of offers. A step is open while its contest has no kernel.
 class Tuner::Job {
  public:
-  Job(Tuner& tuner, const std::vector<Offer>& offers)
-      : tuner_(tuner), offers_(offers), timing_(tuner.timing_, std::defer_lock) {
+  Job(Tuner& tuner, const std::vector<Offer>& offers, const PrepareOptions& options)
+      : tuner_(tuner), offers_(offers), options_(options),
+        record_(tuner.switches_.verify ? nullptr : options.record.get()), meter_(options.progress), timing_(tuner.timing_, std::defer_lock) {
     for (const Offer& offer : offers) contests_.push_back({offer.step, keyOf(offer)});
   }
 
   std::vector<NamedKernel> run() {
-    const std::string planKey = keyOfPlan();
+    const bool tunes = options_.effort == Effort::Tune;
+    if (!tunes) chooseWithoutTiming();
+    const std::string planKey = tunes ? keyOfPlan() : "";
     const bool rehearses = !planKey.empty() && !buildPlansWinners(planKey);
     const size_t wanted = rehearses ? kMostContenders : 1;
     buildKnown(wanted);
@@ -144,10 +148,13 @@ class Tuner::Job {
       buildKnown(wanted);
     }
     if (rehearses) rehearseIfPossible();
+    meter_.finish();
+    if (tunes) notePrecedents();
+    warnOfExcess();
     std::vector<NamedKernel> chosen;
     chosen.reserve(contests_.size());
     for (Contest& contest : contests_) chosen.push_back(std::move(contest.kernels.front()));
-    if (rehearses) tuner_.results_.store(planKey, namesOf(chosen));
+    if (rehearses) tuner_.results_.store(planKey, namesOf(chosen), record_);
     return chosen;
   }
 
@@ -160,6 +167,7 @@ class Tuner::Job {
   std::string keyOf(const Offer& offer) const {
     if (offer.candidates.size() == 1 && !tuner_.switches_.verify) return {};
     std::string key = cuda::keyOf(*offer.step);
+    if (options_.workspaceLimit != kNoWorkspaceLimit) key += text(" within ", options_.workspaceLimit);
     for (const Candidate& candidate : offer.candidates) key += text("\n", candidate.name);
     return key;
   }
@@ -177,10 +185,10 @@ class Tuner::Job {
 
   // Takes the lock if the plan is new.
   bool buildPlansWinners(const std::string& planKey) {
-    Names winners = tuner_.results_.find(planKey);
+    Names winners = tuner_.results_.find(planKey, record_);
     if (winners.empty()) {
       timing_.lock();
-      winners = tuner_.results_.find(planKey);
+      winners = tuner_.results_.find(planKey, record_);
     }
     if (winners.size() != contests_.size()) return false;
     build([&](size_t step) { return Names{winners[step]}; });
@@ -191,7 +199,7 @@ class Tuner::Job {
     build([&](size_t step) {
       const std::string& key = contests_[step].key;
       if (key.empty()) return Names{offers_[step].candidates.front().name};
-      Names names = tuner_.results_.find(key);
+      Names names = tuner_.results_.find(key, record_);
       names.resize(std::min(names.size(), wanted));
       return names;
     });
@@ -213,15 +221,57 @@ class Tuner::Job {
         if (built.kernel) contests_[step].kernels.push_back({name, std::move(*built.kernel)});
       }
     };
+    forEachBuild(work.size(), buildStep);
+  }
+
+  void forEachBuild(size_t count, const std::function<void(size_t)>& work) const {
     // Those are prepared during a run, nearly always from kernels that are compiled already.
     if (std::ranges::all_of(contests_, isDynamic)) {
-      for (size_t item = 0; item < work.size(); ++item) buildStep(item);
+      for (size_t item = 0; item < count; ++item) work(item);
     } else {
-      forEachInParallel(tuner_.context_->device(), work.size(), buildStep);
+      forEachInParallel(tuner_.context_->device(), count, work);
     }
   }
 
-  std::vector<std::vector<Attempt>> attemptAll(const std::vector<size_t>& steps) const {
+  // Empty for a step that cannot be found again at other shapes, or has no choice.
+  std::string precedentKeyOf(const Contest& contest) const {
+    const Step& step = *contest.step;
+    if (record_ == nullptr || contest.key.empty() || step.layers.empty()) return {};
+    return text("winner of ", step.op.name(), Ints(step.layers.begin(), step.layers.end()));
+  }
+
+  void notePrecedents() const {
+    for (const Contest& contest : contests_) {
+      const std::string key = precedentKeyOf(contest);
+      if (key.empty()) continue;
+      record_->store(key, {contest.kernels.front().name, text(contest.step->outputs[0].layout.count())});
+    }
+  }
+
+  // A step for which nothing builds stays open, and tuning then says why.
+  void chooseWithoutTiming() {
+    forEachBuild(contests_.size(), [&](size_t step) {
+      const std::string key = precedentKeyOf(contests_[step]);
+      const Names words = key.empty() ? Names() : record_->find(key);
+      Precedent precedent;
+      if (words.size() == 2) precedent = {words[0], std::strtoll(words[1].c_str(), nullptr, 10)};
+      if (auto chosen = chooseUntimed(offers_[step], precedent, options_)) {
+        contests_[step].kernels.push_back(std::move(*chosen));
+      }
+    });
+  }
+
+  void warnOfExcess() const {
+    if (options_.effort == Effort::Reuse) return;  // the largest shape has had its warning
+    for (size_t step = 0; step < contests_.size(); ++step) {
+      const size_t bytes = contests_[step].kernels.front().kernel.workspaceBytes;
+      if (bytes <= options_.workspaceLimit) continue;
+      logWarning(text(offers_[step].describe(), " has no kernel within the workspace limit of ",
+                      options_.workspaceLimit, " bytes, and takes ", bytes));
+    }
+  }
+
+  std::vector<std::vector<Attempt>> attemptAll(const std::vector<size_t>& steps) {
     std::vector<std::vector<Attempt>> attempts;
     size_t most = 0;
     for (const size_t step : steps) {
@@ -231,8 +281,8 @@ class Tuner::Job {
     forEachInParallel(tuner_.context_->device(), steps.size() * most, [&](size_t item) {
       const size_t i = item % steps.size();
       const size_t candidate = item / steps.size();
-      if (candidate >= attempts[i].size()) return;
-      attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]);
+      if (candidate < attempts[i].size()) { attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]); }
+      meter_.advance(kBuildingShare / static_cast<double>(steps.size() * most));
     });
     return attempts;
   }
@@ -249,9 +299,10 @@ class Tuner::Job {
       const Offer& offer = offers_[steps[i]];
       Contest& contest = contests_[steps[i]];
       contest.kernels = withContext(offer.describe, [&] {
-        return tune(offer, std::move(attempts[i]), bed, tuner_.switches_);
+        return tune(offer, std::move(attempts[i]), bed, tuner_.switches_, options_.workspaceLimit);
       });
-      if (!contest.key.empty()) tuner_.results_.store(contest.key, namesOf(contest.kernels));
+      if (!contest.key.empty()) tuner_.results_.store(contest.key, namesOf(contest.kernels), record_);
+      meter_.advance(kTimingShare / static_cast<double>(steps.size()));
     }
   }
 
@@ -266,9 +317,20 @@ class Tuner::Job {
 
   Tuner& tuner_;
   const std::vector<Offer>& offers_;
+  const PrepareOptions& options_;
+  TuningRecord* record_;
+  ProgressMeter meter_;
   std::unique_lock<std::mutex> timing_;
   std::vector<Contest> contests_;
 };
+
+Attempt attempt(const Candidate& candidate) {
+  try {
+    return {candidate.build(), {}};
+  } catch (const std::exception& error) {
+    return {std::nullopt, error.what()};
+  }
+}
 
 size_t largestWorkspace(const std::vector<NamedKernel>& kernels) {
   size_t bytes = 0;
@@ -289,8 +351,8 @@ Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)
                     ", ", context_->gpu().multiprocessors, " multiprocessors, ", libraryVersions(),
                     ", preferring '", switches_.preferred, "'\n")) {}
 
-std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers) {
-  return Job(*this, offers).run();
+std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers, const PrepareOptions& options) {
+  return Job(*this, offers, options).run();
 }
 
 }  // namespace saker::cuda

@@ -27,6 +27,12 @@ struct NamedKernel {
   Kernel kernel;
 };
 
+struct Attempt {
+  std::optional<Kernel> kernel;
+  std::string failure;  // empty too if the candidate does not apply
+};
+Attempt attempt(const Candidate& candidate);
+
 size_t largestWorkspace(const std::vector<NamedKernel>& kernels);
 
 // Threads may share a tuner. The context's device must be current.
@@ -36,7 +42,7 @@ class Tuner {
 
   // A kernel for each offer, which come in the order they run. Fails, naming the step, where no
   // candidate works.
-  std::vector<NamedKernel> choose(const std::vector<Offer>& offers);
+  std::vector<NamedKernel> choose(const std::vector<Offer>& offers, const PrepareOptions& options = {});
 
  private:
   class Job;

@@ -84,6 +84,15 @@ TEST_F(Program, BuildsAnEngineFileWithoutShapes) {
   EXPECT_THAT(read("out/output_0.npy").toDoubles(), ElementsAre(1, 2, 3, 4));
 }
 
+TEST_F(Program, HoldsInputsToTheirRange) {
+  const std::string run = "run conv.onnx --input image.npy --out-dir out --workspace 2 --range image=";
+  succeed(run + "1x3x4x4:1x3x12x12:2x3x20x20");
+  EXPECT_THAT(read("out/output_1.npy").shape(), ElementsAre(1, 8, 16, 16));
+  const Outcome outside = saker(run + "1x3x4x4:1x3x12x12:2x3x15x20");
+  EXPECT_EQ(outside.status, 1);
+  EXPECT_THAT(outside.errors, HasSubstr("range from [1,3,4,4] to [2,3,15,20]"));
+}
+
 TEST_F(Program, ExitsWithTwoOnWrongUsage) {
   for (const char* arguments :
        {"", "fly conv.onnx", "run", "run conv.onnx", "build conv.onnx",
@@ -91,6 +100,14 @@ TEST_F(Program, ExitsWithTwoOnWrongUsage) {
         "bench conv.onnx --io disk", "bench conv.onnx --fast", "bench conv.onnx --seconds -1",
         "inspect conv.onnx --shape 1x3x", "inspect conv.onnx --shape 1x-3",
         "inspect conv.onnx --json --dot", "inspect conv.onnx --min-segment-size 0",
+}
+
+       {"", "fly conv.onnx", "run", "run conv.onnx", "bench conv.onnx --backend metal",
+        "bench conv.onnx --precision fp8", "bench conv.onnx --io disk", "bench conv.onnx --fast",
+        "bench conv.onnx --seconds -1", "inspect conv.onnx --shape 1x3x",
+        "inspect conv.onnx --shape 1x-3", "inspect conv.onnx --json --dot",
+        "inspect conv.onnx --min-segment-size 0", "inspect conv.onnx --range 1x3:2x3",
+ "inspect conv.onnx --device -1", "inspect conv.onnx --workspace -1",
         "inspect conv.onnx --shape image=1 --shape image=2"}) {
     const Outcome outcome = saker(arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;

@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "build_terms.hpp"
 #include "csl/check.hpp"
 #include "graph/ops/movement.hpp"
 #include "primitives/elementwise.hpp"
@@ -230,11 +231,11 @@ class Tuning : public Gpu {
   }
 
   std::vector<NamedKernel> choose(const Candidates& candidates, TuningSwitches switches = {},
-                                  size_t steps = 1) {
+                                  size_t steps = 1, const PrepareOptions& options = {}) {
     const Step step = copyStep(0);
     const Offer offer{&step, candidates, [] { return std::string("the layer"); }};
     builds = 0;
-    return Tuner(context, std::move(switches)).choose({steps, offer});
+    return Tuner(context, std::move(switches)).choose({steps, offer}, options);
   }
 
   std::atomic<int> builds = 0;
@@ -250,6 +251,50 @@ TEST_F(Tuning, TunesEqualStepsOnceAndRemembersOnDisk) {
   EXPECT_EQ(builds, 1);
   EXPECT_EQ(choose(candidates, {.preferred = "slower"})[0].name, "slower");
   EXPECT_EQ(context->allocator().bytesInUse(), 0U);
+}
+
+TEST_F(Tuning, ObeysTheWorkspaceLimitAsFarAsAnyKernelCan) {
+  const auto needing = [](size_t bytes, const Candidate& candidate) {
+    return only(candidate.name, {candidate.build().value_or(Kernel()).run, bytes})[0];
+  };
+  const Candidates candidates{needing(4096, copier("fast")), needing(1024, copier("slow", 100)),
+                              needing(512, copier("slower", 300))};
+  EXPECT_EQ(choose(candidates)[0].name, "fast");
+  EXPECT_EQ(choose(candidates, {}, 1, {.workspaceLimit = 1024})[0].name, "slow");
+  EXPECT_EQ(choose(candidates, {}, 1, {.workspaceLimit = 0})[0].name, "slower");
+}
+
+TEST_F(Tuning, ARecordSparesTheTimingWhereTheDiskHasNothing) {
+  const Candidates candidates{copier("slow", 100), copier("fast")};
+  const PrepareOptions options{.record = std::make_shared<TuningRecord>()};
+  choose(candidates, {}, 1, options);
+  std::filesystem::remove_all(cache.path() + "/cuda");
+  EXPECT_EQ(choose(candidates, {}, 1, options)[0].name, "fast");
+  EXPECT_EQ(builds, 1);
+}
+
+TEST_F(Gpu, AnAnticipatedCopyServesOtherSizesWithoutCompiling) {
+  const auto transposing = [&](Effort effort, const Shape& shape) {
+    const BuildScope scope({effort});
+    return copyKernel(*context, {{Layout::dense(UInt8, shape)}},
+                      {{Layout::packed(UInt8, shape, {1, 0})}});
+  };
+  const Kernel anticipated = transposing(Effort::Anticipate, {512, 512});
+  std::filesystem::remove_all(cache.path() + "/cuda");
+  for (const auto& [rows, columns] : {std::pair{3, 5}, {1, 40000}, {3, 30001}, {200, 300}}) {
+    Bytes values(static_cast<size_t>(rows) * columns);
+    Bytes expected(values.size());
+    for (int i = 0; i < rows * columns; ++i) {
+      values[i] = expected[i % columns * rows + i / columns] = i % 251;
+    }
+    const Memory source = upload(values);
+    const Memory destination = upload(Bytes(values.size()));
+    const std::array<const void*, 1> inputs{source.get()};
+    const std::array<void*, 1> outputs{destination.get()};
+    transposing(Effort::Reuse, {rows, columns}).run({inputs, outputs}, stream->get());
+    EXPECT_EQ(download(destination, values.size()), expected) << rows << "x" << columns;
+  }
+  EXPECT_FALSE(std::filesystem::exists(cache.path() + "/cuda"));
 }
 
 TEST_F(Tuning, ARehearsalPromotesWhatMakesTheWholePlanShorter) {

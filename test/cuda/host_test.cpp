@@ -2,14 +2,19 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <thread>
 
+#include "build_terms.hpp"
 #include "cache/disk_cache.hpp"
 #include "cache/object_cache.hpp"
 #include "cuda4dnn/target.hpp"
+#include "graph/ops/movement.hpp"
 #include "jit/loop_source.hpp"
 #include "jit/runtime_kernel.hpp"
 #include "primitives/factories.hpp"
 #include "temporary_folder.hpp"
+#include "tuner/progress_meter.hpp"
+#include "tuner/untimed.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -60,6 +65,89 @@ TEST(DiskCache, DoesWithoutAFolderThatCannotBeMade) {
   const DiskCache cache(folder.path() + "/file");
   cache.store("key", "value");
   EXPECT_EQ(cache.find("key"), std::nullopt);
+}
+
+TEST(DiskCache, StaysWithinItsLimitByDroppingWhatWasUsedLongestAgo) {
+  constexpr size_t kLimit = 100000;
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.path(), kLimit);
+  const std::string value(10000, 'x');
+  cache.store("wanted", value);
+  std::ofstream(folder.path() + "/cuda/notes.txt").put('x');
+  for (int i = 0; i < 20; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // files' clocks are coarse
+    ASSERT_EQ(cache.find("wanted"), value);
+    cache.store(text(i), value);
+    size_t bytes = 0;
+    for (const auto& file : std::filesystem::directory_iterator(folder.path() + "/cuda")) {
+      bytes += file.file_size();
+    }
+    EXPECT_LE(bytes, kLimit);
+  }
+  EXPECT_EQ(cache.find("0"), std::nullopt);
+  EXPECT_EQ(cache.find("19"), value);
+  EXPECT_TRUE(std::filesystem::exists(folder.path() + "/cuda/notes.txt"));
+}
+
+TEST(DiskCache, GivesWholeEntriesOrNoneWhileOthersWriteAndTrim) {
+  const TemporaryFolder folder;
+  const auto valueOf = [](int key) { return std::string(9000, static_cast<char>('a' + key)); };
+  const auto use = [&](int stride) {
+    const DiskCache cache(folder.path(), 60000);
+    for (int i = 0; i < 200; ++i) {
+      const int key = i * stride % 7;
+      EXPECT_EQ(cache.find(text(key)).value_or(valueOf(key)), valueOf(key));
+      cache.store(text(key), valueOf(key));
+    }
+  };
+  const std::jthread others[] = {std::jthread(use, 2), std::jthread(use, 3)};
+  use(1);
+}
+
+TEST(TuningResults, ComeFromARecordOnlyForTheSameGpuAndLibraries) {
+  TuningRecord record;
+  TuningResults(nullptr, "one GPU").store("step", {"fast"}, &record);
+  EXPECT_EQ(TuningResults(nullptr, "one GPU").find("step", &record), Names{"fast"});
+  EXPECT_EQ(TuningResults(nullptr, "another").find("step", &record), Names{});
+}
+
+TEST(ProgressMeter, SpeaksOnlyOfTuningThatTakesLong) {
+  for (const int interval : {0, 100000}) {
+    std::vector<double> heard;
+    ProgressMeter meter([&](double share) { heard.push_back(share); },
+                        std::chrono::milliseconds(interval));
+    for (int i = 0; i < 2; ++i) meter.advance(0.25);
+    meter.finish();
+    EXPECT_EQ(heard, (interval == 0 ? std::vector{0.25, 0.5, 1.0} : std::vector<double>()));
+  }
+}
+
+TEST(UntimedChoice, WeighsCostThenThePrecedentThenWeightsAndWorkspace) {
+  const auto candidate = [](const char* name, BuildCost cost, bool packs, size_t workspace) {
+    const auto build = [=] {
+      require(!packs || BuildTerms::current().mayPackWeights, "not packed");
+      return std::optional(Kernel{{}, workspace});
+    };
+    return Candidate{name, build, cost};
+  };
+  const Step step{.op = ops::Copy{}, .outputs = {{.layout = Layout::dense(Float32, {100})}}};
+  const Offer offer{&step,
+                    {candidate("compiled", BuildCost::Compiling, false, 10),
+                     candidate("library 0", BuildCost::Planning, false, 20),
+                     candidate("library 1", BuildCost::Planning, false, 20),
+                     candidate("mma", BuildCost::Slight, true, 30),
+                     candidate("wgmma_64_b7", BuildCost::Slight, false, 30),
+                     candidate("wgmma_128_b7", BuildCost::Slight, false, 30)},
+                    [] { return std::string("the layer"); }};
+  const auto choice = [&](const Precedent& precedent, const PrepareOptions& options) {
+    return chooseUntimed(offer, precedent, options).value_or(NamedKernel()).name;
+  };
+  EXPECT_EQ(choice({}, {Effort::Anticipate}), "mma");
+  EXPECT_EQ(choice({}, {Effort::Reuse}), "wgmma_64_b7");
+  EXPECT_EQ(choice({"wgmma_128_b9", 110}, {Effort::Reuse}), "wgmma_128_b7");
+  EXPECT_EQ(choice({"wgmma_128_b9", 400}, {Effort::Reuse}), "wgmma_64_b7");
+  EXPECT_EQ(choice({"library 1", 400}, {Effort::Reuse, 20}), "library 1");
+  EXPECT_EQ(choice({}, {Effort::Reuse, 0}), "compiled");
 }
 
 TEST(ObjectCache, KeepsWhatIsInUseWhenItIsFull) {

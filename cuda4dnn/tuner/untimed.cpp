@@ -1,0 +1,67 @@
+// Chooses a step's kernel without running any.
+#include "tuner/untimed.hpp"
+
+#include <algorithm>
+
+#include "build_terms.hpp"
+
+namespace saker::cuda {
+namespace {
+
+// Beyond this ratio of sizes, another tiling fills the GPU better than the one that won.
+constexpr double kNearRatio = 1.3;
+
+bool isNear(const Step& step, const Precedent& precedent) {
+  if (precedent.outputCount <= 0) return false;
+  const double ratio = static_cast<double>(step.outputs[0].layout.count()) /
+                       static_cast<double>(precedent.outputCount);
+  return ratio < kNearRatio && ratio > 1 / kNearRatio;
+}
+
+// Names go from the family to the details, of which the last depend on the sizes.
+std::ptrdiff_t likeness(const std::string& name, const std::string& winner) {
+  return std::ranges::mismatch(name, winner).in1 - name.begin();
+}
+
+std::optional<NamedKernel> buildFirst(const std::vector<const Candidate*>& ranking,
+                                      size_t workspaceLimit) {
+  std::optional<NamedKernel> best;
+  for (const Candidate* candidate : ranking) {
+    std::optional<Kernel> kernel = attempt(*candidate).kernel;
+    if (kernel && (!best || kernel->workspaceBytes < best->kernel.workspaceBytes)) {
+      best = {candidate->name, std::move(*kernel)};
+      if (best->kernel.workspaceBytes <= workspaceLimit) break;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent) {
+  std::vector<const Candidate*> ranking;
+  for (const Candidate& candidate : offer.candidates) ranking.push_back(&candidate);
+  const bool near = isNear(*offer.step, precedent);
+  std::ranges::stable_sort(ranking, {}, [&](const Candidate* candidate) {
+    const bool follows = near || candidate->cost != BuildCost::Slight;
+    return std::pair(candidate->cost, follows ? -likeness(candidate->name, precedent.winner) : 0);
+  });
+  return ranking;
+}
+
+std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& precedent,
+                                         const PrepareOptions& options) {
+  const std::vector<const Candidate*> ranking = rankUntimed(offer, precedent);
+  if (options.effort == Effort::Reuse && ranking.size() > 1) {
+    std::vector<const Candidate*> uncompiled = ranking;
+    std::erase_if(uncompiled, [](const Candidate* each) { return each->cost == BuildCost::Compiling; });
+    const BuildScope frugal({.effort = Effort::Reuse, .mayPackWeights = false});
+    std::optional<NamedKernel> ready = buildFirst(uncompiled, options.workspaceLimit);
+    if (ready && ready->kernel.workspaceBytes <= options.workspaceLimit) return ready;
+    logDebug(text(offer.describe(), " has no kernel ready for this shape"));
+  }
+  const BuildScope scope({.effort = options.effort});
+  return buildFirst(ranking, options.workspaceLimit);
+}
+
+}  // namespace saker::cuda

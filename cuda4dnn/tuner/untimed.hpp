@@ -1,0 +1,23 @@
+// Chooses a step's kernel without running any, for shapes near one that was tuned.
+#pragma once
+
+#include "tuner/tuner.hpp"
+
+namespace saker::cuda {
+
+// What won for the same layers at the tuned shape.
+struct Precedent {
+  std::string winner;  // empty if there is none
+  int64_t outputCount = 0;
+};
+
+// The candidates in the order to try them: those that cost least to build first. Among equals it is
+// the kernels' own ranking, unless the precedent is of about the step's size or they have none.
+std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent);
+
+// The first of those that builds within the workspace limit, else the one that exceeds it least.
+// With Effort::Reuse, those whose weights are packed come first. Nothing if none builds.
+std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& precedent,
+                                         const PrepareOptions& options);
+
+}  // namespace saker::cuda
