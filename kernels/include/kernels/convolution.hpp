@@ -59,7 +59,7 @@ struct ConvolutionVariant {
 
 inline constexpr size_t kUsualVariantCount = 10;
 
-// At most `most` variants, the most promising first. None if no kernel suits the problem.
+// At most `most` variants, those that promise most. None if no kernel suits the problem.
 std::vector<ConvolutionVariant> convolutionVariants(const Gpu& gpu,
                                                     const ConvolutionProblem& problem,
                                                     size_t most = kUsualVariantCount);

@@ -17,6 +17,8 @@ constexpr int64_t kMostElements = int64_t{3} << 29;
 constexpr int kMostReach = 1 << 24;
 // Above this many products for each output, tensor cores and libraries beat a plain loop.
 constexpr int kMostDirectProducts = 512;
+// Above this many products in all, the register GEMM loses to Hopper's.
+constexpr double kMostRegisterProducts = 8e7;
 
 bool isAddressable(const TensorView& view) {
   int64_t reach = 0;
@@ -50,6 +52,14 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
   return geometry;
 }
 
+Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
+  const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels * geometry.inputChannels * geometry.taps();
+  Variants variants = large.empty() || products <= kMostRegisterProducts ? convolution::warpGemmVariants(gpu, geometry) : Variants();
+  variants.insert(variants.end(), large.begin(), large.end());
+  return variants;
+}
+
 // Only where the windows tile the output, so that each output has a single tap.
 Variants transposedVariants(const Gpu& gpu, Geometry geometry, size_t most) {
   for (int i = 0; i < convolution::kAxes; ++i) {
@@ -79,15 +89,7 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   const Geometry geometry = geometryOf(problem);
   if (problem.transposed) return transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
-  Variants variants = convolution::depthwiseVariants(gpu, geometry);
-  if (variants.empty()) variants = convolution::hopperGemmVariants(gpu, geometry, most);
-  if (variants.empty() ||
-      int64_t{geometry.outputPixels()} * geometry.outputChannels * geometry.taps() * groupChannels <
-          300000000) {
-    Variants small = convolution::warpGemmVariants(gpu, geometry);
-    small.resize(std::min(small.size(), std::max<size_t>(most / 2, 1)));
-    variants.insert(variants.begin(), small.begin(), small.end());
-  }
+  Variants variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : convolution::depthwiseVariants(gpu, geometry);
   if (variants.empty() &&
       (groupChannels == 1 || int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
     variants = convolution::directVariants(gpu, geometry);

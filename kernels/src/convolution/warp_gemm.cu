@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kWarpSize = 32;
 constexpr int kMostWarps = 8;
+constexpr int kMostSteps = 4;
 constexpr int kBlockRows = 16;
 constexpr int kColumnBlocks = kColumnGroup / 8;
 
@@ -172,7 +173,7 @@ struct Instance {
 };
 
 const Instance kInstances[] = {
-    {1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>}, {1, 4, warpGemm<1, 4>}, {2, 1, warpGemm<2, 1>}};
+    {1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>}, {1, kMostSteps, warpGemm<1, kMostSteps>}, {2, 1, warpGemm<2, 1>}};
 
 Arguments argumentsOf(const Geometry& geometry) {
   Arguments arguments{};
@@ -189,10 +190,22 @@ Arguments argumentsOf(const Geometry& geometry) {
   return arguments;
 }
 
-LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance,
-                    int splits) {
-  const int tiles = divideUp(arguments.rows, instance.blocks * kBlockRows) *
-                    static_cast<int>(arguments.columnGroups.value);
+int tilesOf(const Arguments& arguments, const Instance& instance) {
+  return divideUp(arguments.rows, instance.blocks * kBlockRows) * static_cast<int>(arguments.columnGroups.value);
+}
+
+// How many warps share a tile's sum, or 0 if another instance would do better.
+int splitsOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance) {
+  const bool tilesFillGpu = tilesOf(arguments, instance) >= kMostWarps * gpu.multiprocessors;
+  const int turns = divideUp(arguments.steps, instance.steps);
+  const int rounds = divideUp(turns, kMostWarps);
+  if (instance.blocks > 1) return tilesFillGpu ? 1 : 0;
+  if (instance.steps >= 2 * arguments.steps || (rounds > 1 && instance.steps < kMostSteps)) return 0;
+  return divideUp(turns, rounds);
+}
+
+LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance, int splits) {
+  const int tiles = tilesOf(arguments, instance);
   const int tilesPerBlock = std::min(divideUp(tiles, gpu.multiprocessors), kMostWarps / splits);
   const size_t tileBytes = instance.blocks * kBlockRows * kColumnGroup * sizeof(float);
   return {dim3(divideUp(tiles, tilesPerBlock)), dim3(kWarpSize, splits, tilesPerBlock),
@@ -213,14 +226,10 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
   const WeightPacking weights = fragmentWeights(rewriting.tapsInTurn(kFragmentStep));
   Variants variants;
   for (const Instance& instance : kInstances) {
-    if (instance.steps >= 2 * fixed.steps) continue;
-    // As few rounds as there can be; and a single warp, for when tiles alone fill the GPU.
-    const int turns = divideUp(fixed.steps, instance.steps);
-    const int most = divideUp(turns, divideUp(turns, kMostWarps));
-    for (const int splits : most > 1 ? std::vector{most, 1} : std::vector{1}) {
-      const LaunchShape shape = shapeOf(gpu, fixed, instance, splits);
-      if (shape.sharedBytes > static_cast<size_t>(gpu.sharedBytesPerBlock)) continue;
-      const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
+    const int splits = splitsOf(gpu, fixed, instance);
+    if (splits == 0) continue;
+    const LaunchShape shape = shapeOf(gpu, fixed, instance, splits);
+    const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
         Arguments arguments = fixed;
         arguments.input = static_cast<const __half*>(operands.input);
         arguments.weights = static_cast<const uint4*>(operands.weights);
@@ -230,9 +239,7 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
       const std::string name = "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
                                std::to_string(instance.steps * kFragmentStep) + "_k" +
                                std::to_string(splits);
-      variants.push_back({name, weights, run});
-    }
-  }
+      variants.push_back({name, weights, run}); }
   return variants;
 }
 

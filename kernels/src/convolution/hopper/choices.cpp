@@ -1,5 +1,6 @@
 // Lists the tilings of Hopper's implicit GEMM for a problem, and keeps those that promise most.
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "convolution/families.hpp"
@@ -14,34 +15,58 @@ struct Choice {
   double cycles = 0;
 };
 
+// Cycles, fitted to what perf/convolution_variants.cpp measures for over a hundred layers.
+constexpr double kStepCycles = 36;  // between two steps of a quick tile
+constexpr double kBytesPerCycle = 69;
+constexpr double kGatherSlowdown = 2.2;
+constexpr double kLoadLatency = 940;
+constexpr double kStoreLatency = 890;
+constexpr double kCyclesPerResult = 0.02;
+constexpr double kCyclesPerResidual = 0.14;
+constexpr double kStagedLatency = 890;
+constexpr double kCyclesPerStaged = 0.02;
+constexpr double kCyclesPerPartialColumn = 2.6;
+constexpr double kClusterCycles = 1030;  // for clusters on every multiprocessor
+constexpr double kFullMemoryCycles = 940;  // for leaving the next kernel no room to start early
+
+// Of work that overlaps: the longest part, and more where others come close.
+double overlapped(std::initializer_list<double> parts) {
+  double sum = 0;
+  for (const double part : parts) sum += part * part * part * part;
+  return std::sqrt(std::sqrt(sum));
+}
+
 // Rough cycles of the busiest multiprocessor. It only ranks the choices; the caller times them.
-double estimateCycles(const Gpu& gpu, const GemmPlan& plan) {
-  constexpr double kBytesPerCycle = 40;
-  constexpr double kLatency = 900;
+double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const GemmArguments& arguments = plan.arguments;
   const int splits = static_cast<int>(arguments.splits.value);
   const double columns = plan.tile.columns;
+  const double results = plan.tile.rows * columns;
   const double loads = divideUp(arguments.loads, splits);
   const double steps = loads * arguments.stepsPerLoad;
   const int tiles = divideUp(int64_t{arguments.tiles} * splits, gpu.multiprocessors);
   const int blocks = divideUp(plan.blocks, gpu.multiprocessors);
+  const int halves = arguments.teamwork == Teamwork::Together ? 2 : 1;
+  const int takers = arguments.teamwork == Teamwork::Alternating ? 2 : 1;
 
-  const double instructions = arguments.tileRows * arguments.rowBytes / (kBlockRows * 32.0);
-  const double multiplying = steps * (instructions * std::max(columns / 2, 16 + columns / 4) + 20);
+  // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
+  const double instructions = steps * plan.tile.rows / kBlockRows * arguments.rowBytes / 32;
+  const double products = instructions * std::max(columns / 2, 16 + columns / 4);
+  const double issuing = products + (plan.tile.isQuick() ? steps * kStepCycles : 0);
+  const double pixelBytes = loads * arguments.loadBytes * (arguments.loader == PixelLoader::Gather ? kGatherSlowdown : 1);
   const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.rowBytes;
-  const double inFlight = std::min<double>(
-      arguments.pixelStages.value,
-      arguments.weightsStay ? kMostPixelStages
-                            : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad);
-  const double loading = std::max((loads * arguments.loadBytes + weightBytes) / kBytesPerCycle,
-                                  loads * kLatency / (inFlight * blocks));
-  const int warpgroups = arguments.teamwork == Teamwork::Together ? 2 : 1;
-  const double storing = 250 + arguments.tileRows * columns / (8 + 4 * warpgroups);
-  const bool overlaps = blocks > 1 || arguments.teamwork == Teamwork::Alternating;
-  const double steady = overlaps ? std::max({multiplying, loading, (multiplying + storing) / 2})
-                                 : std::max(multiplying + storing, loading);
-  const double exchanging = splits > 1 ? 400 + 3 * columns + splits * columns / 2 : 0;
-  return kLatency + std::max(multiplying, loading) + storing + exchanging + (tiles - 1) * steady;
+  const double moving = (pixelBytes + weightBytes) / kBytesPerCycle;
+  const double weightLoads = arguments.weightsStay ? kMostPixelStages : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad;
+  const double waiting = loads * kLoadLatency / std::min<double>(arguments.pixelStages.value, weightLoads);
+  const double storing = arguments.stagesResults ? kStagedLatency + results * kCyclesPerStaged
+      : kStoreLatency + results * (kCyclesPerResult + (hasResidual ? kCyclesPerResidual : 0));
+
+  const double first = overlapped({halves * products, moving, waiting, issuing}) + storing;
+  const double later = overlapped({halves * products, moving, waiting / blocks, issuing / blocks, (issuing + storing) / (blocks * takers)});
+  const double spread = std::min(1.0, 1.0 * plan.blocks / gpu.multiprocessors);
+  const double exchanging = splits > 1 ? halves * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles : 0;
+  const double crowding = kFullMemoryCycles * blocks * plan.sharedBytes / gpu.sharedBytesPerBlock;
+  return first + (tiles - 1) * later + exchanging + crowding;
 }
 
 std::vector<Tiling> tilingsFor(int outputChannels) {
@@ -99,7 +124,7 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
     for (const Tiling& tiling : tilings) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
-        choices.push_back({shared, *plan, estimateCycles(gpu, *plan)});
+        choices.push_back({shared, *plan, estimateCycles(gpu, *plan, geometry.hasResidual)});
       }
     }
   }
