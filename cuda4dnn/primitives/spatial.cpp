@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "graph/ops/movement.hpp"
+#include "graph/ops/selection.hpp"
 #include "kernels/pad.hpp"
 #include "kernels/pool.hpp"
 #include "kernels/reduce.hpp"
@@ -28,6 +29,14 @@ kernels::PoolAxis poolAxis(const WindowGeometry& window, size_t axis) {
   return {static_cast<int>(window.kernel[axis]), static_cast<int>(window.strides[axis]),
           static_cast<int>(window.dilations[axis]), static_cast<int>(window.padsBegin[axis]),
           static_cast<int>(window.padsEnd[axis])};
+}
+
+kernels::Pooling poolingOf(const ops::Pool& op, const WindowGeometry& window) {
+  kernels::Pooling pooling{op.kind == ops::Pool::Kind::Average, op.countPadding};
+  for (size_t axis = 0; axis < window.input.size(); ++axis) {
+    pooling.axes[axis] = poolAxis(window, axis);
+  }
+  return pooling;
 }
 
 // The taps of all resized axes in one block of memory.
@@ -78,8 +87,8 @@ Candidates poolCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto& op = step.op.get<ops::Pool>();
   const WindowGeometry window = op.geometry(step.inputs[0].layout.shape);
-  const bool average = op.kind == ops::Pool::Kind::Average;
   if (coversWholeInput(window)) {
+    const bool average = op.kind == ops::Pool::Kind::Average;
     const auto in = inputView(step, 0);
     const auto out = outputView(step);
     const auto kind = average ? kernels::ReduceKind::Mean : kernels::ReduceKind::Max;
@@ -89,11 +98,21 @@ Candidates poolCandidates(const Preparation& preparation) {
     };
     return ownKernel(preparation, "global_pool", run, kernels::reduceWorkspaceBytes(in, out));
   }
-  kernels::Pooling pooling{average, op.countPadding};
-  for (size_t axis = 0; axis < window.input.size(); ++axis) {
-    pooling.axes[axis] = poolAxis(window, axis);
-  }
-  return unaryKernel(preparation, "pool", kernels::pool, pooling);
+  return unaryKernel(preparation, "pool", kernels::pool, poolingOf(op, window));
+}
+
+Candidates poolIndicesCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto& op = step.op.get<ops::PoolIndices>();
+  const kernels::Pooling pooling =
+      poolingOf(op.pool, op.pool.geometry(step.inputs[0].layout.shape));
+  const bool columnMajor = op.columnMajor;
+  const auto in = inputView(step, 0);
+  const auto out = outputView(step);
+  return ownKernel(preparation, "pool_indices", [=](const Call& call) {
+    return kernels::poolIndices(call.gpu, call.stream, pooling, columnMajor, in.at(call.input(0)),
+                                out.at(call.output()));
+  });
 }
 
 Candidates resizeCandidates(const Preparation& preparation) {

@@ -163,6 +163,45 @@ __global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
       reinterpret_cast<const uint4&>(most);
 }
 
+struct IndexProblem {
+  PoolProblem pool;
+  Walk<2> planes;  // numbers the threads as the pool's walk does
+  int32_t planeSize;
+  int32_t pixelSteps[kSpatialAxes];
+};
+
+__global__ void __launch_bounds__(kBlockThreads)
+    locateMaxima(const __grid_constant__ IndexProblem problem) {
+  const PoolProblem& p = problem.pool;
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const Taps taps[] = {p.axes[0].tapsOf(at[kFirstPosition]),
+                       p.axes[1].tapsOf(at[kFirstPosition + 1]),
+                       p.axes[2].tapsOf(at[kFirstPosition + 2])};
+  const auto pixelsOf = [&](int axis, int tap) {
+    return (taps[axis].start + tap * p.axes[axis].window.dilation) * problem.pixelSteps[axis];
+  };
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  float most = 0;
+  int32_t best = -1;
+  for (int z = taps[0].first; z < taps[0].end; ++z) {
+    for (int y = taps[1].first; y < taps[1].end; ++y) {
+      const int32_t row =
+          at[kInput] + p.axes[0].offsetOf(taps[0], z) + p.axes[1].offsetOf(taps[1], y);
+      for (int x = taps[2].first; x < taps[2].end; ++x) {
+        const float value =
+            loadFloat(p.input.data, p.input.type, row + p.axes[2].offsetOf(taps[2], x));
+        if (best >= 0 && (most != most || value <= most)) continue;
+        most = value;
+        best = pixelsOf(0, z) + pixelsOf(1, y) + pixelsOf(2, x);
+      }
+    }
+  }
+  static_cast<int64_t*>(p.output.data)[at[kOutput]] =
+      problem.planes.at(threadInGrid())[1] * problem.planeSize + max(best, 0);
+}
+
 using PoolKernel = void (*)(PoolProblem);
 
 // Null unless there is an unrolled kernel for the window.
@@ -190,10 +229,8 @@ PoolKernel chooseKernel(const PoolProblem& problem, bool average, bool inPacks) 
   return average ? poolAnyWindow<kPackSize, true> : poolAnyWindow<kPackSize, false>;
 }
 
-}  // namespace
-
-cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
-                 const TensorView& input, const TensorView& output) {
+PoolProblem problemOf(const Pooling& pooling, const TensorView& input, const TensorView& output,
+                      bool inPacks) {
   PoolProblem problem{placeOf(input), placeOf(output)};
   problem.countPadding = pooling.countPadding;
   Views<kRoles> views{output, input};
@@ -205,11 +242,31 @@ cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
     views[kInput].strides[axis] = 0;
     views[kFirstPosition + slot] = positionAlong(axis);
   }
-  const bool inPacks = packAxis(output, input) == 1;
   if (inPacks) groupAlong(views, 1, kPackSize);
   problem.walk = walkOver(views);
+  return problem;
+}
+
+}  // namespace
+
+cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
+                 const TensorView& input, const TensorView& output) {
+  const bool inPacks = packAxis(output, input) == 1;
+  const PoolProblem problem = problemOf(pooling, input, output, inPacks);
   return launch(gpu, stream, threadForEach(problem.walk.count),
                 chooseKernel(problem, pooling.average, inPacks), problem);
+}
+
+cudaError_t poolIndices(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
+                        bool columnMajor, const TensorView& input, const TensorView& indices) {
+  IndexProblem problem{problemOf(pooling, input, indices, false),
+                       walkOver<2>({indices, numbering(input, axisBit(0) | axisBit(1))}), 1};
+  for (int i = 0; i < kSpatialAxes; ++i) {
+    const int axis = columnMajor ? i : kSpatialAxes - 1 - i;
+    problem.pixelSteps[axis] = problem.planeSize;
+    problem.planeSize *= problem.pool.axes[axis].size;
+  }
+  return launch(gpu, stream, threadForEach(problem.planes.count), locateMaxima, problem);
 }
 
 }  // namespace saker::kernels

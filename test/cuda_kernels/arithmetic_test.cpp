@@ -4,7 +4,9 @@
 #include "graph/ops/cumulative.hpp"
 #include "graph/ops/detection.hpp"
 #include "graph/ops/group_norm.hpp"
+#include "graph/ops/recurrent.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/selection.hpp"
 #include "graph/ops/spatial.hpp"
 #include "kernel_test.hpp"
 
@@ -35,6 +37,7 @@ TEST_F(KernelTest, Pool) {
     for (const Pool::Kind kind : {Pool::Kind::Max, Pool::Kind::Average}) {
       op.kind = kind;
       check(op, {floats(shape, -2, 1)});
+      check(ops::PoolIndices{op, kind == Pool::Kind::Max}, {floats(shape, 500, 502)});
     }
   }
 }
@@ -123,6 +126,31 @@ TEST_F(KernelTest, GroupNorm) {
       {{2, 16, 5, 8}, 4}, {{1, 8, 37, 31}, 0}, {{3, 6, 7}, 1}, {{2, 8}, 2}, {{1, 24, 4, 9, 9}, 2}};
   for (const auto& [shape, groups] : cases) {
     check(ops::GroupNorm{groups}, {floats(shape, 20, 30), floats({shape[1]}), floats({shape[1]})});
+  }
+}
+
+TEST_F(KernelTest, Recurrent) {
+  using enum ops::Recurrent::Cell;
+  using enum ops::Recurrent::Activation::Kind;
+  const ops::Recurrent cases[] = {
+      {.cell = Plain, .activations = {{LeakyRelu, 0.1F}}, .reverse = true},
+      {.cell = Gru, .activations = {{Sigmoid}, {Softsign}}, .clip = 0.7F},
+      {.cell = Gru,
+       .activations = {{HardSigmoid, 0.2F, 0.5F}, {Elu, 1}},
+       .linearBeforeReset = true},
+      {.cell = Lstm, .activations = {{Sigmoid}, {Tanh}, {Tanh}}, .reverse = true},
+      {.cell = Lstm,
+       .activations = {{Sigmoid}, {ScaledTanh, 2, 0.5F}, {Softplus}},
+       .coupleGates = true},
+  };
+  constexpr int64_t kUnits = 37;
+  for (const ops::Recurrent& op : cases) {
+    const int64_t gates = op.gateCount() * kUnits;
+    std::vector<Tensor> inputs{floats({4, 3, gates}), floats({gates, kUnits}, -0.2F, 0.2F)};
+    check(op, inputs, 3);
+    inputs.insert(inputs.end(), {floats({gates}), Tensor::of<int32_t>({3}, {4, 0, 3}),
+                                 floats({3, kUnits}), floats({3, kUnits}), floats({3 * kUnits})});
+    check(op, inputs, 3);
   }
 }
 

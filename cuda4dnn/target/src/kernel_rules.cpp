@@ -160,4 +160,8 @@ Support suppressionRule(const Op& op, const Inference& inputs, Precision /*preci
   return ifFloats(op, inputs, {.inputs = {kExactOperand, kAnyOperand}});
 }
 
+Support recurrentRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {});
+}
+
 }  // namespace saker::cuda

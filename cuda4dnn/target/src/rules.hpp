@@ -28,6 +28,7 @@ Support nonZeroRule(const Op& op, const Inference& inputs, Precision precision);
 Support normRule(const Op& op, const Inference& inputs, Precision precision);
 Support poolRule(const Op& op, const Inference& inputs, Precision precision);
 Support rangeRule(const Op& op, const Inference& inputs, Precision precision);
+Support recurrentRule(const Op& op, const Inference& inputs, Precision precision);
 Support regionRule(const Op& op, const Inference& inputs, Precision precision);
 Support resizeRule(const Op& op, const Inference& inputs, Precision precision);
 Support scatterRule(const Op& op, const Inference& inputs, Precision precision);

@@ -23,4 +23,9 @@ struct Pooling {
 cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
                  const TensorView& input, const TensorView& output);
 
+// Where each window's first maximum is, as an Int64 offset into the input if that were dense. With
+// `columnMajor`, the first spatial axis counts as the fastest. NaN ranks above every number.
+cudaError_t poolIndices(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
+                        bool columnMajor, const TensorView& input, const TensorView& indices);
+
 }  // namespace saker::kernels

@@ -34,7 +34,7 @@ def einsum():
 
 def recurrent():
     for name, (op, gates, attributes) in RECURRENT.items():
-        m = Model(name, fallback=True)
+        m = Model(name)
         rows = gates * 6
         operands = [m.input(5, 3, 4), m.values(2, rows, 4), m.values(2, rows, 6) / 2]
         operands += [m.values(2, 2 * rows), m.feed(np.int32([5, 2, 4])), m.input(2, 3, 6)]

@@ -45,7 +45,7 @@ def reductions():
                 *(m.node(f"Reduce{kind}", x, axes, keepdims=index % 2) for x in sources)
             )
     for dtype in (np.int32, np.int64, np.float64):
-        m = Model(dtype.__name__, fallback=True)
+        m = Model(dtype.__name__, fallback=dtype == np.float64)
         x = m.input(3, 4, 5, low=-40, high=40, dtype=dtype)
         yield m.returns(*(m.node(f"Reduce{kind}", x, [1]) for kind in KINDS))
 

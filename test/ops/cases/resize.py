@@ -87,7 +87,7 @@ def cases():
     for group in (every_mode, layouts, by_specification):
         yield from group()
 
-    m = Model("uint8_nearest", fallback=True)
+    m = Model("uint8_nearest")
     x = m.input(1, 3, 4, 5, low=0, high=256, dtype=np.uint8)
     yield m.returns(m.Resize(x, None, [1.0, 1.0, 2.0, 3.0]))
 

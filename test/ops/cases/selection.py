@@ -35,7 +35,7 @@ def rankings():
         )
 
     for order in (0, 1):
-        m = Model(f"pool_indices_order{order}", fallback=True)
+        m = Model(f"pool_indices_order{order}")
         window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 1]}
         yield m.returns(*m.MaxPool(m.input(2, 3, 7, 9), storage_order=order, outputs=2, **window))
 
