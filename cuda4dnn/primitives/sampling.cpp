@@ -2,6 +2,7 @@
 #include "graph/ops/sampling.hpp"
 
 #include "graph/ops/detection.hpp"
+#include "graph/ops/two_stage.hpp"
 #include "kernels/sampling.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
@@ -45,6 +46,10 @@ Candidates cutting(const Preparation& preparation, const std::string& name, Laun
   });
 }
 
+kernels::RoiAligning settingsOf(const ops::RoiAlign& op) {
+  return {static_cast<int>(op.samplingRatio), op.spatialScale, op.halfPixel, op.maximum};
+}
+
 }  // namespace
 
 Candidates cropAndResizeCandidates(const Preparation& preparation) {
@@ -65,10 +70,45 @@ Candidates roiPoolingCandidates(const Preparation& preparation) {
 
 Candidates roiAlignCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
-  const auto& op = step.op.get<ops::RoiAlign>();
-  const kernels::RoiAligning settings{static_cast<int>(op.samplingRatio), op.spatialScale,
-                                      op.halfPixel, op.maximum};
-  return cutting(preparation, "roi_align", kernels::roiAlign, settings, BoxInputs(step, 0, false));
+  return cutting(preparation, "roi_align", kernels::roiAlign, settingsOf(step.op.get<ops::RoiAlign>()), BoxInputs(step, 0, false));
+}
+
+Candidates pyramidRoiAlignCandidates(const Preparation& preparation) {
+  constexpr size_t kFirstMap = ops::PyramidRoiAlign::kFirstMap;
+  static_assert(ops::PyramidRoiAlign::kMostLevels <= kernels::kMaxPyramidLevels);
+  const Step& step = preparation.step;
+  std::vector<kernels::PyramidLevel> levels;
+  for (const ops::RoiAlign& level : step.op.get<ops::PyramidRoiAlign>().levels) {
+    levels.push_back({settingsOf(level), inputView(step, kFirstMap + levels.size())});
+  }
+  const Shape& rows = step.inputs[0].layout.shape;
+  const auto images = narrowViewOf({DType::Float32, {rows[0]}, {rows[1]}});
+  const auto out = outputView(step);
+  const auto run = [=, rowStride = rows[1]](const Call& call) {
+    std::vector<kernels::PyramidLevel> placed = levels;
+    for (size_t i = 0; i < placed.size(); ++i) {
+      placed[i].map = placed[i].map.at(call.input(kFirstMap + i));
+    }
+    const kernels::Boxes boxes{static_cast<const float*>(call.input(0)) + 1, rowStride, false,
+                               images.at(call.input(0))};
+    return kernels::pyramidRoiAlign(call.gpu, call.stream, placed, boxes,
+                                    static_cast<const int32_t*>(call.input(1)),
+                                    out.at(call.output()));
+  };
+  return ownKernel(preparation, "pyramid_roi_align", run);
+}
+
+Candidates pasteMasksCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const auto masks = inputView(step, 0);
+  const auto boxes = inputView(step, 1);
+  // All pictures together may be more than 32 bits can count, but not one.
+  const Layout& pictures = step.outputs[0].layout;
+  requireNarrow(Layout::dense(pictures.type, {pictures.shape[1], pictures.shape[2]}));
+  return ownKernel(preparation, "paste_masks", [=, out = viewOf(pictures)](const Call& call) {
+    return kernels::pasteMasks(call.gpu, call.stream, masks.at(call.input(0)),
+                               boxes.at(call.input(1)), out.at(call.output()));
+  });
 }
 
 Candidates gridSampleCandidates(const Preparation& preparation) {

@@ -260,10 +260,7 @@ __device__ __forceinline__ void takeLargestShares(float (&results)[kWidth],
 }
 
 template <int kWidth, ElementType kInputType>
-__global__ void __launch_bounds__(kBlockThreads) alignBins(Crops p, RoiAligning s) {
-  const Cell cell = p.cellOf(threadInGrid(), kWidth);
-  beginKernel();
-  if (threadInGrid() >= p.threads) return;
+__device__ __forceinline__ void alignBin(const Crops& p, const RoiAligning& s, const Cell& cell) {
   const Cut cut = p.cutOf(cell);
   const AlignedBin rows(s, p.rows, cut.rows, cell.row);
   const AlignedBin columns(s, p.columns, cut.columns, cell.column);
@@ -292,12 +289,42 @@ __global__ void __launch_bounds__(kBlockThreads) alignBins(Crops p, RoiAligning 
   p.store(cell, cell.row, results);
 }
 
+template <int kWidth, ElementType kInputType>
+__global__ void __launch_bounds__(kBlockThreads) alignBins(Crops p, RoiAligning s) {
+  const Cell cell = p.cellOf(threadInGrid(), kWidth);
+  beginKernel();
+  if (threadInGrid() < p.threads) alignBin<kWidth, kInputType>(p, s, cell);
+}
+
+// The levels' crops differ in their maps only.
+struct Pyramid {
+  Crops crops[kMaxPyramidLevels];
+  RoiAligning settings[kMaxPyramidLevels];
+  uint32_t levels;
+  const int32_t* levelOfBox;
+};
+
+template <int kWidth, ElementType kInputType>
+__global__ void __launch_bounds__(kBlockThreads)
+    alignBinsOfLevels(const __grid_constant__ Pyramid p) {
+  const Cell cell = p.crops[0].cellOf(threadInGrid(), kWidth);
+  beginKernel();
+  if (threadInGrid() >= p.crops[0].threads) return;
+  const auto level = static_cast<uint32_t>(p.levelOfBox[cell.box]);
+  if (level < p.levels) {
+    alignBin<kWidth, kInputType>(p.crops[level], p.settings[level], cell);
+  } else {
+    const float zeros[kWidth] = {};
+    p.crops[0].store(cell, cell.row, zeros);
+  }
+}
+
 bool cutsInPacks(const TensorView& input, const TensorView& output) {
   return packAxis(output, input) == 1;
 }
 
 Crops cropsOf(const TensorView& input, const Boxes& boxes, const TensorView& output,
-              int64_t mostRowsPerThread) {
+              int64_t mostRowsPerThread, bool inPacks) {
   constexpr int64_t kPacksPerLine = 8;
   const auto side = [&](int axis) {
     return Side{static_cast<int>(input.sizes[axis]), static_cast<int32_t>(input.strides[axis]),
@@ -305,7 +332,7 @@ Crops cropsOf(const TensorView& input, const Boxes& boxes, const TensorView& out
   };
   int64_t accesses = output.sizes[1];
   int64_t lanes = fastestAxis(output) == 1 ? accesses : 1;
-  if (cutsInPacks(input, output)) {
+  if (inPacks) {
     accesses /= kPackSize;
     lanes = accesses % kPacksPerLine == 0 ? kPacksPerLine : accesses;
   }
@@ -336,30 +363,52 @@ constexpr ElementType kFloat = ElementType::Float32;
 cudaError_t cropAndResize(const Gpu& gpu, cudaStream_t stream, const Cropping& settings,
                           const TensorView& input, const Boxes& boxes, const TensorView& output) {
   constexpr int kMostRowsPerThread = 8;
-  const Crops crops = cropsOf(input, boxes, output, kMostRowsPerThread);
+  const bool inPacks = cutsInPacks(input, output);
+  const Crops crops = cropsOf(input, boxes, output, kMostRowsPerThread, inPacks);
   const bool isHalf = input.type == kHalf;
   const auto packs = isHalf ? resizeCrops<kPackSize, kHalf> : resizeCrops<kPackSize, kFloat>;
   const auto elements = isHalf ? resizeCrops<1, kHalf> : resizeCrops<1, kFloat>;
   return launch(gpu, stream, threadForEach(crops.threads),
-                cutsInPacks(input, output) ? packs : elements, crops, settings);
+                inPacks ? packs : elements, crops, settings);
 }
 
 cudaError_t roiPooling(const Gpu& gpu, cudaStream_t stream, float spatialScale,
                        const TensorView& input, const Boxes& boxes, const TensorView& output) {
-  const Crops crops = cropsOf(input, boxes, output, 1);
+  const bool inPacks = cutsInPacks(input, output);
+  const Crops crops = cropsOf(input, boxes, output, 1, inPacks);
   return launch(gpu, stream, threadForEach(crops.threads),
-                cutsInPacks(input, output) ? poolBins<kPackSize> : poolBins<1>, crops,
+                inPacks ? poolBins<kPackSize> : poolBins<1>, crops,
                 spatialScale);
 }
 
 cudaError_t roiAlign(const Gpu& gpu, cudaStream_t stream, const RoiAligning& settings,
                      const TensorView& input, const Boxes& boxes, const TensorView& output) {
-  const Crops crops = cropsOf(input, boxes, output, 1);
+  const bool inPacks = cutsInPacks(input, output);
+  const Crops crops = cropsOf(input, boxes, output, 1, inPacks);
   const bool isHalf = input.type == kHalf;
   const auto packs = isHalf ? alignBins<kPackSize, kHalf> : alignBins<kPackSize, kFloat>;
   const auto elements = isHalf ? alignBins<1, kHalf> : alignBins<1, kFloat>;
   return launch(gpu, stream, threadForEach(crops.threads),
-                cutsInPacks(input, output) ? packs : elements, crops, settings);
+                inPacks ? packs : elements, crops, settings);
+}
+
+cudaError_t pyramidRoiAlign(const Gpu& gpu, cudaStream_t stream,
+                            const std::vector<PyramidLevel>& levels, const Boxes& boxes,
+                            const int32_t* levelOfBox, const TensorView& output) {
+  const bool inPacks = std::all_of(levels.begin(), levels.end(), [&](const PyramidLevel& level) {
+    return cutsInPacks(level.map, output);
+  });
+  Pyramid pyramid{{}, {}, static_cast<uint32_t>(levels.size()), levelOfBox};
+  for (size_t i = 0; i < levels.size(); ++i) {
+    pyramid.crops[i] = cropsOf(levels[i].map, boxes, output, 1, inPacks);
+    pyramid.settings[i] = levels[i].settings;
+  }
+  const bool isHalf = levels[0].map.type == kHalf;
+  const auto packs =
+      isHalf ? alignBinsOfLevels<kPackSize, kHalf> : alignBinsOfLevels<kPackSize, kFloat>;
+  const auto elements = isHalf ? alignBinsOfLevels<1, kHalf> : alignBinsOfLevels<1, kFloat>;
+  return launch(gpu, stream, threadForEach(pyramid.crops[0].threads), inPacks ? packs : elements,
+                pyramid);
 }
 
 }  // namespace saker::kernels

@@ -14,9 +14,15 @@ struct SuppressionProblem {
   SuppressionSettings settings;
   TensorView boxes;
   TensorView scores;
+  const int64_t* boxCount;
   uint32_t classes;
   Suppression rule;
   Survivors survivors;
+
+  __device__ __forceinline__ uint32_t candidates() const {
+    if (boxCount == nullptr) return rule.candidates;
+    return static_cast<uint32_t>(smaller<int64_t>(larger<int64_t>(*boxCount, 0), rule.candidates));
+  }
 
   __device__ __forceinline__ auto itemsOf(uint32_t list) const {
     const auto first = static_cast<int32_t>(list / classes * scores.strides[0] +
@@ -43,8 +49,10 @@ struct SuppressionProblem {
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     suppressEachList(const __grid_constant__ SuppressionProblem p) {
   beginKernel();
+  Suppression rule = p.rule;
+  rule.candidates = p.candidates();
   suppress(
-      p.rule, p.itemsOf(blockIdx.x), [&](uint32_t index) { return p.boxOf(blockIdx.x, index); },
+      rule, p.itemsOf(blockIdx.x), [&](uint32_t index) { return p.boxOf(blockIdx.x, index); },
       p.survivors);
 }
 
@@ -87,12 +95,13 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   __shared__ Key others[kMaxBlockThreads];
   __shared__ uint32_t places[kWarpThreads];
   const auto items = p.itemsOf(blockIdx.y);
-  const auto keyAt = [&](uint32_t index) {
-    return index < all.length ? larger(items.key(items.fetch(index), index), keyOf(0, index))
-                              : kNoKey;
-  };
   const uint32_t index = blockIdx.x * kWarpThreads + laneInWarp();
   beginKernel();
+  const uint32_t candidates = p.candidates();
+  const auto keyAt = [&](uint32_t box) {
+    if (box >= all.length) return kNoKey;
+    return larger(box < candidates ? items.key(items.fetch(box), box) : kNoKey, keyOf(0, box));
+  };
   if (warpInBlock() == 0) places[laneInWarp()] = 0;
   const Key own = keyAt(index);
   uint32_t better = 0;
@@ -225,7 +234,7 @@ cudaError_t suppressByMarks(const Gpu& gpu, cudaStream_t stream, const Suppressi
 
 cudaError_t nonMaxSuppression(const Gpu& gpu, cudaStream_t stream,
                               const SuppressionSettings& settings, const TensorView& boxes,
-                              const TensorView& scores, int64_t* rows, int64_t* count,
+                              const TensorView& scores, const int64_t* boxCount, int64_t* rows, int64_t* count,
                               void* workspace) {
   const int64_t lists = listCount(scores);
   const int64_t candidates = scores.sizes[2];
@@ -234,6 +243,7 @@ cudaError_t nonMaxSuppression(const Gpu& gpu, cudaStream_t stream,
       settings,
       boxes,
       scores,
+      boxCount,
       static_cast<uint32_t>(scores.sizes[1]),
       Suppression(candidates, candidates, settings.overlapThreshold, false),
       Survivors::in(static_cast<char*>(workspace) + marks, lists, settings.limitPerClass)};

@@ -8,6 +8,7 @@ Any ONNX op is a method. Its operands are values, None for one that is left out,
 NumPy takes, which becomes a constant; Python's floats become float32 and its integers int64.
 """
 
+import itertools
 import math
 import zlib
 from collections.abc import Callable
@@ -34,10 +35,12 @@ class Options:
     float_ports: bool = False  # the inputs or outputs do not fit in float16
     tolerance: float = 1  # times that of the configuration
     outputs: tuple[str, ...] = ()  # where they are not the model's declared ones
+    steps: tuple[tuple[str, int], ...] = ()  # how many with each label a CUDA plan has
 
     def write(self, folder: Path) -> None:
         lines = [flag for flag in ("fallback", "float_ports") if getattr(self, flag)]
         lines += [f"tolerance {self.tolerance}"] + [f"output {name}" for name in self.outputs]
+        lines += [f"steps {label} {count}" for label, count in self.steps]
         (folder / "options.txt").write_text("\n".join(lines) + "\n")
 
 
@@ -88,6 +91,7 @@ class Model:
         self._inputs: dict[str, Array] = {}
         self._constants: list[onnx.TensorProto] = []
         self._nodes: list[onnx.NodeProto] = []
+        self._numbers = itertools.count()
         self._outputs: tuple[str, ...] = ()
 
     def values(
@@ -126,7 +130,7 @@ class Model:
             "" if each is None else each if isinstance(each, str) else self.constant(each)
             for each in operands
         ]
-        name = f"{op}_{len(self._nodes)}"
+        name = f"{op}_{next(self._numbers)}"
         names = [f"{name}_out{index}" for index in range(outputs)]
         self._nodes.append(helper.make_node(op, inputs, names, name, **attributes))
         return names[0] if outputs == 1 else names
@@ -135,6 +139,19 @@ class Model:
         if not op[0].isupper():
             raise AttributeError(op)
         return lambda *operands, **attributes: self.node(op, *operands, **attributes)
+
+    def subgraph(self, write: Callable[..., list[str]], *inputs: Any) -> onnx.GraphProto:
+        """Holds the nodes that `write` adds. It gets inputs with the types and ranks of these."""
+        names = [f"inner_{next(self._numbers)}" for _ in inputs]
+        declared = [describe(name, as_array(like)) for name, like in zip(names, inputs, strict=True)]
+        for each in declared:
+            for size in each.type.tensor_type.shape.dim:
+                size.Clear()
+        outer, self._nodes = self._nodes, []
+        results = [self.node("Identity", result) for result in write(*names)]
+        inner, self._nodes = self._nodes, outer
+        outputs = [helper.make_empty_tensor_value_info(name) for name in results]
+        return helper.make_graph(inner, f"{self.name}_{next(self._numbers)}", declared, outputs)
 
     def returns(self, *outputs: str) -> "Model":
         self._outputs = outputs

@@ -2,11 +2,13 @@
 // the cases; SAKER_TEST_CASES names another folder of them than the build's.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "cases/add_test.hpp"
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
+#include "graph/ops/views.hpp"
 #include "odd_layouts.hpp"
 #include "support/harness.hpp"
 
@@ -35,10 +37,21 @@ void checkNodeByNode(const Path& folder, Evaluator evaluate) {
   }
 }
 
+// The label "dynamic" counts the steps, other than views, whose sizes depend on data.
+void expectSteps(const Case& testCase, const Plan& plan) {
+  for (const auto& expected : testCase.options.steps) {
+    const auto counts = [&label = expected.first](const Step& step) {
+      return label == "dynamic" ? step.dynamic && !isViewOp(step.op) : step.label == label;
+    };
+    EXPECT_EQ(std::ranges::count_if(plan.steps, counts), expected.second) << expected.first;
+  }
+}
+
 void checkPlan(const Case& testCase, const Configuration& configuration) {
   for (const DataSet& data : testCase.dataSets) {
     const RunResult result = run(testCase.graph, data.inputs, configuration);
     expectOutputs(testCase, data, result.outputs, toleranceOf(configuration));
+    if (result.plan.device == Device::Cuda) expectSteps(testCase, result.plan);
     if (testCase.options.expectsFallback) continue;
     for (const Fallback& fallback : result.plan.fallbacks) {
       ADD_FAILURE() << "layer '" << fallback.layer << "' falls back: " << fallback.reason;

@@ -135,6 +135,18 @@ Support cropRule(const Op& op, const Inference& inputs, Precision /*precision*/)
                   {.inputs = {kChannelsLastWish, kDenseOperand}, .outputs = {kChannelsLastWish}});
 }
 
+// One kernel reads all maps, so they must be stored alike.
+Support pyramidRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  constexpr OperandRule kMap{Arrangement::ChannelsLast, Storage::Compute};
+  return ifFloats(op, inputs,
+                  {.inputs = {kDenseOperand, kDenseOperand, kMap},
+                   .outputs = {{Arrangement::ChannelsLast, Storage::Any}}});
+}
+
+Support pasteRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {.inputs = {kAnyOperand}});
+}
+
 Support gridSampleRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   if (inputs.info(0).shape && inputs.rank(0) > 2 + kMostSampledAxes) {
     return Support::refuse(text("GridSample takes at most ", kMostSampledAxes,

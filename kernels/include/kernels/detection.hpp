@@ -63,10 +63,11 @@ struct SuppressionSettings {
 };
 
 // Boxes [B,N,4] and scores [B,C,N] are float32 or float16, with any strides. `rows` has room for
-// B * C * limitPerClass rows of image, class and box; those past `count` are zeros.
+// B * C * limitPerClass rows of image, class and box; those past `count` are zeros. Only the
+// first `*boxCount` boxes take part, or all if that is null.
 cudaError_t nonMaxSuppression(const Gpu& gpu, cudaStream_t stream,
                               const SuppressionSettings& settings, const TensorView& boxes,
-                              const TensorView& scores, int64_t* rows, int64_t* count,
+                              const TensorView& scores, const int64_t* boxCount, int64_t* rows, int64_t* count,
                               void* workspace);
 size_t suppressionWorkspaceBytes(const SuppressionSettings& settings, const TensorView& scores);
 

@@ -3,6 +3,8 @@
 // are, nothing outside the map is read.
 #pragma once
 
+#include <vector>
+
 #include "kernels/tensor_view.hpp"
 
 namespace saker::kernels {
@@ -35,6 +37,21 @@ struct RoiAligning {
 };
 cudaError_t roiAlign(const Gpu& gpu, cudaStream_t stream, const RoiAligning& settings,
                      const TensorView& input, const Boxes& boxes, const TensorView& output);
+
+inline constexpr int kMaxPyramidLevels = 8;
+
+struct PyramidLevel {
+  RoiAligning settings;
+  TensorView map;  // all of one type
+};
+// `levelOfBox` is dense [R]; a box whose level is none of these gets zeros.
+cudaError_t pyramidRoiAlign(const Gpu& gpu, cudaStream_t stream,
+                            const std::vector<PyramidLevel>& levels, const Boxes& boxes,
+                            const int32_t* levelOfBox, const TensorView& output);
+
+// Masks are [R,h,w] and boxes Int64 [R,4]. The output is dense float32.
+cudaError_t pasteMasks(const Gpu& gpu, cudaStream_t stream, const TensorView& masks,
+                       const TensorView& boxes, const TensorView& output);
 
 inline constexpr int kMaxSampledAxes = 3;
 

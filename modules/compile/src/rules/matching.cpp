@@ -1,4 +1,5 @@
 // Forms of nodes that several rules look for.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -33,6 +34,45 @@ std::optional<double> uniformValue(const Tensor& constant) {
   const double value = Tensor(constant.type(), {}, constant.storage()).toScalar();
   if (isInteger(constant.type()) && std::abs(value) >= 0x1p53) return {};
   return value;
+}
+
+std::vector<ops::Slice::Range> rangesOf(const Rewrite& at, const Node& slice) {
+  const std::vector<const TensorInfo*> inputs = at.graph().infos(slice.inputs);
+  return ops::Slice::ranges(Inference(inputs, {}));
+}
+
+std::optional<Ints> pickedPositions(const Graph& graph, const Node& node, int64_t length) {
+  if (!node.op.is<ops::Gather>() && !node.op.is<ops::Slice>()) return {};
+  const std::vector<const TensorInfo*> inputs = graph.infos(node.inputs);
+  const auto isSettled = [](const TensorInfo* input) { return !input || input->constant; };
+  if (inputs[0]->shape != Shape{length} || !std::all_of(inputs.begin() + 1, inputs.end(), isSettled)) {
+    return {};
+  }
+  Ints positions;
+  if (node.op.is<ops::Gather>()) {
+    positions = inputs[1]->constant.toInts();
+    for (int64_t& position : positions) position += position < 0 ? length : 0;
+    return positions;
+  }
+  const ops::Slice::Range range = ops::Slice::ranges(Inference(inputs, {})).front();
+  for (int64_t i = 0; i < range.size; ++i) positions.push_back(range.start + i * range.step);
+  return positions;
+}
+
+std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
+                                const std::vector<TensorInfo>& lastInputs) {
+  const size_t first = subgraph.inputs.size() - lastInputs.size();
+  for (size_t i = 0; i < lastInputs.size(); ++i) {
+    subgraph.values[subgraph.inputs[first + i].value] = lastInputs[i];
+  }
+  Compilation trial = at.compilation;
+  try {
+    runPass({"fold a subgraph", false, {foldKnownSizes}}, subgraph, trial);
+  } catch (const std::exception& error) {
+    logDebug(text("a subgraph stays as it is: ", error.what()));
+    return {};
+  }
+  return subgraph;
 }
 
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node) {

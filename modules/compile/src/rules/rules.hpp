@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/ops/movement.hpp"
+#include "graph/ops/views.hpp"
 #include "rewrite.hpp"
 
 namespace saker::rules {
@@ -34,6 +35,21 @@ Values fuseLayerNorm(Rewrite& at);
 Values foldScaleAndShiftIntoNorm(Rewrite& at);
 Values fuseResidualIntoNorm(Rewrite& at);
 
+// pasting.cpp
+Values fuseMaskPasting(Rewrite& at);
+
+// counted.cpp
+Values beginPrefix(Rewrite& at);
+Values prefixAsSlice(Rewrite& at);
+Values dropGuardAgainstEmpty(Rewrite& at);
+
+// capacity.cpp
+Values computeAtCapacity(Rewrite& at);
+Values selectAtCapacity(Rewrite& at);
+
+// pyramid.cpp
+Values alignOverPyramid(Rewrite& at);
+
 // weights.cpp
 Values foldPadIntoWindow(Rewrite& at);
 Values foldScaleAndShift(Rewrite& at);
@@ -56,6 +72,16 @@ Values operandsOf(const Rewrite& at, ValueId value, Function function);
 
 // The number that all of a constant's elements are, if a double holds it exactly.
 std::optional<double> uniformValue(const Tensor& constant);
+
+// Of a Slice whose parameters are settled.
+std::vector<ops::Slice::Range> rangesOf(const Rewrite& at, const Node& slice);
+// The positions that a Gather or a Slice with constant parameters picks from a list of `length`.
+std::optional<Ints> pickedPositions(const Graph& graph, const Node& node, int64_t length);
+
+// A subgraph with its shapes inferred and its constants folded, for what is known of its last
+// inputs. Nothing if it does not take those.
+std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
+                                const std::vector<TensorInfo>& lastInputs);
 
 // The amounts of a Pad node that adds zeros only, by constant amounts.
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);

@@ -9,11 +9,6 @@
 namespace saker::rules {
 namespace {
 
-std::vector<ops::Slice::Range> rangesOf(const Rewrite& at, const Node& slice) {
-  const std::vector<const TensorInfo*> inputs = at.graph().infos(slice.inputs);
-  return ops::Slice::ranges(Inference(inputs, {}));
-}
-
 bool allZero(const Ints& values) {
   return std::all_of(values.begin(), values.end(), [](int64_t value) { return value == 0; });
 }

@@ -1,9 +1,10 @@
-// References of RoiAlign and GridSample.
+// References of the ops that interpolate at positions that come from data.
 #include "graph/ops/sampling.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/two_stage.hpp"
 #include "parallel.hpp"
 #include "reference/reference.hpp"
 #include "roi_bins.hpp"
@@ -32,33 +33,99 @@ T poolBin(const RoiAlign& op, const T* plane, int64_t width, const BinnedSide<T>
 }
 
 template <class T>
+void alignBox(const RoiAlign& op, const Tensor& map, int64_t image, const T* corners, T* output) {
+  const Shape& shape = map.shape();
+  checkImage(image, shape[0]);
+  const auto columns = binSide(op, corners[0], corners[2], op.width, shape[3]);
+  const auto rows = binSide(op, corners[1], corners[3], op.height, shape[2]);
+  for (int64_t channel = 0; channel < shape[1]; ++channel) {
+    const T* plane = &map.values<T>()[(image * shape[1] + channel) * shape[2] * shape[3]];
+    for (int64_t y = 0; y < op.height; ++y) {
+      for (int64_t x = 0; x < op.width; ++x) {
+        *output++ = poolBin(op, plane, shape[3], rows, y, columns, x);
+      }
+    }
+  }
+}
+
+template <class T>
 void roiAlignAs(const RoiAlign& op, const Tensors& io) {
-  const Shape& shape = io.inputs[0].shape();
-  const T* data = io.inputs[0].values<T>().data();
-  const T* boxes = io.inputs[1].values<T>().data();
   const Ints images = io.inputs[2].toInts();
-  const int64_t perBox = shape[1] * op.height * op.width;
+  const int64_t perBox = elementCount(io.output().shape(), 1, 4);
   parallelFor(std::ssize(images), 16 * perBox, [&](int64_t begin, int64_t end) {
     for (int64_t box = begin; box < end; ++box) {
-      checkImage(images[box], shape[0]);
-      const T* corners = boxes + 4 * box;
-      const auto columns = binSide(op, corners[0], corners[2], op.width, shape[3]);
-      const auto rows = binSide(op, corners[1], corners[3], op.height, shape[2]);
-      T* output = io.output().values<T>().data() + box * perBox;
-      for (int64_t channel = 0; channel < shape[1]; ++channel) {
-        const T* plane = data + (images[box] * shape[1] + channel) * shape[2] * shape[3];
-        for (int64_t y = 0; y < op.height; ++y) {
-          for (int64_t x = 0; x < op.width; ++x) {
-            *output++ = poolBin(op, plane, shape[3], rows, y, columns, x);
-          }
-        }
-      }
+      alignBox(op, io.inputs[0], images[box], &io.inputs[1].values<T>()[4 * box],
+               &io.output().values<T>()[box * perBox]);
     }
   });
 }
 
 void roiAlign(const RoiAlign& op, const Tensors& io) {
   withFloatType(io.output().type(), [&]<class T>(T) { roiAlignAs<T>(op, io); });
+}
+
+void pyramidRoiAlign(const ops::PyramidRoiAlign& op, const Tensors& io) {
+  const Ints levels = io.inputs[1].toInts();
+  const int64_t perBox = elementCount(io.output().shape(), 1, 4);
+  parallelFor(std::ssize(levels), 16 * perBox, [&](int64_t begin, int64_t end) {
+    for (int64_t box = begin; box < end; ++box) {
+      const float* row = &io.inputs[0].values<float>()[5 * box];
+      float* output = &io.output().values<float>()[box * perBox];
+      const int64_t level = levels[box];
+      if (level < 0 || level >= std::ssize(op.levels)) {
+        std::fill_n(output, perBox, 0.0F);
+        continue;
+      }
+      alignBox(op.levels[level], io.inputs[ops::PyramidRoiAlign::kFirstMap + level],
+               castValue<int64_t>(row[0]), row + 1, output);
+    }
+  });
+}
+
+// A pixel of the picture that a box covers, and the two of the mask that it lies between.
+struct Stretched {
+  int64_t pixel;
+  std::array<Tap<float>, 2> taps;
+};
+
+std::vector<Stretched> stretch(int64_t low, int64_t high, int64_t maskSize, int64_t pictureSize) {
+  const auto start = static_cast<double>(low);
+  const double scale = static_cast<double>(maskSize) / (static_cast<double>(high) - start + 1);
+  std::vector<Stretched> side;
+  for (int64_t pixel = std::max<int64_t>(low, 0); pixel <= high && pixel < pictureSize; ++pixel) {
+    const double at = std::max((static_cast<double>(pixel) - start + 0.5) * scale - 0.5, 0.0);
+    const int64_t first = std::min(static_cast<int64_t>(at), maskSize - 1);
+    const auto fraction = static_cast<float>(at - static_cast<double>(first));
+    side.push_back({pixel, {{{first, 1 - fraction}, {std::min(first + 1, maskSize - 1), fraction}}}});
+  }
+  return side;
+}
+
+void pasteMask(const ops::PasteMasks& op, const float* mask, const Shape& masks, const int64_t* box,
+               float* picture) {
+  std::fill_n(picture, op.height * op.width, 0.0F);
+  const std::vector<Stretched> columns = stretch(box[0], box[2], masks[2], op.width);
+  for (const Stretched& row : stretch(box[1], box[3], masks[1], op.height)) {
+    for (const Stretched& column : columns) {
+      float& sum = picture[row.pixel * op.width + column.pixel];
+      for (const Tap<float>& y : row.taps) {
+        for (const Tap<float>& x : column.taps) {
+          sum += y.weight * x.weight * mask[y.offset * masks[2] + x.offset];
+        }
+      }
+    }
+  }
+}
+
+void pasteMasks(const ops::PasteMasks& op, const Tensors& io) {
+  const Shape& shape = io.inputs[0].shape();
+  const int64_t pixels = op.height * op.width;
+  parallelFor(shape[0], pixels, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      pasteMask(op, &io.inputs[0].values<float>()[i * shape[1] * shape[2]], shape,
+                &io.inputs[1].values<int64_t>()[4 * i], &io.output().values<float>()[i * pixels]);
+    }
+  });
 }
 
 // The pixel that stands at `pixel`, which may lie outside the axis; -1 for a zero.
@@ -138,6 +205,8 @@ void gridSample(const GridSample& op, const Tensors& io) {
 
 void addSamplingReferences(ReferenceTable& table) {
   table.add(roiAlign);
+  table.add(pyramidRoiAlign);
+  table.add(pasteMasks);
   table.add(gridSample);
 }
 

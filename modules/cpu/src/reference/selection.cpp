@@ -131,6 +131,7 @@ Box boxAt(const float* v, bool centered) {
 void nonMaxSuppression(const ops::NonMaxSuppression& op, const Tensors& io) {
   const Shape& shape = io.inputs[1].shape();
   const int64_t count = shape[2];
+  const int64_t given = io.has(5) ? std::min(io.inputs[5].toInts()[0], count) : count;
   const auto limits = ops::NonMaxSuppression::limits(count, io.input(2), io.input(3), io.input(4));
   const std::span<float> boxes = io.inputs[0].values<float>();
   const std::span<float> scores = io.inputs[1].values<float>();
@@ -139,7 +140,7 @@ void nonMaxSuppression(const ops::NonMaxSuppression& op, const Tensors& io) {
   parallelFor(std::ssize(kept), 16 * count, [&](int64_t begin, int64_t end) {
     for (int64_t list = begin; list < end; ++list) {
       Candidates candidates;
-      for (int64_t i = 0; i < count; ++i) {
+      for (int64_t i = 0; i < given; ++i) {
         const float score = scores[list * count + i];
         if (limits.scoreThreshold && !(score > *limits.scoreThreshold)) continue;
         candidates.push_back({std::isnan(score) ? INFINITY : score, 0, i,

@@ -65,6 +65,10 @@ void NonMaxSuppression::infer(Inference& io) const {
   require(boxes.size() == 3 && scores.size() == 3 && mayEqual(boxes[0], scores[0]) &&
               mayEqual(boxes[1], scores[2]) && mayEqual(boxes[2], 4),
           "expected boxes [B,N,4] and scores [B,C,N], found ", boxes, " and ", scores);
+  if (io.has(5)) {
+    require(io.type(5) == DType::Int64 && io.shape(5) == Shape{1},
+            "expected one int64 for the number of boxes, found ", io.type(5), " ", io.shape(5));
+  }
   int64_t rows = io.has(2) ? kUnknown : 0;
   if (io.constant(2) != nullptr && isKnown(scores)) {
     rows = scores[0] * scores[1] * limits(scores[2], *io.constant(2), {}, {}).perClass;

@@ -26,6 +26,8 @@ CaseOptions readOptions(const Path& file) {
       options.keepsFloatPorts = true;
     } else if (key == "tolerance") {
       stream >> options.toleranceFactor;
+    } else if (std::string label; key == "steps" && stream >> label) {
+      stream >> options.steps[label];
     } else {
       require(key == "output", "unknown option '", key, "' in ", file.string());
       stream >> options.outputs.emplace_back();

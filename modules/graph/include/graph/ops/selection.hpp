@@ -54,13 +54,14 @@ struct NonZero {
 };
 
 // Inputs: boxes [B,N,4] and scores [B,C,N], both Float32; then, of one element each and optional,
-// the limit per class (0 if left out), the IoU threshold (0) and the score threshold (none).
+// the limit per class (0 if left out), the IoU threshold (0) and the score threshold (none); and
+// how many of the boxes, from the first, take part (all), an Int64 that stays on the device.
 // Outputs: Int64 [B * C * min(limit, N), 3], rows of image, class and box, ordered by image, class
 // and falling score, with ties in input order; the count.
 // A box needs a score strictly over the threshold, and is suppressed at an IoU strictly over the
 // threshold; a box with no area has an IoU of 0.
 struct NonMaxSuppression {
-  static constexpr OpSignature kSignature{"NonMaxSuppression", 2, 5, inputSet({2, 3, 4})};
+  static constexpr OpSignature kSignature{"NonMaxSuppression", 2, 6, inputSet({2, 3, 4})};
   bool centered = false;  // x, y, width, height, in place of any two opposite corners
   SAKER_FIELDS(centered)
   DType outputType(size_t /*output*/, const Inference& /*io*/) const { return DType::Int64; }

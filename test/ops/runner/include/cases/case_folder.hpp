@@ -16,6 +16,7 @@ struct CaseOptions {
   bool keepsFloatPorts = false;      // "float_ports": the inputs or outputs do not fit in float16
   double toleranceFactor = 1;        // "tolerance FACTOR"
   std::vector<std::string> outputs;  // "output NAME", for each; none means the declared ones
+  std::map<std::string, int64_t> steps;  // "steps LABEL COUNT": how many a CUDA plan has
 };
 
 struct DataSet {
