@@ -6,6 +6,7 @@ set(SAKER_WITH_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO 
 option(SAKER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_PERF "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SAKER_UNITY_BUILD "Compile C++ files in batches, which is faster from scratch" ON)
 option(SAKER_WARNINGS_AS_ERRORS "Stop at compiler warnings" OFF)
 
 include(cmake/Modules.cmake)

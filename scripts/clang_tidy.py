@@ -31,10 +31,12 @@ class Source:
 
 
 def find_sources(build: Path) -> list[Source]:
+    """The project's own files, and the batches that CMake makes of them."""
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["file"]).resolve()
-        if file.suffix == ".cpp" and file.is_relative_to(ROOT) and not file.is_relative_to(build):
+        is_own = file.suffix == ".cpp" and not file.is_relative_to(build)
+        if is_own or file.parent.name == "Unity":
             sources[file] = Source(file, Path(entry["directory"]), shlex.split(entry["command"]))
     return list(sources.values())
 
@@ -82,7 +84,7 @@ def main() -> int:
     sources = find_sources(build)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(lambda source: passes(source, build, cache, settings), sources))
-    print(f"{sum(verdicts)} of {len(verdicts)} files pass clang-tidy")
+    print(f"{sum(verdicts)} of {len(verdicts)} files and batches pass clang-tidy")
     return 0 if sources and all(verdicts) else 1
 
 

@@ -14,7 +14,7 @@ namespace saker::cuda {
 namespace {
 
 constexpr std::chrono::milliseconds kBudget(1200);
-constexpr int kRounds = 7;
+constexpr int kRehearsalRounds = 7;
 // Smaller gains are noise.
 constexpr double kLeastGain = 3e-4;
 
@@ -95,7 +95,7 @@ class Stage {
           stream_, [] {}, [&] { queueAll(varied.key, named.name); });
     }
     std::vector<std::vector<double>> samples(stopwatches.size());
-    for (int round = 0; round < kRounds; ++round) {
+    for (int round = 0; round < kRehearsalRounds; ++round) {
       // The first to run after a pause is at a disadvantage, so they take turns.
       for (size_t i = 0; i < stopwatches.size(); ++i) {
         stopwatches[(i + round) % stopwatches.size()].queue();

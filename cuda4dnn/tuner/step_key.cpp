@@ -4,9 +4,9 @@
 namespace saker::cuda {
 namespace {
 
-std::string keyOf(const Operand& operand, bool isParameter) {
+std::string keyOfOperand(const Operand& operand, bool isParameter) {
   if (!operand.present) return "none";
-  std::string key = text(cuda::keyOf(operand.layout), "@", operand.alignment());
+  std::string key = text(keyOf(operand.layout), "@", operand.alignment());
   if (!operand.constant) return key;
   key += " constant";
   if (isParameter) appendField(key, operand.constant.toDoubles());
@@ -26,9 +26,9 @@ std::string keyOf(const Layout& layout) {
 std::string keyOf(const Step& step) {
   std::string key = text(step.op.key(), " ", nameOf(step.precision));
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    key += text("; ", keyOf(step.inputs[i], step.op.signature().isParameter(i)));
+    key += text("; ", keyOfOperand(step.inputs[i], step.op.signature().isParameter(i)));
   }
-  for (const Operand& output : step.outputs) key += text(" -> ", keyOf(output, false));
+  for (const Operand& output : step.outputs) key += text(" -> ", keyOfOperand(output, false));
   return key;
 }
 

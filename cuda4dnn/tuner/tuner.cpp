@@ -96,7 +96,7 @@ std::vector<NamedKernel> takeContenders(Field& field, TestBed& bed) {
 
 std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts, TestBed& bed,
                               const TuningSwitches& switches, size_t workspaceLimit) {
-  logDebug(text("tuning ", offer.describe(), ": ", keyOf(*offer.step)));
+  logDebug(text("tuning ", offer.describe(), ": ", cuda::keyOf(*offer.step)));
   Field field = fieldOf(offer.candidates, std::move(attempts));
   field.requireSome();
   keepWithin(field, workspaceLimit);

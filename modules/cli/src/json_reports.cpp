@@ -13,7 +13,7 @@ std::string dump(const Json& json) {
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json describe(const Conditions& conditions) {
+Json jsonOf(const Conditions& conditions) {
   Json json;
   json["backend"] = nameOf(conditions.device);
   json["precision"] = nameOf(conditions.precision);
@@ -21,7 +21,7 @@ Json describe(const Conditions& conditions) {
   return json;
 }
 
-Json describe(const Step& step, const Plan& plan) {
+Json jsonOf(const Step& step, const Plan& plan) {
   Json json;
   json["op"] = step.label;
   json["device"] = nameOf(step.device);
@@ -37,7 +37,7 @@ Json describe(const Step& step, const Plan& plan) {
   return json;
 }
 
-Json describe(const ProfileRow& row) {
+Json jsonOf(const ProfileRow& row) {
   Json json;
   json["op"] = row.time.label;
   json["device"] = nameOf(row.time.device);
@@ -78,7 +78,7 @@ Json trackName(Track track, const char* name) {
 }  // namespace
 
 std::string toJson(const Benchmark& benchmark) {
-  Json json = describe(benchmark.conditions);
+  Json json = jsonOf(benchmark.conditions);
   json["io"] = benchmark.io;
   json["forwards"] = benchmark.forwards;
   json["median_ms"] = benchmark.medianMs;
@@ -96,15 +96,15 @@ std::string toJson(const Plan& plan) {
   json["arena_bytes"] = plan.hostArenaBytes + plan.gpuArenaBytes;
   json["gpu_arena_bytes"] = plan.gpuArenaBytes;
   json["steps"] = Json::array();
-  for (const Step& step : plan.steps) json["steps"].push_back(describe(step, plan));
+  for (const Step& step : plan.steps) json["steps"].push_back(jsonOf(step, plan));
   return dump(json);
 }
 
 std::string toJson(const Profile& profile) {
-  Json json = describe(profile.conditions);
+  Json json = jsonOf(profile.conditions);
   json["total_ms"] = profile.totalMs;
   json["steps"] = Json::array();
-  for (const ProfileRow& row : profile.rows) json["steps"].push_back(describe(row));
+  for (const ProfileRow& row : profile.rows) json["steps"].push_back(jsonOf(row));
   return dump(json);
 }
 
@@ -120,7 +120,7 @@ std::string toTrace(const Profile& profile) {
     Json event = traceEvent("X", trackOf(time), name);
     event["ts"] = 1000 * time.startMs;
     event["dur"] = 1000 * time.milliseconds;
-    event["args"] = describe(row);
+    event["args"] = jsonOf(row);
     events.push_back(std::move(event));
   }
   return dump(json);

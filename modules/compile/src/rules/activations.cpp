@@ -21,9 +21,9 @@ struct Product {
   std::vector<int> factors;
 };
 
-class Matcher {
+class ActivationMatcher {
  public:
-  explicit Matcher(const std::vector<Instruction>& code) : code_(code) {}
+  explicit ActivationMatcher(const std::vector<Instruction>& code) : code_(code) {}
 
   std::optional<Instruction> shorter(const Instruction& last) const {
     if (last.function == Function::Clip && last.a <= last.b) {
@@ -204,7 +204,7 @@ class Matcher {
 
 std::optional<Instruction> shorterForm(const std::vector<Instruction>& code,
                                        const Instruction& last) {
-  return Matcher(code).shorter(last);
+  return ActivationMatcher(code).shorter(last);
 }
 
 }  // namespace saker::rules

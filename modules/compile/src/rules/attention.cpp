@@ -25,9 +25,9 @@ bool isPlainProduct(const Rewrite& at, const Node* node) {
 }
 
 // Follows the scores back from the second product to the first.
-class Matcher {
+class AttentionMatcher {
  public:
-  explicit Matcher(Rewrite& at) : at_(at), nodes_{&at.node} {}
+  explicit AttentionMatcher(Rewrite& at) : at_(at), nodes_{&at.node} {}
 
   Values fuse() {
     // The product may be written transposed, as values * transposed(weights).
@@ -154,7 +154,7 @@ class Matcher {
 }  // namespace
 
 Values fuseAttention(Rewrite& at) {
-  return isPlainProduct(at, &at.node) ? Matcher(at).fuse() : Values{};
+  return isPlainProduct(at, &at.node) ? AttentionMatcher(at).fuse() : Values{};
 }
 
 }  // namespace saker::rules

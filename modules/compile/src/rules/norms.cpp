@@ -8,9 +8,9 @@ namespace saker::rules {
 namespace {
 
 // Follows (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon) back from its last operation.
-class Matcher {
+class NormMatcher {
  public:
-  explicit Matcher(Rewrite& at) : at_(at) {}
+  explicit NormMatcher(Rewrite& at) : at_(at) {}
 
   Values fuse(ValueId centred, ValueId deviation) {
     const Values root = take(deviation, Function::Sqrt);
@@ -84,10 +84,10 @@ bool fitsNorm(const Rewrite& at, const Node& norm, ValueId constant) {
 Values fuseLayerNorm(Rewrite& at) {
   const Instruction* last = soleInstruction(&at.node);
   if (last == nullptr || last->type != DType::Float32 || !at.hasRank(at.output())) return {};
-  if (last->function == Function::Div) return Matcher(at).fuse(at.input(0), at.input(1));
+  if (last->function == Function::Div) return NormMatcher(at).fuse(at.input(0), at.input(1));
   if (last->function != Function::Mul) return {};
   for (const size_t side : {0, 1}) {
-    Matcher matcher(at);
+    NormMatcher matcher(at);
     Values divisor = matcher.take(at.input(1 - side), Function::Reciprocal);
     const Values quotient = matcher.take(at.input(1 - side), Function::Div);
     if (!quotient.empty() && uniformValue(at.constantOf(quotient[0])) == 1.0)

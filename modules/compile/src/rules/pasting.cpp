@@ -16,7 +16,7 @@ namespace saker::rules {
 namespace {
 
 constexpr size_t kMostNodes = 512;
-constexpr size_t kLongestList = 16;
+constexpr size_t kLongestPastedList = 16;
 // Names hold those that they are made from, so they could grow without bound.
 constexpr size_t kLongestName = 4096;
 
@@ -157,7 +157,7 @@ class SymbolicTrip {
   bool isList(ValueId value) const {
     const TensorInfo& info = body_.info(value);
     return (info.type == DType::Int64 || info.type == DType::Bool) && info.isStatic() &&
-           info.shape->size() <= 1 && elementCount(*info.shape) <= int64_t{kLongestList};
+           info.shape->size() <= 1 && elementCount(*info.shape) <= int64_t{kLongestPastedList};
   }
 
   bool isSound(const Symbol& symbol, ValueId value) const {

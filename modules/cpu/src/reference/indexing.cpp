@@ -64,7 +64,7 @@ Places slicePlaces(const Tensors& io, int batchAxes) {
   return places;
 }
 
-void gather(const Places& places, const Tensors& io) {
+void gatherFrom(const Places& places, const Tensors& io) {
   const size_t elementBytes = sizeOf(io.output().type());
   const size_t runBytes = places.length * elementBytes;
   const auto* data = static_cast<const std::byte*>(io.inputs[0].data());
@@ -118,11 +118,11 @@ void scatter(ops::ScatterMode mode, const Places& places, const Tensors& io) {
 }
 
 void gatherElements(const ops::GatherElements& op, const Tensors& io) {
-  gather(elementPlaces(io, op.axis), io);
+  gatherFrom(elementPlaces(io, op.axis), io);
 }
 
 void gatherNd(const ops::GatherND& op, const Tensors& io) {
-  gather(slicePlaces(io, static_cast<int>(op.batchAxes)), io);
+  gatherFrom(slicePlaces(io, static_cast<int>(op.batchAxes)), io);
 }
 
 void scatterElements(const ops::ScatterElements& op, const Tensors& io) {

@@ -12,7 +12,7 @@ namespace saker::cpu {
 namespace {
 
 using ops::Recurrent;
-using Row = std::span<double>;
+using StateRow = std::span<double>;
 
 double activate(const Recurrent::Activation& activation, double x) {
   using Kind = Recurrent::Activation::Kind;
@@ -58,7 +58,7 @@ class Stepper {
         bias_(valuesOrZeros(io.input(Recurrent::Bias), op.gateCount() * units_)),
         peepholes_(valuesOrZeros(io.input(Recurrent::Peepholes), 3 * units_)) {}
 
-  void step(const double* input, Row hidden, Row cell) const {
+  void step(const double* input, StateRow hidden, StateRow cell) const {
     const std::vector<double> previous(hidden.begin(), hidden.end());
     if (op_.cell == Recurrent::Cell::Lstm) {
       stepLstm(input, previous, hidden, cell);
@@ -84,7 +84,7 @@ class Stepper {
   }
 
   // The gates are update, reset, candidate.
-  void stepGru(const double* input, const std::vector<double>& previous, Row hidden) const {
+  void stepGru(const double* input, const std::vector<double>& previous, StateRow hidden) const {
     std::vector<double> reset(units_);
     for (int64_t i = 0; i < units_; ++i) {
       reset[i] = gate(0, input[units_ + i] + weighted(units_ + i, previous));
@@ -100,8 +100,8 @@ class Stepper {
   }
 
   // The gates are input, output, forget, candidate.
-  void stepLstm(const double* input, const std::vector<double>& previous, Row hidden,
-                Row cell) const {
+  void stepLstm(const double* input, const std::vector<double>& previous, StateRow hidden,
+                StateRow cell) const {
     for (int64_t i = 0; i < units_; ++i) {
       const auto sum = [&](int64_t which) {
         const int64_t row = which * units_ + i;
@@ -138,10 +138,10 @@ void recurrent(const Recurrent& op, const Tensors& io) {
       const int64_t length = lengths[sequence];
       require(length >= 0 && length <= shape[0], "expected a sequence length from 0 to ", shape[0],
               ", found ", length);
-      const Row state = Row(hidden).subspan(sequence * units, units);
+      const StateRow state = StateRow(hidden).subspan(sequence * units, units);
       for (int64_t done = 0; done < length; ++done) {
         const int64_t row = (op.reverse ? length - 1 - done : done) * batch + sequence;
-        stepper.step(&steps[row * shape[2]], state, Row(cell).subspan(sequence * units, units));
+        stepper.step(&steps[row * shape[2]], state, StateRow(cell).subspan(sequence * units, units));
         std::ranges::copy(state, &states[row * units]);
       }
     }

@@ -386,7 +386,7 @@ Operands batchToSpace(const Call& call) {
   return {padBlockAxes(build, build.fresh(gathered), block, crops)};
 }
 
-constexpr OpKind kOps[] = {
+constexpr OpKind kArrayOps[] = {
     {"BatchToSpaceND", "Reshape", batchToSpace},
     {"BroadcastTo", "Expand", broadcastTo},
     {"CheckNumerics", "Identity", identity},
@@ -429,6 +429,6 @@ constexpr OpKind kOps[] = {
 
 }  // namespace
 
-std::span<const OpKind> arrayOps() { return kOps; }
+std::span<const OpKind> arrayOps() { return kArrayOps; }
 
 }  // namespace saker::tensorflow

@@ -244,7 +244,7 @@ Operands detectionOutput(const Call& call) {
   return {{call.build.detectionOutput(call.attributes, inputs)}};
 }
 
-constexpr OpKind kOps[] = {
+constexpr OpKind kImageOps[] = {
     {"AvgPool", "Pooling", pool<ops::Pool::Kind::Average>},
     {"AvgPool3D", "Pooling", pool<ops::Pool::Kind::Average>},
     {"Conv2D", "Convolution", convolution},
@@ -272,6 +272,6 @@ constexpr OpKind kOps[] = {
 
 }  // namespace
 
-std::span<const OpKind> imageOps() { return kOps; }
+std::span<const OpKind> imageOps() { return kImageOps; }
 
 }  // namespace saker::tensorflow

@@ -224,7 +224,7 @@ Operands matMul(const Call& call) {
   return {call.build.fresh(call.build.add(ops::MatMul{}, {left, right}))};
 }
 
-constexpr OpKind kOps[] = {
+constexpr OpKind kMathOps[] = {
     {"Abs", "AbsVal", single<Function::Abs>},
     {"Add", "Eltwise", single<Function::Add>},
     {"AddN", "Eltwise", addAll},
@@ -307,6 +307,6 @@ ValueId withPairsSwapped(const Call& call, ValueId value, int64_t axis) {
   return call.build.add(ops::Gather{axis}, {value, call.build.ints(partners)});
 }
 
-std::span<const OpKind> mathOps() { return kOps; }
+std::span<const OpKind> mathOps() { return kMathOps; }
 
 }  // namespace saker::tensorflow

@@ -104,13 +104,13 @@ Results rotaryEmbedding(const Call& node) {
   return headsAreMerged ? mergeHeads(y) : y;
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kAttentionRows[] = {
     {"Attention", 23, attention},
     {"RotaryEmbedding", 23, rotaryEmbedding},
 };
 
 }  // namespace
 
-OpRows attentionOps() { return kRows; }
+OpRows attentionOps() { return kAttentionRows; }
 
 }  // namespace saker::onnx

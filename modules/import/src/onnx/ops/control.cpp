@@ -174,7 +174,7 @@ Results scan(const Call& node) {
   return outputs;
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kControlRows[] = {
     {"If", 1, branch, "Tensors only."},
     {"Loop", 1, loop, "Tensors only; carried values keep their rank."},
     {"Scan", 9, scan},
@@ -182,6 +182,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows controlOps() { return kRows; }
+OpRows controlOps() { return kControlRows; }
 
 }  // namespace saker::onnx

@@ -170,7 +170,7 @@ constexpr std::string_view kCastLimits =
     "No strings, 8-bit floats or types under 8 bits. A cast to a 16-bit float rounds only at an "
     "output.";
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kElementwiseRows[] = {
     {"Abs", 6, unary<F::Abs>},
     {"Acos", 7, unary<F::Acos>},
     {"Acosh", 9, unary<F::Acosh>},
@@ -246,6 +246,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows elementwiseOps() { return kRows; }
+OpRows elementwiseOps() { return kElementwiseRows; }
 
 }  // namespace saker::onnx

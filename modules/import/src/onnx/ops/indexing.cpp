@@ -104,7 +104,7 @@ Results unique(const Call& node) {
   return {x.gather(axis, firsts), firsts, found[1], found[2].slice(0, 0, found[3])};
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kIndexingRows[] = {
     {"Compress", 9, compress},
     {"Gather", 1, gather},
     {"GatherElements", 11, gatherElements},
@@ -123,6 +123,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows indexingOps() { return kRows; }
+OpRows indexingOps() { return kIndexingRows; }
 
 }  // namespace saker::onnx

@@ -126,7 +126,7 @@ Results hardmax(const Call& node) {
   });
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kNormalizationRows[] = {
     {"BatchNormalization", 7, batchNorm, "Training mode from opset 14 on."},
     {"GroupNormalization", 18, groupNorm},
     {"Hardmax", 1, hardmax},
@@ -142,6 +142,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows normalizationOps() { return kRows; }
+OpRows normalizationOps() { return kNormalizationRows; }
 
 }  // namespace saker::onnx

@@ -197,7 +197,7 @@ Results einsum(const Call& node) {
   return result.inOrder(output);
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kProductsRows[] = {
     {"Einsum", 12, einsum},
     {"Gemm", 7, gemm},
     {"MatMul", 1, matMul},
@@ -205,6 +205,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows productOps() { return kRows; }
+OpRows productOps() { return kProductsRows; }
 
 }  // namespace saker::onnx

@@ -112,7 +112,7 @@ constexpr std::string_view kIntegersOnly = "Integers of 8 bits or more.";
 constexpr std::string_view kInFloat32 = "Computed in float32.";
 constexpr std::string_view kInFloat64 = "Computed in float64.";
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kQuantizedRows[] = {
     {"ConvInteger", 10, convInteger, kInFloat64},
     {"DequantizeLinear", 10, dequantizeLinear, kIntegersOnly},
     {"DynamicQuantizeLinear", 11, dynamicQuantizeLinear},
@@ -124,6 +124,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows quantizedOps() { return kRows; }
+OpRows quantizedOps() { return kQuantizedRows; }
 
 }  // namespace saker::onnx

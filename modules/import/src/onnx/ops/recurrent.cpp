@@ -11,7 +11,7 @@ namespace {
 
 using ops::Recurrent;
 using Activation = Recurrent::Activation;
-using Kind = Activation::Kind;
+using ActivationKind = Activation::Kind;
 
 struct NamedActivation {
   std::string_view name;
@@ -20,17 +20,17 @@ struct NamedActivation {
 };
 
 constexpr NamedActivation kActivations[] = {
-    {"Sigmoid", {Kind::Sigmoid}},
-    {"Tanh", {Kind::Tanh}},
-    {"Relu", {Kind::Relu}},
-    {"Affine", {Kind::Affine, 1, 0}, 2},
-    {"LeakyRelu", {Kind::LeakyRelu, 0.01F}, 1},
-    {"ThresholdedRelu", {Kind::ThresholdedRelu, 1}, 1},
-    {"ScaledTanh", {Kind::ScaledTanh, 1, 1}, 2},
-    {"HardSigmoid", {Kind::HardSigmoid, 0.2F, 0.5F}, 2},
-    {"Elu", {Kind::Elu, 1}, 1},
-    {"Softsign", {Kind::Softsign}},
-    {"Softplus", {Kind::Softplus}},
+    {"Sigmoid", {ActivationKind::Sigmoid}},
+    {"Tanh", {ActivationKind::Tanh}},
+    {"Relu", {ActivationKind::Relu}},
+    {"Affine", {ActivationKind::Affine, 1, 0}, 2},
+    {"LeakyRelu", {ActivationKind::LeakyRelu, 0.01F}, 1},
+    {"ThresholdedRelu", {ActivationKind::ThresholdedRelu, 1}, 1},
+    {"ScaledTanh", {ActivationKind::ScaledTanh, 1, 1}, 2},
+    {"HardSigmoid", {ActivationKind::HardSigmoid, 0.2F, 0.5F}, 2},
+    {"Elu", {ActivationKind::Elu, 1}, 1},
+    {"Softsign", {ActivationKind::Softsign}},
+    {"Softplus", {ActivationKind::Softplus}},
 };
 
 // Of all directions. Each activation that has an alpha or a beta takes the next from those lists.
@@ -68,7 +68,7 @@ Recurrent recurrenceOf(const Call& node, Recurrent::Cell cell, size_t direction,
   require(listed.empty() || listed.size() >= (direction + 1) * count, "expected ", count,
           " activations for each direction, found ", listed.size());
   for (size_t i = 0; i < count; ++i) {
-    const Activation usual{i == 0 && count > 1 ? Kind::Sigmoid : Kind::Tanh};
+    const Activation usual{i == 0 && count > 1 ? ActivationKind::Sigmoid : ActivationKind::Tanh};
     op.activations.push_back(listed.empty() ? usual : listed[direction * count + i]);
   }
   return op;
@@ -112,7 +112,7 @@ Results recurrent(const Call& node) {
           concat(cells, stateAxis)};
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kRecurrentRows[] = {
     {"GRU", 7, recurrent<Recurrent::Cell::Gru>},
     {"LSTM", 7, recurrent<Recurrent::Cell::Lstm>},
     {"RNN", 7, recurrent<Recurrent::Cell::Plain>},
@@ -120,6 +120,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows recurrentOps() { return kRows; }
+OpRows recurrentOps() { return kRecurrentRows; }
 
 }  // namespace saker::onnx

@@ -104,7 +104,7 @@ Results softmaxCrossEntropy(const Call& node) {
   return {likelihoodLoss(node, logarithms), logarithms};
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kReductionsRows[] = {
     {"ArgMax", 1, argReduce<true>},
     {"ArgMin", 1, argReduce<false>},
     {"CumProd", 26, cumulative<true>},
@@ -125,6 +125,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows reductionOps() { return kRows; }
+OpRows reductionOps() { return kReductionsRows; }
 
 }  // namespace saker::onnx

@@ -104,7 +104,7 @@ Results deformableConv(const Call& node) {
                weights.reshape({weights.size(0), -1, 1, 1}), node.optional(3)});
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kSamplingRows[] = {
     {"AffineGrid", 20, affineGrid}, {"DeformConv", 19, deformableConv, "2 spatial axes."},
     {"GridSample", 16, gridSample}, {"MaxRoiPool", 1, maxRoiPool},
     {"RoiAlign", 10, roiAlign},
@@ -112,6 +112,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows samplingOps() { return kRows; }
+OpRows samplingOps() { return kSamplingRows; }
 
 }  // namespace saker::onnx

@@ -44,7 +44,7 @@ Results erase(const Call& node) {
   return Sequence{items};
 }
 
-Results split(const Call& node) {
+Results splitToSequence(const Call& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   if (node.optional(1) && node.rank(1) == 1) {
@@ -74,7 +74,7 @@ Results length(const Call& node) {
   return count.reshape({}).storedAs(DType::Int64);
 }
 
-Results join(const Call& node) {
+Results joinSequence(const Call& node) {
   std::vector<Value> items = itemsOf(node);
   require(!items.empty(), "the sequence is empty");
   const DType stored = items.front().storedType();
@@ -87,19 +87,19 @@ Results join(const Call& node) {
 
 constexpr std::string_view kOfLists = "Not after SplitToSequence; constant positions.";
 
-constexpr OpRow kRows[] = {
-    {"ConcatFromSequence", 11, join, "Not after SplitToSequence."},
+constexpr OpRow kSequencesRows[] = {
+    {"ConcatFromSequence", 11, joinSequence, "Not after SplitToSequence."},
     {"SequenceAt", 11, itemAt, "Constant positions, except after SplitToSequence."},
     {"SequenceConstruct", 11, construct},
     {"SequenceEmpty", 11, construct},
     {"SequenceErase", 11, erase, kOfLists},
     {"SequenceInsert", 11, insert, kOfLists},
     {"SequenceLength", 11, length},
-    {"SplitToSequence", 11, split},
+    {"SplitToSequence", 11, splitToSequence},
 };
 
 }  // namespace
 
-OpRows sequenceOps() { return kRows; }
+OpRows sequenceOps() { return kSequencesRows; }
 
 }  // namespace saker::onnx

@@ -149,7 +149,7 @@ Results triangle(const Call& node) {
   return where(node.flag("upper", true) ? atMost(k, diagonals) : atMost(diagonals, k), x, 0);
 }
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kShapesRows[] = {
     {"CenterCropPad", 18, centerCropPad},
     {"Concat", 4, join},
     {"Constant", 1, constant, "No strings or sparse tensors."},
@@ -175,6 +175,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows shapeOps() { return kRows; }
+OpRows shapeOps() { return kShapesRows; }
 
 }  // namespace saker::onnx

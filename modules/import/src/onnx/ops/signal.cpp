@@ -108,7 +108,7 @@ Results causalConv(const Call& node) {
 
 constexpr std::string_view kQuadratic = "Time and memory grow with the square of the length.";
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kSignalRows[] = {
     {"BlackmanWindow", 17, blackman}, {"CausalConvWithState", 27, causalConv},
     {"DFT", 17, dft, kQuadratic},     {"HammingWindow", 17, hamming},
     {"HannWindow", 17, hann},         {"STFT", 17, shortTimeFourier, kQuadratic},
@@ -116,6 +116,6 @@ constexpr OpRow kRows[] = {
 
 }  // namespace
 
-OpRows signalOps() { return kRows; }
+OpRows signalOps() { return kSignalRows; }
 
 }  // namespace saker::onnx

@@ -206,7 +206,7 @@ Results resize(const Call& node) {
 
 constexpr std::string_view kUpTo3d = "1 to 3 spatial axes.";
 
-constexpr OpRow kRows[] = {
+constexpr OpRow kSpatialRows[] = {
     {"AveragePool", 1, averagePool, kUpTo3d},
     {"Col2Im", 18, columnsToImage, "Floats; 1 to 3 spatial axes."},
     {"Conv", 1, conv, kUpTo3d},
@@ -238,6 +238,6 @@ Window windowOf(const Call& node) {
   return window;
 }
 
-OpRows spatialOps() { return kRows; }
+OpRows spatialOps() { return kSpatialRows; }
 
 }  // namespace saker::onnx
