@@ -47,6 +47,7 @@ bool isMatrix(const Layout& layout) {
 std::string_view nameOf(Device device) { return device == Device::Cuda ? "cuda" : "cpu"; }
 
 std::string_view nameOf(Precision precision) {
+  if (precision == Precision::Int8) return "int8";
   if (precision == Precision::Fp16) return "fp16";
   return precision == Precision::Tf32 ? "tf32" : "fp32";
 }

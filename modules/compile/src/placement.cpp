@@ -208,7 +208,9 @@ PlacedGraph place(Graph graph, const std::vector<InputPlace>& inputs,
   std::vector<Node> nodes = std::move(graph.nodes);
   PlacedGraph placed{std::move(graph)};
   placed.mainDevice = compilation.mainTarget().device();
-  if (compilation.gpu != nullptr) placed.precision = compilation.options.precision;
+  if (compilation.gpu != nullptr) {
+    placed.precision = floatPrecisionOf(compilation.options.precision);
+  }
   placed.values.resize(placed.graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     placed.values[placed.graph.inputs[i].value] = {inputs[i].device, inputs[i].dynamic,

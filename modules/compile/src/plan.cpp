@@ -1,8 +1,10 @@
 // Facts that follow from a step.
 #include "compile/plan.hpp"
 
+#include <algorithm>
+
 #include "graph/ops/attention.hpp"
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 
 namespace saker {
 namespace {
@@ -26,7 +28,9 @@ double operationsOf(const Step& step) {
     return static_cast<double>(elementCount(sizes, axis, rankOf(sizes)));
   };
   const double results = countFrom(step.outputs[0].layout.shape, 0);
-  if (step.op.is<ops::Conv>()) return 2 * results * countFrom(shape(ops::kWeights), 1);
+  if (step.op.is<ops::Conv>() || step.op.is<ops::QuantizedConv>()) {
+    return 2 * results * countFrom(shape(ops::kWeights), 1);
+  }
   if (step.op.is<ops::ConvTranspose>()) {
     return 2 * countFrom(shape(ops::kData), 0) * countFrom(shape(ops::kWeights), 1);
   }
@@ -42,6 +46,18 @@ double operationsOf(const Step& step) {
 size_t Operand::alignment() const {
   const size_t bytes = (static_cast<size_t>(offset) * sizeOf(layout.type)) | kBufferAlignment;
   return bytes & (~bytes + 1);
+}
+
+Precision shownPrecisionOf(const Step& step) {
+  const auto allEightBit = [](const std::vector<Operand>& operands) {
+    return std::ranges::all_of(operands, [](const Operand& operand) {
+      return operand.constant || !operand.present || isEightBit(operand.layout.type);
+    });
+  };
+  const bool isInt8 = step.op.is<ops::QuantizedConv>()
+                          ? isEightBit(step.inputs[ops::kData].layout.type)
+                          : allEightBit(step.inputs) && allEightBit(step.outputs);
+  return isInt8 ? Precision::Int8 : step.precision;
 }
 
 StepCost costOf(const Step& step) {

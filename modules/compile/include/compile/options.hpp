@@ -18,6 +18,8 @@ struct ShapeRange {
 
 inline constexpr size_t kNoWorkspaceLimit = SIZE_MAX;
 
+struct Int8Scheme;
+
 struct CompileOptions {
   Precision precision = Precision::Fp32;
   // False keeps a step for each source layer that computes; constants are still folded.
@@ -29,6 +31,7 @@ struct CompileOptions {
   int minSegmentSize = 1;
   std::map<std::string, ShapeRange> shapeRanges;  // by input name
   size_t workspaceLimit = kNoWorkspaceLimit;      // bytes of scratch memory for a step on the GPU
+  std::shared_ptr<const Int8Scheme> int8;         // what Precision::Int8 goes by; may be null
 
   bool operator==(const CompileOptions&) const = default;
 };

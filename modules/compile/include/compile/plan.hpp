@@ -66,6 +66,9 @@ struct Step {
 // A step that the GPU runs with no help from the host, so that it can be recorded.
 inline bool isRecordable(const Step& step) { return step.device == Device::Cuda && !step.dynamic; }
 
+// Int8 for a step that computes on 8-bit values, else the step's own.
+Precision shownPrecisionOf(const Step& step);
+
 struct Fallback {
   std::string layer;
   std::string type;

@@ -42,9 +42,9 @@ bool keepsZero(const Rewrite& at, const ScalarProgram& epilogue) {
 Values padInputChannels(Rewrite& at) {
   if (!isPlainConvolution(at, at.node) || at.compilation.isForcedToCpu(at.node)) return {};
   const int64_t channels = at.shape(at.input(ops::kWeights))[1];
-  const int64_t extra =
-      at.compilation.mainTarget().paddedChannels(channels, at.compilation.options.precision) -
-      channels;
+  const int64_t extra = at.compilation.mainTarget().paddedChannels(
+                            channels, floatPrecisionOf(at.compilation.options.precision)) -
+                        channels;
   if (extra == 0) return {};
   Values inputs = at.node.inputs;
   for (const size_t i : {ops::kData, ops::kWeights}) inputs[i] = withExtra(at, inputs[i], 1, extra);

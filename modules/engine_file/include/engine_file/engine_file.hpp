@@ -11,6 +11,7 @@ struct EngineFile {
   Precision precision = Precision::Fp32;
   std::string tuning;  // a TuningRecord's bytes; may be empty
   std::map<std::string, ShapeRange> shapeRanges;
+  std::shared_ptr<const Int8Scheme> int8;  // may be null
 };
 
 // Fails, naming the layer, on an op that has no stored form.

@@ -40,6 +40,13 @@ enum Target {
   DNN_TARGET_CPU_FP16 = 10,
 };
 
+/// What a convolution or product computes in while INT8 is on.
+enum class LayerPrecision {
+  Automatic,  ///< INT8 where that is faster and the error budget allows it
+  Int8,
+  Float,  ///< FP16 on the GPU, float32 on the CPU
+};
+
 /// An input or output as the model declares it.
 struct Port {
   std::string name;
@@ -125,7 +132,8 @@ class SAKER_API Net {
   /// are under way. The result holds what forward would return or throw.
   cv::AsyncArray forwardAsync(const cv::String& outputName = cv::String());
   /// The same for a tensor on `device` for each name, or for each declared output if there is none.
-  std::future<std::vector<Tensor>> forwardAsync(const std::vector<cv::String>& names, Device device);
+  std::future<std::vector<Tensor>> forwardAsync(const std::vector<cv::String>& names,
+                                                Device device);
 
   /// Builds and tunes now what a first forward for these tensors, or for the declared outputs,
   /// would. An input that is not set counts with its optimal shape, or else its declared one.
@@ -178,6 +186,21 @@ class SAKER_API Net {
   /// Is told the share that is done, from 0 to 1, while tuning takes long. It may be called on any
   /// thread, and must not use the network. Without one, the log gets that at the level INFO.
   void setTuningCallback(std::function<void(double share)> callback);
+
+  // INT8. saker/dnn/int8.hpp calibrates.
+
+  /// On once the network is calibrated, on either backend. On without scales, forward throws.
+  void enableInt8(bool int8);
+  /// Pins a layer, whatever its speed and the error budget say. An output's name stands for the
+  /// layer that computes it.
+  void setLayerPrecision(const cv::String& layer, LayerPrecision precision);
+  /// A calibrated copy. `calibData` has a blob for each input, or several such sets in a row. The
+  /// copy takes and gives CV_32F, or CV_8S as getInputDetails and getOutputDetails describe.
+  Net quantize(cv::InputArrayOfArrays calibData, int inputsDtype, int outputsDtype,
+               bool perChannel = true);
+  /// Of a calibrated network, in declared order: an int8 q stands for (q - zeropoint) * scale.
+  void getInputDetails(std::vector<float>& scales, std::vector<int>& zeropoints) const;
+  void getOutputDetails(std::vector<float>& scales, std::vector<int>& zeropoints) const;
 
   // Diagnostics. The plan is that of the last forward; before the first, the one for the inputs set
   // so far and the declared shapes and outputs.
