@@ -71,8 +71,7 @@ class CudaBackend final : public Backend {
 
   std::vector<std::shared_ptr<const Primitive>> prepare(
       std::span<const Step* const> steps, WeightStore& weights,
-      const std::function<std::string(size_t)>& describe,
-      const PrepareOptions& options) override {
+      const std::function<std::string(size_t)>& describe, const PrepareOptions& options) override {
     const DeviceGuard guard(context_->device());
     GuardedWeights guarded(weights);
     std::vector<Offer> offers(steps.size());

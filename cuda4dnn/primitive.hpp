@@ -44,7 +44,8 @@ using Candidates = std::vector<Candidate>;
 
 // For a step that has one way to run.
 inline Candidates only(std::string name, Kernel kernel) {
-  return {{std::move(name), [kernel = std::move(kernel)] { return std::optional(kernel); }, BuildCost::Slight}};
+  return {{std::move(name), [kernel = std::move(kernel)] { return std::optional(kernel); },
+           BuildCost::Slight}};
 }
 
 inline void setCostFrom(Candidates& candidates, size_t first, BuildCost cost) {

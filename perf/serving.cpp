@@ -116,7 +116,8 @@ void measureNewShapes(const std::string& model, int mostImages) {
 int64_t residentKiB() {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != "VmRSS:") {}
+  while (status >> word && word != "VmRSS:") {
+  }
   int64_t size = 0;
   status >> size;
   return size;

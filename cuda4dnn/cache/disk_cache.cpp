@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <cstring>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <memory>
 #include <sstream>
@@ -49,7 +49,9 @@ std::vector<StoredFile> filesIn(const std::string& folder) {
     std::string path = text(folder, "/", item->d_name);
     struct stat facts {};
     if (!isOurs(item->d_name) || lstat(path.c_str(), &facts) != 0) continue;
-    files.push_back({{facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec}, bytesOnDisk(facts.st_size), std::move(path)});
+    files.push_back({{facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec},
+                     bytesOnDisk(facts.st_size),
+                     std::move(path)});
   }
   return files;
 }
@@ -75,7 +77,9 @@ void makeFoldersOf(const std::string& path) {
 }  // namespace
 
 DiskCache::DiskCache(std::string folder, size_t mostBytes)
-    : folder_(folder.empty() ? usersCacheFolder() : std::move(folder)), mostBytes_(mostBytes), bytesSinceTrim_(mostBytes) {}
+    : folder_(folder.empty() ? usersCacheFolder() : std::move(folder)),
+      mostBytes_(mostBytes),
+      bytesSinceTrim_(mostBytes) {}
 
 size_t DiskCache::limitFromEnvironment() {
   constexpr size_t kUsualMiB = 256;
@@ -84,7 +88,8 @@ size_t DiskCache::limitFromEnvironment() {
   const char* end = given + std::strlen(given);
   uint32_t mebibytes = 0;
   const auto [stop, error] = std::from_chars(given, end, mebibytes);
-  require(error == std::errc() && stop == end, "expected a whole number in SAKER_CACHE_LIMIT_MIB, found '", given, "'");
+  require(error == std::errc() && stop == end,
+          "expected a whole number in SAKER_CACHE_LIMIT_MIB, found '", given, "'");
   return size_t{mebibytes} << 20;
 }
 

@@ -10,8 +10,8 @@ namespace saker::cuda {
 
 class DiskCache {
  public:
-  // An empty `folder` stands for saker/ in the user's cache. Past `mostBytes`, the entries that were
-  // used longest ago are deleted.
+  // An empty `folder` stands for saker/ in the user's cache. Past `mostBytes`, the entries that
+  // were used longest ago are deleted.
   explicit DiskCache(std::string folder, size_t mostBytes = limitFromEnvironment());
 
   // SAKER_CACHE_LIMIT_MIB, or 256 MiB.

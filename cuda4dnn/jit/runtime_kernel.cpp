@@ -79,7 +79,8 @@ std::shared_ptr<const RuntimeKernel> RuntimeKernel::get(Context& context, std::s
   });
 }
 
-std::shared_ptr<const RuntimeKernel> RuntimeKernel::find(Context& context, const std::string& body) {
+std::shared_ptr<const RuntimeKernel> RuntimeKernel::find(Context& context,
+                                                         const std::string& body) {
   return context.objects().find<RuntimeKernel>(body);
 }
 

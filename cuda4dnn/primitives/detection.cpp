@@ -90,10 +90,10 @@ Candidates suppressionCandidates(const Preparation& preparation) {
       step.op.get<ops::NonMaxSuppression>().centered, static_cast<int>(limits.perClass),
       limits.iouThreshold, limits.scoreThreshold.has_value(), limits.scoreThreshold.value_or(0)};
   const auto run = [=](const Call& call) {
-    return kernels::nonMaxSuppression(call.gpu, call.stream, settings, boxes.at(call.input(0)),
-                                      scores.at(call.input(1)), static_cast<const int64_t*>(call.input(5)),
-                                      static_cast<int64_t*>(call.output(0)),
-                                      static_cast<int64_t*>(call.output(1)), call.launch.workspace);
+    return kernels::nonMaxSuppression(
+        call.gpu, call.stream, settings, boxes.at(call.input(0)), scores.at(call.input(1)),
+        static_cast<const int64_t*>(call.input(5)), static_cast<int64_t*>(call.output(0)),
+        static_cast<int64_t*>(call.output(1)), call.launch.workspace);
   };
   return ownKernel(preparation, "non_max_suppression", run,
                    kernels::suppressionWorkspaceBytes(settings, scores));

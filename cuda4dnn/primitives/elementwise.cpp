@@ -98,12 +98,12 @@ Kernel elementwiseKernel(Context& context, const ScalarProgram& program,
     operands.push_back({input.layout.broadcastTo(output.layout.shape), input.alignment});
   }
   const Loop loop = planLoop(operands, output.layout.count());
-  return {
-      [work = launchOf(context, program, {loop}, 1, output.layout.rank())](const Launch& launch, cudaStream_t stream) {
-        std::vector<const void*> addresses{launch.outputs[0]};
-        addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
-        work.queue(addresses, stream);
-      }};
+  return {[work = launchOf(context, program, {loop}, 1, output.layout.rank())](
+              const Launch& launch, cudaStream_t stream) {
+    std::vector<const void*> addresses{launch.outputs[0]};
+    addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
+    work.queue(addresses, stream);
+  }};
 }
 
 Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
@@ -112,7 +112,8 @@ Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
   for (CopyGroup& group : groupCopies(inputs, outputs)) {
     const ScalarProgram pass{{{Function::Input, computedAs(group.loops[0].layouts[1].type)}}};
     const int rank = outputs[group.pairs[0]].layout.rank();
-    launches.emplace_back(launchOf(context, pass, group.loops, kCopiesPerLaunch, rank), std::move(group.pairs));
+    launches.emplace_back(launchOf(context, pass, group.loops, kCopiesPerLaunch, rank),
+                          std::move(group.pairs));
   }
   return {[launches = std::move(launches)](const Launch& launch, cudaStream_t stream) {
     for (const auto& [work, pairs] : launches) {

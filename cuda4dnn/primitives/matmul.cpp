@@ -122,7 +122,8 @@ void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
   for (Candidate& candidate : offered) {
     candidates.push_back(
         {std::move(candidate.name),
-         [convolution, store, build = std::move(candidate.build)] { return build(); }, candidate.cost});
+         [convolution, store, build = std::move(candidate.build)] { return build(); },
+         candidate.cost});
   }
 }
 

@@ -70,7 +70,8 @@ Candidates roiPoolingCandidates(const Preparation& preparation) {
 
 Candidates roiAlignCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
-  return cutting(preparation, "roi_align", kernels::roiAlign, settingsOf(step.op.get<ops::RoiAlign>()), BoxInputs(step, 0, false));
+  return cutting(preparation, "roi_align", kernels::roiAlign,
+                 settingsOf(step.op.get<ops::RoiAlign>()), BoxInputs(step, 0, false));
 }
 
 Candidates pyramidRoiAlignCandidates(const Preparation& preparation) {

@@ -126,8 +126,12 @@ Names namesOf(const std::vector<NamedKernel>& kernels) {
 class Tuner::Job {
  public:
   Job(Tuner& tuner, const std::vector<Offer>& offers, const PrepareOptions& options)
-      : tuner_(tuner), offers_(offers), options_(options),
-        record_(tuner.switches_.verify ? nullptr : options.record.get()), meter_(options.progress), timing_(tuner.timing_, std::defer_lock) {
+      : tuner_(tuner),
+        offers_(offers),
+        options_(options),
+        record_(tuner.switches_.verify ? nullptr : options.record.get()),
+        meter_(options.progress),
+        timing_(tuner.timing_, std::defer_lock) {
     for (const Offer& offer : offers) contests_.push_back({offer.step, keyOf(offer)});
   }
 
@@ -167,7 +171,8 @@ class Tuner::Job {
   std::string keyOf(const Offer& offer) const {
     if (offer.candidates.size() == 1 && !tuner_.switches_.verify) return {};
     std::string key = cuda::keyOf(*offer.step);
-    if (options_.workspaceLimit != kNoWorkspaceLimit) key += text(" within ", options_.workspaceLimit);
+    if (options_.workspaceLimit != kNoWorkspaceLimit)
+      key += text(" within ", options_.workspaceLimit);
     for (const Candidate& candidate : offer.candidates) key += text("\n", candidate.name);
     return key;
   }
@@ -244,7 +249,8 @@ class Tuner::Job {
     for (const Contest& contest : contests_) {
       const std::string key = precedentKeyOf(contest);
       if (key.empty()) continue;
-      record_->store(key, {contest.kernels.front().name, text(contest.step->outputs[0].layout.count())});
+      record_->store(key,
+                     {contest.kernels.front().name, text(contest.step->outputs[0].layout.count())});
     }
   }
 
@@ -281,7 +287,9 @@ class Tuner::Job {
     forEachInParallel(tuner_.context_->device(), steps.size() * most, [&](size_t item) {
       const size_t i = item % steps.size();
       const size_t candidate = item / steps.size();
-      if (candidate < attempts[i].size()) { attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]); }
+      if (candidate < attempts[i].size()) {
+        attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]);
+      }
       meter_.advance(kBuildingShare / static_cast<double>(steps.size() * most));
     });
     return attempts;
@@ -301,7 +309,8 @@ class Tuner::Job {
       contest.kernels = withContext(offer.describe, [&] {
         return tune(offer, std::move(attempts[i]), bed, tuner_.switches_, options_.workspaceLimit);
       });
-      if (!contest.key.empty()) tuner_.results_.store(contest.key, namesOf(contest.kernels), record_);
+      if (!contest.key.empty())
+        tuner_.results_.store(contest.key, namesOf(contest.kernels), record_);
       meter_.advance(kTimingShare / static_cast<double>(steps.size()));
     }
   }
@@ -351,7 +360,8 @@ Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)
                     ", ", context_->gpu().multiprocessors, " multiprocessors, ", libraryVersions(),
                     ", preferring '", switches_.preferred, "'\n")) {}
 
-std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers, const PrepareOptions& options) {
+std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers,
+                                       const PrepareOptions& options) {
   return Job(*this, offers, options).run();
 }
 

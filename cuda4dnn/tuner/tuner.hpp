@@ -42,7 +42,8 @@ class Tuner {
 
   // A kernel for each offer, which come in the order they run. Fails, naming the step, where no
   // candidate works.
-  std::vector<NamedKernel> choose(const std::vector<Offer>& offers, const PrepareOptions& options = {});
+  std::vector<NamedKernel> choose(const std::vector<Offer>& offers,
+                                  const PrepareOptions& options = {});
 
  private:
   class Job;

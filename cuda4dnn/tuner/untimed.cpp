@@ -54,7 +54,8 @@ std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& pr
   const std::vector<const Candidate*> ranking = rankUntimed(offer, precedent);
   if (options.effort == Effort::Reuse && ranking.size() > 1) {
     std::vector<const Candidate*> uncompiled = ranking;
-    std::erase_if(uncompiled, [](const Candidate* each) { return each->cost == BuildCost::Compiling; });
+    std::erase_if(uncompiled,
+                  [](const Candidate* each) { return each->cost == BuildCost::Compiling; });
     const BuildScope frugal({.effort = Effort::Reuse, .mayPackWeights = false});
     std::optional<NamedKernel> ready = buildFirst(uncompiled, options.workspaceLimit);
     if (ready && ready->kernel.workspaceBytes <= options.workspaceLimit) return ready;

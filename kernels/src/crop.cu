@@ -368,8 +368,8 @@ cudaError_t cropAndResize(const Gpu& gpu, cudaStream_t stream, const Cropping& s
   const bool isHalf = input.type == kHalf;
   const auto packs = isHalf ? resizeCrops<kPackSize, kHalf> : resizeCrops<kPackSize, kFloat>;
   const auto elements = isHalf ? resizeCrops<1, kHalf> : resizeCrops<1, kFloat>;
-  return launch(gpu, stream, threadForEach(crops.threads),
-                inPacks ? packs : elements, crops, settings);
+  return launch(gpu, stream, threadForEach(crops.threads), inPacks ? packs : elements, crops,
+                settings);
 }
 
 cudaError_t roiPooling(const Gpu& gpu, cudaStream_t stream, float spatialScale,
@@ -377,8 +377,7 @@ cudaError_t roiPooling(const Gpu& gpu, cudaStream_t stream, float spatialScale,
   const bool inPacks = cutsInPacks(input, output);
   const Crops crops = cropsOf(input, boxes, output, 1, inPacks);
   return launch(gpu, stream, threadForEach(crops.threads),
-                inPacks ? poolBins<kPackSize> : poolBins<1>, crops,
-                spatialScale);
+                inPacks ? poolBins<kPackSize> : poolBins<1>, crops, spatialScale);
 }
 
 cudaError_t roiAlign(const Gpu& gpu, cudaStream_t stream, const RoiAligning& settings,
@@ -388,8 +387,8 @@ cudaError_t roiAlign(const Gpu& gpu, cudaStream_t stream, const RoiAligning& set
   const bool isHalf = input.type == kHalf;
   const auto packs = isHalf ? alignBins<kPackSize, kHalf> : alignBins<kPackSize, kFloat>;
   const auto elements = isHalf ? alignBins<1, kHalf> : alignBins<1, kFloat>;
-  return launch(gpu, stream, threadForEach(crops.threads),
-                inPacks ? packs : elements, crops, settings);
+  return launch(gpu, stream, threadForEach(crops.threads), inPacks ? packs : elements, crops,
+                settings);
 }
 
 cudaError_t pyramidRoiAlign(const Gpu& gpu, cudaStream_t stream,

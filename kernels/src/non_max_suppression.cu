@@ -234,8 +234,8 @@ cudaError_t suppressByMarks(const Gpu& gpu, cudaStream_t stream, const Suppressi
 
 cudaError_t nonMaxSuppression(const Gpu& gpu, cudaStream_t stream,
                               const SuppressionSettings& settings, const TensorView& boxes,
-                              const TensorView& scores, const int64_t* boxCount, int64_t* rows, int64_t* count,
-                              void* workspace) {
+                              const TensorView& scores, const int64_t* boxCount, int64_t* rows,
+                              int64_t* count, void* workspace) {
   const int64_t lists = listCount(scores);
   const int64_t candidates = scores.sizes[2];
   const size_t marks = overlapBytes(settings, scores);

@@ -85,7 +85,8 @@ TEST_F(Program, BuildsAnEngineFileWithoutShapes) {
 }
 
 TEST_F(Program, HoldsInputsToTheirRange) {
-  const std::string run = "run conv.onnx --input image.npy --out-dir out --workspace 2 --range image=";
+  const std::string run =
+      "run conv.onnx --input image.npy --out-dir out --workspace 2 --range image=";
   succeed(run + "1x3x4x4:1x3x12x12:2x3x20x20");
   EXPECT_THAT(read("out/output_1.npy").shape(), ElementsAre(1, 8, 16, 16));
   const Outcome outside = saker(run + "1x3x4x4:1x3x12x12:2x3x15x20");
@@ -100,15 +101,8 @@ TEST_F(Program, ExitsWithTwoOnWrongUsage) {
         "bench conv.onnx --io disk", "bench conv.onnx --fast", "bench conv.onnx --seconds -1",
         "inspect conv.onnx --shape 1x3x", "inspect conv.onnx --shape 1x-3",
         "inspect conv.onnx --json --dot", "inspect conv.onnx --min-segment-size 0",
-}
-
-       {"", "fly conv.onnx", "run", "run conv.onnx", "bench conv.onnx --backend metal",
-        "bench conv.onnx --precision fp8", "bench conv.onnx --io disk", "bench conv.onnx --fast",
-        "bench conv.onnx --seconds -1", "inspect conv.onnx --shape 1x3x",
-        "inspect conv.onnx --shape 1x-3", "inspect conv.onnx --json --dot",
-        "inspect conv.onnx --min-segment-size 0", "inspect conv.onnx --range 1x3:2x3",
- "inspect conv.onnx --device -1", "inspect conv.onnx --workspace -1",
-        "inspect conv.onnx --shape image=1 --shape image=2"}) {
+        "inspect conv.onnx --range 1x3:2x3", "inspect conv.onnx --device -1",
+        "inspect conv.onnx --workspace -1", "inspect conv.onnx --shape image=1 --shape image=2"}) {
     const Outcome outcome = saker(arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
     EXPECT_THAT(outcome.errors, HasSubstr("--help")) << arguments;

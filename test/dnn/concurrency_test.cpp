@@ -23,7 +23,8 @@ TEST_P(OnTarget, GivesEachFrameInFlightItsOwnResult) {
       results.push_back(net.forwardAsync());
       if (frame % 5 == 0) net.forwardAsync("averages");  // whose result nobody takes
     }
-    EXPECT_TRUE(agrees(net.forward(), referenceFor(convolutionalModel(), frameNumbered(kFrames - 1))));
+    EXPECT_TRUE(
+        agrees(net.forward(), referenceFor(convolutionalModel(), frameNumbered(kFrames - 1))));
   }
   for (int frame = 0; frame < kFrames; ++frame) {
     cv::Mat found;
@@ -111,8 +112,9 @@ TEST_P(OnTarget, ReadsAndWritesViewsOfAnyStridesAndAlignment) {
       EXPECT_EQ(valuesOf(input.toMat()), valuesOf(values));
 
       const Tensor room(cv::Mat(cv::Mat::zeros(1, 4096, CV_32F)), device());
-      const std::vector<int64_t> outputStrides =
-          strides[1] == 1 ? std::vector<int64_t>{900, 1, 100, 9} : std::vector<int64_t>{512, 64, 8, 1};
+      const std::vector<int64_t> outputStrides = strides[1] == 1
+                                                     ? std::vector<int64_t>{900, 1, 100, 9}
+                                                     : std::vector<int64_t>{512, 64, 8, 1};
       std::vector<Tensor> outputs{Tensor::wrap(static_cast<float*>(room.data()) + first,
                                                ElementType::Float32, {2, 8, 8, 8}, outputStrides,
                                                device())};
@@ -158,7 +160,8 @@ TEST_P(OnGpu, TakesARegionOfAGpuMat) {
   Net net = read(convolutionalModel());
   for (const cv::Rect& region : {cv::Rect(0, 0, 9, 8), cv::Rect(3, 5, 9, 8)}) {
     net.setInput(Tensor::wrapAsBlob(whole(region)));
-    EXPECT_TRUE(agrees(net.forward(), referenceFor(convolutionalModel(), blobFromImage(picture(region)))));
+    EXPECT_TRUE(
+        agrees(net.forward(), referenceFor(convolutionalModel(), blobFromImage(picture(region)))));
   }
 }
 

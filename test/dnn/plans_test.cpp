@@ -110,7 +110,9 @@ TEST_P(OnTarget, RefusesShapesOutsideTheRangeAndRangesOutOfOrder) {
   EXPECT_EQ(valuesOf(sumOf(5)), std::vector<float>(20, 2));
 
   for (const std::vector<int64_t>& min : {std::vector<int64_t>{4, 4}, {0, 4}, {2}}) {
-    EXPECT_THAT(errorOf([&] { net.setShapeRange(min, {3, 4}, {5, 4}); }),
+    EXPECT_THAT(errorOf([&] {
+                  net.setShapeRange(min, {3, 4}, {5, 4});
+                }),
                 HasSubstr("min <= optimal <= max"));
   }
 }

@@ -143,7 +143,9 @@ class Model:
     def subgraph(self, write: Callable[..., list[str]], *inputs: Any) -> onnx.GraphProto:
         """Holds the nodes that `write` adds. It gets inputs with the types and ranks of these."""
         names = [f"inner_{next(self._numbers)}" for _ in inputs]
-        declared = [describe(name, as_array(like)) for name, like in zip(names, inputs, strict=True)]
+        declared = [
+            describe(name, as_array(like)) for name, like in zip(names, inputs, strict=True)
+        ]
         for each in declared:
             for size in each.type.tensor_type.shape.dim:
                 size.Clear()

@@ -67,8 +67,8 @@ struct SuppressionSettings {
 // first `*boxCount` boxes take part, or all if that is null.
 cudaError_t nonMaxSuppression(const Gpu& gpu, cudaStream_t stream,
                               const SuppressionSettings& settings, const TensorView& boxes,
-                              const TensorView& scores, const int64_t* boxCount, int64_t* rows, int64_t* count,
-                              void* workspace);
+                              const TensorView& scores, const int64_t* boxCount, int64_t* rows,
+                              int64_t* count, void* workspace);
 size_t suppressionWorkspaceBytes(const SuppressionSettings& settings, const TensorView& scores);
 
 }  // namespace saker::kernels

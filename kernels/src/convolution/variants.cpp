@@ -54,8 +54,11 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
 
 Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
-  const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels * geometry.inputChannels * geometry.taps();
-  Variants variants = large.empty() || products <= kMostRegisterProducts ? convolution::warpGemmVariants(gpu, geometry) : Variants();
+  const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
+                          geometry.inputChannels * geometry.taps();
+  Variants variants = large.empty() || products <= kMostRegisterProducts
+                          ? convolution::warpGemmVariants(gpu, geometry)
+                          : Variants();
   variants.insert(variants.end(), large.begin(), large.end());
   return variants;
 }
@@ -89,7 +92,8 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   const Geometry geometry = geometryOf(problem);
   if (problem.transposed) return transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
-  Variants variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : convolution::depthwiseVariants(gpu, geometry);
+  Variants variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most)
+                                           : convolution::depthwiseVariants(gpu, geometry);
   if (variants.empty() &&
       (groupChannels == 1 || int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
     variants = convolution::directVariants(gpu, geometry);

@@ -172,8 +172,10 @@ struct Instance {
   void (*kernel)(Arguments);
 };
 
-const Instance kInstances[] = {
-    {1, 1, warpGemm<1, 1>}, {1, 2, warpGemm<1, 2>}, {1, kMostSteps, warpGemm<1, kMostSteps>}, {2, 1, warpGemm<2, 1>}};
+const Instance kInstances[] = {{1, 1, warpGemm<1, 1>},
+                               {1, 2, warpGemm<1, 2>},
+                               {1, kMostSteps, warpGemm<1, kMostSteps>},
+                               {2, 1, warpGemm<2, 1>}};
 
 Arguments argumentsOf(const Geometry& geometry) {
   Arguments arguments{};
@@ -191,7 +193,8 @@ Arguments argumentsOf(const Geometry& geometry) {
 }
 
 int tilesOf(const Arguments& arguments, const Instance& instance) {
-  return divideUp(arguments.rows, instance.blocks * kBlockRows) * static_cast<int>(arguments.columnGroups.value);
+  return divideUp(arguments.rows, instance.blocks * kBlockRows) *
+         static_cast<int>(arguments.columnGroups.value);
 }
 
 // How many warps share a tile's sum, or 0 if another instance would do better.
@@ -200,11 +203,13 @@ int splitsOf(const Gpu& gpu, const Arguments& arguments, const Instance& instanc
   const int turns = divideUp(arguments.steps, instance.steps);
   const int rounds = divideUp(turns, kMostWarps);
   if (instance.blocks > 1) return tilesFillGpu ? 1 : 0;
-  if (instance.steps >= 2 * arguments.steps || (rounds > 1 && instance.steps < kMostSteps)) return 0;
+  if (instance.steps >= 2 * arguments.steps || (rounds > 1 && instance.steps < kMostSteps))
+    return 0;
   return divideUp(turns, rounds);
 }
 
-LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance, int splits) {
+LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& instance,
+                    int splits) {
   const int tiles = tilesOf(arguments, instance);
   const int tilesPerBlock = std::min(divideUp(tiles, gpu.multiprocessors), kMostWarps / splits);
   const size_t tileBytes = instance.blocks * kBlockRows * kColumnGroup * sizeof(float);
@@ -230,16 +235,17 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
     if (splits == 0) continue;
     const LaunchShape shape = shapeOf(gpu, fixed, instance, splits);
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
-        Arguments arguments = fixed;
-        arguments.input = static_cast<const __half*>(operands.input);
-        arguments.weights = static_cast<const uint4*>(operands.weights);
-        arguments.results = Results::of(geometry, operands, kPackSize);
-        return launch(gpu, stream, shape, instance.kernel, arguments);
-      };
-      const std::string name = "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
-                               std::to_string(instance.steps * kFragmentStep) + "_k" +
-                               std::to_string(splits);
-      variants.push_back({name, weights, run}); }
+      Arguments arguments = fixed;
+      arguments.input = static_cast<const __half*>(operands.input);
+      arguments.weights = static_cast<const uint4*>(operands.weights);
+      arguments.results = Results::of(geometry, operands, kPackSize);
+      return launch(gpu, stream, shape, instance.kernel, arguments);
+    };
+    const std::string name = "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
+                             std::to_string(instance.steps * kFragmentStep) + "_k" +
+                             std::to_string(splits);
+    variants.push_back({name, weights, run});
+  }
   return variants;
 }
 

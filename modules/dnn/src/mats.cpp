@@ -97,7 +97,8 @@ void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,
                  void* destination) {
   if (mat.empty()) return;
-  if (type == typeOfDepth(mat.depth()) && mat.isContinuous() && scale == 1 && mean == cv::Scalar()) {
+  if (type == typeOfDepth(mat.depth()) && mat.isContinuous() && scale == 1 &&
+      mean == cv::Scalar()) {
     copyInStripes(mat.data, static_cast<uint8_t*>(destination), mat.total() * mat.elemSize());
     return;
   }

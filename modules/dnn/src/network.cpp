@@ -85,7 +85,8 @@ void* Network::stageInput(size_t index, DType type, const Shape& shape) {
   const auto& ranges = settings_.options.shapeRanges;
   const auto range = ranges.find(graph_->inputs[index].name);
   const size_t largest = range != ranges.end() ? bytesOf(range->second.max) : 0;
-  inputs_[index] = {type, shape, Device::Cpu, staged_[index].take(bytesOf(shape), largest, allocate)};
+  inputs_[index] = {type, shape, Device::Cpu,
+                    staged_[index].take(bytesOf(shape), largest, allocate)};
   return inputs_[index].memory.get();
 }
 
@@ -204,8 +205,8 @@ EngineSetup Network::setupFor(Device device) const {
                     .cpuTarget = &cpu::target(),
                     .cpu = cpu::createBackend(),
                     .mostPlans = settings_.mostPlans,
- .tuning = tuning_,
- .progress = settings_.progress ? *settings_.progress : logProgress};
+                    .tuning = tuning_,
+                    .progress = settings_.progress ? *settings_.progress : logProgress};
   if (device == Device::Cuda) {
     setup.gpuTarget = &cuda::target();
   } else {

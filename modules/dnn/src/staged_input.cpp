@@ -7,7 +7,9 @@ namespace saker {
 
 const Memory& StagedInput::take(size_t bytes, size_t bytesToReserve,
                                 const std::function<Memory(size_t)>& allocate) {
-  const auto suits = [&](const auto& block) { return block->readers == 0 && block->bytes >= bytes; };
+  const auto suits = [&](const auto& block) {
+    return block->readers == 0 && block->bytes >= bytes;
+  };
   if (current_ && suits(current_)) return current_->memory;
   std::erase_if(blocks_, [&](const auto& block) { return block->bytes < bytes; });
   auto found = std::ranges::find_if(blocks_, suits);

@@ -77,7 +77,8 @@ struct Tensor::Impl {
 
 Tensor Access::makeTensor(Array array, int deviceIndex) {
   Tensor tensor;
-  tensor.impl_ = std::make_shared<Tensor::Impl>(Tensor::Impl{nullptr, std::move(array), deviceIndex});
+  tensor.impl_ =
+      std::make_shared<Tensor::Impl>(Tensor::Impl{nullptr, std::move(array), deviceIndex});
   return tensor;
 }
 
@@ -109,8 +110,8 @@ Tensor Tensor::wrap(void* data, ElementType type, const std::vector<int64_t>& sh
   checkSizes(shape);
   Layout layout = Layout::dense(detail::toInternal(type), shape);
   require(data != nullptr && reinterpret_cast<uintptr_t>(data) % sizeOf(layout.type) == 0,
-          "the address of a tensor of ", layout.type, " must be a multiple of ", sizeOf(layout.type),
-          " and not null");
+          "the address of a tensor of ", layout.type, " must be a multiple of ",
+          sizeOf(layout.type), " and not null");
   if (!strides.empty()) layout.strides = strides;
   const auto isNegative = [](int64_t stride) { return stride < 0; };
   require(layout.strides.size() == shape.size() && std::ranges::none_of(strides, isNegative),
@@ -125,7 +126,8 @@ Tensor Tensor::wrap(const cv::cuda::GpuMat& mat, int deviceIndex) {
 }
 
 Tensor Tensor::wrapAsBlob(const cv::cuda::GpuMat& image, int deviceIndex) {
-  const Layout pixels = pixelsOf(image).reshaped({1, image.rows, image.cols, image.channels()}).value();
+  const Layout pixels =
+      pixelsOf(image).reshaped({1, image.rows, image.cols, image.channels()}).value();
   return tensorOver(memoryOf(image), pixels.transposed({0, 3, 1, 2}), Device::Cuda, deviceIndex);
 }
 

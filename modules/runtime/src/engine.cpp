@@ -33,7 +33,8 @@ struct Engine::State {
         programs(setup.mostPlans),
         optima(setup.mostPlans) {
     require(setup.mostPlans >= 1, "the plan cache must hold at least one plan");
-    for (const auto& [name, range] : setup.options.shapeRanges) checkShapeRange(*graph, name, range);
+    for (const auto& [name, range] : setup.options.shapeRanges)
+      checkShapeRange(*graph, name, range);
   }
 
   Compilation newCompilation() {

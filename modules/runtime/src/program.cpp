@@ -8,8 +8,10 @@
 namespace saker {
 
 Devices::Devices(const EngineSetup& setup) : evaluate(setup.evaluate) {
-  parts[Device::Cpu] = {setup.cpuTarget, setup.cpu, std::make_unique<WeightCache>(nullptr, weightMemory)};
-  parts[Device::Cuda] = {setup.gpuTarget, setup.gpu, std::make_unique<WeightCache>(setup.gpu, weightMemory)};
+  parts[Device::Cpu] = {setup.cpuTarget, setup.cpu,
+                        std::make_unique<WeightCache>(nullptr, weightMemory)};
+  parts[Device::Cuda] = {setup.gpuTarget, setup.gpu,
+                         std::make_unique<WeightCache>(setup.gpu, weightMemory)};
 }
 
 std::shared_ptr<const Primitive> PrimitiveCache::get(
@@ -43,8 +45,11 @@ void Reservation::cover(const Reservation& other) {
   raise(outputs, other.outputs);
 }
 
-Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices> givenDevices, PrepareOptions givenOptions)
-    : devices(std::move(givenDevices)), plan(std::move(givenPlan)), options(std::move(givenOptions)) {
+Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices> givenDevices,
+                 PrepareOptions givenOptions)
+    : devices(std::move(givenDevices)),
+      plan(std::move(givenPlan)),
+      options(std::move(givenOptions)) {
   require(devices->parts[plan->device].backend != nullptr, "the engine has no ",
           nameOf(plan->device), " backend to run its plans");
   for (const Buffer& buffer : plan->buffers) {
@@ -112,8 +117,8 @@ void Program::prepareSteps(Device device) {
   }
   if (steps.empty()) return;
   Devices::Parts& parts = devices->parts[device];
-  const auto prepared =
-      parts.backend->prepare(steps, *parts.weights, [&](size_t i) { return describe(*steps[i]); }, options);
+  const auto prepared = parts.backend->prepare(
+      steps, *parts.weights, [&](size_t i) { return describe(*steps[i]); }, options);
   for (size_t i = 0; i < steps.size(); ++i) {
     primitives[steps[i] - plan->steps.data()] = prepared[i];
     workspaceBytes[device] = std::max(workspaceBytes[device], prepared[i]->workspaceBytes());

@@ -46,9 +46,11 @@ Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding
     const Device device = deviceOf(plan_.inputs[i]);
     require(inputs[i].device == device || device == Device::Cuda,
             "an input is on the GPU, but the model runs on the CPU");
-    binding.inputs[i] = servesAsBuffer(inputs[i], device)
-                            ? inputs[i].memory.get()
-                            : workplace.reserve(staging.inputs[i], device, std::max(inputs[i].spannedBytes(), reserved_.inputs[i]));
+    binding.inputs[i] =
+        servesAsBuffer(inputs[i], device)
+            ? inputs[i].memory.get()
+            : workplace.reserve(staging.inputs[i], device,
+                                std::max(inputs[i].spannedBytes(), reserved_.inputs[i]));
   }
   outputs.resize(plan_.outputs.size());
   binding.outputs.assign(outputs.size(), nullptr);
@@ -73,13 +75,13 @@ void Run::bindOutput(size_t index, GrowingMemory& standIn) {
   const Layout& layout = plan_.outputs[index].layout;
   const size_t bytes = reserved_.outputs[index];
   if (!fits(index, layout)) {
-    outputs_[index] = {layout.type, layout.shape, where_,
-                       workplace_.pool(where_).take(bytes)};
+    outputs_[index] = {layout.type, layout.shape, where_, workplace_.pool(where_).take(bytes)};
   }
   const Device device = deviceOf(plan_.outputs[index]);
-  binding_.outputs[index] = servesAsBuffer(outputs_[index], device) && outputs_[index].strides.empty()
-                                ? outputs_[index].memory.get()
-                                : workplace_.reserve(standIn, device, bytes);
+  binding_.outputs[index] =
+      servesAsBuffer(outputs_[index], device) && outputs_[index].strides.empty()
+          ? outputs_[index].memory.get()
+          : workplace_.reserve(standIn, device, bytes);
   workplace_.poison(device, binding_.outputs[index], layout.packedBytes());
 }
 
@@ -87,7 +89,8 @@ size_t Run::sendInputs() {
   size_t sent = 0;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (binding_.inputs[i] == nullptr || binding_.inputs[i] == inputs_[i].memory.get()) continue;
-    workplace_.mainStream().copy(binding_.inputs[i], inputs_[i].memory.get(), inputs_[i].spannedBytes());
+    workplace_.mainStream().copy(binding_.inputs[i], inputs_[i].memory.get(),
+                                 inputs_[i].spannedBytes());
     if (inputs_[i].device != deviceOf(plan_.inputs[i])) sent += inputs_[i].spannedBytes();
   }
   return sent;

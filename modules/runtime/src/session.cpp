@@ -21,7 +21,9 @@ struct RecordedBinding {
 bool matches(const PlanKey& key, std::span<const Array> inputs,
              const std::vector<std::string>& names) {
   const auto isSame = [](const std::optional<InputSpec>& spec, const Array& array) {
-    return array.memory ? spec && spec->type == array.type && spec->shape == array.shape && spec->strides == array.strides : !spec;
+    return array.memory ? spec && spec->type == array.type && spec->shape == array.shape &&
+                              spec->strides == array.strides
+                        : !spec;
   };
   return key.outputs == names &&
          std::equal(key.inputs.begin(), key.inputs.end(), inputs.begin(), inputs.end(), isSame);

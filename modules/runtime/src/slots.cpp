@@ -54,7 +54,8 @@ void runOnSlots(const Frame& frame, const Step& step, std::string name,
   const auto primitive = frame.program.dynamicPrimitives->get(name, [&] {
     Devices::Parts& parts = frame.program.devices->parts[step.device];
     const std::array<const Step*, 1> steps{&sized};
-    return parts.backend->prepare(steps, *parts.weights, [&](size_t) { return step.label; }, frame.program.options)[0];
+    return parts.backend->prepare(
+        steps, *parts.weights, [&](size_t) { return step.label; }, frame.program.options)[0];
   });
   // Recordings hold the address of the shared workspace, so it must not grow during a run.
   const size_t bytes = primitive->workspaceBytes();

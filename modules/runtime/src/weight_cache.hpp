@@ -12,7 +12,8 @@ namespace saker {
 class WeightCache : public WeightStore {
  public:
   // With no backend the device is the host, and a packed tensor is used where it lies.
-  WeightCache(std::shared_ptr<Backend> backend, MemoryGauge gauge) : backend_(std::move(backend)), gauge_(std::move(gauge)) {}
+  WeightCache(std::shared_ptr<Backend> backend, MemoryGauge gauge)
+      : backend_(std::move(backend)), gauge_(std::move(gauge)) {}
 
   using WeightStore::get;
   Memory get(const Tensor& constant, const std::string& form,

@@ -10,7 +10,8 @@ constexpr size_t kPoisonBytes = size_t{4} << 20;
 
 }  // namespace
 
-Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge) : cpu_(setup.cpu), gpu_(setup.gpu), gauge_(std::move(gauge)) {
+Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge)
+    : cpu_(setup.cpu), gpu_(setup.gpu), gauge_(std::move(gauge)) {
   streams_[Device::Cpu] = cpu_->newStream();
   if (gpu_) streams_[Device::Cuda] = gpu_->newStream();
   for (const Device device : {Device::Cpu, Device::Cuda}) {
@@ -23,7 +24,9 @@ Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge) : cpu_(setup.c
 
 Memory Workplace::allocate(Device device, size_t bytes) const {
   bytes = std::max<size_t>(bytes, 1);
-  if (device == Device::Cpu) { return gauge_.counted(gpu_ ? gpu_->allocateHost(bytes) : cpu_->allocate(bytes), bytes); }
+  if (device == Device::Cpu) {
+    return gauge_.counted(gpu_ ? gpu_->allocateHost(bytes) : cpu_->allocate(bytes), bytes);
+  }
   require(gpu_ != nullptr, "GPU memory was asked for, but the model runs on the CPU");
   return gauge_.counted(gpu_->allocate(bytes), bytes);
 }

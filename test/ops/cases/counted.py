@@ -85,7 +85,11 @@ AS_THEY_COME: dict[str, tuple[Work, int]] = {
 
 
 def on_chosen_rows(name: str, work: Work, dynamic: int) -> Iterator[Model]:
-    masks = {"none": np.zeros(ROWS, bool), "some": np.arange(ROWS) % 3 > 0, "all": np.ones(ROWS, bool)}
+    masks = {
+        "none": np.zeros(ROWS, bool),
+        "some": np.arange(ROWS) % 3 > 0,
+        "all": np.ones(ROWS, bool),
+    }
     for amount, mask in masks.items():
         m = Model(f"{name}_of_{amount}", steps=(("dynamic", dynamic),))
         chosen = positions(m, m.feed(mask))
@@ -95,7 +99,9 @@ def on_chosen_rows(name: str, work: Work, dynamic: int) -> Iterator[Model]:
 def suppression(count: int, least_score: float, kept: int) -> Model:
     """As torchvision's batched_nms is exported."""
     steps = (("dynamic", 0), ("NonMaxSuppression", 1))
-    m = Model(f"suppression_of_{count}_over_{least_score}_keeping_{kept}", steps=steps, float_ports=True)
+    m = Model(
+        f"suppression_of_{count}_over_{least_score}_keeping_{kept}", steps=steps, float_ports=True
+    )
     corners = m.values(count, 2, low=0, high=100)
     boxes = m.feed(np.hstack([corners, corners + m.values(count, 2, low=5, high=30)]))
     scores = m.feed(m.random.permutation(count).astype(np.float32) / count)
@@ -105,7 +111,9 @@ def suppression(count: int, least_score: float, kept: int) -> Model:
 
     def suppress() -> list[str]:
         apart = m.Add(boxes, m.Mul(classes, m.Add(m.ReduceMax(boxes, keepdims=0), 1.0)))
-        rows = m.NonMaxSuppression(m.Unsqueeze(apart, [0]), m.Unsqueeze(scores, [0, 1]), [END], [0.4])
+        rows = m.NonMaxSuppression(
+            m.Unsqueeze(apart, [0]), m.Unsqueeze(scores, [0, 1]), [END], [0.4]
+        )
         return [m.Squeeze(m.Gather(rows, [2], axis=1), [1])]
 
     survivors = m.If(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from case import Model
-
 from cases.counted import END, positions, size
 
 BOXES = 13
@@ -43,7 +42,9 @@ def pyramid(name: str, chosen: int = 9, channels: int = 16, miss: str = "") -> M
         if miss == "order":
             places = m.Slice(places, [-1], [-END], [0], [-1])
         indices = m.Expand(m.Reshape(places, [-1, 1, 1, 1]), shape_of(places))
-        crops = m.ScatterElements(crops, indices, aligned, reduction="add" if miss == "sum" else "none")
+        crops = m.ScatterElements(
+            crops, indices, aligned, reduction="add" if miss == "sum" else "none"
+        )
     return m.returns(crops)
 
 
@@ -56,24 +57,39 @@ def pasted(m: Model, mask: str, box: str, picture: tuple[int, int], miss: str) -
 
     lows, highs = (corner(1), corner(0)), (corner(3), corner(2))
     spare = 2 if miss == "size" else 1
-    sizes = [extreme("ReduceMax", m.Add(m.Sub(high, low), spare), 1) for low, high in zip(lows, highs, strict=True)]
+    sizes = [
+        extreme("ReduceMax", m.Add(m.Sub(high, low), spare), 1)
+        for low, high in zip(lows, highs, strict=True)
+    ]
     whole = m.Expand(mask, m.Concat([1, 1], m.Shape(mask), axis=0))
     coordinates = "asymmetric" if miss == "coordinates" else "half_pixel"
-    whole = m.Resize(whole, None, None, m.Concat([1, 1], *sizes, axis=0), mode="linear", coordinate_transformation_mode=coordinates)
+    whole = m.Resize(
+        whole,
+        None,
+        None,
+        m.Concat([1, 1], *sizes, axis=0),
+        mode="linear",
+        coordinate_transformation_mode=coordinates,
+    )
     part = m.Gather(m.Gather(whole, 0), 0)
     for axis, (low, high, length) in enumerate(zip(lows, highs, picture, strict=True)):
         start, end = extreme("ReduceMax", low, 0), extreme("ReduceMin", m.Add(high, 1), length)
         part = m.Slice(part, m.Sub(start, low), m.Sub(end, low), [axis])
         across = size(m, part, 1 - axis)
         before, behind = (
-            m.Expand(1.0 if miss == "ones" else 0.0, m.Concat(*((across, amount) if axis else (amount, across)), axis=0))
+            m.Expand(
+                1.0 if miss == "ones" else 0.0,
+                m.Concat(*((across, amount) if axis else (amount, across)), axis=0),
+            )
             for amount in (start, m.Sub(length, end))
         )
         part = m.Slice(m.Concat(before, part, behind, axis=axis), [0], [length], [axis])
     return str(m.Unsqueeze(part, [0]))
 
 
-def pasting(name: str, picture: tuple[int, int] = (21, 24), chosen: int = 9, miss: str = "") -> Model:
+def pasting(
+    name: str, picture: tuple[int, int] = (21, 24), chosen: int = 9, miss: str = ""
+) -> Model:
     m = Model(f"pasting_{name}", steps=(("Loop", int(bool(miss))), ("PasteMasks", int(not miss))))
     inside = [[2, 3, 15, 9], [5, 5, 5, 5], [0, 0, 3, 2], [1, 2, 7, 6]]
     leaving = [[-6, -3, 8, 30], [10, 12, 70, 60], [-9, 2, -3, 8], [90, 80, 99, 95]]
@@ -88,7 +104,9 @@ def pasting(name: str, picture: tuple[int, int] = (21, 24), chosen: int = 9, mis
         return [goes_on, m.Concat(*(parts[::-1] if miss == "order" else parts), axis=0)]
 
     start = np.zeros((0, *picture), np.float32)
-    trips = m.Sub(m.Gather(m.Shape(masks), 0), 1) if miss == "trips" else m.Gather(m.Shape(masks), 0)
+    trips = (
+        m.Sub(m.Gather(m.Shape(masks), 0), 1) if miss == "trips" else m.Gather(m.Shape(masks), 0)
+    )
     return m.returns(m.Loop(trips, True, start, body=m.subgraph(trip, 0, True, start)))
 
 

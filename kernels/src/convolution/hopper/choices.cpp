@@ -26,7 +26,7 @@ constexpr double kCyclesPerResidual = 0.14;
 constexpr double kStagedLatency = 890;
 constexpr double kCyclesPerStaged = 0.02;
 constexpr double kCyclesPerPartialColumn = 2.6;
-constexpr double kClusterCycles = 1030;  // for clusters on every multiprocessor
+constexpr double kClusterCycles = 1030;    // for clusters on every multiprocessor
 constexpr double kFullMemoryCycles = 940;  // for leaving the next kernel no room to start early
 
 // Of work that overlaps: the longest part, and more where others come close.
@@ -53,18 +53,27 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const double instructions = steps * plan.tile.rows / kBlockRows * arguments.rowBytes / 32;
   const double products = instructions * std::max(columns / 2, 16 + columns / 4);
   const double issuing = products + (plan.tile.isQuick() ? steps * kStepCycles : 0);
-  const double pixelBytes = loads * arguments.loadBytes * (arguments.loader == PixelLoader::Gather ? kGatherSlowdown : 1);
+  const double pixelBytes =
+      loads * arguments.loadBytes * (arguments.loader == PixelLoader::Gather ? kGatherSlowdown : 1);
   const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.rowBytes;
   const double moving = (pixelBytes + weightBytes) / kBytesPerCycle;
-  const double weightLoads = arguments.weightsStay ? kMostPixelStages : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad;
-  const double waiting = loads * kLoadLatency / std::min<double>(arguments.pixelStages.value, weightLoads);
-  const double storing = arguments.stagesResults ? kStagedLatency + results * kCyclesPerStaged
-      : kStoreLatency + results * (kCyclesPerResult + (hasResidual ? kCyclesPerResidual : 0));
+  const double weightLoads = arguments.weightsStay
+                                 ? kMostPixelStages
+                                 : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad;
+  const double waiting =
+      loads * kLoadLatency / std::min<double>(arguments.pixelStages.value, weightLoads);
+  const double storing =
+      arguments.stagesResults
+          ? kStagedLatency + results * kCyclesPerStaged
+          : kStoreLatency + results * (kCyclesPerResult + (hasResidual ? kCyclesPerResidual : 0));
 
   const double first = overlapped({halves * products, moving, waiting, issuing}) + storing;
-  const double later = overlapped({halves * products, moving, waiting / blocks, issuing / blocks, (issuing + storing) / (blocks * takers)});
+  const double later = overlapped({halves * products, moving, waiting / blocks, issuing / blocks,
+                                   (issuing + storing) / (blocks * takers)});
   const double spread = std::min(1.0, 1.0 * plan.blocks / gpu.multiprocessors);
-  const double exchanging = splits > 1 ? halves * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles : 0;
+  const double exchanging =
+      splits > 1 ? halves * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles
+                 : 0;
   const double crowding = kFullMemoryCycles * blocks * plan.sharedBytes / gpu.sharedBytesPerBlock;
   return first + (tiles - 1) * later + exchanging + crowding;
 }

@@ -67,7 +67,9 @@ Result countedAlong(const Rewrite& at, ValueId data, int axis, const Size& size)
 // With `filler` in place of the padding.
 ValueId filled(Rewrite& at, const Padded& padded, double filler) {
   const int axis = padded.countedAxis().value();
-  const auto integer = [&](int64_t number) { return at.constant(Tensor::of<int64_t>({}, {number})); };
+  const auto integer = [&](int64_t number) {
+    return at.constant(Tensor::of<int64_t>({}, {number}));
+  };
   Shape shape(padded.shape.size(), 1);
   shape[axis] = padded.shape[axis].most();
   const ValueId positions = at.add(ops::Range{}, {integer(0), integer(shape[axis]), integer(1)});
@@ -199,13 +201,16 @@ Result reduced(Rewrite& at, const Padded& data, int axis) {
 bool treatsApart(const Rewrite& at, int axis) {
   const Op& op = at.node.op;
   const int rank = at.rank(at.input(0));
-  if (const auto* softmax = op.as<ops::Softmax>()) return normalizeAxis(softmax->axis, rank) != axis;
+  if (const auto* softmax = op.as<ops::Softmax>())
+    return normalizeAxis(softmax->axis, rank) != axis;
   if (op.is<ops::Pad>() && at.hasSettledParameters(at.node)) {
-    const auto pads = ops::Pad::amounts(rank, at.constantOf(at.input(1)), at.constantOf(at.input(3)));
+    const auto pads =
+        ops::Pad::amounts(rank, at.constantOf(at.input(1)), at.constantOf(at.input(3)));
     return pads.begin[axis] == 0 && pads.end[axis] == 0;
   }
   const ScalarProgram* epilogue = ops::epilogueOf(op);
-  if (axis != 0 || epilogue == nullptr || !epilogue->empty()) return op.is<ops::Pool>() && axis == 0;
+  if (axis != 0 || epilogue == nullptr || !epilogue->empty())
+    return op.is<ops::Pool>() && axis == 0;
   return !op.is<ops::MatMul>() || (rank >= 2 && at.rank(at.input(ops::kWeights)) <= 2);
 }
 
@@ -250,7 +255,8 @@ Result expanded(Rewrite& at) {
   const Result data = paddedOf(at, at.input(0));
   const std::optional<Sizes> wanted = data ? sizesIn(at, at.input(1)) : std::nullopt;
   const std::optional<Sizes> shape = wanted ? broadcast(data->shape, *wanted) : std::nullopt;
-  if (!shape || !isAffordable(*shape, at.constantOf(data->data) ? kMostConstantElements : kMostElements)) {
+  if (!shape ||
+      !isAffordable(*shape, at.constantOf(data->data) ? kMostConstantElements : kMostElements)) {
     return {};
   }
   return Padded{at.add(ops::Expand{}, {data->data, at.ints(capacityOf(*shape))}), *shape};
@@ -299,7 +305,8 @@ Result gathered(Rewrite& at) {
 
 Result countedUp(Rewrite& at) {
   const Sizes limit = sizesIn(at, at.input(1)).value_or(Sizes{});
-  if (!isAffordable(limit, kMostConstantElements) || uniformValue(at.constantOf(at.input(0))) != 0 ||
+  if (!isAffordable(limit, kMostConstantElements) ||
+      uniformValue(at.constantOf(at.input(0))) != 0 ||
       uniformValue(at.constantOf(at.input(2))) != 1) {
     return {};
   }

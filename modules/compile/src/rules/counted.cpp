@@ -86,7 +86,8 @@ class SizeReader {
 
   std::optional<Sizes> picked(const Node& node) {
     const std::optional<Sizes> all = read(node.inputs[0]);
-    const auto positions = all ? pickedPositions(at_.graph(), node, std::ssize(*all)) : std::nullopt;
+    const auto positions =
+        all ? pickedPositions(at_.graph(), node, std::ssize(*all)) : std::nullopt;
     if (!positions) return {};
     Sizes sizes;
     for (const int64_t position : *positions) sizes.push_back((*all)[position]);

@@ -45,7 +45,8 @@ std::optional<Ints> pickedPositions(const Graph& graph, const Node& node, int64_
   if (!node.op.is<ops::Gather>() && !node.op.is<ops::Slice>()) return {};
   const std::vector<const TensorInfo*> inputs = graph.infos(node.inputs);
   const auto isSettled = [](const TensorInfo* input) { return !input || input->constant; };
-  if (inputs[0]->shape != Shape{length} || !std::all_of(inputs.begin() + 1, inputs.end(), isSettled)) {
+  if (inputs[0]->shape != Shape{length} ||
+      !std::all_of(inputs.begin() + 1, inputs.end(), isSettled)) {
     return {};
   }
   Ints positions;

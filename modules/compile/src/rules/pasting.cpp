@@ -1,6 +1,6 @@
-// Recognises the Loop that pastes masks into pictures, by what its body computes. The body is run on
-// symbols: integers become sums of named terms, and a picture becomes the history of each of its two
-// axes. How the exporter spelled out shapes and bounds then no longer shows.
+// Recognises the Loop that pastes masks into pictures, by what its body computes. The body is run
+// on symbols: integers become sums of named terms, and a picture becomes the history of each of its
+// two axes. How the exporter spelled out shapes and bounds then no longer shows.
 #include <algorithm>
 #include <set>
 #include <variant>
@@ -166,7 +166,8 @@ class SymbolicTrip {
       return isList(value) && std::ranges::all_of(*terms, isShort);
     }
     const auto* picture = std::get_if<Picture>(&symbol);
-    return picture != nullptr ? std::ranges::all_of(picture->shape(), isShort) : symbol.index() != 0;
+    return picture != nullptr ? std::ranges::all_of(picture->shape(), isShort)
+                              : symbol.index() != 0;
   }
 
   template <class T>
@@ -189,7 +190,8 @@ class SymbolicTrip {
     if (const auto* terms = input<Terms>(node, 0)) return fromList(node, *terms);
     const Tensor filler = constant(node, 0);
     const auto* shape = input<Terms>(node, 1);
-    const bool isZeros = node.op.is<ops::Expand>() && uniformValue(filler) == 0 && filler.rank() == 0;
+    const bool isZeros =
+        node.op.is<ops::Expand>() && uniformValue(filler) == 0 && filler.rank() == 0;
     return isZeros && shape != nullptr ? Symbol(Zeros{*shape}) : Symbol();
   }
 
@@ -279,7 +281,8 @@ class SymbolicTrip {
     }
     if (!isList(node, 1, {0})) return {};
     const auto* gather = op.as<ops::Gather>();
-    const bool picksFirst = gather && gather->axis == 0 && body_.info(node.inputs[1]).shape->empty();
+    const bool picksFirst =
+        gather && gather->axis == 0 && body_.info(node.inputs[1]).shape->empty();
     if (!op.is<ops::Unsqueeze>() && !picksFirst && !op.is<ops::Squeeze>()) return {};
     picture.leadingOnes += op.is<ops::Unsqueeze>() ? 1 : -1;
     return picture.leadingOnes >= 0 ? Symbol(picture) : Symbol();
@@ -308,7 +311,8 @@ class SymbolicTrip {
       return {};
     }
     for (size_t i = 0; i < starts->size(); ++i) {
-      const int side = normalizeAxis(axes.toInts()[i], picture.leadingOnes + 2) - picture.leadingOnes;
+      const int side =
+          normalizeAxis(axes.toInts()[i], picture.leadingOnes + 2) - picture.leadingOnes;
       if (side < 0) return {};
       picture.sides[side] = picture.sides[side].sliced((*starts)[i], (*ends)[i]);
     }
@@ -360,7 +364,8 @@ bool countsRowsOf(const Rewrite& at, ValueId count, ValueId tensor) {
   const Node* node = at.producer(count);
   if (node == nullptr) return false;
   if (isReshapeOp(node->op)) return countsRowsOf(at, node->inputs[0], tensor);
-  const Node* shapeOf = node->op.is<ops::ShapeOf>() ? node : at.producer<ops::ShapeOf>(node->input(0));
+  const Node* shapeOf =
+      node->op.is<ops::ShapeOf>() ? node : at.producer<ops::ShapeOf>(node->input(0));
   if (shapeOf == nullptr || shapeOf->inputs[0] != tensor) return false;
   const Ints axes = shapeOf->op.get<ops::ShapeOf>().select(identityPermutation(at.rank(tensor)));
   if (node == shapeOf) return axes == Ints{0};

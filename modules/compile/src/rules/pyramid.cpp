@@ -1,5 +1,5 @@
-// One RoiAlign over a feature pyramid. Exporters write, for each level: find its boxes with NonZero,
-// gather them, align them, and scatter the crops to their boxes' places.
+// One RoiAlign over a feature pyramid. Exporters write, for each level: find its boxes with
+// NonZero, gather them, align them, and scatter the crops to their boxes' places.
 #include <algorithm>
 #include <functional>
 
@@ -25,8 +25,9 @@ const Node* positionsBehind(const Rewrite& at, ValueId value) {
     }
     if (!isReshapeOp(node->op) && !node->op.is<ops::Transpose>()) break;
     value = node->inputs[0];
-    node = at.isStatic(value) && std::ranges::count(at.shape(value), length) > 0 ? at.producer(value)
-                                                                             : nullptr;
+    node = at.isStatic(value) && std::ranges::count(at.shape(value), length) > 0
+               ? at.producer(value)
+               : nullptr;
   }
   return nullptr;
 }
@@ -90,7 +91,8 @@ std::optional<Base> baseOf(const Rewrite& at, ValueId value) {
     return Base{padded->shape, earlier};
   }
   const Node* expand = at.producer<ops::Expand>(value);
-  if (expand == nullptr || !isZeros(expand->inputs[0]) || at.rank(expand->inputs[0]) != 0) return {};
+  if (expand == nullptr || !isZeros(expand->inputs[0]) || at.rank(expand->inputs[0]) != 0)
+    return {};
   const std::optional<Sizes> shape = sizesIn(at, expand->inputs[1]);
   return shape ? std::optional(Base{*shape}) : std::nullopt;
 }

@@ -16,7 +16,8 @@ Values foldKnownSizes(Rewrite& at) {
   std::optional<Ints> sizes = sizesFrom(at, &at.node);
   if (!sizes) {
     const std::optional<Ints> all = sizesFrom(at, at.producer(at.input(0)));
-    const std::optional<Ints> positions = all ? pickedPositions(at.graph(), at.node, rankOf(*all)) : std::nullopt;
+    const std::optional<Ints> positions =
+        all ? pickedPositions(at.graph(), at.node, rankOf(*all)) : std::nullopt;
     if (positions) sizes = permuted(*all, *positions);
   }
   if (!sizes || !isKnown(*sizes)) return {};

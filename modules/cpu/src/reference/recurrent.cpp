@@ -141,7 +141,8 @@ void recurrent(const Recurrent& op, const Tensors& io) {
       const StateRow state = StateRow(hidden).subspan(sequence * units, units);
       for (int64_t done = 0; done < length; ++done) {
         const int64_t row = (op.reverse ? length - 1 - done : done) * batch + sequence;
-        stepper.step(&steps[row * shape[2]], state, StateRow(cell).subspan(sequence * units, units));
+        stepper.step(&steps[row * shape[2]], state,
+                     StateRow(cell).subspan(sequence * units, units));
         std::ranges::copy(state, &states[row * units]);
       }
     }

@@ -96,7 +96,8 @@ std::vector<Stretched> stretch(int64_t low, int64_t high, int64_t maskSize, int6
     const double at = std::max((static_cast<double>(pixel) - start + 0.5) * scale - 0.5, 0.0);
     const int64_t first = std::min(static_cast<int64_t>(at), maskSize - 1);
     const auto fraction = static_cast<float>(at - static_cast<double>(first));
-    side.push_back({pixel, {{{first, 1 - fraction}, {std::min(first + 1, maskSize - 1), fraction}}}});
+    side.push_back(
+        {pixel, {{{first, 1 - fraction}, {std::min(first + 1, maskSize - 1), fraction}}}});
   }
   return side;
 }

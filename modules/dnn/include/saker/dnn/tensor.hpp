@@ -34,7 +34,8 @@ class SAKER_API Tensor {
  public:
   Tensor();
   /// The elements are not initialised. Throws for Device::Cuda if there is no GPU.
-  Tensor(ElementType type, const std::vector<int64_t>& shape, Device device = Device::Cpu, int deviceIndex = 0);
+  Tensor(ElementType type, const std::vector<int64_t>& shape, Device device = Device::Cpu,
+         int deviceIndex = 0);
   /// Copies a Mat, keeping its depth. More than one channel makes a last axis.
   explicit Tensor(const cv::Mat& mat, Device device = Device::Cpu, int deviceIndex = 0);
 
