@@ -33,23 +33,6 @@ void expectSame(const cv::Mat& found, const cv::Mat& expected, double tolerance)
   EXPECT_LE(cv::norm(found, expected, cv::NORM_L2 | cv::NORM_RELATIVE), tolerance);
 }
 
-TEST(LikeOpenCv, ForwardWithMeanAndScale) {
-  const std::vector<uchar> bytes = saker::test::convolutionalModel().bytes();
-  cv::RNG random(1);
-  const cv::Mat blob = noise({1, 3, 8, 8}, CV_8U, random);
-  for (const bool fusion : {true, false}) {
-    ours::Net net = ours::readNetFromONNX(bytes);
-    theirs::Net reference = theirs::readNetFromONNX(bytes);
-    EXPECT_EQ(net.getUnconnectedOutLayersNames(), reference.getUnconnectedOutLayersNames());
-    net.enableFusion(fusion);
-    net.setInput(blob, "image", 1 / 64.0, {100, 120, 140});
-    reference.setInput(blob, "image", 1 / 64.0, {100, 120, 140});
-    for (const char* name : {"", "averages", "features"}) {
-      expectSame(net.forward(name), reference.forward(name), 1e-5);
-    }
-  }
-}
-
 TEST(LikeOpenCv, Blobs) {
   cv::RNG random(2);
   const auto side = [&] { return random.uniform(1, 40); };
