@@ -5,7 +5,8 @@ set -euo pipefail
 symbols=$(nm --dynamic --defined-only --demangle --format=just-symbols "$1")
 grep --quiet '^saker::dnn::readNet(' <<<"$symbols"
 # AddressSanitizer exports a marker for each global.
-if grep --invert-match --extended-regexp '^(saker::dnn::|__odr_asan)' <<<"$symbols"; then
+public='^(((vtable|typeinfo|typeinfo name) for )?saker::dnn::|__odr_asan)'
+if grep --invert-match --extended-regexp "$public" <<<"$symbols"; then
   echo "These symbols are not of the public API."
   exit 1
 fi

@@ -64,6 +64,29 @@ size_t Network::inputIndex(std::string_view name) const {
 void Network::configure(const Settings& settings) {
   if (settings == settings_) return;
   settings_ = settings;
+  dropSession();
+}
+
+void Network::replaceGraph(std::shared_ptr<const Graph> graph) {
+  dropSession();
+  auto ranges = std::exchange(settings_.options.shapeRanges, {});
+  for (size_t i = 0; i < std::min(inputs_.size(), graph->inputs.size()); ++i) {
+    const auto range = ranges.find(graph_->inputs[i].name);
+    if (range != ranges.end()) settings_.options.shapeRanges[graph->inputs[i].name] = range->second;
+  }
+  graph_ = std::move(graph);
+  inputs_.resize(graph_->inputs.size());
+  staged_.resize(graph_->inputs.size());
+  declaredOutputs_.clear();
+  for (const Port& output : graph_->outputs) declaredOutputs_.push_back(output.name);
+}
+
+std::optional<Shape> Network::inputShape(size_t index) const {
+  const bool isSet = index < inputs_.size() && inputs_[index].memory;
+  return isSet ? std::optional(inputs_[index].shape) : std::nullopt;
+}
+
+void Network::dropSession() {
   pipeline_.reset();
   earlierEngines_ = counters();
   shared_ = std::make_shared<SharedEngine>();

@@ -1,6 +1,8 @@
 // Appends checked nodes to a graph.
 #include "graph/builder.hpp"
 
+#include <algorithm>
+
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -10,6 +12,24 @@ LayerId Builder::beginLayer(std::string name, std::string type) {
   graph_.layers.push_back({std::move(name), std::move(type), {}});
   layers_ = {static_cast<LayerId>(graph_.layers.size() - 1)};
   return layers_.front();
+}
+
+void Builder::noteLayerInputs(std::vector<std::string> tensors, const Values& candidates) {
+  if (layers_.empty() || static_cast<size_t>(layers_.front()) >= graph_.layers.size()) return;
+  Values operands;
+  for (auto node = nodes_.rbegin(); node != nodes_.rend() && node->layers == layers_; ++node) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (!node->op.signature().isParameter(i)) operands.push_back(node->inputs[i]);
+    }
+  }
+  SourceLayer& layer = graph_.layers[layers_.front()];
+  layer.inputs = std::move(tensors);
+  for (const ValueId value : candidates) {
+    if (value == kNoValue || !info(value).constant) continue;
+    const DType held = type(value);
+    const bool mayBeWeights = isFloat(held) || held == DType::Int8 || held == DType::UInt8;
+    if (mayBeWeights && std::ranges::count(operands, value) > 0) layer.weights.push_back(value);
+  }
 }
 
 ValueId Builder::addInput(const std::string& name, DType storedType,

@@ -32,6 +32,12 @@ class Network {
   ~Network();
 
   const Graph& graph() const { return *graph_; }
+  const std::shared_ptr<const Graph>& sharedGraph() const { return graph_; }
+  // Drops the session, as a change of settings does. Inputs and their shape ranges stay with their
+  // places in the list.
+  void replaceGraph(std::shared_ptr<const Graph> graph);
+  // Absent for an input that is not set.
+  std::optional<Shape> inputShape(size_t index) const;
   const Names& declaredOutputs() const { return declaredOutputs_; }
   const std::string& orLastOutput(const std::string& name) const;
   // The first input for an empty name.
@@ -86,6 +92,7 @@ class Network {
   std::shared_ptr<Backend> loadGpu();
   std::shared_ptr<Engine> sharedEngine();
   void start();
+  void dropSession();
   void checkDevices(Device where);
   PlanKey expectedKey(const Names& names) const;
 

@@ -18,6 +18,10 @@ class Builder {
   LayerId beginLayer(std::string name, std::string type);
   void setLayers(std::vector<LayerId> layers) { layers_ = std::move(layers); }
 
+  // Notes what the current layer reads. Of `candidates`, its weights are the floating-point and
+  // 8-bit constants that its nodes have read as operands.
+  void noteLayerInputs(std::vector<std::string> tensors, const Values& candidates);
+
   // Only the type and the rank of an input are trusted, since callers may bring other sizes.
   ValueId addInput(const std::string& name, DType storedType, std::optional<Shape> declaredShape);
   // Lets callers ask for the value by name, as the next output of the current layer.

@@ -37,6 +37,8 @@ struct SourceLayer {
   std::string name;
   std::string type;
   std::vector<std::string> outputs;  // keys of Graph::tensors
+  std::vector<std::string> inputs;   // likewise, without the weights
+  Values weights;                    // constants that callers may replace, in cv::dnn's order
 };
 
 struct Graph {

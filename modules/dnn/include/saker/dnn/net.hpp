@@ -6,13 +6,13 @@
 #include <opencv2/core/async.hpp>
 #include <string>
 
+#include "saker/dnn/layer.hpp"
 #include "saker/dnn/tensor.hpp"
-
-struct CUstream_st;  // a cudaStream_t points to one
 
 namespace saker::dnn {
 
-/// The values are OpenCV's. A backend that Saker lacks gives a warning and the CPU.
+/// The values are OpenCV's. A backend that Saker lacks gives a warning and the nearest that it has:
+/// CUDA for VKCOM, and DEFAULT for the others.
 enum Backend {
   DNN_BACKEND_DEFAULT = 0,
   DNN_BACKEND_HALIDE = 1,
@@ -25,7 +25,8 @@ enum Backend {
   DNN_BACKEND_CANN = 8,
 };
 
-/// The values are OpenCV's. A target that Saker lacks gives a warning and the CPU.
+/// The values are OpenCV's. A target that Saker lacks gives a warning and the nearest that it has:
+/// CUDA for OPENCL and VULKAN, CUDA_FP16 for OPENCL_FP16, and the CPU for the others.
 enum Target {
   DNN_TARGET_CPU = 0,
   DNN_TARGET_OPENCL = 1,
@@ -39,6 +40,10 @@ enum Target {
   DNN_TARGET_NPU = 9,
   DNN_TARGET_CPU_FP16 = 10,
 };
+
+/// The CPU, and both CUDA targets if there is a GPU. The first call loads CUDA to find out.
+SAKER_API std::vector<std::pair<Backend, Target>> getAvailableBackends();
+SAKER_API std::vector<Target> getAvailableTargets(Backend backend);
 
 /// What a convolution or product computes in while INT8 is on.
 enum class LayerPrecision {
@@ -84,7 +89,7 @@ class SAKER_API Net {
   Net& operator=(const Net&) = default;
   ~Net();
 
-  /// True until a model is read into it.
+  /// True until a model is read into it or a layer is added.
   bool empty() const;
 
   /// Writes an engine file, which readNet opens: the model, the precision and shape ranges as its
@@ -149,10 +154,88 @@ class SAKER_API Net {
   std::vector<cv::String> getLayerNames() const;
   /// -1 for an unknown name.
   int getLayerId(const cv::String& layer) const;
-  /// The declared outputs, sorted by name.
+  /// The declared outputs, sorted by name. With added layers and no registerOutput: the layers that
+  /// nothing reads, by id.
   std::vector<cv::String> getUnconnectedOutLayersNames() const;
   /// Their ids, in the same order.
   std::vector<int> getUnconnectedOutLayers() const;
+
+  using LayerId = DictValue;  ///< an id or a name
+  /// A custom layer's own instance, or else the name, the type and a copy of the weights. What you
+  /// change in that copy before the next forward counts as setParam does.
+  cv::Ptr<Layer> getLayer(int layerId) const;
+  cv::Ptr<Layer> getLayer(const cv::String& layerName) const;
+  cv::Ptr<Layer> getLayer(const LayerId& layerId) const;
+  /// The layer behind each of its inputs.
+  std::vector<cv::Ptr<Layer>> getLayerInputs(int layerId) const;
+  /// Sorted, each once.
+  void getLayerTypes(std::vector<cv::String>& layersTypes) const;
+  int getLayersCount(const cv::String& layerType) const;
+
+  /// getLayer(layer)->blobs[numParam].
+  cv::Mat getParam(int layer, int numParam = 0) const;
+  cv::Mat getParam(const cv::String& layerName, int numParam = 0) const;
+  /// Copies the blob and drops the plans. Other layers, and networks from share(), keep their
+  /// weights. In a layer from a file the number of elements must stay.
+  void setParam(int layer, int numParam, const cv::Mat& blob);
+  void setParam(const cv::String& layerName, int numParam, const cv::Mat& blob);
+
+  // Building by hand, from nothing or on top of a model. Layers are checked at the next forward.
+
+  /// Copies the parameters and their blobs, and returns the id. `dtype` must be CV_32F.
+  int addLayer(const cv::String& name, const cv::String& type, const LayerParams& params);
+  int addLayer(const cv::String& name, const cv::String& type, int dtype,
+               const LayerParams& params);
+  /// The same, and connects the first output of the layer before to its first input.
+  int addLayerToPrev(const cv::String& name, const cv::String& type, const LayerParams& params);
+  int addLayerToPrev(const cv::String& name, const cv::String& type, int dtype,
+                     const LayerParams& params);
+  /// From an output of an earlier layer to an input of an added one. The outputs of layer 0 are the
+  /// network's inputs.
+  void connect(int outLayerId, int outNum, int inpLayerId, int inpNum);
+  /// A pin is "layer" or "layer.N"; `outPin` may also name an input of the network.
+  void connect(const cv::String& outPin, const cv::String& inpPin);
+  /// Declares an output under a name, and returns the id of the layer that bears it.
+  int registerOutput(const std::string& outputName, int layerId, int outputPort);
+  /// Names the inputs in order, and adds those that the network lacks.
+  void setInputsNames(const std::vector<cv::String>& inputBlobNames);
+  /// Declares an input's shape, for what is asked before it is set. Only its rank binds.
+  void setInputShape(const cv::String& inputName, const MatShape& shape);
+
+  // Shapes and costs of the layers as they are written, before any fusion. With no shapes given,
+  // those of the inputs that are set or declared count. A size that depends on data is -1.
+
+  /// For every layer, from layer 0 on.
+  void getLayersShapes(const std::vector<MatShape>& netInputShapes, std::vector<int>& layersIds,
+                       std::vector<std::vector<MatShape>>& inLayersShapes,
+                       std::vector<std::vector<MatShape>>& outLayersShapes) const;
+  void getLayersShapes(const MatShape& netInputShape, std::vector<int>& layersIds,
+                       std::vector<std::vector<MatShape>>& inLayersShapes,
+                       std::vector<std::vector<MatShape>>& outLayersShapes) const;
+  void getLayerShapes(const std::vector<MatShape>& netInputShapes, int layerId,
+                      std::vector<MatShape>& inLayerShapes,
+                      std::vector<MatShape>& outLayerShapes) const;
+  void getLayerShapes(const MatShape& netInputShape, int layerId,
+                      std::vector<MatShape>& inLayerShapes,
+                      std::vector<MatShape>& outLayerShapes) const;
+  /// Counted as cv::dnn counts them, for the network or for one layer.
+  int64_t getFLOPS(const std::vector<MatShape>& netInputShapes) const;
+  int64_t getFLOPS(const MatShape& netInputShape) const;
+  int64_t getFLOPS(int layerId, const std::vector<MatShape>& netInputShapes) const;
+  int64_t getFLOPS(int layerId, const MatShape& netInputShape) const;
+  /// The bytes of the weights and of the outputs in float32: in all, for one layer, or for each.
+  /// getPlanCacheStats tells what is really allocated.
+  void getMemoryConsumption(const std::vector<MatShape>& netInputShapes, size_t& weights,
+                            size_t& blobs) const;
+  void getMemoryConsumption(const MatShape& netInputShape, size_t& weights, size_t& blobs) const;
+  void getMemoryConsumption(int layerId, const std::vector<MatShape>& netInputShapes,
+                            size_t& weights, size_t& blobs) const;
+  void getMemoryConsumption(int layerId, const MatShape& netInputShape, size_t& weights,
+                            size_t& blobs) const;
+  void getMemoryConsumption(const std::vector<MatShape>& netInputShapes, std::vector<int>& layerIds,
+                            std::vector<size_t>& weights, std::vector<size_t>& blobs) const;
+  void getMemoryConsumption(const MatShape& netInputShape, std::vector<int>& layerIds,
+                            std::vector<size_t>& weights, std::vector<size_t>& blobs) const;
 
   // Settings
 
@@ -162,6 +245,9 @@ class SAKER_API Net {
   void setPreferableTarget(int targetId);
   /// On by default. Off, each layer that computes is a step of its own.
   void enableFusion(bool fusion);
+  /// These have no effect: Saker chooses its own kernels.
+  void enableWinograd(bool /*useWinograd*/) {}
+  void setHalideScheduler(const cv::String& /*scheduler*/) {}
   /// Off by default. On, DNN_TARGET_CUDA rounds the operands of convolutions and products to TF32.
   void enableTF32(bool tf32);
   /// On by default. Off, a missing GPU or a layer that it cannot take makes forward throw.
@@ -210,6 +296,8 @@ class SAKER_API Net {
   /// The plan in Graphviz's language.
   cv::String dump();
   void dumpToFile(const cv::String& path);
+  /// The layers and their connections as an ONNX text graph, for viewers such as Netron.
+  void dumpToPbtxt(const cv::String& path);
   /// Runs the last forward again with a timer around each step, on the device. Entry i gets the
   /// ticks (see cv::getTickFrequency) of the layer with id i + 1, or 0 if it is fused into another.
   /// Returns their sum. All are 0 before a forward.

@@ -40,4 +40,23 @@ SAKER_API Net readNetFromCaffe(const std::vector<uchar>& bufferProto,
 SAKER_API Net readNetFromCaffe(const char* bufferProto, size_t lenProto,
                                const char* bufferModel = nullptr, size_t lenModel = 0);
 
+/// Saker does not read these formats. Each call throws, and says how to convert the model.
+SAKER_API Net readNetFromTorch(const cv::String& model, bool isBinary = true, bool evaluate = true);
+SAKER_API Net readNetFromTFLite(const cv::String& model);
+SAKER_API Net readNetFromTFLite(const std::vector<uchar>& bufferModel);
+SAKER_API Net readNetFromTFLite(const char* bufferModel, size_t lenModel);
+SAKER_API Net readNetFromModelOptimizer(const cv::String& xml, const cv::String& bin = "");
+SAKER_API Net readNetFromModelOptimizer(const std::vector<uchar>& bufferModelConfig,
+                                        const std::vector<uchar>& bufferWeights);
+SAKER_API Net readNetFromModelOptimizer(const uchar* bufferModelConfigPtr,
+                                        size_t bufferModelConfigSize, const uchar* bufferWeightsPtr,
+                                        size_t bufferWeightsSize);
+
+/// An ONNX tensor in a `.pb` file. Integers that are wider than 8 bits come as CV_32S, Int8 and
+/// UInt8 as CV_8S and CV_8U, and floating-point types as CV_32F.
+SAKER_API cv::Mat readTensorFromONNX(const cv::String& path);
+
+/// Has no effect: the error for a model always lists all of its unsupported layers.
+inline void enableModelDiagnostics(bool /*isDiagnosticsMode*/) {}
+
 }  // namespace saker::dnn
