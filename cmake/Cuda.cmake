@@ -36,7 +36,10 @@ set_target_properties(saker_cudnn PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${SAKER_CUDNN_INCLUDE};${SAKER_CUDNN_FRONTEND_INCLUDE}")
 
 # sm_80 code also runs on sm_86 and sm_89; the PTX of sm_90 serves later cards.
-set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU architectures to build for")
+set(architectures "75-real;80-real;90")
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to build for")
+endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
@@ -44,6 +47,11 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The parent's list stays its own, and nvcc's default would leave the fast kernels out.
+  set(SAKER_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to build Saker for")
+  set(CMAKE_CUDA_ARCHITECTURES ${SAKER_CUDA_ARCHITECTURES})
+endif()
 if(SAKER_WARNINGS_AS_ERRORS)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Werror>")
 endif()

@@ -12,8 +12,10 @@ target_link_libraries(saker_cuda4dnn
   PUBLIC saker_runtime saker_kernels
   PRIVATE saker_cudnn CUDA::cublasLt CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
 
-# It exports one function, and never links libcuda, so that it loads where there is no driver.
+# It exports one function and its version, and never links libcuda, so that it loads where there is
+# no driver.
 add_library(saker_cuda SHARED entry.cpp)
+target_compile_definitions(saker_cuda PRIVATE SAKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(saker_cuda PRIVATE saker_cuda4dnn)
 target_link_options(saker_cuda PRIVATE LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

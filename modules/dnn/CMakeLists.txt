@@ -8,11 +8,13 @@ target_link_libraries(saker_dnn_objects PUBLIC saker_runtime saker_import saker_
 
 add_library(saker_dnn SHARED)
 add_library(saker::dnn ALIAS saker_dnn)
-target_include_directories(saker_dnn PUBLIC include)
+target_include_directories(saker_dnn PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(saker_dnn INTERFACE cxx_std_17)
-target_link_libraries(saker_dnn PUBLIC saker_opencv::core PRIVATE saker_dnn_objects)
+# Like opencv_dnn, it brings imgproc to the programs that link it.
+target_link_libraries(saker_dnn PUBLIC saker_opencv::core saker_opencv::imgproc
+                      PRIVATE saker_dnn_objects)
 target_link_options(saker_dnn PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
 set_target_properties(saker_dnn PROPERTIES
-  OUTPUT_NAME saker VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  OUTPUT_NAME saker EXPORT_NAME dnn VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

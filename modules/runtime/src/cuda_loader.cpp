@@ -32,10 +32,21 @@ std::string findLibrary() {
   return kLibraryName;
 }
 
+// The two libraries share classes that are no part of the API, and that change with any version.
+void checkBackendVersion(void* library, const std::string& path) {
+  const auto version =
+      reinterpret_cast<const char* (*)()>(dlsym(library, "sakerCudaBackendVersion"));
+  const std::string_view found = version != nullptr ? version() : "unknown";
+  require(found == SAKER_VERSION, "the CUDA backend ", path, " has the version ", found,
+          ", expected ", SAKER_VERSION);
+}
+
 // The library is never closed: memory and errors that it made may outlive every backend.
 CreateBackend openLibrary() {
-  void* library = dlopen(findLibrary().c_str(), RTLD_NOW | RTLD_LOCAL);
+  const std::string path = findLibrary();
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("the CUDA backend does not load: ", dlerror());
+  checkBackendVersion(library, path);
   void* entry = dlsym(library, kCreateCudaBackendSymbol);
   if (entry == nullptr) fail("the CUDA backend has no entry point: ", dlerror());
   return reinterpret_cast<CreateBackend>(entry);
