@@ -59,6 +59,8 @@ class CudaBackend final : public Backend {
   Memory allocateHost(size_t bytes) override { return context_->allocator().allocatePinned(bytes); }
   size_t bytesInUse() const override { return context_->allocator().bytesInUse(); }
 
+  int64_t shortages() const override { return memoryShortages(); }
+
   bool reaches(const void* address) const override {
     const DeviceGuard guard(context_->device());
     cudaPointerAttributes found{};

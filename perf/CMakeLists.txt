@@ -12,3 +12,8 @@ endif()
 
 add_executable(serving serving.cpp)
 target_link_libraries(serving PRIVATE saker::dnn Threads::Threads)
+
+if(SAKER_HAS_CUDA)
+  add_executable(endurance endurance.cpp)
+  target_link_libraries(endurance PRIVATE saker::dnn CUDA::cudart Threads::Threads)
+endif()

@@ -1,31 +1,23 @@
-// What a program that serves frames meets: new shapes, long runs, threads and frames in flight.
+// What a program that serves frames meets: new shapes, threads and frames in flight.
 #include <algorithm>
 #include <barrier>
-#include <chrono>
 #include <cstdio>
 #include <deque>
-#include <fstream>
-#include <saker/dnn.hpp>
-#include <utility>
+
+#include "workload.hpp"
 
 namespace {
 
-using namespace saker::dnn;
-using Sizes = std::vector<int64_t>;
-using Clock = std::chrono::steady_clock;
+using namespace workload;
 
 constexpr const char* kUsage = R"(usage: serving WHAT MODEL
   shapes   first forwards at unseen shapes, up to twice the declared sizes and batch 8
   sizes    the same at batch 1, for a model that takes no other
-  steady   memory over 10,000 forwards, and the results within a 2 MiB workspace
+  widths   rounds of batches of 1 to 8, 48 high and 90 to 480 wide
   threads  the throughput of one thread and of four
   video    frames a second from 1080p frames
 The model takes one image. It runs in FP16, or on the CPU where there is no GPU.
 )";
-
-double secondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 // Calls a second, after as many to warm up.
 double rateOf(const std::function<void()>& work) {
@@ -37,31 +29,6 @@ double rateOf(const std::function<void()>& work) {
     rate = calls / secondsSince(start);
   }
   return rate;
-}
-
-Net readForGpu(const std::string& model) {
-  Net net = readNet(model);
-  net.setPreferableBackend(DNN_BACKEND_CUDA);
-  net.setPreferableTarget(DNN_TARGET_CUDA_FP16);
-  return net;
-}
-
-Sizes declaredShape(const Net& net) {
-  constexpr int64_t kOpenSize = 224;
-  Sizes shape = net.getInputPorts().at(0).shape;
-  shape.at(0) = 1;
-  std::ranges::replace(shape, -1, kOpenSize);
-  return shape;
-}
-
-cv::Mat randomBlob(const Sizes& shape) {
-  cv::Mat blob(std::vector<int>(shape.begin(), shape.end()), CV_32F);
-  cv::randu(blob, 0, 1);
-  return blob;
-}
-
-double relativeDifference(const Tensor& found, const Tensor& expected) {
-  return cv::norm(found.toMat(), expected.toMat(), cv::NORM_L2 | cv::NORM_RELATIVE);
 }
 
 void measureNewShapes(const std::string& model, int mostImages) {
@@ -113,40 +80,32 @@ void measureNewShapes(const std::string& model, int mostImages) {
               relativeDifference(outputs[0], expected[0]));
 }
 
-int64_t residentKiB() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmRSS:") {
-  }
-  int64_t size = 0;
-  status >> size;
-  return size;
-}
-
-void measureSteadyState(const std::string& model) {
-  constexpr int kForwards = 10000;
+// Lines of text, as a recogniser gets them.
+void measureWidths(const std::string& model) {
+  constexpr int kRound = 60;
   Net net = readForGpu(model);
-  const cv::Mat blob = randomBlob(declaredShape(net));
+  net.setShapeRange({1, 3, 48, 90}, {4, 3, 48, 320}, {8, 3, 48, 480});
+  net.setPlanCacheSize(kRound + 1);
+  net.prepare();
   std::vector<Tensor> outputs;
-  const auto serve = [&](int forwards) {
-    for (int i = 0; i < forwards; ++i) {
-      net.setInput(blob);
+  const auto timeRound = [&](const char* name, const std::function<Sizes(cv::RNG&)>& shapeOf) {
+    cv::RNG random(1);
+    double seconds = 0;
+    for (int i = 0; i < kRound; ++i) {
+      net.setInput(randomBlob(shapeOf(random)));
+      const Clock::time_point start = Clock::now();
       net.forward(outputs);
+      seconds += secondsSince(start);
     }
+    if (name != nullptr) std::printf("%s: %.2f ms a forward\n", name, 1000 * seconds / kRound);
   };
-  serve(100);
-  const int64_t allocations = net.getPlanCacheStats().allocations;
-  const int64_t resident = residentKiB();
-  serve(kForwards);
-  std::printf("%d forwards: %d allocations, and the process grew by %d KiB\n", kForwards,
-              static_cast<int>(net.getPlanCacheStats().allocations - allocations),
-              static_cast<int>(residentKiB() - resident));
-
-  const std::vector<Tensor> unlimited = std::exchange(outputs, {});
-  net.setWorkspaceLimit(size_t{2} << 20);
-  serve(1);
-  std::printf("within a workspace of 2 MiB, the result differs by %.1e\n",
-              relativeDifference(outputs[0], unlimited[0]));
+  const auto varying = [](cv::RNG& random) {
+    return Sizes{random.uniform(1, 9), 3, 48, random.uniform(90, 481)};
+  };
+  for (const char* name : {"first round", "second round", "third round"}) timeRound(name, varying);
+  for (const char* name : {static_cast<const char*>(nullptr), "one shape"}) {
+    timeRound(name, [](cv::RNG& /*random*/) { return Sizes{4, 3, 48, 320}; });
+  }
 }
 
 double throughputOf(const Net& net, int threads, Device io) {
@@ -227,8 +186,8 @@ int main(int argc, char** argv) try {
   const std::string what = argc == 3 ? argv[1] : "";
   if (what == "shapes" || what == "sizes") {
     measureNewShapes(argv[2], what == "shapes" ? 8 : 1);
-  } else if (what == "steady") {
-    measureSteadyState(argv[2]);
+  } else if (what == "widths") {
+    measureWidths(argv[2]);
   } else if (what == "threads") {
     measureThreads(argv[2]);
   } else if (what == "video") {

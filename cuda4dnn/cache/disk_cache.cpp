@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -15,6 +14,7 @@
 #include <memory>
 #include <sstream>
 
+#include "environment.hpp"
 #include "graph/error.hpp"
 #include "runtime/tuning_record.hpp"
 
@@ -83,14 +83,7 @@ DiskCache::DiskCache(std::string folder, size_t mostBytes)
 
 size_t DiskCache::limitFromEnvironment() {
   constexpr size_t kUsualMiB = 256;
-  const char* given = std::getenv("SAKER_CACHE_LIMIT_MIB");
-  if (given == nullptr || *given == 0) return kUsualMiB << 20;
-  const char* end = given + std::strlen(given);
-  uint32_t mebibytes = 0;
-  const auto [stop, error] = std::from_chars(given, end, mebibytes);
-  require(error == std::errc() && stop == end,
-          "expected a whole number in SAKER_CACHE_LIMIT_MIB, found '", given, "'");
-  return size_t{mebibytes} << 20;
+  return bytesFromEnvironment("SAKER_CACHE_LIMIT_MIB").value_or(kUsualMiB << 20);
 }
 
 std::string DiskCache::pathOf(const std::string& key) const {

@@ -1,9 +1,20 @@
 // Turns the CUDA runtime's statuses into errors that name the call.
 #include "csl/check.hpp"
 
+#include <atomic>
+
 #include "graph/error.hpp"
 
 namespace saker::cuda {
+namespace {
+
+std::atomic<int64_t> shortageCount = 0;
+
+}  // namespace
+
+int64_t memoryShortages() { return shortageCount; }
+
+void noteMemoryShortage() { ++shortageCount; }
 
 void failCall(std::string_view call, std::string_view reason) {
   fail(call.substr(0, call.find('(')), " failed: ", reason);
@@ -11,6 +22,7 @@ void failCall(std::string_view call, std::string_view reason) {
 
 void checkStatus(cudaError_t status, std::string_view call) {
   if (status == cudaSuccess) return;
+  if (status == cudaErrorMemoryAllocation) noteMemoryShortage();
   // The runtime remembers the error, and would report it again to whoever asks next.
   static_cast<void>(cudaGetLastError());
   failCall(call, text(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")"));

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
 #include <string_view>
 
 namespace saker::cuda {
@@ -11,6 +12,11 @@ namespace saker::cuda {
 [[noreturn]] void failCall(std::string_view call, std::string_view reason);
 
 void checkStatus(cudaError_t status, std::string_view call);
+
+// How many calls in this process have failed for want of the GPU's memory. Errors are caught and
+// reworded on their way up, so it is a change in this count that tells such a failure from others.
+int64_t memoryShortages();
+void noteMemoryShortage();
 
 }  // namespace saker::cuda
 

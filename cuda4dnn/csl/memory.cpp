@@ -5,6 +5,7 @@
 
 #include "csl/check.hpp"
 #include "csl/resources.hpp"
+#include "environment.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -25,11 +26,29 @@ size_t blockSize(size_t bytes) { return std::max(bytes, kBufferAlignment); }
 
 }  // namespace
 
+DeviceAllocator::DeviceAllocator(int device)
+    : device_(device),
+      limit_(bytesFromEnvironment("SAKER_CUDA_MEMORY_LIMIT_MIB").value_or(SIZE_MAX)) {}
+
+void DeviceAllocator::refuse(size_t bytes, const std::string& why) const {
+  noteMemoryShortage();
+  fail("the GPU is out of memory: ", bytes, " bytes are needed beside the ", bytesInUse(),
+       " that Saker holds, and ", why);
+}
+
 Memory DeviceAllocator::allocate(size_t bytes) const {
+  if (bytes > limit_ - std::min(limit_, bytesInUse())) refuse(bytes, text("its limit is ", limit_));
   const DeviceGuard guard(device_);
   void* block = nullptr;
   const cudaError_t status = cudaMalloc(&block, blockSize(bytes));
-  if (status != cudaSuccess) checkStatus(status, text("allocating ", bytes, " bytes on the GPU"));
+  if (status == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());
+    size_t free = 0;
+    size_t total = 0;
+    SAKER_CHECK(cudaMemGetInfo(&free, &total));
+    refuse(bytes, text(free, " of the card's ", total, " are free"));
+  }
+  checkStatus(status, "cudaMalloc");
   *bytesInUse_ += bytes;
   return {block, [device = device_, bytesInUse = bytesInUse_, bytes](void* freed) {
             release(device, cudaFree, freed);

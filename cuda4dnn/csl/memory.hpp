@@ -9,14 +9,17 @@ namespace saker::cuda {
 
 class DeviceAllocator {
  public:
-  explicit DeviceAllocator(int device) : device_(device) {}
+  explicit DeviceAllocator(int device);
 
   Memory allocate(size_t bytes) const;
   Memory allocatePinned(size_t bytes) const;
   size_t bytesInUse() const { return *bytesInUse_; }
 
  private:
+  [[noreturn]] void refuse(size_t bytes, const std::string& why) const;
+
   int device_;
+  size_t limit_;
   // Shared with each block, which may outlive the allocator.
   std::shared_ptr<std::atomic<size_t>> bytesInUse_ = std::make_shared<std::atomic<size_t>>(0);
 };

@@ -8,6 +8,7 @@
 namespace saker::cuda {
 
 inline void checkStatus(cublasStatus_t status, std::string_view call) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) noteMemoryShortage();
   if (status != CUBLAS_STATUS_SUCCESS) failCall(call, cublasLtGetStatusString(status));
 }
 

@@ -10,6 +10,7 @@
 namespace saker::cuda {
 
 static void checkStatus(cudnnStatus_t status, std::string_view call) {
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) noteMemoryShortage();
   if (status != CUDNN_STATUS_SUCCESS) failCall(call, cudnnGetErrorString(status));
 }
 

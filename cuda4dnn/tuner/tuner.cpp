@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <unordered_set>
 
+#include "csl/check.hpp"
+#include "environment.hpp"
 #include "tuner/parallel.hpp"
 #include "tuner/progress_meter.hpp"
 #include "tuner/rehearsal.hpp"
@@ -109,11 +111,6 @@ std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts,
   return takeContenders(field, bed);
 }
 
-std::string environmentVariable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 Names namesOf(const std::vector<NamedKernel>& kernels) {
   Names names(kernels.size());
   std::ranges::transform(kernels, names.begin(), &NamedKernel::name);
@@ -158,7 +155,7 @@ class Tuner::Job {
     std::vector<NamedKernel> chosen;
     chosen.reserve(contests_.size());
     for (Contest& contest : contests_) chosen.push_back(std::move(contest.kernels.front()));
-    if (rehearses) tuner_.results_.store(planKey, namesOf(chosen), record_);
+    if (rehearses) remember(planKey, chosen);
     return chosen;
   }
 
@@ -186,6 +183,12 @@ class Tuner::Job {
     for (const Contest& contest : contests_)
       key += text("\n", contest.step->op.name(), contest.key);
     return key;
+  }
+
+  // A choice among the kernels that happened to fit in memory must not outlast the shortage.
+  void remember(const std::string& key, const std::vector<NamedKernel>& kernels) const {
+    if (memoryShortages() == earlierShortages_)
+      tuner_.results_.store(key, namesOf(kernels), record_);
   }
 
   // Takes the lock if the plan is new.
@@ -309,8 +312,7 @@ class Tuner::Job {
       contest.kernels = withContext(offer.describe, [&] {
         return tune(offer, std::move(attempts[i]), bed, tuner_.switches_, options_.workspaceLimit);
       });
-      if (!contest.key.empty())
-        tuner_.results_.store(contest.key, namesOf(contest.kernels), record_);
+      if (!contest.key.empty()) remember(contest.key, contest.kernels);
       meter_.advance(kTimingShare / static_cast<double>(steps.size()));
     }
   }
@@ -331,6 +333,7 @@ class Tuner::Job {
   ProgressMeter meter_;
   std::unique_lock<std::mutex> timing_;
   std::vector<Contest> contests_;
+  int64_t earlierShortages_ = memoryShortages();
 };
 
 Attempt attempt(const Candidate& candidate) {

@@ -145,6 +145,36 @@ TEST_P(OnTarget, IsRightWithinAWorkspaceLimit) {
   }
 }
 
+TEST_P(OnGpu, EvictsPlansWhenMemoryRunsOutAndStaysUsable) {
+  const OnnxWriter model = OnnxWriter()
+                               .input("x", {-1, 1024})
+                               .node("softmax", "Softmax", {"x"}, {"y"})
+                               .output("y", {-1, 1024});
+  const test::TemporaryFolder folder;
+  Net net = read(model);
+  net.setCacheDir(folder.path("cache"));  // for a backend of its own, which reads the limit
+  const auto isRightWith = [&](int mebibytes) {
+    const cv::Mat input = randomMat({mebibytes * 256, 1024}, mebibytes);
+    std::vector<Tensor> outputs;
+    net.setInput(input);
+    net.forward(outputs, {}, Device::Cuda);
+    return agrees(outputs[0].toMat(), referenceFor(model, input));
+  };
+  setenv("SAKER_CUDA_MEMORY_LIMIT_MIB", "36", 1);
+  EXPECT_TRUE(isRightWith(4));
+  unsetenv("SAKER_CUDA_MEMORY_LIMIT_MIB");
+  EXPECT_TRUE(isRightWith(8));
+  EXPECT_EQ(net.getPlanCacheStats().plansHeld, 2);
+
+  // Its input and output fit only once the smaller outputs are given back.
+  EXPECT_TRUE(isRightWith(16));
+  EXPECT_EQ(net.getPlanCacheStats().plansHeld, 1);
+
+  EXPECT_THAT(errorOf([&] { isRightWith(64); }),
+              AllOf(HasSubstr("out of memory: 67108864 bytes"), HasSubstr("limit is 37748736")));
+  EXPECT_TRUE(isRightWith(8));
+}
+
 TEST_P(OnGpu, NamesAGpuThatIsNotThere) {
   Net net = read(convolutionalModel());
   const cv::Mat image = randomMat({1, 3, 8, 8}, 1);

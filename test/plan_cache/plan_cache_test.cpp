@@ -13,7 +13,14 @@ namespace {
 
 class WatchedBackend final : public Backend {
  public:
-  Memory allocate(size_t bytes) override { return cpu_->allocate(bytes); }
+  Memory allocate(size_t bytes) override {
+    if (bytesInUse() + bytes > limit) {
+      ++shortages_;
+      fail("no room for ", bytes, " bytes");
+    }
+    return cpu_->allocate(bytes);
+  }
+  int64_t shortages() const override { return shortages_; }
   Memory allocateHost(size_t bytes) override { return cpu_->allocateHost(bytes); }
   size_t bytesInUse() const override { return cpu_->bytesInUse(); }
   std::unique_ptr<Stream> newStream() override { return cpu_->newStream(); }
@@ -30,12 +37,14 @@ class WatchedBackend final : public Backend {
     return prepared;
   }
 
+  size_t limit = SIZE_MAX;
   std::function<void(int64_t rows)> onPrepare = [](int64_t) {};
   std::vector<std::pair<int64_t, Effort>> requests;
   std::map<int64_t, std::weak_ptr<const Primitive>> primitives;  // by rows
 
  private:
   std::shared_ptr<Backend> cpu_ = cpu::createBackend();
+  int64_t shortages_ = 0;
 };
 
 class Plans : public testing::Test {
@@ -101,6 +110,23 @@ TEST_F(Plans, OneThatFailsToBuildIsTriedAgain) {
   EXPECT_ANY_THROW(run(session, 1));
   backend_->onPrepare = [](int64_t) {};
   run(session, 1);
+}
+
+TEST_F(Plans, AreEvictedWhenMemoryRunsOut) {
+  const auto engine = makeEngine(8);
+  Session session(engine);
+  for (const int rows : {1024, 2048}) run(session, rows);
+  backend_->limit = backend_->bytesInUse() * 3 / 2;  // twice the size fits only by itself
+  run(session, 4096);
+  EXPECT_EQ(backend_->shortages(), 1);
+  EXPECT_EQ(engine->counters().plansHeld, 1);
+  EXPECT_TRUE(backend_->primitives[1024].expired());
+
+  EXPECT_THAT([&] { run(session, 16384); },
+              testing::ThrowsMessage<std::exception>(testing::HasSubstr(
+                  "no room for 262144 bytes; evicting the cached plans did not help")));
+  EXPECT_EQ(backend_->bytesInUse(), 0);
+  run(session, 1024);
 }
 
 TEST_F(Plans, OnlyTheOptimumOfARangeIsTunedAndOnlyOnce) {

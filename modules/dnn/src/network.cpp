@@ -198,7 +198,7 @@ PlanKey Network::expectedKey(const Names& names) const {
   return key;
 }
 
-void Network::prepare(const Names& names) { engine().program(expectedKey(names)); }
+void Network::prepare(const Names& names) { session().prepare(expectedKey(names)); }
 
 Plan Network::currentPlan() {
   const Plan* last = session().lastPlan();

@@ -160,6 +160,11 @@ std::shared_ptr<const Program> Engine::program(const PlanKey& key) {
   return state_->programs.get(key, [&] { return state_->buildFor(key); });
 }
 
+void Engine::evictPlans() {
+  state_->programs.clear();
+  state_->optima.clear();
+}
+
 void Engine::noteHit(const Program& program) { state_->programs.noteHit(program); }
 
 }  // namespace saker

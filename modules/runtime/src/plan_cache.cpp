@@ -31,6 +31,12 @@ void PlanCache::noteHit(const Program& program) {
   stamp(program);
 }
 
+void PlanCache::clear() {
+  std::vector<std::shared_ptr<Entry>> evicted;
+  const std::lock_guard lock(mutex_);
+  evicted.swap(held_);
+}
+
 size_t PlanCache::size() const {
   const std::lock_guard lock(mutex_);
   return held_.size();

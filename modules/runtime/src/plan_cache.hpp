@@ -17,6 +17,9 @@ class PlanCache {
   // For a caller that still holds what get() gave it. Takes no lock.
   void noteHit(const Program& program);
 
+  // Callers keep the programs that they hold.
+  void clear();
+
   size_t size() const;
   int64_t hits() const { return hits_; }
 

@@ -117,6 +117,30 @@ struct Session::State {
     }
   }
 
+  void makeRoom() {
+    workplace.shrink();
+    staging = {};
+    recorded.clear();
+    program.reset();
+    engine->evictPlans();
+  }
+
+  template <class Work>
+  void makingRoomFor(Work work) {
+    const Backend& backend = *engine->devices().parts[workplace.mainDevice()].backend;
+    for (const bool isLastTry : {false, true}) {
+      const int64_t earlierShortages = backend.shortages();
+      try {
+        return drainingOnError(work);
+      } catch (const std::exception& error) {
+        if (backend.shortages() == earlierShortages) throw;
+        makeRoom();
+        if (isLastTry) fail(error.what(), "; evicting the cached plans did not help");
+        logInfo(text("evicting the cached plans: ", error.what()));
+      }
+    }
+  }
+
   std::shared_ptr<Engine> engine;
   Workplace workplace;
   Staging staging;
@@ -138,7 +162,7 @@ Session::~Session() = default;
 Array Session::allocate(DType type, Shape shape, Device device) {
   require(isKnown(shape), "an array cannot have the shape ", shape);
   Array array{type, std::move(shape), device, nullptr};
-  array.memory = state_->workplace.allocate(device, array.bytes());
+  state_->makingRoomFor([&] { array.memory = state_->workplace.allocate(device, array.bytes()); });
   return array;
 }
 
@@ -157,8 +181,8 @@ void Session::copy(const Array& source, const Array& destination) {
 void Session::run(std::span<const Array> inputs, const std::vector<std::string>& names,
                   Device where, std::vector<Array>& outputs) {
   State& state = *state_;
-  state.begin(inputs, names, where);
-  state.drainingOnError([&] {
+  state.makingRoomFor([&] {
+    state.begin(inputs, names, where);
     state.queueRun(outputs);
     state.workplace.wait();
   });
@@ -167,14 +191,18 @@ void Session::run(std::span<const Array> inputs, const std::vector<std::string>&
 void Session::queue(std::span<const Array> inputs, const std::vector<std::string>& names,
                     std::vector<Array>& outputs, void* callersStream) {
   State& state = *state_;
-  state.begin(inputs, names, Device::Cuda);
-  state.drainingOnError([&] {
+  state.makingRoomFor([&] {
+    state.begin(inputs, names, Device::Cuda);
     Stream& stream = state.workplace.mainStream();
     stream.follow(callersStream);
     state.queueRun(outputs);
     if (state.involvesHost()) state.workplace.wait();
     stream.lead(callersStream);
   });
+}
+
+void Session::prepare(const PlanKey& key) {
+  state_->makingRoomFor([&] { state_->engine->program(key); });
 }
 
 const Plan* Session::lastPlan() const {

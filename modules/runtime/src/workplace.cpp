@@ -14,6 +14,10 @@ Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge)
     : cpu_(setup.cpu), gpu_(setup.gpu), gauge_(std::move(gauge)) {
   streams_[Device::Cpu] = cpu_->newStream();
   if (gpu_) streams_[Device::Cuda] = gpu_->newStream();
+  startPools();
+}
+
+void Workplace::startPools() {
   for (const Device device : {Device::Cpu, Device::Cuda}) {
     // The GPU's own blocks are reused in stream order, so only the host's need wait.
     pools_[device] = std::make_unique<MemoryPool>(
@@ -38,6 +42,13 @@ void* Workplace::reserve(GrowingMemory& held, Device device, size_t bytes) {
     held = {allocate(device, bytes), bytes};
   }
   return held.memory.get();
+}
+
+void Workplace::shrink() {
+  wait();
+  arenas_ = {};
+  workspaces_ = {};
+  startPools();
 }
 
 void Workplace::wait() {

@@ -29,6 +29,9 @@ class Workplace {
   }
   MemoryPool& pool(Device device) const { return *pools_[device]; }
 
+  // Frees the arenas, the workspaces and what the pools keep for later.
+  void shrink();
+
   void wait();
   void noteDownload() { downloading_ = true; }
   // To be called before the host reads what the GPU may have been asked to send.
@@ -41,6 +44,8 @@ class Workplace {
   void setPoisoning(bool poisons);
 
  private:
+  void startPools();
+
   std::shared_ptr<Backend> cpu_;
   std::shared_ptr<Backend> gpu_;
   MemoryGauge gauge_;

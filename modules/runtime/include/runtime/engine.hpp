@@ -58,6 +58,9 @@ class Engine {
   // For a run of a program that the caller still holds.
   void noteHit(const Program& program);
 
+  // Empties the plan cache. A plan's memory is freed once no session holds it.
+  void evictPlans();
+
   int64_t plansBuilt() const;
   EngineCounters counters() const;
 

@@ -37,6 +37,8 @@ struct StepTime {
   StepCost cost;
 };
 
+// A call that runs out of the device's memory evicts the engine's plans, frees what the session
+// keeps for later, and tries once more.
 class Session {
  public:
   explicit Session(std::shared_ptr<Engine> engine);
@@ -57,6 +59,9 @@ class Session {
   // gets later. It waits only if the host has a part in the run.
   void queue(std::span<const Array> inputs, const std::vector<std::string>& names,
              std::vector<Array>& outputs, void* callersStream);
+
+  // Builds the program that a run with this key would.
+  void prepare(const PlanKey& key);
 
   // The plan of the last run; null before the first.
   const Plan* lastPlan() const;
