@@ -10,6 +10,7 @@
 
 #include "graph/ops/detection.hpp"
 #include "graph/ops/group_norm.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/sampling.hpp"
@@ -140,9 +141,38 @@ std::vector<Case> detectionCases() {
   };
 }
 
+Input places(const Shape& shape, float end) {
+  return {noise(shape, 0, end - 1).converted(DType::Int64), kIndices};
+}
+
+std::vector<Case> scatterCases() {
+  using enum ops::ScatterMode;
+  const Shape crops{250, 256, 7, 7};
+  const Input all{noise({1000, 256, 7, 7})};
+  return {
+      {"Scatter/elements_3M",
+       ops::ScatterElements{},
+       {all, places(crops, 1000), {noise(crops)}},
+       {kFloats}},
+      {"Scatter/slices_3M",
+       ops::ScatterND{},
+       {all, places({250, 1}, 1000), {noise(crops)}},
+       {kFloats}},
+      {"Scatter/add_elements_1M",
+       ops::ScatterElements{0, Add},
+       {{noise({100000})}, places({1000000}, 100000), {noise({1000000})}},
+       {kFloats}},
+      {"Scatter/add_slices_100000x64",
+       ops::ScatterND{Add},
+       {{noise({10000, 64})}, places({100000, 1}, 10000), {noise({100000, 64})}},
+       {kFloats}},
+  };
+}
+
 std::vector<Case> imageCases() {
   using enum ops::Resize::Mode;
   std::vector<Case> cases{
+      resizing("Resize/bilinear_masks_1024x15", Linear, {100, 1024, 4, 4}, 15, kHalfImage),
       resizing("Resize/bilinear_256x100", Linear, {1, 256, 50, 50}, 100, kHalfImage),
       resizing("Resize/bilinear_256x200", Linear, {1, 256, 100, 100}, 200, kHalfImage),
       resizing("Resize/bilinear_21x257", Linear, {1, 21, 9, 9}, 257, kFloatImage),
@@ -299,7 +329,7 @@ class Prepared final : public WeightStore {
 void runAll() {
   const std::shared_ptr<Backend> backend = loadCudaBackend();
   benchmark::AddCustomContext("gpu", backend->facts(Precision::Fp16).name);
-  for (const std::vector<Case>& cases : {detectionCases(), imageCases()}) {
+  for (const std::vector<Case>& cases : {detectionCases(), scatterCases(), imageCases()}) {
     for (const Case& each : cases) {
       const auto run = [&backend, each](benchmark::State& state) {
         Prepared(*backend, each).measure(state);

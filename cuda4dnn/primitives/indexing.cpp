@@ -1,6 +1,7 @@
 // Primitives of the gathers and scatters, and of Range.
 #include "graph/ops/indexing.hpp"
 
+#include "csl/check.hpp"
 #include "graph/ops/movement.hpp"
 #include "kernels/indexing.hpp"
 #include "kernels/pad.hpp"
@@ -132,7 +133,9 @@ Candidates scatterCandidates(const Preparation& preparation) {
                             selection.at(call.output(), call.input(1)), updates.at(call.input(2)),
                             call.launch.workspace);
   };
-  return ownKernel(preparation, "scatter", run, kernels::scatterWorkspaceBytes(selection));
+  size_t workspaceBytes = 0;
+  SAKER_CHECK(kernels::scatterWorkspaceBytes(scattering, selection, workspaceBytes));
+  return ownKernel(preparation, "scatter", run, workspaceBytes);
 }
 
 Candidates rangeCandidates(const Preparation& preparation) {

@@ -1,4 +1,4 @@
-// Resizing: unrolled kernels for nearest and bilinear planes, and loops for everything else.
+// Resizing: kernels for nearest and bilinear planes, and loops for everything else.
 #include "elements.cuh"
 #include "kernels/resize.hpp"
 
@@ -25,53 +25,111 @@ struct ResizeProblem {
   Walk<kRoles> walk;
   TappedAxis axes[kMaxResizedAxes];
   float extrapolationValue;
+  int rowsPerThread;  // in resizeBilinear
 };
 
 // They share the cost of finding the thread's column and its taps.
-constexpr int kRowsPerThread = 4;
+constexpr int kNearestRowsPerThread = 4;
 
-template <int kTaps, int kWidth, ElementType kInputType>
+template <int kWidth, ElementType kInputType>
 __global__ void __launch_bounds__(kBlockThreads)
-    resizePlanes(const __grid_constant__ ResizeProblem p) {
+    resizeNearest(const __grid_constant__ ResizeProblem p) {
   const TappedAxis& rows = p.axes[0];
   const TappedAxis& columns = p.axes[1];
   const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
   const int firstRow = at[kFirstPosition];
-  ResizeTap across[kTaps];
-  ResizeTap down[kRowsPerThread][kTaps];
+  const int32_t column =
+      at[kInput] + columns.taps[at[kFirstPosition + 1]].index * columns.inputStride;
+  int32_t sources[kNearestRowsPerThread];
 #pragma unroll
-  for (int t = 0; t < kTaps; ++t) {
-    across[t] = columns.taps[at[kFirstPosition + 1] * kTaps + t];
-#pragma unroll
-    for (int r = 0; r < kRowsPerThread; ++r) {
-      down[r][t] = rows.taps[min(firstRow + r, rows.outputSize - 1) * kTaps + t];
-    }
+  for (int r = 0; r < kNearestRowsPerThread; ++r) {
+    const int row = min(firstRow + r, rows.outputSize - 1);
+    sources[r] = column + rows.taps[row].index * rows.inputStride;
   }
   beginKernel();
   if (threadInGrid() >= p.walk.count) return;
 
-  float results[kRowsPerThread][kWidth] = {};
+  float results[kNearestRowsPerThread][kWidth];
 #pragma unroll
-  for (int r = 0; r < kRowsPerThread; ++r) {
-#pragma unroll
-    for (int t = 0; t < kTaps * kTaps; ++t) {
-      const ResizeTap y = down[r][t / kTaps];
-      const ResizeTap x = across[t % kTaps];
-      Floats<kWidth> stored;
-      stored.fetch({p.input.data, kInputType},
-                   at[kInput] + x.index * columns.inputStride + y.index * rows.inputStride);
-      if constexpr (kTaps == 1) {
-        stored.unpack(kInputType, results[r]);
-      } else {
-        addWeighted(results[r], stored, kInputType, y.weight * x.weight);
-      }
-    }
+  for (int r = 0; r < kNearestRowsPerThread; ++r) {
+    Floats<kWidth>::load({p.input.data, kInputType}, sources[r], results[r]);
   }
 #pragma unroll
-  for (int r = 0; r < kRowsPerThread; ++r) {
+  for (int r = 0; r < kNearestRowsPerThread; ++r) {
     if (firstRow + r < rows.outputSize) {
       Floats<kWidth>::store(p.output, at[kOutput] + r * rows.outputStride, results[r]);
     }
+  }
+}
+
+struct TapPair {
+  ResizeTap first;
+  ResizeTap second;
+
+  __device__ __forceinline__ TapPair(const TappedAxis& axis, int position)
+      : first(axis.taps[2 * position]), second(axis.taps[2 * position + 1]) {}
+};
+
+// A thread goes down a column, and keeps the two input rows that it is between, each interpolated
+// at that column. Enlarging then reads and converts an input row once for all its output rows.
+template <int kWidth, ElementType kInputType>
+__global__ void __launch_bounds__(kBlockThreads)
+    resizeBilinear(const __grid_constant__ ResizeProblem p) {
+  const TappedAxis& rows = p.axes[0];
+  const TappedAxis& columns = p.axes[1];
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const int end = min(at[kFirstPosition] + p.rowsPerThread, rows.outputSize);
+  const TapPair across(columns, at[kFirstPosition + 1]);
+  TapPair down(rows, at[kFirstPosition]);
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  struct Neighbours {
+    Floats<kWidth> left;
+    Floats<kWidth> right;
+  };
+  const auto fetch = [&](int32_t row) {
+    const int32_t start = at[kInput] + row * rows.inputStride;
+    Neighbours stored;
+    stored.left.fetch({p.input.data, kInputType}, start + across.first.index * columns.inputStride);
+    stored.right.fetch({p.input.data, kInputType},
+                       start + across.second.index * columns.inputStride);
+    return stored;
+  };
+  const auto mix = [&](const Neighbours& stored, float(&values)[kWidth]) {
+    stored.left.unpack(kInputType, values);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] *= across.first.weight;
+    addWeighted(values, stored.right, kInputType, across.second.weight);
+  };
+
+  float upper[kWidth];
+  float lower[kWidth];
+  int32_t upperRow = -1;
+  int32_t lowerRow = -1;
+  int32_t destination = at[kOutput];
+#pragma unroll 1
+  for (int row = at[kFirstPosition]; row < end; ++row, destination += rows.outputStride) {
+    const TapPair next(rows, min(row + 1, end - 1));
+    if (down.first.index != upperRow || down.second.index != lowerRow) {
+      const Neighbours below = fetch(down.second.index);
+      if (down.first.index == lowerRow) {
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) upper[i] = lower[i];
+      } else if (down.first.index != upperRow) {
+        mix(fetch(down.first.index), upper);
+      }
+      mix(below, lower);
+      upperRow = down.first.index;
+      lowerRow = down.second.index;
+    }
+    float results[kWidth];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      results[i] = down.first.weight * upper[i] + down.second.weight * lower[i];
+    }
+    Floats<kWidth>::store(p.output, destination, results);
+    down = next;
   }
 }
 
@@ -125,22 +183,33 @@ bool hasTapsPerOutput(const Resizing& resizing, int taps) {
                      [taps](const ResizeAxis& axis) { return axis.tapsPerOutput == taps; });
 }
 
-template <int kTaps, int kWidth>
-auto planeKernel(ElementType inputType) {
-  return inputType == ElementType::Float16 ? resizePlanes<kTaps, kWidth, ElementType::Float16>
-                                           : resizePlanes<kTaps, kWidth, ElementType::Float32>;
+// As many as leave enough threads to fill the device.
+int bilinearRowsPerThread(const Gpu& gpu, int64_t accesses, int64_t rows) {
+  constexpr int64_t kThreadsPerMultiprocessor = 1024;
+  constexpr int64_t kMostRows = 32;
+  const int64_t threads = kThreadsPerMultiprocessor * gpu.multiprocessors;
+  const int64_t wanted = std::clamp<int64_t>((accesses + threads - 1) / threads, 2, kMostRows);
+  const int64_t groups = (rows + wanted - 1) / wanted;
+  return static_cast<int>((rows + groups - 1) / groups);
 }
 
 template <int kWidth>
 cudaError_t launchResize(const Gpu& gpu, cudaStream_t stream, const Resizing& resizing,
                          ResizeProblem problem, Views<kRoles> views) {
+  constexpr ElementType kHalf = ElementType::Float16;
+  constexpr ElementType kFloat = ElementType::Float32;
   const bool nearest = hasTapsPerOutput(resizing, 1);
+  const bool isPlane = resizing.axisCount == 2 && holdsFloats(problem.input.type);
+  const bool isHalf = problem.input.type == kHalf;
   auto kernel = nearest ? resizeByMoving<kWidth> : resizeByTaps<kWidth>;
-  if (resizing.axisCount == 2 && holdsFloats(views[kInput].type) &&
-      (nearest || hasTapsPerOutput(resizing, 2))) {
-    const ElementType type = problem.input.type;
-    kernel = nearest ? planeKernel<1, kWidth>(type) : planeKernel<2, kWidth>(type);
-    groupAlong(views, resizing.axes[0].axis, kRowsPerThread);
+  if (isPlane && nearest) {
+    kernel = isHalf ? resizeNearest<kWidth, kHalf> : resizeNearest<kWidth, kFloat>;
+    groupAlong(views, resizing.axes[0].axis, kNearestRowsPerThread);
+  } else if (isPlane && hasTapsPerOutput(resizing, 2)) {
+    kernel = isHalf ? resizeBilinear<kWidth, kHalf> : resizeBilinear<kWidth, kFloat>;
+    problem.rowsPerThread =
+        bilinearRowsPerThread(gpu, countAlong(views[kOutput]), problem.axes[0].outputSize);
+    groupAlong(views, resizing.axes[0].axis, problem.rowsPerThread);
   }
   problem.walk = walkOver(views);
   return launch(gpu, stream, threadForEach(problem.walk.count), kernel, problem);

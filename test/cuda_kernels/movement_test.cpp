@@ -67,6 +67,8 @@ TEST_F(KernelTest, ScatterWithRepeatedIndices) {
           {integers(DType::Int64, {50}, -3, 3), integers(DType::Int64, {300, 1}, 0, 50),
            integers(DType::Int64, {300}, -3, 3)});
   }
+  check(ops::ScatterElements{0, ScatterMode::Add},
+        {floats({900, 3}), integers(DType::Int32, {9000, 3}, 0, 900), floats({9000, 3})});
 }
 
 TEST_F(KernelTest, Range) {

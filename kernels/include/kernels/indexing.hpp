@@ -37,7 +37,8 @@ struct Scattering {
 // reduce does.
 cudaError_t scatter(const Gpu& gpu, cudaStream_t stream, const Scattering& scattering,
                     const Selection& selection, const TensorView& updates, void* workspace);
-size_t scatterWorkspaceBytes(const Selection& selection);
+cudaError_t scatterWorkspaceBytes(const Scattering& scattering, const Selection& selection,
+                                  size_t& bytes);
 
 // output[i] = start + i * step, along one axis.
 cudaError_t fillFloatRange(const Gpu& gpu, cudaStream_t stream, double start, double step,

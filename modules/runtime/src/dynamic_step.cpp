@@ -6,6 +6,7 @@
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/control.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
@@ -51,6 +52,9 @@ class DynamicStep {
       deliver(0, movedTo(frame_, slots_[0], deviceOf(0)));
     } else if (op.is<ops::Concat>()) {
       concatenate();
+    } else if (scattersNothing()) {
+      const Slot result = outputSlot(0, kAnyOperand);
+      copySlots(frame_, {slots_.data(), 1}, {&result, 1});
     } else if (touchesEmptyTensor()) {
       evaluateOnHost();
     } else {
@@ -126,6 +130,12 @@ class DynamicStep {
       start += input.layout.shape[axis];
     }
     copySlots(frame_, slots_, parts);
+  }
+
+  // The data may be large, and must not go to the host just because no update is there.
+  bool scattersNothing() const {
+    const bool scatters = step_.op.is<ops::ScatterElements>() || step_.op.is<ops::ScatterND>();
+    return scatters && slots_[2].layout.count() == 0;
   }
 
   bool touchesEmptyTensor() const {

@@ -80,7 +80,7 @@ AS_THEY_COME: dict[str, tuple[Work, int]] = {
     "padded_rows": (lambda m, x, _: m.Pad(x, [0, 0, 0, 1, 0, 0]), 1),
     "last_rows": (lambda m, x, _: m.Relu(m.Slice(x, [-2], [END], [0])), 1),
     "rows_inside": (lambda m, x, _: m.Relu(m.Reshape(m.Transpose(x, perm=[1, 0, 2]), [-1])), 1),
-    "needed_guard": (guarded(lambda m, x: m.Concat(x, [1.0], axis=0)), 4),
+    "needed_guard": (guarded(lambda m, x: m.Concat(x, [1.0], axis=0)), 2),
 }
 
 
