@@ -1,41 +1,42 @@
-"""Checks and times Saker beside torch.compile, both in FP16, and prints a Markdown table.
+"""Checks and times Saker beside PyTorch, both in FP16, and prints a Markdown table.
 
-Needs a GPU, and Python with torch, torchvision and onnx. With --cpu it needs no GPU, and sets Saker
-beside plain PyTorch in float32.
+Needs a GPU, and Python with torch, torchvision and onnx; for --chart, matplotlib too. With --cpu it
+needs no GPU, and sets Saker beside plain PyTorch in float32.
 """
 
 import argparse
 import json
-import statistics
+import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import asdict
 from pathlib import Path
+from threading import Barrier
 from typing import Any
 
 import networks
 import numpy as np
+import peer
+import report
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch._inductor import config as inductor_config
 from torchvision.ops import box_iou
 
 BUILT_PROGRAM = Path(__file__).resolve().parent.parent / "build/release/bin/saker"
 # Against PyTorch in true float32: see relative_error and missed_share.
-MAX_ERROR = {"cuda": 1e-2, "cpu": 1e-4}
-MAX_MISSED = {"cuda": 0.25, "cpu": 0.03}
+MAX_ERROR = {"cpu": 1e-4, "fp32": 1e-3, "fp16": 1e-2}
+MAX_MISSED = {"cpu": 0.03, "fp32": 0.03, "fp16": 0.25}
 
 Outputs = list[Tensor]
 
 
-@dataclass(frozen=True)
-class Timing:
-    milliseconds: float
-    outputs: Outputs
+class WrongResult(Exception):
+    pass
 
 
 def on_host(result: Tensor | tuple[Tensor, ...]) -> Outputs:
@@ -64,146 +65,142 @@ def missed_share(found: Outputs, expected: Outputs) -> float:
     return 1 - float(min(twins.any(dim=0).float().mean(), twins.any(dim=1).float().mean()))
 
 
-def time_saker(program: Path, network: nn.Module, x: Tensor) -> Timing:
-    """The outputs are those of the last timed forward."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        model, given = str(folder / "model.onnx"), str(folder / "input.npy")
+class Contest:
+    """One case, exported for Saker and compiled for PyTorch."""
+
+    def __init__(self, name: str, folder: Path, arguments: argparse.Namespace) -> None:
+        self.name, self.folder, self.arguments = name, folder, arguments
+        self.on_gpu = not arguments.cpu
+        case = networks.CASES[name]
+        network, x = networks.build(case, "cuda" if self.on_gpu else "cpu")
+        self.detects = isinstance(network, networks.Rcnn)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            self.expected = on_host(network(x))
+
+        np.save(folder / "input.npy", x.cpu().numpy())
         torch.backends.mha.set_fastpath_enabled(False)  # fused attention cannot be exported
-        torch.onnx.export(network, (x,), model, opset_version=17, dynamo=False)
+        torch.onnx.export(network, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
         torch.backends.mha.set_fastpath_enabled(True)
-        np.save(given, x.cpu().numpy())
 
-        command = [str(program), "bench", model, "--input", given, "--out-dir", name, "--json"]
-        command += ["--backend", x.device.type]
-        if x.is_cuda:
-            command += ["--precision", "fp16", "--io", "device", "--no-fallback"]
-        figures = json.loads(subprocess.check_output(command))
-        outputs = [torch.from_numpy(np.load(file)) for file in sorted(folder.glob("output_*"))]
-        return Timing(figures["median_ms"], on_host(tuple(outputs)))
+        self.peer_bytes = peer.peak_bytes(network, x, case.channels_first) if self.on_gpu else 0
+        self.peer_calls = peer.calls(network, x, case.channels_first)
 
+    def error_of(self, outputs: Outputs) -> float:
+        if self.detects:
+            return missed_share(outputs, self.expected)
+        return relative_error(outputs[0], self.expected[0])
 
-def median_milliseconds(call: Callable[[], object]) -> float:
-    """As `saker bench` takes it: a fifth of a second to warm up, then a second of single calls."""
-    for seconds in (0.2, 1.0):
-        times: list[float] = []
-        end = time.perf_counter() + seconds
-        while len(times) < 5 or time.perf_counter() < end:
-            start = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+    def describe(self, error: float) -> str:
+        return f"{error:.0%}" if self.detects else f"{error:.0e}"
 
+    def bench(self, precision: str, io: str) -> dict[str, Any]:
+        """Saker's figures, if the outputs of the last timed forward are right."""
+        command = [self.arguments.saker, "bench", self.folder / "model.onnx", "--json", "--io", io]
+        command += ["--input", self.folder / "input.npy", "--out-dir", self.folder]
+        command += ["--seconds", str(self.arguments.seconds), "--cache-dir", self.folder]
+        if self.on_gpu:
+            command += ["--backend", "cuda", "--precision", precision, "--no-fallback"]
+        else:
+            command += ["--backend", "cpu"]
+        figures: dict[str, Any] = json.loads(subprocess.check_output(command))
+        files = sorted(self.folder.glob("output_*"))
+        error = self.error_of(on_host(tuple(torch.from_numpy(np.load(file)) for file in files)))
+        if not error <= (MAX_MISSED if self.detects else MAX_ERROR)[precision]:
+            raise WrongResult(f"Saker's error in {precision} is {self.describe(error)}")
+        return {**figures, "error": self.describe(error)}
 
-def time_call(call: Callable[[], Any], device: str) -> Timing:
-    def call_and_wait() -> None:
-        call()
-        if device == "cuda":
-            torch.cuda.synchronize()
-
-    return Timing(median_milliseconds(call_and_wait), on_host(call()))
-
-
-class CompiledGraph(nn.Module):
-    """Frozen weights and one CUDA graph, on an input that is already channels-last half."""
-
-    def __init__(self, network: nn.Module, x: Tensor, channels_first: bool = True) -> None:
-        super().__init__()
-        layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        self.input = x.half().contiguous(memory_format=layout) if channels_first else x.half()
-        torch.compiler.reset()
-        self.compiled = torch.compile(network.half().to(memory_format=layout), dynamic=False)
-
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # compiles, and lets cuDNN time its algorithms
-                self.compiled(self.input)
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph, stream=stream):
-            self.output = self.compiled(self.input)
-
-    def replay(self) -> Any:
-        self.graph.replay()
-        return self.output
-
-    def forward(self, x: Tensor) -> Any:
-        self.input.copy_(x)
-        return self.replay()
+    def measure(self) -> report.Row:
+        ours = self.bench("fp16", "device") if self.on_gpu else self.bench("cpu", "host")
+        seconds = self.arguments.seconds
+        times = {
+            call: peer.median_milliseconds(call, self.on_gpu, seconds) for call in self.peer_calls
+        }
+        fastest = min(times, key=times.__getitem__)
+        row = report.Row(
+            case=self.name,
+            ms=ours["median_ms"],
+            p99_ms=ours["p99_ms"],
+            error=ours["error"],
+            peer_ms=times[fastest],
+            peer_error=self.describe(self.error_of(on_host(fastest()))),
+        )
+        if self.on_gpu:
+            row.host_ms = self.bench("fp16", "host")["median_ms"]
+            row.fp32_ms = self.bench("fp32", "device")["median_ms"]
+            row.mebibytes = ours["device_bytes"] / 2**20
+            row.peer_mebibytes = self.peer_bytes / 2**20
+        return row
 
 
-def time_peer(network: nn.Module, x: Tensor, case: networks.Case) -> Timing:
-    if not x.is_cuda:
-        return time_call(lambda: network(x), "cpu")
-    if not isinstance(network, networks.Rcnn):
-        return time_call(CompiledGraph(network, x, case.channels_first).replay, "cuda")
-    # Past the backbone, shapes depend on data, so the rest runs eagerly under autocast.
-    network.to(memory_format=torch.channels_last)
-    network.detector.backbone = CompiledGraph(network.detector.backbone, x)
-    with torch.autocast("cuda", torch.float16):
-        return time_call(lambda: network(x), "cuda")
-
-
-@torch.no_grad()
-def compare(name: str, program: Path, device: str) -> bool:
-    """Prints the case's row, and tells whether Saker's outputs were right."""
-    case = networks.CASES[name]
-    network, x = networks.build(case, device)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        expected = on_host(network(x))
-    detects = isinstance(network, networks.Rcnn)
-
-    def error(timing: Timing) -> float:
-        if detects:
-            return missed_share(timing.outputs, expected)
-        return relative_error(timing.outputs[0], expected[0])
-
-    def describe(timing: Timing) -> str:
-        return f"{error(timing):.0%} missed" if detects else f"{error(timing):.1e}"
-
+def run_case(
+    name: str, arguments: argparse.Namespace, prepared: Barrier, turn: AbstractContextManager[Any]
+) -> report.Row | str:
+    """Cases are prepared side by side, then have the machine one at a time. A text is a failure."""
+    warnings.simplefilter("ignore")
+    inductor_config.freezing = True
+    torch.backends.cudnn.benchmark = True
     try:
-        ours = time_saker(program, network, x)
-    except subprocess.CalledProcessError:
-        print(f"| {name} | failed | | | | |", flush=True)
-        return False
-    if not error(ours) <= (MAX_MISSED if detects else MAX_ERROR)[device]:
-        print(f"| {name} | wrong | | | {describe(ours)} | |", flush=True)
-        return False
-
-    peer = time_peer(network, x, case)
-    times = f"{ours.milliseconds:.3f} | {peer.milliseconds:.3f}"
-    ratio = peer.milliseconds / ours.milliseconds
-    print(f"| {name} | {times} | {ratio:.2f} | {describe(ours)} | {describe(peer)} |", flush=True)
-    return True
+        with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+            try:
+                contest = Contest(name, Path(folder), arguments)
+            finally:
+                prepared.wait()
+            with turn:
+                row = contest.measure()
+            print(f"{name}: {row.ms:.3f} ms, ratio {row.ratio:.2f}", file=sys.stderr, flush=True)
+            return row
+    except Exception as error:  # the other cases keep their figures
+        return f"{name} failed: {error}"
 
 
-def main() -> int:
+def run_group(names: list[str], arguments: argparse.Namespace) -> list[report.Row | str]:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // len(names)))
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as shared, context.Pool(len(names)) as pool:
+        turns = (shared.Barrier(len(names)), shared.Lock())
+        return pool.starmap(run_case, [(name, arguments, *turns) for name in names], chunksize=1)
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"by default all of {', '.join(networks.CASES)}")
     parser.add_argument("--saker", type=Path, default=BUILT_PROGRAM, help="the program to time")
     parser.add_argument("--cpu", action="store_true")
+    parser.add_argument("--seconds", type=float, default=1, help="how long each figure is timed")
+    parser.add_argument("--jobs", type=int, default=2, help="cases at once; each takes up to 5 GB")
+    parser.add_argument("--json", type=Path, help="a file for the figures")
+    parser.add_argument("--chart", type=Path, help="an .svg or .png file for the ratios")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(networks.CASES):
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
     if not arguments.saker.is_file():
         parser.error(f"{arguments.saker} is not there: build it, or name it with --saker")
     if not arguments.cpu and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; --cpu compares on the CPU")
+    return arguments
 
-    warnings.simplefilter("ignore")
-    inductor_config.freezing = True
-    torch.backends.cudnn.benchmark = True
-    device = "cpu" if arguments.cpu else "cuda"
-    peer = "PyTorch" if arguments.cpu else "torch.compile"
-    print(
-        f"{'CPU' if arguments.cpu else torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
-    )
-    print(f"\n| case | Saker ms | {peer} ms | ratio | Saker's error | {peer}'s error |")
-    print("|---|---:|---:|---:|---:|---:|")
-    verdicts = [
-        compare(name, arguments.saker, device) for name in arguments.cases or networks.CASES
-    ]
-    return 0 if all(verdicts) else 1
+
+def main() -> int:
+    arguments = parse_arguments()
+    names = arguments.cases or list(networks.CASES)
+    results = []
+    for first in range(0, len(names), arguments.jobs):
+        results += run_group(names[first : first + arguments.jobs], arguments)
+    rows = [each for each in results if isinstance(each, report.Row)]
+
+    title = f"CPU, float32, PyTorch {torch.__version__}"
+    if not arguments.cpu:
+        title = f"{torch.cuda.get_device_name()}, FP16, PyTorch {torch.__version__}"
+    print(f"{title}\n\n{report.HEADER}", *map(report.table_line, rows), sep="\n")
+    print(*(each for each in results if isinstance(each, str)), sep="\n", file=sys.stderr)
+    if arguments.json:
+        figures = {"title": title, "rows": [asdict(row) for row in rows]}
+        arguments.json.write_text(json.dumps(figures, indent=1))
+    if arguments.chart and rows:
+        report.draw_chart(rows, title, arguments.chart)
+    return 0 if len(rows) == len(names) else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,102 @@
+"""PyTorch as the peer: its fastest ways to run a network in FP16, their times and their memory."""
+
+import copy
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import networks
+import torch
+from torch import Tensor, nn
+
+Call = Callable[[], Any]
+
+
+def channels_last(x: Tensor) -> torch.memory_format:
+    return torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+
+
+def half_input(x: Tensor, channels_first: bool) -> Tensor:
+    return x.half().contiguous(memory_format=channels_last(x)) if channels_first else x.half()
+
+
+class Graphed(nn.Module):
+    """One CUDA graph, on an input that is already channels-last half."""
+
+    def __init__(self, network: nn.Module, x: Tensor, compiles: bool, channels_first: bool) -> None:
+        super().__init__()
+        self.input = half_input(x, channels_first)
+        network = network.half().to(memory_format=channels_last(x))
+        self.network = torch.compile(network, dynamic=False) if compiles else network
+
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # compiles, and lets cuDNN time its algorithms
+                self.network(self.input)
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph, stream=stream):
+            self.output = self.network(self.input)
+
+    def replay(self) -> Any:
+        self.graph.replay()
+        return self.output
+
+    def forward(self, x: Tensor) -> Any:
+        self.input.copy_(x)
+        return self.replay()
+
+
+def under_autocast(network: nn.Module, x: Tensor) -> Call:
+    network.to(memory_format=torch.channels_last)
+    return torch.autocast("cuda", torch.float16)(lambda: network(x))
+
+
+def graphed_call(network: nn.Module, x: Tensor, compiles: bool, channels_first: bool) -> Call:
+    network = copy.deepcopy(network)
+    if not isinstance(network, networks.Rcnn):
+        return Graphed(network, x, compiles, channels_first).replay
+    # Past the backbone, shapes depend on data, so the rest runs eagerly.
+    network.detector.backbone = Graphed(network.detector.backbone, x, compiles, channels_first)
+    return under_autocast(network, x)
+
+
+def calls(network: nn.Module, x: Tensor, channels_first: bool) -> list[Call]:
+    """On a GPU, a CUDA graph with torch.compile and one without."""
+    if not x.is_cuda:
+        return [lambda: network(x)]
+    return [graphed_call(network, x, compiles, channels_first) for compiles in (True, False)]
+
+
+def peak_bytes(network: nn.Module, x: Tensor, channels_first: bool) -> int:
+    """Of the tensors in an eager forward, weights and input included: PyTorch's smallest figure."""
+    others = torch.cuda.memory_allocated()
+    network = copy.deepcopy(network)
+    if isinstance(network, networks.Rcnn):
+        call = under_autocast(network, x.clone())
+    else:
+        network.half().to(memory_format=channels_last(x))
+        given = half_input(x, channels_first)
+
+        def call() -> Any:
+            return network(given)
+
+    call()  # cuDNN's search for algorithms does not count
+    torch.cuda.reset_peak_memory_stats()
+    call()
+    return int(torch.cuda.max_memory_allocated() - others)
+
+
+def median_milliseconds(call: Call, on_gpu: bool, seconds: float) -> float:
+    """As `saker bench` takes it: single calls and their waits, after a fifth as long to warm up."""
+    for span in (seconds / 5, seconds):
+        times: list[float] = []
+        end = time.perf_counter() + span
+        while len(times) < 5 or time.perf_counter() < end:
+            start = time.perf_counter()
+            call()
+            if on_gpu:
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
