@@ -23,7 +23,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 foreach(folder modules/graph modules/import modules/compile modules/runtime modules/cpu cuda4dnn
-               modules/engine_file modules/dnn)
+               modules/calibrate modules/engine_file modules/dnn)
   add_subdirectory(${folder})
 endforeach()
 if(SAKER_HAS_CUDA)

@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(saker_dnn_objects OBJECT ${sources})
 target_include_directories(saker_dnn_objects PUBLIC include internal)
-target_link_libraries(saker_dnn_objects PUBLIC saker_runtime saker_import saker_opencv::core
+target_link_libraries(saker_dnn_objects PUBLIC saker_calibrate saker_import saker_opencv::core
                       PRIVATE saker_cpu saker_cuda_target saker_engine_file saker_opencv::imgproc)
 
 add_library(saker_dnn SHARED)

@@ -29,6 +29,14 @@ struct Arguments {
   int deviceIndex = 0;
   std::optional<double> workspaceMiB;
 
+  std::string calibrationFolder;
+  std::string method;  // empty for the library's default
+  std::optional<double> percentile;
+  std::optional<double> errorBudget;
+  bool errorReport = false;
+  std::vector<std::string> pinnedToFloat;
+  std::vector<std::string> pinnedToInt8;
+
   std::string outDir;
   std::string io = "host";
   double seconds = 1;

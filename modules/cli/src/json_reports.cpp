@@ -25,6 +25,7 @@ Json jsonOf(const Step& step, const Plan& plan) {
   Json json;
   json["op"] = step.label;
   json["device"] = nameOf(step.device);
+  json["precision"] = nameOf(shownPrecisionOf(step));
   json["layers"] = namesOf(step.layers, *plan.layers);
   if (!step.fallbackReason.empty()) json["reason"] = step.fallbackReason;
   json["outputs"] = Json::array();

@@ -70,6 +70,8 @@ std::string buildCommand(Model& model, const Arguments& arguments) {
 
 std::string execute(const Arguments& arguments) {
   Model model(arguments);
+  const std::string errors = model.errorReport() ? toText(*model.errorReport()) : "";
+  if (arguments.command != Command::Build) std::fputs(errors.c_str(), stderr);
   switch (arguments.command) {
     case Command::Run:
       return runCommand(model, arguments);
@@ -80,7 +82,7 @@ std::string execute(const Arguments& arguments) {
     case Command::Profile:
       return profileCommand(model, arguments);
     case Command::Build:
-      return buildCommand(model, arguments);
+      return errors + buildCommand(model, arguments);
   }
   fail("unknown command");
 }

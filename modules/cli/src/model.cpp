@@ -38,6 +38,7 @@ Model::Model(const Arguments& arguments)
       sources_(findInputs(arguments, network_)),
       inputs_(sources_.size()) {
   configure(arguments);
+  errorReport_ = setUpInt8(net_, arguments, sources_);
 }
 
 void Model::configure(const Arguments& arguments) {
@@ -51,7 +52,7 @@ void Model::configure(const Arguments& arguments) {
       net_.enableTF32(arguments.precision == "tf32");
     }
     if (arguments.io == "device") io_ = dnn::Device::Cuda;
-  } else if (!arguments.precision.empty() && arguments.precision != "fp32") {
+  } else if (arguments.precision == "tf32" || arguments.precision == "fp16") {
     logWarning(text("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32"));
   }
   net_.enableFusion(!arguments.noFusion);

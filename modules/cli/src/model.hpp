@@ -1,8 +1,8 @@
 // A Net set up as the command line says.
 #pragma once
 
+#include "calibration.hpp"
 #include "dnn/access.hpp"
-#include "inputs.hpp"
 
 namespace saker::cli {
 
@@ -16,6 +16,8 @@ class Model {
   Device device() const { return network_.settings().device; }
   Precision precision() const { return network_.settings().options.precision; }
   DeviceFacts facts(Device device);
+
+  const std::optional<dnn::CalibrationReport>& errorReport() const { return errorReport_; }
 
   Plan plan() const;
   // Whether there is a GPU, and a shape for every input.
@@ -38,6 +40,7 @@ class Model {
   dnn::Device io_ = dnn::Device::Cpu;
   Names outputNames_;
   std::vector<std::optional<InputSource>> sources_;
+  std::optional<dnn::CalibrationReport> errorReport_;
   std::vector<Array> inputs_;
   std::vector<dnn::Tensor> outputs_;
 };

@@ -8,6 +8,7 @@ namespace saker::cli {
 std::string listOutputs(const Model& model);
 
 std::string toText(const Benchmark& benchmark);
+std::string toText(const dnn::CalibrationReport& report);
 std::string toText(const Plan& plan);
 std::string toText(const Profile& profile);
 

@@ -84,15 +84,32 @@ std::string toText(const Benchmark& benchmark) {
   return table("ll", rows);
 }
 
+std::string toText(const dnn::CalibrationReport& report) {
+  std::vector<Row> rows{{"layer", "error alone", "share", "precision"}};
+  int kept = 0;
+  for (const dnn::LayerError& layer : report.layers) {
+    rows.push_back({layer.layer, fixed(layer.error, 5), fixed(100 * layer.share, 1) + "%",
+                    layer.int8 ? "int8" : "float"});
+    kept += layer.int8 ? 0 : 1;
+  }
+  std::string out = text(table("lrrl", rows), "\nerror on ", report.samplesSetAside,
+                         " samples set aside: ", fixed(report.errorWithoutBudget, 5));
+  if (kept > 0) {
+    out += text("; with ", kept, " of ", report.layers.size(),
+                " layers kept in float: ", fixed(report.error, 5));
+  }
+  return out + "\n";
+}
+
 std::string toText(const Plan& plan) {
-  std::vector<Row> rows{{"step", "op", "device", "output", "layers"}};
+  std::vector<Row> rows{{"step", "op", "device", "precision", "output", "layers"}};
   for (const Step& step : plan.steps) {
     const Layout output = step.outputs.empty() ? Layout() : step.outputs[0].layout;
     rows.push_back({text(rows.size() - 1), step.label, text(nameOf(step.device)),
-                    text(output.type, " ", output.shape),
+                    text(nameOf(shownPrecisionOf(step))), text(output.type, " ", output.shape),
                     summarize(namesOf(step.layers, *plan.layers))});
   }
-  std::string out = table("rllll", rows) + "\n";
+  std::string out = table("rlllll", rows) + "\n";
   for (const Fallback& fallback : plan.fallbacks) {
     out += printable(
         text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));

@@ -1,6 +1,7 @@
 // The compiler's stages, from a model's graph to a plan.
 #include <algorithm>
 
+#include "compile/int8.hpp"
 #include "placed_graph.hpp"
 
 namespace saker {
@@ -138,6 +139,7 @@ Plan planGraph(Graph graph, const std::vector<InputPlace>& inputs, Compilation& 
 Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> inputs,
              const std::vector<std::string>& outputs, Compilation& compilation) {
   checkForcedLayers(compilation);
+  checkInt8Scales(graph, compilation.options);
   Graph specialized = specialize(graph, inputs, outputs);
   std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -150,6 +152,7 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
     fail(describeDeviations(graph, inputs), error.what());
   }
   settleFallbacks(plan, compilation.options);
+  if (compilation.options.precision == Precision::Int8) plan.precision = Precision::Int8;
   return plan;
 }
 

@@ -1,10 +1,14 @@
 // The passes and their order.
+#include "int8/int8_passes.hpp"
 #include "rules/rules.hpp"
 
 namespace saker {
 
 const std::vector<Pass>& passes() {
   using namespace rules;
+  constexpr auto kIfQuantized = [](Graph& graph, Compilation& /*compilation*/) {
+    return int8::hasConversions(graph);
+  };
   static const std::vector<Pass> kPasses{
       {"simplify",
        false,
@@ -29,6 +33,13 @@ const std::vector<Pass>& passes() {
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, simplifyElementwise, fuseSimpleEpilogue,
         mergeElementwise, clearViewsBeforeEpilogue}},
+      {"tidy conversions",
+       false,
+       {centreZeroPoint, sinkDequantize, dropRequantization},
+       kIfQuantized},
+      {"quantise", false, {dropNoOp, mergeReshapes, padQuantizedChannels}, int8::quantizeGraph},
+      {"merge conversions", true, {inlineDequantize, mergeQuantize}, kIfQuantized},
+      {"expand conversions", false, {dequantizeAsElementwise}, kIfQuantized},
       {"fuse what is left", true, {fuseAnyEpilogue, fuseResidualIntoNorm}},
       {"pad channels", false, {padInputChannels, padChannelsAtTheirSource}},
   };

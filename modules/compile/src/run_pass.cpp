@@ -193,7 +193,7 @@ class Sweep {
 }  // namespace
 
 void runPass(const Pass& pass, Graph& graph, Compilation& compilation) {
-  if (pass.prepare != nullptr) pass.prepare(graph, compilation);
+  if (pass.prepare != nullptr && !pass.prepare(graph, compilation)) return;
   Sweep(pass, graph, compilation).run();
   withContext([&] { return text("after pass '", pass.name, "'"); }, [&] { graph.verify(); });
 }

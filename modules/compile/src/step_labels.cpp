@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/spatial.hpp"
 
@@ -13,6 +14,12 @@ std::string labelOf(const Op& op) {
   if (const auto* elementwise = op.as<ops::Elementwise>()) {
     const std::string functions = elementwise->program.summary();
     if (functions.find('+') == std::string::npos && !functions.empty()) return functions;
+    const Instruction& first = elementwise->program.code.front();
+    if (isEightBit(first.type) && (functions == "Cast+Mul" || functions == "Cast+Sub+Mul")) {
+      return "Dequantize";
+    }
+  } else if (const auto* conv = op.as<ops::QuantizedConv>()) {
+    return conv->isProduct ? "MatMul" : "Conv";
   } else if (const auto* pool = op.as<ops::Pool>()) {
     return pool->kind == ops::Pool::Kind::Max ? "MaxPool" : "AveragePool";
   } else if (const auto* reduce = op.as<ops::Reduce>()) {

@@ -6,6 +6,7 @@
 #include "compile/operand_rules.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/views.hpp"
 #include "placed_graph.hpp"
@@ -31,6 +32,8 @@ std::vector<Wishes> gatherWishes(const PlacedGraph& placed) {
       // A layer on the CPU needs float32 bits, not more precision.
       after.exact |= wishes[output].exact && !node->op.is<ops::Transfer>();
     }
+    // Half holds more than 8 bits do.
+    if (node->op.is<ops::Quantize>()) after = {.half = true};
     const bool sums = node->op.is<ops::Reduce>() || node->op.is<ops::Softmax>();
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       if (node->inputs[i] == kNoValue || node->op.is<ops::ShapeOf>()) continue;

@@ -1,6 +1,7 @@
 // A Net to and from an engine file.
 #include "engine_files.hpp"
 
+#include "compile/int8.hpp"
 #include "dnn/access.hpp"
 #include "engine_file/engine_file.hpp"
 #include "import/files.hpp"
@@ -15,6 +16,7 @@ Net netFromEngineBytes(std::string_view bytes) {
   Network& network = Access::networkOf(net);
   Settings settings = network.settings();
   settings.options.shapeRanges = std::move(file.shapeRanges);
+  settings.options.int8 = std::move(file.int8);
   network.configure(settings);
   network.tuning().read(file.tuning);
   return net;
@@ -28,10 +30,12 @@ Net netFromEngineFile(const std::string& path) {
 void Net::save(const cv::String& path) {
   Network& network = Access::networkOf(*this);
   const CompileOptions& options = network.settings().options;
+  checkInt8Scales(network.graph(), options);
   const EngineFile file{.graph = network.graph(),
                         .precision = options.precision,
                         .tuning = network.tuning().bytes(),
-                        .shapeRanges = options.shapeRanges};
+                        .shapeRanges = options.shapeRanges,
+                        .int8 = options.int8};
   withContext([&] { return text("cannot write '", path, "'"); },
               [&] { writeEngineFile(path, file); });
 }

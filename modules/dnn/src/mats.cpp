@@ -89,6 +89,14 @@ Layout layoutOf(const cv::Mat& mat) {
   return layout;
 }
 
+Shape shapeForInput(const Shape& shape, const Port& input) {
+  if (!input.declaredShape || shape.size() != 2) return shape;
+  const int64_t count = elementCount(shape);
+  if (input.declaredShape->empty() && count == 1) return {};
+  if (input.declaredShape->size() == 1 && (shape[0] == 1 || shape[1] == 1)) return {count};
+  return shape;
+}
+
 void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
   require(mat.size[1] <= kScalarSize || !differsByChannel(mean, kScalarSize),
           "a mean for each channel needs a blob of at most 4 channels, found ", mat.size[1]);

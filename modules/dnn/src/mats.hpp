@@ -12,6 +12,9 @@ DType typeOfDepth(int depth);
 // The Mat's elements where they lie. More than one channel makes a last axis.
 Layout layoutOf(const cv::Mat& mat);
 
+// A Mat has at least two axes, so a row or a column stands for a vector, and 1x1 for a scalar.
+Shape shapeForInput(const Shape& shape, const Port& input);
+
 // Fails unless `mean` has a value for each index of axis 1.
 void checkMean(const cv::Mat& mat, const cv::Scalar& mean);
 

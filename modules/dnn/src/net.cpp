@@ -3,6 +3,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "compile/int8.hpp"
 #include "dnn/access.hpp"
 #include "dnn/graphviz.hpp"
 #include "mats.hpp"
@@ -51,15 +52,6 @@ std::vector<Port> publicPorts(const std::vector<saker::Port>& ports) {
         {port.name, detail::toPublic(port.storedType), port.declaredShape.value_or(Shape())});
   }
   return result;
-}
-
-// A Mat has at least two axes, so a row or a column stands for a vector, and 1x1 for a scalar.
-Shape shapeForInput(const Shape& shape, const saker::Port& input) {
-  if (!input.declaredShape || shape.size() != 2) return shape;
-  const int64_t count = elementCount(shape);
-  if (input.declaredShape->empty() && count == 1) return {};
-  if (input.declaredShape->size() == 1 && (shape[0] == 1 || shape[1] == 1)) return {count};
-  return shape;
 }
 
 void deliver(std::span<const Array> arrays, std::vector<cv::Mat>& mats) {
@@ -139,6 +131,7 @@ struct Net::Impl {
     change([&](Settings& settings) {
       settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
       settings.options.precision = half ? Precision::Fp16 : single;
+      if (int8) settings.options.precision = Precision::Int8;
     });
   }
 
@@ -148,13 +141,15 @@ struct Net::Impl {
   std::optional<int> target;
   bool halfByDefault = false;
   bool tf32 = false;
+  bool int8 = false;
   ScratchArrays tensorOutputs;
 };
 
 Net Access::makeNet(Graph graph, Precision precision) {
   Net net;
   net.impl_ = std::make_shared<Net::Impl>(std::move(graph));
-  net.impl_->halfByDefault = precision == Precision::Fp16;
+  net.impl_->halfByDefault = floatPrecisionOf(precision) == Precision::Fp16;
+  net.impl_->int8 = precision == Precision::Int8;
   net.enableTF32(precision == Precision::Tf32);
   return net;
 }
@@ -293,6 +288,22 @@ void Net::setPreferableTarget(int targetId) {
 void Net::enableTF32(bool tf32) {
   impl_->tf32 = tf32;
   impl_->applyPreferences();
+}
+
+void Net::enableInt8(bool int8) {
+  impl_->int8 = int8;
+  impl_->applyPreferences();
+}
+
+void Net::setLayerPrecision(const cv::String& layer, LayerPrecision precision) {
+  require(getLayerId(layer) > 0, "cannot pin '", layer, "': no layer has that name");
+  const Graph& graph = impl_->network.graph();
+  impl_->change([&](Settings& settings) {
+    const auto toInt8 = precision == LayerPrecision::Automatic
+                            ? std::nullopt
+                            : std::optional(precision == LayerPrecision::Int8);
+    pinLayer(settings.options, graph, computingLayer(graph, layer), toInt8);
+  });
 }
 
 void Net::enableFusion(bool fusion) {

@@ -232,7 +232,7 @@ EngineSetup Network::setupFor(Device device) const {
                     .progress = settings_.progress ? *settings_.progress : logProgress};
   if (device == Device::Cuda) {
     setup.gpuTarget = &cuda::target();
-  } else {
+  } else if (setup.options.precision != Precision::Int8) {
     setup.options.precision = Precision::Fp32;
   }
   return setup;

@@ -6,6 +6,7 @@
 #include "compile/compiler.hpp"
 #include "container.hpp"
 #include "stored_graph.hpp"
+#include "stored_scales.hpp"
 
 namespace saker {
 namespace {
@@ -18,7 +19,9 @@ constexpr std::string_view kLayers = "LAYR";
 constexpr std::string_view kGraphs = "GRPH";
 constexpr std::string_view kData = "DATA";
 constexpr std::string_view kTuning = "TUNE";
-constexpr std::string_view kKnownTags[] = {kRelease, kDefaults, kLayers, kGraphs, kData, kTuning};
+constexpr std::string_view kInt8 = "INT8";
+constexpr std::string_view kKnownTags[] = {kRelease, kDefaults, kLayers, kGraphs,
+                                           kData,    kTuning,   kInt8};
 
 struct StoredRange {
   std::string input;
@@ -84,6 +87,10 @@ EngineFile decodeSections(const std::vector<Section>& sections) {
   for (const auto& [input, min, optimal, max] : defaults.ranges) {
     checkShapeRange(file.graph, input, file.shapeRanges[input] = {min, optimal, max});
   }
+  if (!contentOf(sections, kInt8).empty()) {
+    file.int8 = std::make_shared<const Int8Scheme>(
+        restoreScales(decode<StoredScales>(sections, kInt8), file.graph));
+  }
   return file;
 }
 
@@ -100,6 +107,8 @@ std::string encodeEngineFile(const EngineFile& file) {
                                 {kLayers, true, layers},
                                 {kGraphs, true, graphs},
                                 {kData, true, data}};
+  const std::string scales = file.int8 ? encode(storeScales(*file.int8)) : "";
+  if (file.int8) sections.push_back({kInt8, true, scales});
   if (!file.tuning.empty()) sections.push_back({kTuning, false, file.tuning});
   return joinSections(sections);
 }

@@ -1,6 +1,6 @@
 // What shape rules take on trust from the importers, and a file must prove.
 #include "graph/ops/control.hpp"
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "stored_ops.hpp"
 
@@ -80,6 +80,7 @@ bool isFused(const Op& op, size_t inputs) {
   if (const ScalarProgram* epilogue = ops::epilogueOf(op)) {
     return !epilogue->empty() || inputs > ops::kBias + 1;
   }
+  if (const auto* quantize = op.as<ops::Quantize>()) return quantize->extraChannels != 0;
   return op.is<ops::LayerNorm>() && inputs > 3;
 }
 

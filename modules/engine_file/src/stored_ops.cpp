@@ -7,7 +7,7 @@
 #include "graph/ops/control.hpp"
 #include "graph/ops/cumulative.hpp"
 #include "graph/ops/group_norm.hpp"
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/selection.hpp"
 #include "graph/ops/views.hpp"
 #include "stored_enums.hpp"
@@ -30,6 +30,7 @@ constexpr StoredOp kStoredOps[] = {
     row<ops::ConvTranspose>(),
     row<ops::CropAndResize>(),
     row<ops::Cumulative>(),
+    row<ops::Dequantize>(),
     row<ops::DetectionOutput>(),
     row<ops::Elementwise>(),
     row<ops::Expand>(),
@@ -50,6 +51,7 @@ constexpr StoredOp kStoredOps[] = {
     row<ops::Pool>(),
     row<ops::PoolIndices>(),
     row<ops::PriorBox>(),
+    row<ops::Quantize>(),
     row<ops::Range>(),
     row<ops::Recurrent>(3, 3),
     row<ops::Reduce>(),

@@ -15,8 +15,9 @@ struct Pass {
   std::string_view name;
   bool fuses = true;  // left out when fusion is off
   std::vector<Rule> rules;
-  // For what no local rule can decide: runs on the whole graph before the rules do.
-  void (*prepare)(Graph& graph, Compilation& compilation) = nullptr;
+  // For what no local rule can decide: runs on the whole graph before the rules do. If it returns
+  // false, the pass has nothing to do.
+  bool (*prepare)(Graph& graph, Compilation& compilation) = nullptr;
 };
 
 // In the order in which they run.

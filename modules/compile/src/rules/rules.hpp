@@ -60,6 +60,15 @@ Values mergeElementwise(Rewrite& at);
 Values fuseSimpleEpilogue(Rewrite& at);
 Values fuseAnyEpilogue(Rewrite& at);
 
+// quantized.cpp
+Values centreZeroPoint(Rewrite& at);
+Values sinkDequantize(Rewrite& at);
+Values dropRequantization(Rewrite& at);
+Values padQuantizedChannels(Rewrite& at);
+Values inlineDequantize(Rewrite& at);
+Values mergeQuantize(Rewrite& at);
+Values dequantizeAsElementwise(Rewrite& at);
+
 // channels.cpp
 Values padInputChannels(Rewrite& at);
 Values padChannelsAtTheirSource(Rewrite& at);

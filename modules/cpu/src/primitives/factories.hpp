@@ -19,6 +19,8 @@ PrimitivePtr makePool(const Step& step, WeightStore& weights);
 PrimitivePtr makeRoiAlign(const Step& step, WeightStore& weights);
 // Conv and ConvTranspose.
 PrimitivePtr makeConvolution(const Step& step, WeightStore& weights);
+PrimitivePtr makeQuantize(const Step& step, WeightStore& weights);
+PrimitivePtr makeQuantizedConvolution(const Step& step, WeightStore& weights);
 PrimitivePtr makeAttention(const Step& step, WeightStore& weights);
 PrimitivePtr makeMatMul(const Step& step, WeightStore& weights);
 

@@ -1,5 +1,6 @@
 // Pooling of channels-last floats, a whole pixel at a time.
 #include "elementwise/vector_math.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/spatial.hpp"
 #include "parallel.hpp"
 #include "primitives/factories.hpp"
@@ -95,7 +96,10 @@ PrimitivePtr makePool(const Step& step, WeightStore& /*weights*/) {
   Staging staging(step);
   const Layout& input = staging.inputs()[0];
   const Layout& output = staging.outputs()[0];
-  if (computedAs(input.type) != DType::Float32 || input.count() == 0) return nullptr;
+  const bool isExactInFloat =
+      computedAs(input.type) == DType::Float32 ||
+      (isEightBit(input.type) && step.op.get<ops::Pool>().kind == ops::Pool::Kind::Max);
+  if (!isExactInFloat || input.count() == 0) return nullptr;
   if (!pixelStridesOf(input))
     staging.wantInput(0, Layout::channelsLast(DType::Float32, input.shape));
   if (!pixelStridesOf(output)) {

@@ -7,6 +7,7 @@
 #include "graph/ops/attention.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/sampling.hpp"
 #include "graph/ops/spatial.hpp"
@@ -30,6 +31,8 @@ constexpr Row kRows[] = {
     {ops::Conv::kSignature.name, kChannelsLast, makeConvolution},
     {ops::ConvTranspose::kSignature.name, kChannelsLast, makeConvolution},
     {ops::MatMul::kSignature.name, {Arrangement::Dense, Storage::Exact, false}, makeMatMul},
+    {ops::QuantizedConv::kSignature.name, kChannelsLast, makeQuantizedConvolution},
+    {ops::Quantize::kSignature.name, kAnyLayout, makeQuantize},
     {ops::Attention::kSignature.name, kAnyLayout, makeAttention},
     {ops::Pool::kSignature.name, kChannelsLast, makePool},
     {ops::RoiAlign::kSignature.name, kChannelsLast, makeRoiAlign},
@@ -57,8 +60,8 @@ class CpuTarget final : public Target {
     }
     const Row* row = rowOf(op);
     if (row == nullptr) return {};
-    const bool packsWeights =
-        ops::epilogueOf(op) != nullptr && inputs.constant(ops::kWeights) != nullptr;
+    const bool packsWeights = (ops::epilogueOf(op) != nullptr || op.is<ops::QuantizedConv>()) &&
+                              inputs.constant(ops::kWeights) != nullptr;
     return {{}, {row->data, packsWeights ? kHostOperand : kAnyLayout, kAnyLayout}, {row->data}};
   }
 };

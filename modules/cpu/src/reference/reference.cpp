@@ -22,6 +22,7 @@ const ReferenceTable& referenceTable() {
     addDetectionReferences(table);
     addLinearReferences(table);
     addIndexingReferences(table);
+    addQuantizedReferences(table);
     addRecurrentReferences(table);
     addSamplingReferences(table);
     addSelectionReferences(table);

@@ -43,6 +43,7 @@ const ReferenceTable& referenceTable();
 void addDetectionReferences(ReferenceTable& table);
 void addLinearReferences(ReferenceTable& table);
 void addIndexingReferences(ReferenceTable& table);
+void addQuantizedReferences(ReferenceTable& table);
 void addRecurrentReferences(ReferenceTable& table);
 void addSamplingReferences(ReferenceTable& table);
 void addSelectionReferences(ReferenceTable& table);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "saker/dnn/blob.hpp"
+#include "saker/dnn/int8.hpp"
 #include "saker/dnn/layer.hpp"
 #include "saker/dnn/net.hpp"
 #include "saker/dnn/nms.hpp"

@@ -1,6 +1,10 @@
-// Converters of the quantised ops, which are computed in floating point.
+// Converters of the quantised ops. Each becomes its float op between conversions, which the
+// compiler folds into INT8 steps where they are a Quantize or a Dequantize.
+#include <cmath>
 #include <limits>
 
+#include "graph/ops/quantized.hpp"
+#include "graph/ops/views.hpp"
 #include "onnx/ops/window.hpp"
 
 namespace saker::onnx {
@@ -26,7 +30,10 @@ Value withoutZeroPoint(const Value& x, const Value& zeroPoint, DType type) {
 
 // One value, or one for each position along an axis; it may be left out.
 Value spreadAlong(const Value& parameter, int64_t axis, const Value& data) {
-  if (!parameter) return parameter;
+  if (!parameter || parameter.knownRank() == 0) return parameter;
+  if (const Tensor constant = parameter.constant(); constant && constant.count() == 1) {
+    return parameter.make(constant.reshaped({}));
+  }
   return parameter.knownCount() == 1 ? parameter.reshape({}) : parameter.along(axis, data);
 }
 
@@ -39,17 +46,46 @@ Value parameterOf(const Call& node, size_t index) {
   return node.input(index).gather(axis, countTo(x.size(axis)) / node.positive("block_size"));
 }
 
+// For 8 bits with one constant scale and zero point.
+std::optional<Quantization> asQuantization(DType type, const Value& scale, const Value& zeroPoint) {
+  const auto isOneNumber = [](const Value& v) { return v.constant() && v.knownCount() == 1; };
+  if (!isEightBit(type) || scale.type() != DType::Float32 || !isOneNumber(scale) ||
+      (zeroPoint && (!isOneNumber(zeroPoint) || zeroPoint.type() != type))) {
+    return {};
+  }
+  const auto step = static_cast<float>(scale.constant().toScalar());
+  if (!std::isnormal(step) || step < 0) return {};
+  return Quantization{type, step,
+                      zeroPoint ? static_cast<int32_t>(zeroPoint.constant().toScalar()) : 0};
+}
+
+Value dequantize(const Value& x, const Value& scale, const Value& zeroPoint) {
+  if (const auto form = asQuantization(x.type(), scale, zeroPoint)) {
+    return emit(ops::Dequantize{*form}, {x});
+  }
+  return withoutZeroPoint(x, zeroPoint, scale.type()) * scale;
+}
+
+// `fallback` is the type if there is no zero point.
+Value quantizeBy(const Value& x, const Value& scale, const Value& zeroPoint, DType fallback) {
+  const DType type = zeroPoint ? zeroPoint.type() : fallback;
+  if (const auto form = asQuantization(type, scale, zeroPoint)) {
+    return emit(ops::Quantize{*form}, {x});
+  }
+  return quantize(x / scale, zeroPoint, type);
+}
+
 Results quantizeLinear(const Call& node) {
-  const Value zeroPoint = parameterOf(node, 2);
-  const Value scale = parameterOf(node, 1).cast(DType::Float32);
-  return quantize(node.input(0).cast(DType::Float32) / scale, zeroPoint,
-                  zeroPoint ? zeroPoint.type() : node.type("output_dtype", DType::UInt8));
+  return quantizeBy(node.input(0).cast(DType::Float32), parameterOf(node, 1).cast(DType::Float32),
+                    parameterOf(node, 2),
+                    node.optional(2) ? DType::UInt8 : node.type("output_dtype", DType::UInt8));
 }
 
 Results dequantizeLinear(const Call& node) {
   const DType type = node.type("output_dtype", node.input(1).storedType());
-  const Value steps = withoutZeroPoint(node.input(0), parameterOf(node, 2), DType::Float32);
-  return (steps * parameterOf(node, 1)).cast(type).storedAs(type);
+  return dequantize(node.input(0), parameterOf(node, 1), parameterOf(node, 2))
+      .cast(type)
+      .storedAs(type);
 }
 
 Results dynamicQuantizeLinear(const Call& node) {
@@ -85,31 +121,102 @@ Results matMulInteger(const Call& node) {
       .cast(DType::Int32);
 }
 
-Value dequantize(const Value& x, const Value& scale, const Value& zeroPoint) {
-  return withoutZeroPoint(x, zeroPoint, scale.type()) * scale;
+// The QLinear ops have each tensor's scale and zero point in two inputs in a row.
+Value operandAt(const Call& node, size_t index) {
+  return dequantize(node.input(index), node.input(index + 1), node.optional(index + 2));
+}
+
+Value resultAt(const Call& node, size_t index, const Value& y, size_t typedLike = 0) {
+  return quantizeBy(y, node.input(index), node.optional(index + 1), node.input(typedLike).type());
+}
+
+// Input 3, with one scale or one for each index of the axis.
+Value weightsAlong(const Call& node, int64_t axis) {
+  const Value weights = node.input(3);
+  return dequantize(weights, spreadAlong(node.input(4), axis, weights),
+                    spreadAlong(node.optional(5), axis, weights));
+}
+
+// The Int32 of a bias count in steps of the data's scale times the weights'.
+Value biasAt(const Call& node, size_t index) {
+  const Value bias = node.optional(index);
+  return bias ? dequantize(bias, node.input(1) * node.input(4), {}) : bias;
 }
 
 Results linearQuantizedConv(const Call& node) {
-  const Value weights = node.input(3);
-  Value bias = node.optional(8);
-  if (bias) bias = dequantize(bias, node.input(1) * node.input(4), {});
-  const Value y =
-      emit(convolutionOf(node), {dequantize(node.input(0), node.input(1), node.input(2)),
-                                 dequantize(weights, spreadAlong(node.input(4), 0, weights),
-                                            spreadAlong(node.input(5), 0, weights)),
-                                 bias});
-  return quantize(y / node.input(6), node.input(7), node.input(7).type());
+  return resultAt(
+      node, 6,
+      emit(convolutionOf(node), {operandAt(node, 0), weightsAlong(node, 0), biasAt(node, 8)}));
 }
 
 Results linearQuantizedMatMul(const Call& node) {
-  const Value y =
-      emit(ops::MatMul{}, {dequantize(node.input(0), perRow(node.input(1)), perRow(node.input(2))),
-                           dequantize(node.input(3), node.input(4), node.input(5))});
-  return quantize(y / node.input(6), node.input(7), node.input(7).type());
+  const Value left = dequantize(node.input(0), perRow(node.input(1)), perRow(node.input(2)));
+  return resultAt(node, 6, emit(ops::MatMul{}, {left, operandAt(node, 3)}));
+}
+
+Results quantizedGemm(const Call& node) {
+  const auto matrix = [&](const Value& x, std::string_view transposed) {
+    return node.flag(transposed) ? x.transpose({1, 0}) : x;
+  };
+  const Value weights = weightsAlong(node, node.flag("transB") ? 0 : 1);
+  Value y = emit(ops::MatMul{}, {matrix(operandAt(node, 0), "transA"), matrix(weights, "transB")});
+  if (const Value bias = biasAt(node, 6)) y = y + bias;
+  if (const float alpha = node.number("alpha", 1); alpha != 1) y = y * alpha;
+  return node.optional(7) ? resultAt(node, 7, y) : y;
+}
+
+template <Function Combine>
+Results linearQuantizedBinary(const Call& node) {
+  return resultAt(node, 6, combine(Combine, operandAt(node, 0), operandAt(node, 3)));
+}
+
+template <Function Activation>
+Results linearQuantizedActivation(const Call& node) {
+  const float alpha = Activation == Function::LeakyRelu ? node.number("alpha", 0.01F) : 0;
+  return resultAt(node, 3, compute(Activation, operandAt(node, 0), alpha));
+}
+
+// Pools as [N,C,...], whichever way the node's operands lie.
+template <class Pooling>
+Results pooledLinearQuantized(const Call& node, const Pooling& pool) {
+  const Value x = operandAt(node, 0);
+  if (!node.flag("channels_last")) return resultAt(node, 3, pool(x));
+  const int rank = node.rank(0);
+  const Value y = pool(x.transpose(movingAxis(rank, -1, 1)));
+  return resultAt(node, 3, y.transpose(movingAxis(rank, 1, -1)));
+}
+
+Results linearQuantizedGlobalAverage(const Call& node) {
+  return pooledLinearQuantized(
+      node, [](const Value& x) { return x.reduce(Reduction::Mean, {x.axesFrom(2)}, true); });
+}
+
+Results linearQuantizedAverage(const Call& node) {
+  const ops::Pool pool = poolOf(node, ops::Pool::Kind::Average);
+  return pooledLinearQuantized(node, [&](const Value& x) { return emit(pool, {x}); });
+}
+
+Results linearQuantizedConcat(const Call& node) {
+  std::vector<Value> parts{operandAt(node, 2)};
+  for (size_t i = 5; i < node.inputCount(); i += 3) parts.push_back(operandAt(node, i));
+  return resultAt(node, 0, concat(parts, node.integer("axis")), 2);
+}
+
+// Before opset 13, all axes from the given one on counted as one.
+Results linearQuantizedSoftmax(const Call& node) {
+  const Value x = operandAt(node, 0);
+  const int64_t axis = node.integer("axis", -1);
+  if (node.integer("opset", 13) >= 13) return resultAt(node, 3, emit(ops::Softmax{axis}, {x}));
+  const Value y = emit(ops::Softmax{1}, {emit(ops::Flatten{axis}, {x})});
+  return resultAt(node, 3, y.reshape({x.shape()}));
+}
+
+Results linearQuantizedWhere(const Call& node) {
+  return resultAt(node, 7, where(node.input(0), operandAt(node, 1), operandAt(node, 4)), 1);
 }
 
 constexpr std::string_view kIntegersOnly = "Integers of 8 bits or more.";
-constexpr std::string_view kInFloat32 = "Computed in float32.";
+constexpr std::string_view kFolded = "An INT8 step if weights and scales are constant.";
 constexpr std::string_view kInFloat64 = "Computed in float64.";
 
 constexpr OpRow kQuantizedRows[] = {
@@ -117,9 +224,21 @@ constexpr OpRow kQuantizedRows[] = {
     {"DequantizeLinear", 10, dequantizeLinear, kIntegersOnly},
     {"DynamicQuantizeLinear", 11, dynamicQuantizeLinear},
     {"MatMulInteger", 10, matMulInteger, kInFloat64},
-    {"QLinearConv", 10, linearQuantizedConv, kInFloat32},
-    {"QLinearMatMul", 10, linearQuantizedMatMul, kInFloat32},
+    {"QLinearConv", 10, linearQuantizedConv, kFolded},
+    {"QLinearMatMul", 10, linearQuantizedMatMul, kFolded},
     {"QuantizeLinear", 10, quantizeLinear, kIntegersOnly},
+    {"com.microsoft.DequantizeLinear", 1, dequantizeLinear, kIntegersOnly},
+    {"com.microsoft.QGemm", 1, quantizedGemm, kFolded},
+    {"com.microsoft.QLinearAdd", 1, linearQuantizedBinary<Function::Add>},
+    {"com.microsoft.QLinearAveragePool", 1, linearQuantizedAverage},
+    {"com.microsoft.QLinearConcat", 1, linearQuantizedConcat},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, linearQuantizedGlobalAverage},
+    {"com.microsoft.QLinearLeakyRelu", 1, linearQuantizedActivation<Function::LeakyRelu>},
+    {"com.microsoft.QLinearMul", 1, linearQuantizedBinary<Function::Mul>},
+    {"com.microsoft.QLinearSigmoid", 1, linearQuantizedActivation<Function::Sigmoid>},
+    {"com.microsoft.QLinearSoftmax", 1, linearQuantizedSoftmax},
+    {"com.microsoft.QLinearWhere", 1, linearQuantizedWhere},
+    {"com.microsoft.QuantizeLinear", 1, quantizeLinear, kIntegersOnly},
 };
 
 }  // namespace

@@ -63,14 +63,6 @@ Results columnsToImage(const Call& node) {
       .reshape({columns.size(0), columns.size(1) / taps, image});
 }
 
-Pool poolOf(const Call& node, Pool::Kind kind) {
-  require(node.has("kernel_shape"), "the attribute 'kernel_shape' is missing");
-  // VALID fixes the output size whatever the rounding mode.
-  const bool ceilMode = node.flag("ceil_mode") && node.word("auto_pad") != "VALID";
-  return {kind, node.integers("kernel_shape"), windowOf(node), ceilMode,
-          node.flag("count_include_pad")};
-}
-
 Results averagePool(const Call& node) {
   return emit(poolOf(node, Pool::Kind::Average), node.inputs());
 }
@@ -222,6 +214,14 @@ constexpr OpRow kSpatialRows[] = {
 };
 
 }  // namespace
+
+Pool poolOf(const Call& node, Pool::Kind kind) {
+  require(node.has("kernel_shape"), "the attribute 'kernel_shape' is missing");
+  // VALID fixes the output size whatever the rounding mode.
+  const bool ceilMode = node.flag("ceil_mode") && node.word("auto_pad") != "VALID";
+  return {kind, node.integers("kernel_shape"), windowOf(node), ceilMode,
+          node.flag("count_include_pad")};
+}
 
 Window windowOf(const Call& node) {
   Window window{node.integers("strides"), node.integers("dilations")};

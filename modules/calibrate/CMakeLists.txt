@@ -1,0 +1,1 @@
+saker_module(calibrate PUBLIC saker_runtime PRIVATE saker_cpu)

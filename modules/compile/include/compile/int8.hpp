@@ -1,0 +1,58 @@
+// What an INT8 plan is made from: the ranges that calibration found, and each layer's precision.
+#pragma once
+
+#include "compile/compiler.hpp"
+#include "graph/ops/quantized.hpp"
+
+namespace saker {
+
+// The values that must be told apart; those beyond it saturate. It includes 0.
+struct ValueRange {
+  float low = 0;
+  float high = 0;
+  SAKER_FIELDS(low, high)
+
+  ValueRange joined(const ValueRange& other) const;
+  // UInt8 if nothing is negative, else Int8; the zero point is 0.
+  Quantization symmetric() const;
+  // Int8 with the zero point that wastes no integer.
+  Quantization shifted() const;
+};
+
+// Ranges belong to the layers that read the values, as those outlast the compiler's rewriting.
+struct LayerOperand {
+  LayerId layer = 0;
+  bool isResidual = false;  // else the data
+  SAKER_FIELDS(layer, isResidual)
+  auto operator<=>(const LayerOperand&) const = default;
+};
+
+struct Int8Scheme {
+  std::map<LayerOperand, ValueRange> ranges;
+  bool perChannel = true;
+  std::set<LayerId> keptFloat;     // to meet an error budget
+  std::map<LayerId, bool> pinned;  // whether to INT8; this overrules the budget and speed
+  // In the graph's order; both empty until it is calibrated.
+  std::vector<ValueRange> inputRanges;
+  std::vector<ValueRange> outputRanges;
+
+  bool isCalibrated() const { return !outputRanges.empty(); }
+};
+
+// Pins the layers of this name to INT8 or to float, or with neither frees them.
+void pinLayer(CompileOptions& options, const Graph& graph, const std::string& name,
+              std::optional<bool> toInt8);
+
+// Fails if the options ask for INT8 and neither they nor the model have scales.
+void checkInt8Scales(const Graph& graph, const CompileOptions& options);
+
+struct Probe {
+  LayerOperand operand;
+  ValueId value = kNoValue;
+};
+
+// Optimises a specialised graph as far as it is when it gets quantised, and lists the values whose
+// ranges are then looked up.
+std::vector<Probe> prepareForCalibration(Graph& graph, Compilation& compilation);
+
+}  // namespace saker

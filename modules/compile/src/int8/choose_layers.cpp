@@ -1,0 +1,112 @@
+// Decides which layers compute in INT8.
+#include <algorithm>
+
+#include "graph/ops/weight_rounding.hpp"
+#include "int8/int8_passes.hpp"
+#include "rules/int8_gain.hpp"
+
+namespace saker::int8 {
+namespace {
+
+class LayerChooser {
+ public:
+  LayerChooser(const Graph& graph, Compilation& compilation)
+      : graph_(graph), compilation_(compilation), given_(graph.values.size()) {
+    if (compilation.options.int8) scheme_ = *compilation.options.int8;
+    if (compilation.options.precision != Precision::Int8) scheme_ = {.pinned = scheme_.pinned};
+    for (const Node& node : graph.nodes) {
+      if (const auto* op = node.op.as<ops::Dequantize>()) given_[node.outputs[0]] = op->from;
+    }
+  }
+
+  std::optional<ChosenLayer> choose(const Node& node) const {
+    const std::optional<LinearLayer> layer = asLinearLayer(graph_, node);
+    if (!layer) return {};
+    ChosenLayer chosen{*layer};
+    const std::optional<Quantization>& given = given_[node.inputs[ops::kData]];
+    const std::optional<ValueRange> calibrated = rangeOf(node, false);
+    if (!given && !calibrated) return {};
+    if (!pinOf(node).value_or(gains(node, *layer, given.has_value()))) return {};
+    chosen.data = given ? *given : calibrated->symmetric();
+    if (!given) chosen.dataRange = calibrated;
+    if (!isSupported(*layer, chosen.data.type, node, compilation_)) return {};
+
+    chosen.weights = rounded(graph_.info(node.inputs[ops::kWeights]));
+    // Only calibration is leave to round a model's weights.
+    const bool isLossless = chosen.weights->outputs[ops::RoundWeights::kLossless].toScalar() != 0;
+    if (!isLossless && !calibrated) return {};
+    compilation_.folded.push_back(chosen.weights);
+    if (layer->residual != kNoValue) chooseResidual(node, chosen);
+    return chosen;
+  }
+
+ private:
+  std::optional<ValueRange> rangeOf(const Node& node, bool isResidual) const {
+    if (node.layers.empty()) return {};
+    const auto found = scheme_.ranges.find({node.layers[0], isResidual});
+    return found != scheme_.ranges.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+  // Of several layers in one node, one that is pinned to float has the last word.
+  std::optional<bool> pinOf(const Node& node) const {
+    std::optional<bool> toInt8;
+    for (const LayerId layer : node.layers) {
+      const auto pin = scheme_.pinned.find(layer);
+      if (pin != scheme_.pinned.end()) toInt8 = toInt8.value_or(true) && pin->second;
+    }
+    return toInt8;
+  }
+
+  // Data that comes in 8 bits would need a step more to be read as float.
+  bool gains(const Node& node, const LinearLayer& layer, bool dataIsGiven) const {
+    if (!node.layers.empty() && scheme_.keptFloat.contains(node.layers[0])) return false;
+    return (dataIsGiven && layer.op.groups == 1) ||
+           rules::isFasterInInt8(layer.weights, layer.op.groups);
+  }
+
+  std::shared_ptr<const ConstantFolder::Result> rounded(const TensorInfo& weights) const {
+    const Op op = ops::RoundWeights{scheme_.perChannel};
+    const std::array inputs{&weights};
+    return compilation_.folder.fold(op, {weights.constant},
+                                    op.infer(inputs, ops::RoundWeights::kOutputs));
+  }
+
+  // A residual's zero point goes into the bias, which comes before the activation.
+  void chooseResidual(const Node& node, ChosenLayer& chosen) const {
+    const std::optional<Quantization>& given = given_[chosen.layer.residual];
+    if (!given) {
+      chosen.residualRange = rangeOf(node, true);
+    } else if (given->zeroPoint == 0 || !chosen.layer.op.residualAfterActivation) {
+      chosen.residual = given;
+    }
+  }
+
+  const Graph& graph_;
+  Compilation& compilation_;
+  Int8Scheme scheme_;
+  std::vector<std::optional<Quantization>> given_;  // by value, for the outputs of Dequantize
+};
+
+}  // namespace
+
+bool hasConversions(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.op.is<ops::Quantize>() || node.op.is<ops::Dequantize>();
+  });
+}
+
+bool quantizeGraph(Graph& graph, Compilation& compilation) {
+  if (compilation.options.precision != Precision::Int8 && !hasConversions(graph)) return false;
+  const LayerChooser chooser(graph, compilation);
+  ChosenLayers chosen;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    std::optional<ChosenLayer> layer = chooser.choose(graph.nodes[index]);
+    if (layer) chosen.emplace(index, std::move(*layer));
+  }
+  chooseScales(graph, compilation, chosen);
+  replaceLayers(graph, chosen);
+  hoistQuantization(graph, compilation);
+  return true;
+}
+
+}  // namespace saker::int8

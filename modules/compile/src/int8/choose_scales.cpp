@@ -1,0 +1,102 @@
+// Gives one scale to each group of values that can stay in 8 bits together.
+#include <algorithm>
+#include <numeric>
+
+#include "int8/int8_passes.hpp"
+
+namespace saker::int8 {
+namespace {
+
+class ScaleGroups {
+ public:
+  ScaleGroups(const Graph& graph, const Compilation& compilation, const ChosenLayers& chosen)
+      : graph_(graph),
+        chosen_(chosen),
+        readAsFloat_(graph.values.size()),
+        comesNarrow_(graph.values.size()),
+        leader_(graph.values.size()),
+        ranges_(graph.values.size()) {
+    for (const Node& node : graph.nodes) picked_.push_back(pickedInputs(graph, node, compilation));
+    std::iota(leader_.begin(), leader_.end(), 0);
+    findFloatReaders();
+    for (size_t index = 0; index < graph.nodes.size(); ++index) join(index);
+    for (const auto& [index, layer] : chosen) {
+      const ValueId data = graph.nodes[index].inputs[ops::kData];
+      if (layer.dataRange) {
+        widen(data, *layer.dataRange);
+        comesNarrow_[data] = !readAsFloat_[data];
+      }
+    }
+    for (const auto& [index, layer] : chosen) {
+      if (readsNarrowResidual(layer)) widen(layer.layer.residual, *layer.residualRange);
+    }
+  }
+
+  Quantization scaleOf(ValueId value) { return ranges_[leaderOf(value)].symmetric(); }
+
+  // A residual is never worth a step of its own to quantise it.
+  bool readsNarrowResidual(const ChosenLayer& layer) const {
+    return layer.residualRange && comesNarrow_[layer.layer.residual];
+  }
+
+ private:
+  bool takesEightBits(size_t index, size_t input) const {
+    const Node& node = graph_.nodes[index];
+    const auto found = chosen_.find(index);
+    if (found == chosen_.end()) return input < picked_[index] && !readAsFloat_[node.outputs[0]];
+    const ChosenLayer& layer = found->second;
+    return input == ops::kData ? layer.dataRange.has_value() : layer.residualRange.has_value();
+  }
+
+  void findFloatReaders() {
+    for (const Port& output : graph_.outputs) readAsFloat_[output.value] = true;
+    for (size_t index = graph_.nodes.size(); index-- > 0;) {
+      const Values& inputs = graph_.nodes[index].inputs;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i] != kNoValue && !takesEightBits(index, i)) readAsFloat_[inputs[i]] = true;
+      }
+    }
+  }
+
+  void join(size_t index) {
+    const Node& node = graph_.nodes[index];
+    if (node.outputs.size() != 1 || readAsFloat_[node.outputs[0]]) return;
+    const ValueId output = node.outputs[0];
+    comesNarrow_[output] = chosen_.contains(index) || node.op.is<ops::Elementwise>();
+    for (const ValueId input : std::span(node.inputs).first(picked_[index])) {
+      if (readAsFloat_[input]) continue;
+      leader_[leaderOf(input)] = leaderOf(output);
+      if (comesNarrow_[input]) comesNarrow_[output] = true;
+    }
+  }
+
+  ValueId leaderOf(ValueId value) {
+    while (leader_[value] != value) value = leader_[value] = leader_[leader_[value]];
+    return value;
+  }
+
+  void widen(ValueId value, const ValueRange& range) {
+    ValueRange& shared = ranges_[leaderOf(value)];
+    shared = shared.joined(range);
+  }
+
+  const Graph& graph_;
+  const ChosenLayers& chosen_;
+  std::vector<size_t> picked_;  // by node; the others are by value
+  std::vector<bool> readAsFloat_;
+  std::vector<bool> comesNarrow_;  // it will be there in 8 bits at no further cost
+  Values leader_;
+  std::vector<ValueRange> ranges_;  // of the leaders' groups
+};
+
+}  // namespace
+
+void chooseScales(const Graph& graph, const Compilation& compilation, ChosenLayers& chosen) {
+  ScaleGroups groups(graph, compilation, chosen);
+  for (auto& [index, layer] : chosen) {
+    if (layer.dataRange) layer.data = groups.scaleOf(graph.nodes[index].inputs[ops::kData]);
+    if (groups.readsNarrowResidual(layer)) layer.residual = groups.scaleOf(layer.layer.residual);
+  }
+}
+
+}  // namespace saker::int8

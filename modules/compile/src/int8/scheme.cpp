@@ -1,0 +1,72 @@
+// From ranges to scales, and what calibration needs of the compiler.
+#include <algorithm>
+#include <cmath>
+
+#include "compile/passes.hpp"
+#include "int8/int8_passes.hpp"
+
+namespace saker {
+namespace {
+
+// Any scale serves a tensor that was all zeros.
+float stepAcross(double extent, double steps) {
+  const auto step = static_cast<float>(extent / steps);
+  return std::isnormal(step) ? step : 1;
+}
+
+}  // namespace
+
+ValueRange ValueRange::joined(const ValueRange& other) const {
+  return {std::min(low, other.low), std::max(high, other.high)};
+}
+
+Quantization ValueRange::symmetric() const {
+  if (low >= 0) return {DType::UInt8, stepAcross(high, 255)};
+  return {DType::Int8, stepAcross(std::max(-low, high), 127)};
+}
+
+Quantization ValueRange::shifted() const {
+  const float scale = stepAcross(static_cast<double>(high) - low, 255);
+  const float zeroPoint = std::clamp(std::nearbyint(-128 - low / scale), -128.0F, 127.0F);
+  return {DType::Int8, scale, static_cast<int32_t>(zeroPoint)};
+}
+
+void pinLayer(CompileOptions& options, const Graph& graph, const std::string& name,
+              std::optional<bool> toInt8) {
+  Int8Scheme scheme = options.int8 ? *options.int8 : Int8Scheme();
+  bool isLinear = false;
+  for (const Node& node : graph.nodes) {
+    if (node.layers.empty() || graph.layers.at(node.layers[0]).name != name) continue;
+    isLinear = isLinear || node.op.is<ops::Conv>() || node.op.is<ops::MatMul>();
+    scheme.pinned.erase(node.layers[0]);
+    if (toInt8) scheme.pinned[node.layers[0]] = *toInt8;
+  }
+  require(isLinear || toInt8 != true, "cannot pin '", name,
+          "' to INT8: it is no convolution or product");
+  options.int8 = std::make_shared<const Int8Scheme>(std::move(scheme));
+}
+
+void checkInt8Scales(const Graph& graph, const CompileOptions& options) {
+  if (options.precision != Precision::Int8 || (options.int8 && options.int8->isCalibrated()))
+    return;
+  require(int8::hasConversions(graph),
+          "INT8 needs scales, and the model has none: calibrate it with sample inputs (saker's "
+          "--calibrate DIR, or calibrate() in the API), or open an engine file that was");
+}
+
+std::vector<Probe> prepareForCalibration(Graph& graph, Compilation& compilation) {
+  for (const Pass& pass : passes()) {
+    if (pass.prepare == int8::quantizeGraph) break;
+    runPass(pass, graph, compilation);
+  }
+  std::vector<Probe> probes;
+  for (const Node& node : graph.nodes) {
+    const std::optional<int8::LinearLayer> layer = int8::asLinearLayer(graph, node);
+    if (!layer || node.layers.empty()) continue;
+    probes.push_back({{node.layers[0], false}, node.inputs[ops::kData]});
+    if (layer->residual != kNoValue) probes.push_back({{node.layers[0], true}, layer->residual});
+  }
+  return probes;
+}
+
+}  // namespace saker

@@ -1,0 +1,146 @@
+// The local rules around 8-bit values: they tidy a model's own conversions, pad channels, and merge
+// the conversions that are left into their neighbours.
+#include "int8/eligibility.hpp"
+#include "rules/program_builder.hpp"
+#include "rules/rules.hpp"
+
+namespace saker::rules {
+namespace {
+
+ValueId appendZeros(Rewrite& at, ValueId value, int axis, int64_t extra) {
+  ops::Pad::Amounts amounts{Ints(at.rank(value), 0), Ints(at.rank(value), 0)};
+  amounts.end[axis] = extra;
+  return addZeroPadding(at, value, amounts);
+}
+
+// The new channels meet zero weights, and integers have no NaN, so they may hold anything.
+ValueId withMoreChannels(Rewrite& at, ValueId value, int64_t extra) {
+  if (const Node* source = at.producer<ops::Quantize>(value)) {
+    at.standFor({source});
+    return at.add(ops::Quantize{source->op.get<ops::Quantize>().to, extra}, source->inputs);
+  }
+  const Node* source = isEightBit(at.type(value)) ? at.soleProducer(value) : nullptr;
+  if (source == nullptr) return appendZeros(at, value, 1, extra);
+  Values inputs = source->inputs;
+  const auto* conv = source->op.as<ops::QuantizedConv>();
+  if (conv != nullptr && conv->groups == 1 && source->input(ops::kResidual) == kNoValue) {
+    for (ValueId& input : std::span(inputs).subspan(ops::kWeights)) {
+      input = appendZeros(at, input, 0, extra);
+    }
+  } else if (source->op.is<ops::Pad>() && at.hasSettledParameters(*source) &&
+             at.isStatic(inputs[0]) && at.shape(inputs[0])[1] == at.shape(value)[1] &&
+             ops::Pad::amounts(at.rank(value), at.constantOf(inputs[1]),
+                               at.constantOf(source->input(3)))
+                     .begin[1] == 0) {
+    inputs[0] = withMoreChannels(at, inputs[0], extra);
+  } else {
+    return appendZeros(at, value, 1, extra);
+  }
+  at.standFor({source});
+  return at.add(source->op, inputs);
+}
+
+// Appends what computes `value`, through the Dequantize that writes it if there is one.
+int appendOperand(ProgramBuilder& builder, const Rewrite& at, ValueId value) {
+  const Node* source = at.producer<ops::Dequantize>(value);
+  if (source == nullptr) return builder.operand(value, at.type(value));
+  const Quantization& form = source->op.get<ops::Dequantize>().from;
+  return builder.append(form.dequantizing(), [&](int /*input*/) {
+    return builder.operand(source->inputs[0], form.type);
+  });
+}
+
+}  // namespace
+
+// Windows pad with the integer 0, so of two types that hold the same numbers the one with the zero
+// point 0 is better.
+Values centreZeroPoint(Rewrite& at) {
+  const auto* dequantize = at.node.op.as<ops::Dequantize>();
+  const Node* source = dequantize != nullptr ? at.producer<ops::Quantize>(at.input(0)) : nullptr;
+  if (source == nullptr) return {};
+  const Quantization& form = dequantize->from;
+  if (source->op.get<ops::Quantize>().to != form || std::abs(form.zeroPoint) != 128) return {};
+  const Quantization centred{form.zeroPoint < 0 ? DType::UInt8 : DType::Int8, form.scale};
+  at.standFor({source});
+  const ValueId narrow = at.add(ops::Quantize{centred}, source->inputs);
+  at.standFor({&at.node});
+  return {at.add(ops::Dequantize{centred}, {narrow})};
+}
+
+// So that a convolution finds the Dequantize right before it.
+Values sinkDequantize(Rewrite& at) {
+  const Node* first = at.producer<ops::Dequantize>(at.input(0));
+  const size_t picked =
+      first != nullptr ? int8::pickedInputs(at.graph(), at.node, at.compilation) : 0;
+  if (picked == 0) return {};
+  Values inputs = at.node.inputs;
+  for (ValueId& input : std::span(inputs).first(picked)) {
+    const Node* source = at.producer<ops::Dequantize>(input);
+    if (source == nullptr || source->op.key() != first->op.key()) return {};
+    input = source->inputs[0];
+  }
+  const ValueId narrow = at.add(at.node.op, inputs);
+  return {at.add(first->op, {narrow})};
+}
+
+Values dropRequantization(Rewrite& at) {
+  const auto* quantize = at.node.op.as<ops::Quantize>();
+  const Node* source = quantize != nullptr ? at.producer<ops::Dequantize>(at.input(0)) : nullptr;
+  if (source == nullptr || quantize->extraChannels != 0) return {};
+  return source->op.get<ops::Dequantize>().from == quantize->to ? source->inputs : Values{};
+}
+
+Values padQuantizedChannels(Rewrite& at) {
+  const auto* conv = at.node.op.as<ops::QuantizedConv>();
+  if (conv == nullptr || conv->groups != 1) return {};
+  Values inputs = at.node.inputs;
+  const int64_t channels = at.shape(inputs[ops::kWeights])[1];
+  const int64_t extra =
+      int8::paddedChannelsFor(at.type(inputs[ops::kData]), channels, at.compilation) - channels;
+  if (extra == 0) return {};
+  inputs[ops::kWeights] = appendZeros(at, inputs[ops::kWeights], 1, extra);
+  inputs[ops::kData] = withMoreChannels(at, inputs[ops::kData], extra);
+  at.standFor({&at.node});
+  return {at.add(*conv, inputs)};
+}
+
+// Every reader gets its own copy: two instructions cost less than floats in memory.
+Values inlineDequantize(Rewrite& at) {
+  const auto* elementwise = at.node.op.as<ops::Elementwise>();
+  const auto isDequantized = [&](ValueId v) { return at.producer<ops::Dequantize>(v) != nullptr; };
+  if (elementwise == nullptr || std::ranges::none_of(at.node.inputs, isDequantized)) return {};
+  ProgramBuilder builder;
+  ProgramBuilder::Composed merged =
+      builder.finish(builder.append(elementwise->program, [&](int input) {
+        return appendOperand(builder, at, at.input(input));
+      }));
+  return {at.add(ops::Elementwise{std::move(merged.program)}, merged.operands)};
+}
+
+Values mergeQuantize(Rewrite& at) {
+  const auto* quantize = at.node.op.as<ops::Quantize>();
+  if (quantize == nullptr || quantize->extraChannels != 0) return {};
+  ProgramBuilder builder;
+  int computed = 0;
+  if (const Node* source = at.soleProducer<ops::Elementwise>(at.input(0))) {
+    computed = builder.append(source->op.get<ops::Elementwise>().program, [&](int input) {
+      return builder.operand(source->inputs[input], at.type(source->inputs[input]));
+    });
+    at.standFor({source, &at.node});
+  } else if (at.producer<ops::Dequantize>(at.input(0)) != nullptr) {
+    computed = appendOperand(builder, at, at.input(0));
+  } else {
+    return {};
+  }
+  ProgramBuilder::Composed merged = builder.finish(
+      builder.append(quantize->to.quantizing(), [&](int /*input*/) { return computed; }));
+  return {at.add(ops::Elementwise{std::move(merged.program)}, merged.operands)};
+}
+
+Values dequantizeAsElementwise(Rewrite& at) {
+  const auto* dequantize = at.node.op.as<ops::Dequantize>();
+  if (dequantize == nullptr) return {};
+  return {at.add(ops::Elementwise{dequantize->from.dequantizing()}, at.node.inputs)};
+}
+
+}  // namespace saker::rules

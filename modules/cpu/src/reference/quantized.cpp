@@ -1,0 +1,101 @@
+// References of the 8-bit ops.
+#include "graph/ops/quantized.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "cpu/cpu.hpp"
+#include "graph/ops/weight_rounding.hpp"
+#include "reference/reference.hpp"
+
+namespace saker::cpu {
+namespace {
+
+void quantizeValues(const ops::Quantize& op, const Tensors& io) {
+  const Tensor narrow(op.to.type, io.inputs[0].shape());
+  evaluate(ops::Elementwise{op.to.quantizing()}, io.inputs, {&narrow, 1});
+  Layout firstChannels = io.output().layout();
+  firstChannels.shape = narrow.shape();
+  std::memset(io.output().data(), 0, io.output().bytes());
+  copyElements(narrow.data(), narrow.layout(), io.output().data(), firstChannels);
+}
+
+void dequantizeValues(const ops::Dequantize& op, const Tensors& io) {
+  evaluate(ops::Elementwise{op.from.dequantizing()}, io.inputs, io.outputs);
+}
+
+void quantizedConvolution(const ops::QuantizedConv& op, const Tensors& io) {
+  const DType sumType = isEightBit(io.inputs[ops::kData].type()) ? DType::Int32 : DType::Float32;
+  const Tensor sums(sumType, io.output().shape());
+  evaluate(ops::Conv{op.window, op.groups},
+           std::array{io.inputs[ops::kData].converted(sumType),
+                      io.inputs[ops::kWeights].converted(sumType)},
+           {&sums, 1});
+  Shape perFilter(sums.rank() - 1, 1);
+  perFilter[0] = sums.shape()[1];
+  std::vector<Tensor> operands{sums, io.inputs[ops::kScales].reshaped(perFilter),
+                               io.inputs[ops::kBias].reshaped(perFilter)};
+  std::optional<DType> residualType;
+  if (io.has(ops::kResidual)) residualType = operands.emplace_back(io.input(ops::kResidual)).type();
+  evaluate(ops::Elementwise{op.tail(sumType, residualType)}, operands, io.outputs);
+}
+
+float largestMagnitude(std::span<const float> weights) {
+  float largest = 0;
+  for (const float weight : weights) largest = std::max(largest, std::abs(weight));
+  return largest;
+}
+
+// The step of the coarsest grid of 8 bits that all the weights lie on, but for float32's rounding.
+std::optional<float> gridStepOf(std::span<const float> filter) {
+  constexpr float kTolerance = 2e-4F;
+  const float largest = largestMagnitude(filter);
+  if (largest == 0) return 1;
+  for (int steps = 1; steps <= 128; ++steps) {
+    const float step = largest / static_cast<float>(steps);
+    const auto isOnGrid = [&](float weight) {
+      const float integer = std::nearbyint(weight / step);
+      return integer <= 127 && std::abs(weight / step - integer) <= kTolerance;
+    };
+    if (std::ranges::all_of(filter, isOnGrid)) return step;
+  }
+  return {};
+}
+
+void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
+  using Outputs = ops::RoundWeights;
+  const Tensor filters = io.inputs[0].rank() == 2 ? io.inputs[0].transposed({1, 0}) : io.inputs[0];
+  const std::span weights = filters.values<const float>();
+  const std::span integers = io.output(Outputs::kIntegers).values<int8_t>();
+  const std::span steps = io.output(Outputs::kSteps).values<float>();
+  const size_t length = weights.size() / steps.size();
+  const float largestOfAll = op.perChannel ? 0 : largestMagnitude(weights);
+  bool isLossless = true;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const std::span filter = weights.subspan(index * length, length);
+    const std::optional<float> kept = op.perChannel ? gridStepOf(filter) : std::nullopt;
+    isLossless = isLossless && kept;
+    const float step = kept.value_or(std::max(largestOfAll, largestMagnitude(filter)) / 127);
+    steps[index] = step > 0 ? step : 1;
+    int64_t sum = 0;
+    for (size_t i = 0; i < length; ++i) {
+      const float rounded = std::clamp(std::nearbyint(filter[i] / steps[index]), -128.0F, 127.0F);
+      integers[index * length + i] = castValue<int8_t>(rounded);
+      sum += castValue<int64_t>(rounded);
+    }
+    io.output(Outputs::kSums).values<float>()[index] = static_cast<float>(sum);
+  }
+  io.output(Outputs::kLossless).values<bool>()[0] = isLossless;
+}
+
+}  // namespace
+
+void addQuantizedReferences(ReferenceTable& table) {
+  table.add(quantizeValues);
+  table.add(dequantizeValues);
+  table.add(quantizedConvolution);
+  table.add(roundWeights);
+}
+
+}  // namespace saker::cpu
