@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "csl/check.hpp"
+#include "kernels/frames.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -78,6 +79,11 @@ void CudaStream::joinCopies() {
 void CudaStream::wait() {
   joinCopies();
   SAKER_CHECK(cudaStreamSynchronize(get()));
+}
+
+void CudaStream::makeBlob(const BlobRecipe& recipe, const void* image, void* blob) {
+  const DeviceGuard guard(context_->device());
+  SAKER_CHECK(kernels::makeBlob(context_->gpu(), get(), recipe, image, blob));
 }
 
 void CudaStream::follow(void* callersStream) {

@@ -25,6 +25,7 @@ class CudaStream final : public Stream {
                  Event* end) override;
   void joinCopies() override;
   void wait() override;
+  void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override;
   void follow(void* callersStream) override;
   void lead(void* callersStream) override;
 

@@ -16,6 +16,7 @@ constexpr const char* kUsage = R"(usage: serving WHAT MODEL
   widths   rounds of batches of 1 to 8, 48 high and 90 to 480 wide
   threads  the throughput of one thread and of four
   video    frames a second from 1080p frames
+  detect   DetectionModel::detect on a 640x480 frame, with the preprocessing of YOLOX
 The model takes one image. It runs in FP16, or on the CPU where there is no GPU.
 )";
 
@@ -178,6 +179,51 @@ void measureVideo(const std::string& model) {
     std::printf("%s: %.0f frames/s: %.2fx\n", how, rate, rate / plain);
   };
   report("blobFromImage and forwardAsync", asynchronousRateOf(net, setBlob));
+  const Image2BlobParams params(cv::Scalar::all(1 / 255.0), size, {}, true);
+  const auto setImage = [&] { net.setInputImage(nextFrame(), params); };
+  report("setInputImage alone, which is the host's copy", rateOf(setImage));
+  report("setInputImage and forward", rateOf([&] {
+           setImage();
+           net.forward(output);
+         }));
+  report("setInputImage and forwardAsync", asynchronousRateOf(net, setImage));
+}
+
+void measureDetection(const std::string& file) {
+  constexpr size_t kWarmUps = 100;
+  constexpr size_t kFrames = 1000;
+  DetectionModel model(readForGpu(file));
+  model.setInputParams({cv::Scalar::all(1),
+                        {},
+                        {},
+                        false,
+                        CV_32F,
+                        DNN_LAYOUT_NCHW,
+                        DNN_PMODE_LETTERBOX_TOP_LEFT,
+                        cv::Scalar::all(114)});
+  std::vector<cv::Mat> frames(8);
+  for (cv::Mat& frame : frames) {
+    frame.create(480, 640, CV_8UC3);
+    cv::randu(frame, 0, 256);
+  }
+  std::vector<int> classes;
+  std::vector<float> scores;
+  std::vector<cv::Rect> boxes;
+  // Noise holds no objects, so the threshold is set to let a given number of candidates through.
+  model.detect(frames[0], classes, scores, boxes, 0);
+  const std::vector<float> ranked = scores;
+  for (const size_t candidates : {10, 100, 1000}) {
+    const float threshold = ranked.at(std::min(candidates, ranked.size()) - 1);
+    std::vector<double> times;
+    for (size_t i = 0; i < kWarmUps + kFrames; ++i) {
+      const Clock::time_point start = Clock::now();
+      model.detect(frames[i % frames.size()], classes, scores, boxes, threshold, 0.45F);
+      if (i >= kWarmUps) times.push_back(1000 * secondsSince(start));
+    }
+    std::ranges::sort(times);
+    std::printf("about %zu candidates, %zu boxes: median %.3f ms, 99th percentile %.3f ms\n",
+                candidates, boxes.size(), times[kFrames / 2], times[kFrames * 99 / 100]);
+  }
 }
 
 }  // namespace
@@ -192,6 +238,8 @@ int main(int argc, char** argv) try {
     measureThreads(argv[2]);
   } else if (what == "video") {
     measureVideo(argv[2]);
+  } else if (what == "detect") {
+    measureDetection(argv[2]);
   } else {
     std::fputs(kUsage, stderr);
     return 2;

@@ -14,7 +14,7 @@ requirements=()
 dry_run=false
 for word in "$@"; do
   case $word in
-    samples) packages+=(libopencv-imgcodecs-dev) ;;
+    samples) packages+=(libopencv-imgcodecs-dev libopencv-videoio-dev) ;;
     test)
       packages+=(ccache libopencv-dnn-dev libpng-dev locales)
       requirements+=(test)

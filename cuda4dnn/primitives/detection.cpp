@@ -1,8 +1,10 @@
 // Primitives of the ops that decode and select boxes.
 #include "graph/ops/detection.hpp"
 
+#include "graph/ops/select_boxes.hpp"
 #include "graph/ops/selection.hpp"
 #include "kernels/detection.hpp"
+#include "kernels/frames.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
 
@@ -77,6 +79,32 @@ Candidates regionCandidates(const Preparation& preparation) {
                            static_cast<float*>(call.output()), call.launch.workspace);
   };
   return ownKernel(preparation, "region", run, kernels::regionWorkspaceBytes(settings, in));
+}
+
+Candidates selectBoxesCandidates(const Preparation& preparation) {
+  using ops::SelectBoxes;
+  const Step& step = preparation.step;
+  requireNarrow(step.outputs[0].layout);
+  const kernels::BoxSelection selection{
+      .coding = step.op.get<SelectBoxes>().coding,
+      .cells = SelectBoxes::cellsOf(step.constant(SelectBoxes::kInputSize)),
+      .boxes = inputView(step, SelectBoxes::kBoxes),
+      .scores = inputView(step, SelectBoxes::kScores),
+      .objectness = inputView(step, SelectBoxes::kObjectness),
+      .classes = inputView(step, SelectBoxes::kClasses),
+      .rowCount = static_cast<int>(step.outputs[0].layout.shape[0])};
+  const auto run = [=](const Call& call) {
+    kernels::BoxSelection placed = selection;
+    placed.boxes = selection.boxes.at(call.input(SelectBoxes::kBoxes));
+    placed.scores = selection.scores.at(call.input(SelectBoxes::kScores));
+    placed.objectness = selection.objectness.at(call.input(SelectBoxes::kObjectness));
+    placed.classes = selection.classes.at(call.input(SelectBoxes::kClasses));
+    placed.choice = static_cast<const BoxChoice*>(call.input(SelectBoxes::kChoice));
+    placed.rows = static_cast<float*>(call.output());
+    return kernels::selectBoxes(call.gpu, call.stream, placed, call.launch.workspace);
+  };
+  return ownKernel(preparation, "select_boxes", run,
+                   kernels::boxSelectionWorkspaceBytes(selection));
 }
 
 Candidates suppressionCandidates(const Preparation& preparation) {

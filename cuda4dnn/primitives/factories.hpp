@@ -38,6 +38,7 @@ Candidates resizeCandidates(const Preparation& preparation);
 Candidates roiAlignCandidates(const Preparation& preparation);
 Candidates roiPoolingCandidates(const Preparation& preparation);
 Candidates scatterCandidates(const Preparation& preparation);
+Candidates selectBoxesCandidates(const Preparation& preparation);
 Candidates softmaxCandidates(const Preparation& preparation);
 Candidates suppressionCandidates(const Preparation& preparation);
 Candidates topKCandidates(const Preparation& preparation);

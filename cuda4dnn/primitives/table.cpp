@@ -43,6 +43,7 @@ constexpr Row kRows[] = {
     {"RoiPooling", roiPoolingCandidates},
     {"ScatterElements", scatterCandidates},
     {"ScatterND", scatterCandidates},
+    {"SelectBoxes", selectBoxesCandidates},
     {"Softmax", softmaxCandidates},
     {"TopK", topKCandidates},
 };

@@ -52,7 +52,8 @@ struct Suppression {
   float roundingMargin;  // a quotient rounds to over the threshold if it is over by more than this
   float extra;           // 1 for boxes in pixels, whose second corner is inside
 
-  Suppression(int64_t candidateCount, int64_t mostTested, float overlapThreshold, bool inPixels)
+  __host__ __device__ Suppression(int64_t candidateCount, int64_t mostTested,
+                                  float overlapThreshold, bool inPixels)
       : candidates(static_cast<uint32_t>(candidateCount)),
         topK(static_cast<uint32_t>(mostTested)),
         threshold(overlapThreshold),

@@ -1,10 +1,12 @@
-// The command line that the samples share: MODEL IMAGE [--flag VALUE]...
+// The command line that the samples share: MODEL INPUT [--flag VALUE]...
 #include "common/command_line.hpp"
 
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
 #include <sstream>
+
+#include "common/preprocessing.hpp"
 
 namespace samples {
 namespace {
@@ -29,7 +31,7 @@ std::vector<Flag> commonFlags() {
 }
 
 void printHelp(const char* program, const std::string& summary, const std::vector<Flag>& flags) {
-  std::printf("%s\n\nUsage: %s MODEL IMAGE [--flag VALUE]...\n\n", summary.c_str(), program);
+  std::printf("%s\n\nUsage: %s MODEL INPUT [--flag VALUE]...\n\n", summary.c_str(), program);
   for (const Flag& flag : flags) {
     const std::string byDefault = flag.byDefault.empty() ? "" : " (" + flag.byDefault + ")";
     std::printf("  --%-10s %s%s\n", flag.name.c_str(), flag.help.c_str(), byDefault.c_str());
@@ -44,6 +46,7 @@ cv::Scalar perChannel(const std::vector<double>& values) {
 }  // namespace
 
 CommandLine::CommandLine(const std::vector<std::string>& words, const std::vector<Flag>& flags) {
+  for (const Flag& flag : commonFlags()) values_[flag.name] = flag.byDefault;
   for (const Flag& flag : flags) values_[flag.name] = flag.byDefault;
   for (size_t i = 0; i < words.size(); ++i) {
     if (!words[i].starts_with("--")) {
@@ -55,7 +58,7 @@ CommandLine::CommandLine(const std::vector<std::string>& words, const std::vecto
     if (i + 1 == words.size()) throw UsageError(words[i] + " needs a value");
     entry->second = words[++i];
   }
-  if (files_.size() != 2) throw UsageError("expected a model and an image");
+  if (files_.size() != 2) throw UsageError("expected a model and an input");
 }
 
 std::vector<double> CommandLine::numbers(const std::string& flag,
@@ -85,25 +88,25 @@ dnn::Net CommandLine::readNet() const {
   return net;
 }
 
-Preprocessing CommandLine::adjust(Preprocessing preset) const {
-  if (!text("size").empty()) {
+void CommandLine::configure(dnn::Model& model, const dnn::Image2BlobParams& preset) const {
+  usePreset(model, preset);
+  if (has("size")) {
     const std::vector<double> sides = numbers("size", {2});
     if (std::ranges::min(sides) < 1 || std::ranges::max(sides) > kMaxSide) {
       throw UsageError("--size must have sides of 1 to 16384");
     }
-    preset.fixSize({static_cast<int>(sides[0]), static_cast<int>(sides[1])});
+    model.setInputSize(static_cast<int>(sides[0]), static_cast<int>(sides[1]));
   }
-  if (!text("mean").empty()) preset.mean = perChannel(numbers("mean", {1, 3}));
-  if (!text("scale").empty()) preset.scale = perChannel(numbers("scale", {1, 3}));
+  if (has("mean")) model.setInputMean(perChannel(numbers("mean", {1, 3})));
+  if (has("scale")) model.setInputScale(perChannel(numbers("scale", {1, 3})));
   if (const std::string& order = text("channels"); !order.empty()) {
     if (order != "rgb" && order != "bgr") throw UsageError("--channels must be rgb or bgr");
-    preset.rgb = order == "rgb";
+    model.setInputSwapRB(order == "rgb");
   }
-  return preset;
 }
 
 std::vector<std::string> CommandLine::classNames(std::vector<std::string> byDefault) const {
-  if (text("classes").empty()) return byDefault;
+  if (!has("classes")) return byDefault;
   std::ifstream file(text("classes"));
   if (!file) throw std::runtime_error("cannot read '" + text("classes") + "'");
   std::vector<std::string> names;
@@ -115,10 +118,10 @@ std::vector<std::string> CommandLine::classNames(std::vector<std::string> byDefa
 
 int runSample(int argc, char** argv, const std::string& summary, std::vector<Flag> flags,
               const std::function<void(const CommandLine&)>& sample) {
-  for (const Flag& flag : commonFlags()) flags.push_back(flag);
   const std::vector<std::string> words(argv + 1, argv + argc);
   try {
     if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
+      for (const Flag& flag : commonFlags()) flags.push_back(flag);
       printHelp(argv[0], summary, flags);
     } else {
       sample(CommandLine(words, flags));

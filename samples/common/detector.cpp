@@ -5,98 +5,61 @@
 #include <stdexcept>
 
 #include "common/class_names.hpp"
+#include "common/preprocessing.hpp"
 
 namespace samples {
 namespace {
 
 namespace dnn = saker::dnn;
 
-// Caffe's Faster R-CNN takes the input's height, width and scale here.
-constexpr const char* kImageInfo = "im_info";
+dnn::Image2BlobParams letterboxed(double scale, bool rgb, dnn::ImagePaddingMode mode) {
+  const cv::Scalar grey = cv::Scalar::all(114);
+  return {cv::Scalar::all(scale), {640, 640}, {}, rgb, CV_32F, dnn::DNN_LAYOUT_NCHW, mode, grey};
+}
 
 std::vector<Family> families() {
+  const cv::Scalar one = cv::Scalar::all(1);
   const cv::Scalar toUnit = cv::Scalar::all(1 / 255.0);
-  const Preprocessing twoStage{.size = {600, 600}, .fit = Fit::Cover};
+  const auto yolo = [](const std::string& name, float overlap) {
+    const dnn::Image2BlobParams input =
+        name == "yolox" ? letterboxed(1, false, dnn::DNN_PMODE_LETTERBOX_TOP_LEFT)
+                        : letterboxed(1 / 255.0, true, dnn::DNN_PMODE_LETTERBOX);
+    return Family{name, name, input, false, 0.4F, overlap, cocoClasses()};
+  };
+  const auto suppressing = [](const std::string& name, const dnn::Image2BlobParams& input,
+                              std::vector<std::string> classNames) {
+    return Family{name, "detection-output",   input, name == "faster-rcnn", 0.4F,
+                  0,    std::move(classNames)};
+  };
   return {
-      {.name = "yolox",
-       .preprocessing = {.size = {640, 640}, .fit = Fit::PadAfter, .rgb = false},
-       .decode = decodeYolox,
-       .overlap = 0.45F,
-       .classNames = cocoClasses()},
-      {.name = "yolov8",
-       .preprocessing = {.size = {640, 640}, .fit = Fit::PadAround, .scale = toUnit},
-       .decode = decodeYolov8,
-       .overlap = 0.45F,
-       .classNames = cocoClasses()},
+      yolo("yolox", 0.45F),
+      yolo("yolov5", 0.45F),
+      yolo("yolov8", 0.45F),
+      yolo("yolov10", 0),
+      yolo("yolo11", 0.45F),
       {.name = "detr",
-       .preprocessing = Preprocessing::imageNet({800, 800}, Fit::Cover),
-       .decode = decodeDetr,
+       .layout = "detr",
+       .input = imageNetInput({800, 800}, dnn::DNN_PMODE_NULL),
+       .followsPhoto = true,
        .threshold = 0.8F,
        .classNames = cocoCategories(1)},
+      {.name = "rt-detr",
+       .layout = "rt-detr",
+       .input = {toUnit, {640, 640}, {}, true},
+       .classNames = cocoClasses()},
       {.name = "darknet",
-       .preprocessing = {.size = {416, 416}, .scale = toUnit},
-       .decode = decodeRegion,
+       .layout = "region",
+       .input = {toUnit, {416, 416}, {}, true},
        .overlap = 0.45F,
        .classNames = cocoClasses()},
-      {.name = "ssd",
-       .preprocessing = {.size = {300, 300}},
-       .decode = decodeDetectionOutput,
-       .classNames = cocoCategories(1)},
-      {.name = "faster-rcnn",
-       .preprocessing = twoStage,
-       .decode = decodeDetectionOutput,
-       .classNames = cocoCategories(0)},
-      {.name = "mask-rcnn",
-       .preprocessing = twoStage,
-       .decode = decodeDetectionOutput,
-       .classNames = cocoCategories(0),
-       .outputs = {"detection_out_final", "detection_masks"}},
-      {.name = "caffe-ssd",
-       .preprocessing = {.size = {300, 300},
-                         .rgb = false,
-                         .mean = cv::Scalar::all(127.5),
-                         .scale = cv::Scalar::all(1 / 127.5)},
-       .decode = decodeDetectionOutput,
-       .classNames = vocClasses()},
-      {.name = "caffe-faster-rcnn",
-       .preprocessing = {.size = {800, 600}, .rgb = false, .mean = {102.98, 115.95, 122.77}},
-       .decode = decodePixelDetectionOutput,
-       .classNames = vocClasses(/*withBackground=*/false)},
+      suppressing("ssd", {one, {300, 300}, {}, true}, cocoCategories(1)),
+      suppressing("faster-rcnn", {one, {600, 600}, {}, true}, cocoCategories(0)),
+      suppressing("caffe-ssd", {cv::Scalar::all(1 / 127.5), {300, 300}, cv::Scalar::all(127.5)},
+                  vocClasses()),
+      suppressing("caffe-faster-rcnn", {one, {800, 600}, {102.98, 115.95, 122.77}},
+                  vocClasses(/*withBackground=*/false)),
   };
 }
-
-bool takesImageInfo(const dnn::Net& net) {
-  return std::ranges::count(net.getInputPorts(), kImageInfo, &dnn::Port::name) > 0;
-}
-
-std::string guessName(const dnn::Net& net, const std::string& file) {
-  if (file.ends_with(".weights") || file.ends_with(".cfg")) return "darknet";
-  if (file.ends_with(".caffemodel") || file.ends_with(".prototxt")) {
-    return takesImageInfo(net) ? "caffe-faster-rcnn" : "caffe-ssd";
-  }
-  if (net.getLayerId("detection_masks") > 0) return "mask-rcnn";
-  if (net.getLayerId("detection_out_final") > 0) return "faster-rcnn";
-  if (file.ends_with(".pb") || file.ends_with(".pbtxt")) return "ssd";
-
-  const std::vector<dnn::Port> outputs = net.getOutputPorts();
-  if (outputs.size() >= 2 && outputs[1].name == "pred_boxes") return "detr";
-  if (outputs.size() == 1 && outputs[0].shape.size() == 3) {
-    // The cells outnumber the classes, and an axis of open size holds the cells.
-    const int64_t rows = outputs[0].shape[1];
-    const int64_t columns = outputs[0].shape[2];
-    if (rows != columns) return columns > 0 && (rows < 0 || rows > columns) ? "yolox" : "yolov8";
-  }
-  throw std::runtime_error("cannot tell this model's family; name one of " + familyNames());
-}
-
-cv::Rect2d inPhoto(const cv::Rect2d& box, const cv::Rect2d& photoInBlob, cv::Size photo) {
-  const double across = photo.width / photoInBlob.width;
-  const double down = photo.height / photoInBlob.height;
-  return {(box.x - photoInBlob.x) * across, (box.y - photoInBlob.y) * down, box.width * across,
-          box.height * down};
-}
-
-}  // namespace
 
 std::string familyNames() {
   std::string names;
@@ -111,29 +74,56 @@ Family familyNamed(const std::string& name) {
   throw std::runtime_error("unknown family '" + name + "'; expected one of " + familyNames());
 }
 
-Family guessFamily(const dnn::Net& net, const std::string& modelFile) {
-  return familyNamed(guessName(net, modelFile));
+// Such a network gives its boxes in the blob's pixels.
+bool takesImageInfo(const dnn::Net& net) {
+  return std::ranges::count(net.getInputPorts(), "im_info", &dnn::Port::name) > 0;
 }
 
-Detections detect(dnn::Net& net, const Family& family, const cv::Mat& image) {
-  const PreparedImage input = prepare(image, family.preprocessing);
-  net.setInput(input.blob);
-  if (takesImageInfo(net)) {
-    const cv::Size2f size = input.size;
-    net.setInput(cv::Matx13f(size.height, size.width, size.width / image.cols), kImageInfo);
+std::string guessFamily(const dnn::DetectionModel& model, const std::string& file) {
+  const dnn::Net& net = model.getNetwork_();
+  if (file.ends_with(".caffemodel") || file.ends_with(".prototxt")) {
+    return takesImageInfo(net) ? "caffe-faster-rcnn" : "caffe-ssd";
   }
-  std::vector<std::string> names = family.outputs;
-  if (names.empty()) {
-    for (const dnn::Port& output : net.getOutputPorts()) names.push_back(output.name);
+  if (net.getLayerId("detection_out_final") > 0) return "faster-rcnn";
+  try {
+    const std::string layout = model.getOutputLayout();
+    if (layout == "detection-output") return "ssd";
+    return layout == "region" ? "darknet" : layout;
+  } catch (const cv::Exception& error) {
+    throw std::runtime_error(error.what() + ("\nGive --family, one of " + familyNames()));
   }
-  std::vector<cv::Mat> outputs;
-  net.forward(outputs, names);
+}
 
-  Detections found = family.decode(outputs, input.size, family.threshold);
-  if (family.overlap > 0) found = suppress(found, family.overlap);
-  for (Detection& detection : found) {
-    detection.box = inPhoto(detection.box, input.photo, image.size());
-  }
+}  // namespace
+
+std::vector<Flag> Detector::flags() {
+  return {{"family", "", "sets the other defaults; guessed if left out: " + familyNames()},
+          {"threshold", "", "the least score of a box"}};
+}
+
+Detector::Detector(const CommandLine& line) : model_(line.readNet()) {
+  // Mask R-CNN declares its masks alone.
+  if (net().getLayerId("detection_out_final") > 0) model_.setOutputNames({"detection_out_final"});
+  family_ =
+      familyNamed(line.has("family") ? line.text("family") : guessFamily(model_, line.model()));
+  if (line.has("size") || !model_.getInputParams().size.empty()) family_.followsPhoto = false;
+  if (line.has("threshold")) family_.threshold = static_cast<float>(line.number("threshold"));
+  family_.classNames = line.classNames(family_.classNames);
+  model_.setOutputLayout(family_.layout);
+  line.configure(model_, family_.input);
+}
+
+Detections Detector::detect(const cv::Mat& photo) {
+  if (family_.followsPhoto) model_.setInputSize(coveringSize(photo.size(), family_.input.size));
+  std::vector<int> labels;
+  std::vector<float> scores;
+  std::vector<cv::Rect> boxes;
+  model_.detect(photo, labels, scores, boxes, family_.threshold, family_.overlap);
+  if (takesImageInfo(net()))
+    model_.getInputParams().blobRectsToImageRects(boxes, boxes, photo.size());
+
+  Detections found(boxes.size());
+  for (size_t i = 0; i < boxes.size(); ++i) found[i] = {labels[i], scores[i], boxes[i]};
   std::ranges::stable_sort(found, std::greater(), &Detection::score);
   return found;
 }

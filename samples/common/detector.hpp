@@ -1,28 +1,36 @@
-// The families of detectors, and a photo's way through one.
+// A DetectionModel with the preprocessing, thresholds and class names that its family usually has.
 #pragma once
 
-#include "common/decoding.hpp"
-#include "common/preprocessing.hpp"
+#include "common/command_line.hpp"
+#include "common/drawing.hpp"
 
 namespace samples {
 
 struct Family {
   std::string name;
-  Preprocessing preprocessing;
-  Decoder decode = nullptr;
+  std::string layout;
+  saker::dnn::Image2BlobParams input;
+  bool followsPhoto = false;  // the input takes each photo's shape, and covers `input.size`
   float threshold = 0.4F;
   float overlap = 0;  // for suppression; 0 where the model needs none
   std::vector<std::string> classNames;
-  std::vector<std::string> outputs;  // empty for all that the model declares
 };
 
-// "yolox, yolov8, ..."
-std::string familyNames();
-Family familyNamed(const std::string& name);
-// By the file's format, the inputs and the outputs. Throws where they don't tell.
-Family guessFamily(const saker::dnn::Net& net, const std::string& modelFile);
+class Detector {
+ public:
+  // Those that it reads, beside the common ones.
+  static std::vector<Flag> flags();
 
-// In the photo's pixels, the best first.
-Detections detect(saker::dnn::Net& net, const Family& family, const cv::Mat& image);
+  explicit Detector(const CommandLine& line);
+
+  // In the photo's pixels, the best first.
+  Detections detect(const cv::Mat& photo);
+  const std::vector<std::string>& classNames() const { return family_.classNames; }
+  saker::dnn::Net& net() const { return model_.getNetwork_(); }
+
+ private:
+  saker::dnn::DetectionModel model_;
+  Family family_;
+};
 
 }  // namespace samples

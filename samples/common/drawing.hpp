@@ -1,9 +1,17 @@
 // Shows results, on a photo and on the terminal.
 #pragma once
 
-#include "common/decoding.hpp"
+#include <opencv2/core.hpp>
 
 namespace samples {
+
+struct Detection {
+  int label = 0;
+  float score = 0;
+  cv::Rect2d box;
+  cv::Mat mask;  // probabilities that span the box, where the model gives them
+};
+using Detections = std::vector<Detection>;
 
 // Blends the label's colour into the pixels where `where` is not 0.
 void tint(cv::Mat image, const cv::Mat& where, int label);

@@ -1,39 +1,17 @@
-// From a BGR photo to a network's input, and back from the network's coordinates.
+// The usual inputs of trained models.
 #pragma once
 
 #include <saker/dnn.hpp>
 
 namespace samples {
 
-enum class Fit {
-  Stretch,
-  PadAfter,   // keeps the aspect ratio, with grey to the right and below
-  PadAround,  // the same, centred
-  CropCentre,
-  Cover,  // keeps the aspect ratio and the whole photo: the input grows past `size` on one side
-};
+// RGB, normalised by ImageNet's mean and deviation.
+saker::dnn::Image2BlobParams imageNetInput(cv::Size size, saker::dnn::ImagePaddingMode mode);
 
-struct Preprocessing {
-  cv::Size size;
-  Fit fit = Fit::Stretch;
-  bool rgb = true;
-  cv::Scalar mean;  // of values from 0 to 255, in the network's channel order
-  cv::Scalar scale = cv::Scalar::all(1);
-  bool channelsLast = false;
+// A size and a layout that the model declares win over the preset's.
+void usePreset(saker::dnn::Model& model, saker::dnn::Image2BlobParams preset);
 
-  // RGB, normalised by ImageNet's mean and deviation.
-  static Preprocessing imageNet(cv::Size size, Fit fit);
-
-  void fixSize(cv::Size exactly);
-  // Takes the size and the channels' place from the network's first input, where it declares them.
-  Preprocessing fittedTo(const saker::dnn::Net& net) const;
-};
-
-struct PreparedImage {
-  cv::Mat blob;
-  cv::Size size;
-  cv::Rect photo;  // where the photo lies in the blob
-};
-PreparedImage prepare(const cv::Mat& image, const Preprocessing& how);
+// For a model that takes any size: the photo's shape, grown or shrunk until it covers `least`.
+cv::Size coveringSize(cv::Size photo, cv::Size least);
 
 }  // namespace samples

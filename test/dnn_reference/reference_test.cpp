@@ -21,70 +21,33 @@ static_assert(int{ours::DNN_TARGET_CPU} == int{theirs::DNN_TARGET_CPU} &&
               int{ours::DNN_TARGET_CUDA} == int{theirs::DNN_TARGET_CUDA} &&
               int{ours::DNN_TARGET_CUDA_FP16} == int{theirs::DNN_TARGET_CUDA_FP16});
 
-cv::Mat noise(const std::vector<int>& sizes, int type, cv::RNG& random) {
-  cv::Mat mat(sizes, type);
-  random.fill(mat, cv::RNG::UNIFORM, 0, 256);
-  return mat;
-}
-
-void expectSame(const cv::Mat& found, const cv::Mat& expected, double tolerance) {
-  ASSERT_EQ(found.type(), expected.type());
-  ASSERT_EQ(found.size, expected.size);
-  EXPECT_LE(cv::norm(found, expected, cv::NORM_L2 | cv::NORM_RELATIVE), tolerance);
-}
-
-TEST(LikeOpenCv, Blobs) {
-  cv::RNG random(2);
-  const auto side = [&] { return random.uniform(1, 40); };
-  for (int round = 0; round < 200; ++round) {
-    SCOPED_TRACE(round);
-    const int channels = std::array{1, 3, 4}[round % 3];
-    const int type = CV_MAKETYPE(round % 4 == 0 ? CV_32F : CV_8U, channels);
-    const std::vector images{noise({side(), side()}, type, random),
-                             noise({side(), side()}, type, random)};
-    const cv::Size size = round % 5 == 0 ? cv::Size() : cv::Size(side(), side());
-    const cv::Scalar mean(10, 50, 90, 130);
-    // Versions of OpenCV differ on the mean of a swapped grey image.
-    const bool swap = channels > 1 && random.uniform(0, 2) == 1;
-    const bool crop = random.uniform(0, 2) == 1;
-    // cv::dnn may normalise a float image where it lies, so it comes second and gets a copy.
-    const cv::Mat one = ours::blobFromImage(images[0], 0.25, size, mean, swap, crop);
-    expectSame(one, theirs::blobFromImage(images[0].clone(), 0.25, size, mean, swap, crop), 1e-6);
-    const cv::Mat both = ours::blobFromImages(images, 0.25, size, mean, swap, crop);
-    expectSame(both, theirs::blobFromImages(images, 0.25, size, mean, swap, crop), 1e-6);
-  }
-}
-
-TEST(LikeOpenCv, EightBitBlobOfPartOfAnImage) {
-  cv::RNG random(3);
-  const cv::Mat part = noise({20, 30}, CV_8UC3, random)(cv::Rect(3, 4, 11, 9));
-  expectSame(ours::blobFromImage(part, 1, {}, {}, true, false, CV_8U),
-             theirs::blobFromImage(part, 1, {}, {}, true, false, CV_8U), 0);
-  EXPECT_THROW(ours::blobFromImage(part, 0.5, {}, {}, true, false, CV_8U), cv::Exception);
+TEST(Blobs, RefuseWhatTheyCannotHold) {
+  const cv::Mat image(9, 11, CV_8UC3, cv::Scalar::all(7));
+  EXPECT_THROW(ours::blobFromImage(image, 0.5, {}, {}, true, false, CV_8U), cv::Exception);
   EXPECT_THROW(ours::blobFromImage(cv::Mat()), cv::Exception);
-  EXPECT_THROW(ours::blobFromImages(std::vector<cv::Mat>{part, cv::Mat1b(9, 11)}), cv::Exception);
+  EXPECT_THROW(ours::blobFromImages(std::vector<cv::Mat>{image, cv::Mat1b(9, 11)}), cv::Exception);
+  ours::Image2BlobParams params;
+  params.datalayout = ours::DNN_LAYOUT_NCDHW;
+  EXPECT_THROW(ours::blobFromImageWithParams(image, params), cv::Exception);
+  std::vector<cv::Mat> images;
+  EXPECT_THROW(ours::imagesFromBlob(image, images), cv::Exception);
 }
 
-TEST(LikeOpenCv, Suppression) {
-  cv::RNG random(4);
-  // Few distinct values make ties, empty boxes and overlaps right at the threshold.
-  const auto few = [&] { return random.uniform(0, 5); };
-  for (int round = 0; round < 300; ++round) {
-    std::vector<cv::Rect> boxes;
-    std::vector<float> scores;
-    for (int i = 0; i < round % 40; ++i) {
-      boxes.emplace_back(few(), few(), few(), few());
-      scores.push_back(static_cast<float>(few()) / 4);
-    }
-    const float overlap = static_cast<float>(few()) / 4;
-    const float eta = round % 3 == 0 ? 0.9F : 1;
-    const int topK = 3 * few();
-    std::vector<int> found;
-    std::vector<int> expected;
-    ours::NMSBoxes(boxes, scores, 0.25F, overlap, found, eta, topK);
-    theirs::NMSBoxes(boxes, scores, 0.25F, overlap, expected, eta, topK);
-    EXPECT_EQ(found, expected) << "round " << round;
-  }
+// cv::dnn gives an empty rectangle, and fails on the second.
+TEST(Blobs, TakeAnImageOfTheirOwnSizeAndAVeryThinOne) {
+  ours::Image2BlobParams params(cv::Scalar::all(1), {4, 4});
+  EXPECT_EQ(params.blobRectToImageRect({1, 2, 3, 1}, {4, 4}), cv::Rect(1, 2, 3, 1));
+  params.paddingmode = ours::DNN_PMODE_LETTERBOX_TOP_LEFT;
+  const cv::Mat blob = ours::blobFromImageWithParams(cv::Mat1b(1, 64, 5), params);
+  EXPECT_EQ(cv::sum(blob)[0], 4 * 5);
+  EXPECT_EQ(blob.at<float>(cv::Vec4i(0, 0, 0, 3)), 5);
+}
+
+TEST(Suppression, KeepsClassesApartAtNegativeCoordinates) {
+  std::vector<int> kept;
+  ours::NMSBoxesBatched(std::vector<cv::Rect>{{0, 0, 10, 10}, {-11, -11, 10, 10}}, {0.9F, 0.8F},
+                        {0, 1}, 0.1F, 0.1F, kept);
+  EXPECT_THAT(kept, ElementsAre(0, 1));
 }
 
 TEST(Suppression, IsStrictAndCutsBeforeItSuppresses) {

@@ -1,16 +1,15 @@
-// The samples' preprocessing, decoding and drawing, alone and with trained detectors.
+// The samples' presets and drawing, alone and with trained detectors.
 #include <gmock/gmock.h>
 #include <png.h>
 
 #include "common/class_names.hpp"
 #include "common/detector.hpp"
 #include "common/drawing.hpp"
+#include "common/preprocessing.hpp"
 #include "support/harness.hpp"
 
 namespace samples {
 namespace {
-
-namespace dnn = saker::dnn;
 
 cv::Mat tensor(const std::vector<int>& sizes, const std::vector<float>& values) {
   return cv::Mat(values, true).reshape(1, sizes);
@@ -20,57 +19,9 @@ double overlap(const cv::Rect2d& first, const cv::Rect2d& second) {
   return 1 - cv::jaccardDistance(first, second);
 }
 
-void expectOnly(const Detections& found, int label, float score, const cv::Rect2d& box) {
-  ASSERT_EQ(found.size(), 1);
-  EXPECT_EQ(found[0].label, label);
-  EXPECT_NEAR(found[0].score, score, 1e-5);
-  EXPECT_GT(overlap(found[0].box, box), 0.9999) << found[0].box;
-}
-
-TEST(Decoding, ReadsEachLayout) {
-  cv::Mat1f columns(6, 7, 0.F);
-  cv::Mat(cv::Matx61f(50, 40, 20, 10, 0.1F, 0.7F)).copyTo(columns.col(3));
-  expectOnly(decodeYolov8({columns.reshape(1, {1, 6, 7})}, {}, 0.5F), 1, 0.7F, {40, 35, 20, 10});
-
-  const cv::Mat logits = tensor({1, 2, 3}, {0, 0, 9, 0, std::log(8.F), 0});
-  const cv::Mat boxes = tensor({1, 2, 4}, {0, 0, 1, 1, 0.5F, 0.5F, 0.5F, 0.2F});
-  expectOnly(decodeDetr({logits, boxes}, {200, 100}, 0.5F), 1, 0.8F, {50, 40, 100, 20});
-
-  const cv::Mat region = tensor({1, 7}, {0.5F, 0.5F, 0.5F, 0.2F, 0.9F, 0.6F, 0});
-  expectOnly(decodeRegion({region}, {200, 100}, 0.5F), 0, 0.6F, {50, 40, 100, 20});
-
-  const cv::Mat rows =
-      tensor({1, 1, 2, 7}, {0, 1, 0.9F, 0.25F, 0.4F, 0.75F, 0.6F, 0, 0, 0, 0, 0, 0, 0});
-  const Detections masked =
-      decodeDetectionOutput({rows, tensor({2, 2, 1, 1}, {1, 2, 3, 4})}, {200, 100}, 0.5F);
-  expectOnly(masked, 1, 0.9F, {50, 40, 100, 20});
-  EXPECT_EQ(masked.at(0).mask.at<float>(0), 2);
-
-  EXPECT_THROW(decodeYolox({region}, {64, 64}, 0.5F), std::runtime_error);
-  EXPECT_THROW(decodeDetectionOutput({boxes}, {64, 64}, 0.5F), std::runtime_error);
-}
-
-TEST(Decoding, SuppressesWithinAClassOnly) {
-  const cv::Rect2d box(0, 0, 10, 10);
-  const Detections kept = suppress({{0, 0.6F, box}, {1, 0.7F, box}, {0, 0.9F, box}}, 0.5F);
-  ASSERT_EQ(kept.size(), 2);
-  EXPECT_EQ(kept[0].score, 0.9F);
-  EXPECT_EQ(kept[1].label, 1);
-}
-
-TEST(Preprocessing, PlacesThePhoto) {
-  const cv::Mat image(20, 30, CV_8UC3, cv::Scalar(1, 2, 3));
-  const std::vector<std::pair<Fit, cv::Rect>> places{{Fit::Stretch, {0, 0, 60, 60}},
-                                                     {Fit::PadAfter, {0, 0, 60, 40}},
-                                                     {Fit::PadAround, {0, 10, 60, 40}},
-                                                     {Fit::CropCentre, {-15, 0, 90, 60}},
-                                                     {Fit::Cover, {0, 0, 90, 60}}};
-  for (const auto& [fit, place] : places) {
-    const PreparedImage input = prepare(image, {.size = {60, 60}, .fit = fit, .mean = {1, 0, 0}});
-    EXPECT_EQ(input.photo, place);
-    EXPECT_EQ(input.blob.size[3], fit == Fit::Cover ? 90 : 60);
-    EXPECT_EQ(input.blob.at<float>(cv::Vec4i(0, 0, 30, 30)), 2);  // red, less its mean
-  }
+TEST(Preprocessing, CoversWithinBounds) {
+  EXPECT_EQ(coveringSize({30, 20}, {60, 60}), cv::Size(90, 60));
+  EXPECT_EQ(coveringSize({1000, 100}, {60, 60}), cv::Size(100, 10));
 }
 
 TEST(Drawing, PaintsTheVisiblePartOfAMask) {
@@ -99,15 +50,12 @@ class TrainedDetector : public testing::TestWithParam<std::string> {
     if (!reason.empty()) GTEST_SKIP() << reason;
   }
 
-  void load(const std::string& model, const std::string& config = "") {
-    net_ = dnn::readNet(folder_ + "/" + model, config.empty() ? "" : folder_ + "/" + config);
-    if (GetParam() != "cpu") {
-      net_.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
-      net_.setPreferableTarget(dnn::DNN_TARGET_CUDA_FP16);
-      net_.enableFallback(false);
-    }
-    family_ = guessFamily(net_, model);
-    family_.preprocessing = family_.preprocessing.fittedTo(net_);
+  // As object_detection does with these words after the model's and the photo's names.
+  void load(const std::string& model, std::vector<std::string> words = {}) {
+    const std::string device = GetParam() == "cpu" ? "cpu" : "fp16";
+    words.insert(words.begin(), {folder_ + "/" + model, "photo", "--device", device});
+    detector_.emplace(CommandLine(words, Detector::flags()));
+    detector_->net().enableFallback(false);
   }
 
   cv::Mat readPhoto(const std::string& name) const {
@@ -121,16 +69,15 @@ class TrainedDetector : public testing::TestWithParam<std::string> {
 
   // The best box of that class.
   Detection find(const std::string& name, const std::string& photo) {
-    for (const Detection& detection : detect(net_, family_, readPhoto(photo))) {
-      if (nameOfLabel(detection.label, family_.classNames) == name) return detection;
+    for (const Detection& detection : detector_->detect(readPhoto(photo))) {
+      if (nameOfLabel(detection.label, detector_->classNames()) == name) return detection;
     }
     ADD_FAILURE() << "no " << name << " in " << photo;
     return {};
   }
 
   const std::string folder_ = saker::test::trainedModelsFolder().string();
-  dnn::Net net_;
-  Family family_;
+  std::optional<Detector> detector_;
 };
 
 // The scores and boxes are ONNX Runtime's, after Pillow's resizing.
@@ -143,20 +90,22 @@ TEST_P(TrainedDetector, YoloxFindsThePersonTheCatAndTheCup) {
   const Detection cup = find("cup", "coffee.png");
   EXPECT_NEAR(cup.score, 0.90, 0.05);
   EXPECT_GT(overlap(cup.box, {cv::Point2d(162, 15), cv::Point2d(422, 293)}), 0.9);
+  EXPECT_NEAR(find("dining table", "coffee.png").score, 0.73, 0.1);
+  EXPECT_EQ(detector_->net().getPlansBuilt(), 1) << "for photos of three sizes";
 }
 
 TEST_P(TrainedDetector, DarknetFindsThePerson) {
-  load("yolo_fastest/yolo-fastest-1.1.weights", "yolo_fastest/yolo-fastest-1.1.cfg");
+  load("yolo_fastest/yolo-fastest-1.1.weights",
+       {"--config", folder_ + "/yolo_fastest/yolo-fastest-1.1.cfg"});
   EXPECT_GT(overlap(find("person", "astronaut.png").box, {11, 20, 357, 487}), 0.7);
 }
 
 TEST_P(TrainedDetector, SsdFindsTheFace) {
   load("opencv_face_detector/opencv_face_detector_uint8.pb",
-       "opencv_face_detector/opencv_face_detector.pbtxt");
-  family_.preprocessing.rgb = false;
-  family_.preprocessing.mean = {104, 177, 123};
-  family_.classNames = {"background", "face"};
-  EXPECT_GT(overlap(find("face", "astronaut.png").box, {180, 62, 88, 112}), 0.7);
+       {"--config", folder_ + "/opencv_face_detector/opencv_face_detector.pbtxt", "--channels",
+        "bgr", "--mean", "104,177,123"});
+  // The face's label is that of a person in COCO.
+  EXPECT_GT(overlap(find("person", "astronaut.png").box, {180, 62, 88, 112}), 0.7);
 }
 
 INSTANTIATE_TEST_SUITE_P(, TrainedDetector, testing::Values("cpu", "cuda_fp16"),

@@ -168,6 +168,12 @@ Support regionRule(const Op& op, const Inference& inputs, Precision /*precision*
   return ifFloats(op, inputs, {.inputs = {kAnyOperand}});
 }
 
+Support selectBoxesRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(
+      op, inputs,
+      {.inputs = {kExactOperand, kAnyOperand, kDenseOperand, kAnyOperand, kExactOperand}});
+}
+
 Support suppressionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return ifFloats(op, inputs, {.inputs = {kExactOperand, kAnyOperand}});
 }

@@ -34,6 +34,7 @@ Support recurrentRule(const Op& op, const Inference& inputs, Precision precision
 Support regionRule(const Op& op, const Inference& inputs, Precision precision);
 Support resizeRule(const Op& op, const Inference& inputs, Precision precision);
 Support scatterRule(const Op& op, const Inference& inputs, Precision precision);
+Support selectBoxesRule(const Op& op, const Inference& inputs, Precision precision);
 Support suppressionRule(const Op& op, const Inference& inputs, Precision precision);
 Support topKRule(const Op& op, const Inference& inputs, Precision precision);
 

@@ -44,6 +44,7 @@ constexpr Row kRows[] = {
     {"RoiPooling", cropRule},
     {"ScatterElements", scatterRule},
     {"ScatterND", scatterRule},
+    {"SelectBoxes", selectBoxesRule},
     {"Softmax", floatRule},
     {"TopK", topKRule},
 };

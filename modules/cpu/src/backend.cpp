@@ -4,6 +4,7 @@
 #include <cstring>
 #include <new>
 
+#include "blob_recipe.hpp"
 #include "cpu/cpu.hpp"
 #include "parallel.hpp"
 #include "primitives/table.hpp"
@@ -33,6 +34,22 @@ class CpuStream final : public Stream {
   }
   void joinCopies() override {}
   void wait() override {}
+
+  void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override {
+    constexpr int64_t kCostOfPixel = 16;
+    const int32_t width = recipe.x.blobSize;
+    std::vector<PixelPair> columns(width);
+    for (int32_t x = 0; x < width; ++x) columns[x] = recipe.columnsAt(x);
+    parallelFor(recipe.y.blobSize, kCostOfPixel * width, [&](int64_t begin, int64_t end) {
+      const BlobRecipe own = recipe;  // which the stores below cannot change
+      for (int64_t y = begin; y < end; ++y) {
+        const PixelPair rows = own.rowsAt(static_cast<int32_t>(y));
+        for (int32_t x = 0; x < width; ++x) {
+          own.writePixel(static_cast<const uint8_t*>(image), rows, columns[x], y * width + x, blob);
+        }
+      }
+    });
+  }
 
   std::unique_ptr<Event> newEvent() override { return std::make_unique<CpuEvent>(); }
   void mark(Event& event) override {

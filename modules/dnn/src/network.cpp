@@ -91,6 +91,8 @@ void Network::dropSession() {
   earlierEngines_ = counters();
   shared_ = std::make_shared<SharedEngine>();
   hostOutputs_.clear();
+  extended_.clear();
+  lastExtended_ = nullptr;
   session_.reset();
   engine_.reset();
 }
@@ -122,6 +124,7 @@ void Network::shareInput(size_t index, const Array& array) {
 }
 
 void Network::checkDevices(Device where) {
+  lastExtended_ = nullptr;
   if (!engine().setup().gpu) {
     require(where == Device::Cpu, "outputs on the GPU were asked of a network on the CPU");
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -210,12 +213,22 @@ Plan Network::planWithoutDevice(const PlanKey& key) const {
 }
 
 std::vector<StepTime> Network::profile() {
+  if (lastExtended_ != nullptr) return lastExtended_->profile();
   return session_ ? session_->profile() : std::vector<StepTime>();
 }
 
 EngineCounters Network::counters() const {
   const std::lock_guard lock(shared_->mutex);
   EngineCounters counters = shared_->engine ? shared_->engine->counters() : EngineCounters();
+  for (const auto& [key, engine] : shared_->extended) {
+    const EngineCounters more = engine->counters();
+    counters.plansBuilt += more.plansBuilt;
+    counters.hits += more.hits;
+    counters.plansHeld += more.plansHeld;
+    counters.weightBytes += more.weightBytes;
+    counters.workingBytes += more.workingBytes;
+    counters.allocations += more.allocations;
+  }
   counters.plansBuilt += earlierEngines_.plansBuilt;
   counters.hits += earlierEngines_.hits;
   counters.allocations += earlierEngines_.allocations;
@@ -269,7 +282,7 @@ void Network::start() {
   // Inputs set before now move to memory that the device copies at full speed.
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Array earlier = inputs_[i];
-    if (!std::exchange(staged_[i], {}).holds(earlier.memory)) continue;
+    if (!std::exchange(staged_[i], {}).holds(earlier.memory) || earlier.images) continue;
     stageInput(i, earlier.type, earlier.shape);
     session_->copy(earlier, inputs_[i]);
   }

@@ -2,7 +2,9 @@
 #include "run.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "runtime/images.hpp"
 #include "slots.hpp"
 
 namespace saker {
@@ -30,6 +32,7 @@ Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding
     : plan_(*program.plan),
       reserved_(program.reservation),
       workplace_(workplace),
+      staging_(staging),
       binding_(binding),
       inputs_(inputs),
       outputs_(outputs),
@@ -47,7 +50,7 @@ Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding
     require(inputs[i].device == device || device == Device::Cuda,
             "an input is on the GPU, but the model runs on the CPU");
     binding.inputs[i] =
-        servesAsBuffer(inputs[i], device)
+        !inputs[i].images && servesAsBuffer(inputs[i], device)
             ? inputs[i].memory.get()
             : workplace.reserve(staging.inputs[i], device,
                                 std::max(inputs[i].spannedBytes(), reserved_.inputs[i]));
@@ -85,10 +88,32 @@ void Run::bindOutput(size_t index, GrowingMemory& standIn) {
   workplace_.poison(device, binding_.outputs[index], layout.packedBytes());
 }
 
+size_t Run::makeBlob(size_t input) {
+  const Array& array = inputs_[input];
+  const Images& images = *array.images;
+  Stream& stream = workplace_.mainStream();
+  const size_t sent = workplace_.mainDevice() == Device::Cuda ? images.hostBytes : 0;
+  void* pixels = array.memory.get();
+  if (sent > 0) {
+    pixels = workplace_.reserve(staging_.pixels, Device::Cuda, std::bit_ceil(sent));
+    stream.copy(pixels, array.memory.get(), sent);
+  }
+  auto* blob = static_cast<std::byte*>(binding_.inputs[input]);
+  for (const auto& [recipe, onGpu, offset] : images.batch) {
+    stream.makeBlob(recipe, onGpu ? onGpu.get() : static_cast<std::byte*>(pixels) + offset, blob);
+    blob += array.bytes() / images.batch.size();
+  }
+  return sent;
+}
+
 size_t Run::sendInputs() {
   size_t sent = 0;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (binding_.inputs[i] == nullptr || binding_.inputs[i] == inputs_[i].memory.get()) continue;
+    if (inputs_[i].images) {
+      sent += makeBlob(i);
+      continue;
+    }
     workplace_.mainStream().copy(binding_.inputs[i], inputs_[i].memory.get(),
                                  inputs_[i].spannedBytes());
     if (inputs_[i].device != deviceOf(plan_.inputs[i])) sent += inputs_[i].spannedBytes();

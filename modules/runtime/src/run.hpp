@@ -10,6 +10,7 @@ namespace saker {
 struct Staging {
   std::vector<GrowingMemory> inputs;
   std::vector<PerDevice<GrowingMemory>> outputs;
+  GrowingMemory pixels;  // of the images that an input is made from
 };
 
 class Run {
@@ -30,11 +31,13 @@ class Run {
   Device deviceOf(const Operand& operand) const { return plan_.buffers[operand.buffer].device; }
   bool fits(size_t output, const Layout& layout) const;
   void bindOutput(size_t index, GrowingMemory& standIn);
+  size_t makeBlob(size_t input);
   void scatter(const Slot& result, const Array& strided);
 
   const Plan& plan_;
   const Reservation& reserved_;
   Workplace& workplace_;
+  Staging& staging_;
   Binding& binding_;
   std::span<const Array> inputs_;
   std::vector<Array>& outputs_;

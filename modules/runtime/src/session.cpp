@@ -6,6 +6,7 @@
 
 #include "profiler.hpp"
 #include "run.hpp"
+#include "runtime/images.hpp"
 
 namespace saker {
 namespace {
@@ -78,7 +79,20 @@ struct Session::State {
     }
   }
 
+  void checkImages(std::span<const Array> given) const {
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!given[i].images) continue;
+      const Backend* gpu = engine->setup().gpu.get();
+      for (const Images::Image& image : given[i].images->batch) {
+        require(!image.onGpu || (gpu != nullptr && gpu->reaches(image.onGpu.get())),
+                "an image for input '", engine->graph().inputs[i].name,
+                "' is not in the memory of the network's GPU");
+      }
+    }
+  }
+
   void begin(std::span<const Array> given, const std::vector<std::string>& names, Device device) {
+    checkImages(given);
     if (program && matches(key, given, names)) {
       engine->noteHit(*program);
     } else {

@@ -25,6 +25,7 @@ const ReferenceTable& referenceTable() {
     addQuantizedReferences(table);
     addRecurrentReferences(table);
     addSamplingReferences(table);
+    addSelectBoxesReference(table);
     addSelectionReferences(table);
     addStatisticsReferences(table);
     addMovementReferences(table);

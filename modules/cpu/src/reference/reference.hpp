@@ -46,6 +46,7 @@ void addIndexingReferences(ReferenceTable& table);
 void addQuantizedReferences(ReferenceTable& table);
 void addRecurrentReferences(ReferenceTable& table);
 void addSamplingReferences(ReferenceTable& table);
+void addSelectBoxesReference(ReferenceTable& table);
 void addSelectionReferences(ReferenceTable& table);
 void addStatisticsReferences(ReferenceTable& table);
 void addMovementReferences(ReferenceTable& table);

@@ -7,6 +7,7 @@
 #include "saker/dnn/blob.hpp"
 #include "saker/dnn/int8.hpp"
 #include "saker/dnn/layer.hpp"
+#include "saker/dnn/model.hpp"
 #include "saker/dnn/net.hpp"
 #include "saker/dnn/nms.hpp"
 #include "saker/dnn/read.hpp"

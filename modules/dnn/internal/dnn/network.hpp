@@ -22,6 +22,13 @@ struct Settings {
 
 using Names = std::vector<std::string>;
 
+// Nodes that follow a network's own and run in one plan with them.
+struct Extension {
+  std::string key;  // equal for those that append the same
+  // May add one float32 input, which comes last.
+  std::function<void(Graph&)> append;
+};
+
 class Network {
  public:
   explicit Network(Graph graph);
@@ -50,6 +57,8 @@ class Network {
   // Host memory of the network's own for an input, which the caller fills. It stays at its address
   // while it is large enough and no asynchronous run reads it.
   void* stageInput(size_t index, DType type, const Shape& shape);
+  // The same for the pixels of the images on the host, which each run makes the input from.
+  void* stageImages(size_t index, DType type, const Shape& shape, Images images);
   // Each run reads the caller's array.
   void shareInput(size_t index, const Array& array);
 
@@ -63,6 +72,9 @@ class Network {
   void runAsync(const Names& names, Device where, Finish finish);
   // Into host arrays that are kept for the next run with these names.
   const std::vector<Array>& runToHost(const Names& names);
+  // The same for tensors of the extended graph. `parameters` fill the input that it adds.
+  const std::vector<Array>& runExtended(const Extension& extension,
+                                        std::span<const float> parameters, const Names& names);
 
   // Builds the plan for each input's optimal shape, or else the one that is set or declared.
   void prepare(const Names& names);
@@ -86,11 +98,19 @@ class Network {
   struct SharedEngine {
     std::mutex mutex;
     std::shared_ptr<Engine> engine;
+    std::map<std::string, std::shared_ptr<Engine>> extended;  // by the extension's key
+  };
+  struct ExtendedSession {
+    std::unique_ptr<Session> session;
+    Array parameters;
+    std::vector<Array> inputs;
+    std::map<Names, std::vector<Array>> outputs;
   };
 
   EngineSetup setupFor(Device device) const;
   std::shared_ptr<Backend> loadGpu();
   std::shared_ptr<Engine> sharedEngine();
+  std::shared_ptr<Engine> extendedEngine(const Extension& extension);
   void start();
   void dropSession();
   void checkDevices(Device where);
@@ -109,6 +129,8 @@ class Network {
   std::vector<Array> inputs_;
   std::vector<StagedInput> staged_;
   std::map<Names, std::vector<Array>> hostOutputs_;
+  std::map<std::string, ExtendedSession> extended_;
+  Session* lastExtended_ = nullptr;  // null if the last run was not of an extended graph
   std::unique_ptr<Pipeline> pipeline_;
 };
 

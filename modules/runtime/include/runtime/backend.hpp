@@ -10,6 +10,8 @@ namespace saker {
 
 using Memory = std::shared_ptr<void>;
 
+struct BlobRecipe;
+
 // A moment in a stream's work.
 class Event {
  public:
@@ -37,6 +39,9 @@ class Stream {
                          Event* end) = 0;
   virtual void joinCopies() = 0;
   virtual void wait() = 0;
+
+  // Writes one image of a blob. Both are in this device's memory.
+  virtual void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) = 0;
 
   // Order the work of this stream and of a caller's, given by the device's own handle, without
   // making the host wait: what is queued from now on starts after what the other has queued so far.

@@ -5,6 +5,8 @@
 
 namespace saker {
 
+struct Images;
+
 // A tensor on either device. Copies share the elements.
 struct Array {
   DType type = DType::Float32;
@@ -12,6 +14,8 @@ struct Array {
   Device device = Device::Cpu;
   Memory memory;  // null for an input that is not set
   Ints strides;   // in elements, none negative; empty if it is dense
+  // Of an input only: if set, `memory` holds pixels, and each run makes the elements from these.
+  std::shared_ptr<const Images> images;
 
   static Array of(const Tensor& tensor) {
     return {tensor.type(), tensor.shape(), Device::Cpu, tensor.storage()};

@@ -1,7 +1,8 @@
-// Images to NCHW blobs.
+// Images to blobs, and back.
 #pragma once
 
 #include <opencv2/core.hpp>
+#include <vector>
 
 #include "saker/dnn/export.hpp"
 
@@ -30,5 +31,62 @@ SAKER_API void blobFromImages(cv::InputArrayOfArrays images, cv::OutputArray blo
                               double scalefactor = 1.0, cv::Size size = cv::Size(),
                               const cv::Scalar& mean = cv::Scalar(), bool swapRB = false,
                               bool crop = false, int ddepth = CV_32F);
+
+/// The values are OpenCV's. A blob of images is NCHW or NHWC.
+enum DataLayout {
+  DNN_LAYOUT_UNKNOWN = 0,
+  DNN_LAYOUT_ND = 1,
+  DNN_LAYOUT_NCHW = 2,
+  DNN_LAYOUT_NCDHW = 3,
+  DNN_LAYOUT_NHWC = 4,
+  DNN_LAYOUT_NDHWC = 5,
+  DNN_LAYOUT_PLANAR = 6,
+};
+
+/// How an image is fitted to a blob's size. All but the first keep the aspect ratio.
+enum ImagePaddingMode {
+  DNN_PMODE_NULL = 0,         ///< stretches it
+  DNN_PMODE_CROP_CENTER = 1,  ///< covers the blob, and cuts off what is over
+  DNN_PMODE_LETTERBOX = 2,    ///< centres it in a border; an odd spare row goes to the bottom
+  DNN_PMODE_LETTERBOX_TOP_LEFT = 16,  ///< Saker's own: the border is to the right and below
+};
+
+/// A blob is (pixel - mean) * scalefactor, both in the blob's channel order.
+struct SAKER_API Image2BlobParams {
+  Image2BlobParams();
+  /// cv::Scalar(s) scales the first channel and zeroes the others: cv::Scalar::all(s) scales all.
+  Image2BlobParams(const cv::Scalar& scalefactor, const cv::Size& size = cv::Size(),
+                   const cv::Scalar& mean = cv::Scalar(), bool swapRB = false, int ddepth = CV_32F,
+                   DataLayout datalayout = DNN_LAYOUT_NCHW, ImagePaddingMode mode = DNN_PMODE_NULL,
+                   const cv::Scalar& borderValue = 0.0);
+
+  cv::Scalar scalefactor = cv::Scalar::all(1);
+  cv::Size size;  ///< empty for the first image's
+  cv::Scalar mean;
+  bool swapRB = false;
+  int ddepth = CV_32F;
+  DataLayout datalayout = DNN_LAYOUT_NCHW;
+  ImagePaddingMode paddingmode = DNN_PMODE_NULL;
+  cv::Scalar borderValue;  ///< in the image's channel order; it is normalised like any pixel
+
+  /// From the blob's pixels to those of the image, of `imageSize`, that it was made from.
+  cv::Rect blobRectToImageRect(const cv::Rect& rBlob, const cv::Size& imageSize) const;
+  /// `rBlob` and `rImg` may be one vector.
+  void blobRectsToImageRects(const std::vector<cv::Rect>& rBlob, std::vector<cv::Rect>& rImg,
+                             const cv::Size& imageSize) const;
+};
+
+/// As blobFromImage, with a scale for each channel, a letterbox and a channels-last layout.
+SAKER_API cv::Mat blobFromImageWithParams(cv::InputArray image,
+                                          const Image2BlobParams& param = Image2BlobParams());
+SAKER_API void blobFromImageWithParams(cv::InputArray image, cv::OutputArray blob,
+                                       const Image2BlobParams& param = Image2BlobParams());
+SAKER_API cv::Mat blobFromImagesWithParams(cv::InputArrayOfArrays images,
+                                           const Image2BlobParams& param = Image2BlobParams());
+SAKER_API void blobFromImagesWithParams(cv::InputArrayOfArrays images, cv::OutputArray blob,
+                                        const Image2BlobParams& param = Image2BlobParams());
+
+/// Gives an image of the blob's depth for each of an NCHW blob's. Values stay as they are.
+SAKER_API void imagesFromBlob(const cv::Mat& blob, cv::OutputArrayOfArrays images);
 
 }  // namespace saker::dnn

@@ -6,6 +6,7 @@
 #include <opencv2/core/async.hpp>
 #include <string>
 
+#include "saker/dnn/blob.hpp"
 #include "saker/dnn/layer.hpp"
 #include "saker/dnn/tensor.hpp"
 
@@ -110,6 +111,18 @@ class SAKER_API Net {
   /// Shares the tensor: each forward reads what it holds then. Its type must be the input's, but
   /// Float32, Float16 and BFloat16 may stand for each other.
   void setInput(const Tensor& tensor, const cv::String& name = "");
+  /// As setInput(blobFromImageWithParams(image, params)), but an 8-bit image goes to the network's
+  /// device as it is, and one kernel makes the blob there. Images may change size at no cost. A Mat
+  /// is copied. A cv::cuda::GpuMat is shared: each forward reads what it holds then.
+  void setInputImage(cv::InputArray image, const Image2BlobParams& params,
+                     const cv::String& name = "");
+  /// The same for a batch: a vector of Mats or of GpuMats, of any sizes.
+  void setInputImages(cv::InputArrayOfArrays images, const Image2BlobParams& params,
+                      const cv::String& name = "");
+  /// The same for a UInt8 tensor [rows, columns], [rows, columns, channels] or a batch of the
+  /// latter, with any strides. One on the GPU is shared.
+  void setInputImage(const Tensor& image, const Image2BlobParams& params,
+                     const cv::String& name = "");
 
   /// Computes a layer's first output, any tensor by its name, or the last declared output. Mats are
   /// CV_32F, and no later forward writes to one unless it is passed back in.

@@ -1,0 +1,54 @@
+// Network: images in front of the graph, and decoding behind it.
+#include <algorithm>
+#include <bit>
+
+#include "dnn/network.hpp"
+#include "runtime/images.hpp"
+
+namespace saker {
+
+void* Network::stageImages(size_t index, DType type, const Shape& shape, Images images) {
+  // Rounded up, so that frames of growing sizes seldom allocate.
+  const auto room = static_cast<int64_t>(std::bit_ceil(images.hostBytes));
+  void* pixels = stageInput(index, DType::UInt8, {room});
+  Array& input = inputs_[index];
+  input.type = type;
+  input.shape = shape;
+  input.device = images.hostBytes > 0 ? Device::Cpu : Device::Cuda;
+  input.images = std::make_shared<const Images>(std::move(images));
+  return pixels;
+}
+
+std::shared_ptr<Engine> Network::extendedEngine(const Extension& extension) {
+  const std::lock_guard lock(shared_->mutex);
+  if (!shared_->extended.contains(extension.key)) {
+    auto graph = std::make_shared<Graph>(engine_->graph());
+    extension.append(*graph);
+    shared_->extended.emplace(extension.key,
+                              std::make_shared<Engine>(std::move(graph), engine_->setup()));
+  }
+  return shared_->extended.at(extension.key);
+}
+
+const std::vector<Array>& Network::runExtended(const Extension& extension,
+                                               std::span<const float> parameters,
+                                               const Names& names) {
+  checkDevices(Device::Cpu);
+  ExtendedSession& extended = extended_[extension.key];
+  if (!extended.session) extended.session = std::make_unique<Session>(extendedEngine(extension));
+  extended.inputs = inputs_;
+  if (!parameters.empty()) {
+    if (!extended.parameters.memory) {
+      extended.parameters =
+          session_->allocate(DType::Float32, {std::ssize(parameters)}, Device::Cpu);
+    }
+    std::ranges::copy(parameters, static_cast<float*>(extended.parameters.memory.get()));
+    extended.inputs.push_back(extended.parameters);
+  }
+  std::vector<Array>& outputs = extended.outputs[names];
+  extended.session->run(extended.inputs, names, Device::Cpu, outputs);
+  lastExtended_ = extended.session.get();
+  return outputs;
+}
+
+}  // namespace saker

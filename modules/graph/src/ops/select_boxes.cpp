@@ -1,0 +1,43 @@
+// The shape rule of SelectBoxes.
+#include "graph/ops/select_boxes.hpp"
+
+#include <algorithm>
+
+namespace saker::ops {
+
+CellPyramid SelectBoxes::cellsOf(const Tensor& inputSize) {
+  if (!inputSize) return {};
+  const Ints sizes = inputSize.toInts();
+  require(sizes.size() == 2 && sizes[0] > 0 && sizes[1] > 0,
+          "expected a height and a width, found ", sizes);
+  return {static_cast<int32_t>(sizes[1]), static_cast<int32_t>(sizes[0])};
+}
+
+void SelectBoxes::infer(Inference& io) const {
+  const auto expectColumns = [&](Input input, int64_t columns, std::string_view what) {
+    if (!io.has(input)) return;
+    const Shape& shape = io.shape(input);
+    require(io.type(input) == DType::Float32 && shape.size() == 2 && shape[1] != 0 &&
+                mayEqual(shape[0], io.shape(kBoxes)[0]) && mayEqual(shape[1], columns),
+            "expected a row of float32 ", what, " for each box, found ", io.type(input), " ",
+            shape);
+  };
+  expectColumns(kBoxes, 4, "coordinates");
+  expectColumns(kScores, kUnknown, "scores");
+  expectColumns(kObjectness, 1, "objectness");
+  expectColumns(kClasses, 1, "classes");
+  require(io.type(kChoice) == DType::Float32 &&
+              mayEqual(elementCount(io.shape(kChoice)), BoxChoice::kFloats),
+          "expected ", BoxChoice::kFloats, " float32 settings, found ", io.shape(kChoice));
+  require(coding != BoxCoding::Cells || io.has(kInputSize), "cells need the input's size");
+
+  const int64_t boxes = io.shape(kBoxes)[0];
+  if (const Tensor* size = io.constant(kInputSize); size != nullptr && boxes != kUnknown) {
+    const CellPyramid cells = cellsOf(*size);
+    require(cells.hasCells(boxes), "expected a box for each cell of strides 8, 16 and 32 in ",
+            cells.width, "x", cells.height, " pixels, found ", boxes, " boxes");
+  }
+  io.setShape(0, {boxes == kUnknown ? kUnknown : std::min(boxes, limit), kColumns});
+}
+
+}  // namespace saker::ops
