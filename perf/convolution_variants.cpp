@@ -1,10 +1,11 @@
-// Times the variants of our convolution kernels on single FP16 layers, to see which should be
+// Times the variants of our convolution kernels on single layers, to see which should be
 // offered.
 //
 //   convolution_variants [MOST] < layers
 //
 // Each line of the input is a layer, padded by half its window:
-//   batch inputs outputs depth height width taps stride groups relu|silu none|before|after
+//   batch inputs outputs depth height width taps stride groups relu|silu|gelu none|before|after
+// A last word, int8, makes its tensors 8-bit in place of float16.
 // Each line of the output is a layer and its variants' microseconds, in the order they are offered.
 #include <algorithm>
 #include <cstdio>
@@ -45,9 +46,8 @@ std::shared_ptr<void> randomBuffer() {
   return owned(address, cudaFree);
 }
 
-TensorView channelsLast(int batch, int channels, const int (&sizes)[3]) {
-  TensorView view{
-      nullptr, ElementType::Float16, 5, {batch, channels, sizes[0], sizes[1], sizes[2]}};
+TensorView channelsLast(ElementType type, int batch, int channels, const int (&sizes)[3]) {
+  TensorView view{nullptr, type, 5, {batch, channels, sizes[0], sizes[1], sizes[2]}};
   int64_t stride = 1;
   for (const int axis : {1, 4, 3, 2, 0}) {
     view.strides[axis] = stride;
@@ -65,22 +65,24 @@ struct Layer {
 Layer parseLayer(const std::string& line) {
   int batch = 0, inputs = 0, outputs = 0, taps = 0, stride = 0, groups = 0;
   int sizes[3] = {};
-  std::string activation, residual;
+  std::string activation, residual, precision;
   std::istringstream(line) >> batch >> inputs >> outputs >> sizes[0] >> sizes[1] >> sizes[2] >>
-      taps >> stride >> groups >> activation >> residual;
+      taps >> stride >> groups >> activation >> residual >> precision;
   if (residual.empty() || std::min({taps, stride, groups}) < 1) {
     throw std::runtime_error("expected 9 numbers and 2 words, found '" + line + "'");
   }
-  Layer layer{{.input = channelsLast(batch, inputs, sizes), .groups = groups}};
+  const ElementType type = precision == "int8" ? ElementType::UInt8 : ElementType::Float16;
+  Layer layer{{.input = channelsLast(type, batch, inputs, sizes), .groups = groups}};
   for (int i = 0; i < 3; ++i) {
     if (sizes[i] == 1) continue;
     const int output = (sizes[i] + taps / 2 * 2 - taps) / stride + 1;
     layer.problem.axes[i] = {sizes[i], output, taps, stride, 1, taps / 2};
     sizes[i] = output;
   }
-  layer.problem.output = channelsLast(batch, outputs, sizes);
+  layer.problem.output = channelsLast(type, batch, outputs, sizes);
   if (residual != "none") layer.epilogue.residual = layer.problem.residual = layer.problem.output;
   layer.epilogue.activation = activation == "silu" ? Activation::Silu : Activation::Relu;
+  if (activation == "gelu") layer.epilogue.activation = Activation::Gelu;
   layer.epilogue.residualAfterActivation = residual == "after";
   return layer;
 }
@@ -103,7 +105,7 @@ class Bench {
     const TensorView& output = layer.problem.output;
     const int launches = output.sizes[0] * output.strides[0] > (4 << 20) ? 6 : 20;
     ConvolutionOperands operands{input_.get(), weights_.get(), output_.get(), layer.epilogue};
-    operands.epilogue.bias = static_cast<const float*>(weights_.get());
+    operands.epilogue.bias = operands.epilogue.scales = static_cast<const float*>(weights_.get());
     if (layer.problem.residual.rank > 0) operands.epilogue.residual.data = residual_.get();
 
     cudaGraph_t graph = nullptr;

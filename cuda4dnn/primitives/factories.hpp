@@ -30,6 +30,8 @@ Candidates poolCandidates(const Preparation& preparation);
 Candidates poolIndicesCandidates(const Preparation& preparation);
 Candidates productCandidates(const Preparation& preparation);
 Candidates pyramidRoiAlignCandidates(const Preparation& preparation);
+Candidates quantizeCandidates(const Preparation& preparation);
+Candidates quantizedConvolutionCandidates(const Preparation& preparation);
 Candidates rangeCandidates(const Preparation& preparation);
 Candidates recurrentCandidates(const Preparation& preparation);
 Candidates reduceCandidates(const Preparation& preparation);

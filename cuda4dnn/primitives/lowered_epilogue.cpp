@@ -1,7 +1,7 @@
 // A convolution's or product's bias and epilogue, in the form that precompiled kernels take.
 #include "primitives/lowered_epilogue.hpp"
 
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -35,6 +35,7 @@ bool isFloat32OrHalf(const Operand& operand) {
 }  // namespace
 
 bool LoweredEpilogue::fits(const Step& step) {
+  if (step.op.as<ops::QuantizedConv>() != nullptr) return true;
   const std::optional<SimpleEpilogue> simple = simpleEpilogueOf(step);
   if (!simple || (simple->addBefore && simple->addAfter)) return false;
   const std::optional<size_t> residual = residualInputOf(*simple);
@@ -42,23 +43,49 @@ bool LoweredEpilogue::fits(const Step& step) {
 }
 
 LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
-  const SimpleEpilogue simple = simpleEpilogueOf(step).value();
   if (const Tensor bias = step.constant(ops::kBias)) {
     constantBias_ = weights.get(bias, Layout::dense(DType::Float32, bias.shape()));
     epilogue_.bias = static_cast<const float*>(constantBias_.get());
   } else {
     biasIsInput_ = step.has(ops::kBias);
   }
-  if (simple.activation) {
-    epilogue_.activation = activationOf(simple.activation->function);
-    epilogue_.a = static_cast<float>(simple.activation->a);
-    epilogue_.b = static_cast<float>(simple.activation->b);
+  if (step.op.as<ops::QuantizedConv>() != nullptr) {
+    lowerQuantized(step, weights);
+  } else {
+    lowerProgram(step);
   }
-  residualInput_ = residualInputOf(simple);
   if (residualInput_) {
     const Shape& shape = step.outputs[0].layout.shape;
     epilogue_.residual = viewOf(step.inputs[*residualInput_].layout.broadcastTo(shape));
-    epilogue_.residualAfterActivation = simple.addAfter && simple.activation;
+  }
+}
+
+void LoweredEpilogue::setActivation(const std::optional<Instruction>& activation) {
+  if (!activation) return;
+  epilogue_.activation = activationOf(activation->function);
+  epilogue_.a = static_cast<float>(activation->a);
+  epilogue_.b = static_cast<float>(activation->b);
+}
+
+void LoweredEpilogue::lowerProgram(const Step& step) {
+  const SimpleEpilogue simple = simpleEpilogueOf(step).value();
+  setActivation(simple.activation);
+  residualInput_ = residualInputOf(simple);
+  epilogue_.residualAfterActivation = simple.addAfter && simple.activation;
+}
+
+void LoweredEpilogue::lowerQuantized(const Step& step, WeightStore& weights) {
+  const auto& conv = step.op.get<ops::QuantizedConv>();
+  setActivation(conv.activation);
+  if (step.has(ops::kResidual)) residualInput_ = ops::kResidual;
+  epilogue_.residualAfterActivation = conv.residualAfterActivation;
+  epilogue_.residualScale = conv.residualScale;
+  const Tensor scales = step.constant(ops::kScales);
+  scales_ = weights.get(scales, Layout::dense(DType::Float32, scales.shape()));
+  epilogue_.scales = static_cast<const float*>(scales_.get());
+  if (conv.result) {
+    epilogue_.outputScale = conv.result->scale;
+    epilogue_.zeroPoint = conv.result->zeroPoint;
   }
 }
 

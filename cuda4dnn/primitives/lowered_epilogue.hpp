@@ -8,7 +8,8 @@ namespace saker::cuda {
 
 class LoweredEpilogue {
  public:
-  // Whether the step's epilogue is empty, or an activation and at most one addition.
+  // Whether the step's epilogue is empty, or an activation and at most one addition. That of a
+  // QuantizedConv always is.
   static bool fits(const Step& step);
 
   // The step must fit. A constant bias is uploaded, and copies of this keep it alive.
@@ -18,8 +19,13 @@ class LoweredEpilogue {
   kernels::Epilogue at(const Launch& launch) const;
 
  private:
+  void setActivation(const std::optional<Instruction>& activation);
+  void lowerProgram(const Step& step);
+  void lowerQuantized(const Step& step, WeightStore& weights);
+
   kernels::Epilogue epilogue_;
   Memory constantBias_;
+  Memory scales_;
   bool biasIsInput_ = false;
   std::optional<size_t> residualInput_;
 };

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "csl/check.hpp"
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 #include "kernels/convolution.hpp"
 #include "primitives/lowered_epilogue.hpp"
 #include "stream.hpp"
@@ -26,7 +26,9 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
                                       .groups = narrowed(conv.groups),
                                       .transposed = std::is_same_v<Convolution, ops::ConvTranspose>,
                                       .inputAlignment = data.alignment()};
-  if (const size_t residual = ops::epilogueOperand(1); step.has(residual)) {
+  const size_t residual =
+      std::is_same_v<Convolution, ops::QuantizedConv> ? ops::kResidual : ops::epilogueOperand(1);
+  if (step.has(residual)) {
     problem.residual = viewOf(step.inputs[residual].layout.broadcastTo(output.shape));
   }
   const WindowGeometry window =
@@ -38,6 +40,12 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
                                narrowed(window.dilations[i]), narrowed(window.padsBegin[i])};
   }
   return problem;
+}
+
+kernels::ConvolutionProblem problemOf(const Step& step) {
+  if (const auto* conv = step.op.as<ops::Conv>()) return problemOf(step, *conv);
+  if (const auto* conv = step.op.as<ops::QuantizedConv>()) return problemOf(step, *conv);
+  return problemOf(step, step.op.get<ops::ConvTranspose>());
 }
 
 Memory packedWeights(const Tensor& weights, const kernels::WeightPacking& packing,
@@ -67,12 +75,9 @@ Candidates ownConvolutionCandidates(const Preparation& preparation) {
       (step.has(ops::kBias) && !step.constant(ops::kBias))) {
     return {};
   }
-  const auto* conv = step.op.as<ops::Conv>();
-  const kernels::ConvolutionProblem problem =
-      conv != nullptr ? problemOf(step, *conv) : problemOf(step, step.op.get<ops::ConvTranspose>());
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, problem)) {
+       kernels::convolutionVariants(preparation.gpu, problemOf(step))) {
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(kernelOf(step, variant, store));
                           }});

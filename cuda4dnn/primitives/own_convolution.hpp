@@ -5,8 +5,8 @@
 
 namespace saker::cuda {
 
-// For a Conv or ConvTranspose step. Empty where no kernel applies: the weights and the bias must be
-// constant, and the epilogue empty or simple.
+// For a Conv, ConvTranspose or QuantizedConv step. Empty where no kernel applies: the weights and
+// the bias must be constant, and the epilogue empty or simple.
 Candidates ownConvolutionCandidates(const Preparation& preparation);
 
 }  // namespace saker::cuda

@@ -87,7 +87,7 @@ Candidates poolCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto& op = step.op.get<ops::Pool>();
   const WindowGeometry window = op.geometry(step.inputs[0].layout.shape);
-  if (coversWholeInput(window)) {
+  if (coversWholeInput(window) && isFloat(step.inputs[0].layout.type)) {
     const bool average = op.kind == ops::Pool::Kind::Average;
     const auto in = inputView(step, 0);
     const auto out = outputView(step);

@@ -34,6 +34,8 @@ constexpr Row kRows[] = {
     {"Pool", poolCandidates},
     {"PoolIndices", poolIndicesCandidates},
     {"PyramidRoiAlign", pyramidRoiAlignCandidates},
+    {"Quantize", quantizeCandidates},
+    {"QuantizedConv", quantizedConvolutionCandidates},
     {"Range", rangeCandidates},
     {"Recurrent", recurrentCandidates},
     {"Reduce", reduceCandidates},

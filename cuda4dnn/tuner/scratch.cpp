@@ -56,12 +56,14 @@ std::string ScratchMap::describe(size_t byte) const {
 }
 
 Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
-  if (!isFloat(type)) return Tensor::zeros(type, shape);
+  const bool isByte = type == DType::Int8 || type == DType::UInt8;
+  if (!isFloat(type) && !isByte) return Tensor::zeros(type, shape);
   const Tensor values(DType::Float32, shape);
   uint64_t state = seed;
   for (float& value : values.values<float>()) {
     state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's congruential generator
     value = static_cast<float>(state >> 40) * 0x1p-23F - 1;
+    if (isByte) value = value * 127 + (type == DType::UInt8 ? 128.0F : 0.0F);
   }
   return values.converted(type);
 }

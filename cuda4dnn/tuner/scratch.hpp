@@ -36,7 +36,8 @@ struct ScratchMap {
   Region append(const Operand& operand);
 };
 
-// Floats between -1 and 1, the same for one seed. Other types get zeros, which are valid indices.
+// Floats between -1 and 1 or bytes of any value, the same for one seed. Other types get zeros,
+// which are valid indices.
 Tensor sampleValues(DType type, const Shape& shape, uint32_t seed);
 
 // Fills device memory with such values, repeating a few thousand of them.

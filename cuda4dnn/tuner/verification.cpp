@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph/ops/quantized.hpp"
 #include "tuner/test_bed.hpp"
 
 namespace saker::cuda {
@@ -60,7 +61,7 @@ Outputs runTwice(TestBed& bed, const Kernel& kernel, const Image& start) {
   return outputs;
 }
 
-// Empty if they agree to within `tolerance` times the largest value.
+// Empty if they agree to within `tolerance` times the largest value, or a step if they are 8-bit.
 std::string difference(const Tensor& found, const Tensor& expected, double tolerance) {
   const std::vector<double> left = found.toDoubles();
   const std::vector<double> right = expected.toDoubles();
@@ -68,7 +69,8 @@ std::string difference(const Tensor& found, const Tensor& expected, double toler
   for (const double value : right) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  const double allowed = isFloat(found.type()) ? tolerance * largest : 0;
+  const double steps = isEightBit(found.type()) ? 1 : 0;
+  const double allowed = isFloat(found.type()) ? tolerance * largest : steps;
   std::vector<size_t> wrong;
   for (size_t i = 0; i < left.size(); ++i) {
     const bool same = left[i] == right[i] || (std::isnan(left[i]) && std::isnan(right[i]));

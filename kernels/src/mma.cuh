@@ -1,4 +1,5 @@
-// A warp's float16 products on tensor cores: 16 rows by 8 columns, with float32 sums.
+// A warp's products on tensor cores: 16 rows by 8 columns, of float16 with float32 sums or of 8-bit
+// integers with 32-bit sums.
 //
 // Lane 4g + t gives operands for rows g (upper) and g + 8 (lower) and for column g. It gets the
 // sums of those rows in columns 2t and 2t + 1.
@@ -31,6 +32,37 @@ __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2
   multiplyAdd(sums, upper.x, lower.x, column.x);
   multiplyAdd(sums, upper.y, lower.y, column.y);
 #endif
+}
+
+// 32 products for two rows, which are signed or not, and two signed columns.
+template <bool kSignedRows>
+__device__ __forceinline__ void multiplyAddBytes(int32_t (&sums)[4], uint2 upper, uint2 lower,
+                                                 uint2 column) {
+#if __CUDA_ARCH__ >= 800
+#define SAKER_MULTIPLY(type)                                       \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                \
+      ".s8.s32 {%0, %1, %2, %3}, "                                 \
+      "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"              \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
+#else
+#define SAKER_MULTIPLY(type)                                                                 \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." type                                           \
+      ".s8.s32 {%0, %1}, {%4}, {%8}, {%0, %1};"                                              \
+      "mma.sync.aligned.m8n8k16.row.col.s32." type                                           \
+      ".s8.s32 {%2, %3}, {%5}, {%8}, {%2, %3};"                                              \
+      "mma.sync.aligned.m8n8k16.row.col.s32." type                                           \
+      ".s8.s32 {%0, %1}, {%6}, {%9}, {%0, %1};"                                              \
+      "mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%2, %3}, {%7}, {%9}, {%2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                           \
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
+#endif
+  if constexpr (kSignedRows) {
+    SAKER_MULTIPLY("s8");
+  } else {
+    SAKER_MULTIPLY("u8");
+  }
+#undef SAKER_MULTIPLY
 }
 
 __device__ __forceinline__ uint2 halfOf(const uint4& words, int half) {

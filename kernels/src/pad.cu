@@ -1,4 +1,5 @@
 // Padding: a kernel for every mode, and one that widens a network's input to whole channel groups.
+#include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/pad.hpp"
 
@@ -183,6 +184,12 @@ cudaError_t pad(const Gpu& gpu, cudaStream_t stream, const Padding& padding,
   Padding added = padding;
   TensorView cropped = input;
   crop(added, cropped, output);
+  if (const int axis = fastestAxis(output); movesBytesBy(output, axis, kWordBytes) &&
+                                            movesBytesBy(cropped, axis, kWordBytes) &&
+                                            cropped.sizes[axis] == output.sizes[axis]) {
+    added.valueBits = (added.valueBits & 0xFF) * 0x01010101;
+    return padCropped(gpu, stream, added, inWords(cropped, axis), inWords(output, axis));
+  }
   return padCropped(gpu, stream, added, cropped, output);
 }
 

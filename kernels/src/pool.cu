@@ -1,4 +1,5 @@
 // Pooling, with a thread for each output element or pack of channels.
+#include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/pool.hpp"
 
@@ -128,15 +129,82 @@ __global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
   Floats<kPackSize>::store(p.output, at[kOutput], sums);
 }
 
-struct alignas(16) HalfPack {
-  __half2 pairs[kPackSize / 2];
+// The largest of each element over the vectors that it has taken.
+struct MostHalves {
+  static constexpr int kElementBytes = 2;
+  uint4 most;
+
+  __device__ __forceinline__ explicit MostHalves(ElementType /*type*/) {}
+
+  __device__ __forceinline__ void take(const uint4& bits, bool isFirst) {
+    auto* mine = reinterpret_cast<__half2*>(&most);
+    const auto* pairs = reinterpret_cast<const __half2*>(&bits);
+#pragma unroll
+    for (int i = 0; i < kPackSize / 2; ++i)
+      mine[i] = isFirst ? pairs[i] : __hmax2_nan(mine[i], pairs[i]);
+  }
+
+  __device__ __forceinline__ uint4 result() const { return most; }
 };
+
+// A maximum of 16-bit numbers is one instruction, and goes by their high bytes.
+struct MostBytes {
+  static constexpr int kElementBytes = 1;
+  uint32_t signs;
+  uint32_t odd[4] = {};
+  uint32_t even[4] = {};
+
+  __device__ __forceinline__ explicit MostBytes(ElementType type) : signs(signBitsOf(type)) {}
+
+  __device__ __forceinline__ void take(const uint4& bits, bool /*isFirst*/ = false) {
+    const uint32_t words[] = {bits.x ^ signs, bits.y ^ signs, bits.z ^ signs, bits.w ^ signs};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      odd[i] = __vmaxu2(odd[i], words[i]);
+      even[i] = __vmaxu2(even[i], words[i] << 8);
+    }
+  }
+
+  __device__ __forceinline__ uint4 result() const {
+    const auto word = [&](int i) { return __byte_perm(odd[i], even[i], 0x3715) ^ signs; };
+    return {word(0), word(1), word(2), word(3)};
+  }
+};
+
+template <bool kInVectors>
+__global__ void __launch_bounds__(kBlockThreads)
+    maxPoolBytes(const __grid_constant__ PoolProblem p) {
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const Taps depth = p.axes[0].tapsOf(at[kFirstPosition]);
+  const Taps height = p.axes[1].tapsOf(at[kFirstPosition + 1]);
+  const Taps width = p.axes[2].tapsOf(at[kFirstPosition + 2]);
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  MostBytes most(p.input.type);
+  for (int z = depth.first; z < depth.end; ++z) {
+    for (int y = height.first; y < height.end; ++y) {
+      const uint8_t* row = static_cast<const uint8_t*>(p.input.data) + at[kInput] +
+                           p.axes[0].offsetOf(depth, z) + p.axes[1].offsetOf(height, y);
+      for (int x = width.first; x < width.end; ++x) {
+        const uint8_t* from = row + p.axes[2].offsetOf(width, x);
+        most.take(kInVectors ? *reinterpret_cast<const uint4*>(from) : uint4{*from});
+      }
+    }
+  }
+  uint8_t* to = static_cast<uint8_t*>(p.output.data) + at[kOutput];
+  if constexpr (kInVectors) {
+    *reinterpret_cast<uint4*>(to) = most.result();
+  } else {
+    *to = static_cast<uint8_t>(most.result().x);
+  }
+}
 
 // A tap in the padding moves to the nearest element, which its window holds anyway. So there is no
 // branch, and all loads are in flight together.
-template <int kDepth, int kSide>
+template <class Most, int kDepth, int kSide>
 __global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
-    maxPoolHalves(const __grid_constant__ PoolProblem p) {
+    maxPoolVectors(const __grid_constant__ PoolProblem p) {
   const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
   const auto offsetOf = [&](int axis, int tap) {
     const SlidingAxis& along = p.axes[axis];
@@ -146,21 +214,19 @@ __global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
   beginKernel();
   if (threadInGrid() >= p.walk.count) return;
 
-  const __half* input = static_cast<const __half*>(p.input.data) + at[kInput];
-  HalfPack most;
+  const auto vectorAt = [](const Place& place, int32_t offset) -> uint4& {
+    return *reinterpret_cast<uint4*>(static_cast<char*>(place.data) +
+                                     int64_t{offset} * Most::kElementBytes);
+  };
+  Most most(p.input.type);
 #pragma unroll
   for (int tap = 0; tap < kDepth * kSide * kSide; ++tap) {
     const int32_t offset = offsetOf(0, tap / (kSide * kSide)) + offsetOf(1, tap / kSide % kSide) +
                            offsetOf(2, tap % kSide);
-    const uint4 bits = *reinterpret_cast<const uint4*>(input + offset);
-    const auto& pack = reinterpret_cast<const HalfPack&>(bits);
-#pragma unroll
-    for (int i = 0; i < kPackSize / 2; ++i) {
-      most.pairs[i] = tap == 0 ? pack.pairs[i] : __hmax2_nan(most.pairs[i], pack.pairs[i]);
-    }
+    const uint4 bits = vectorAt(p.input, at[kInput] + offset);
+    most.take(bits, tap == 0);
   }
-  *reinterpret_cast<uint4*>(static_cast<__half*>(p.output.data) + at[kOutput]) =
-      reinterpret_cast<const uint4&>(most);
+  vectorAt(p.output, at[kOutput]) = most.result();
 }
 
 struct IndexProblem {
@@ -204,9 +270,16 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 using PoolKernel = void (*)(PoolProblem);
 
+template <int kDepth, int kSide>
+PoolKernel maxPoolOf(ElementType type) {
+  return holdsBytes(type) ? maxPoolVectors<MostBytes, kDepth, kSide>
+                          : maxPoolVectors<MostHalves, kDepth, kSide>;
+}
+
 // Null unless there is an unrolled kernel for the window.
 PoolKernel unrolledKernel(const PoolProblem& p, bool average) {
-  bool fits = p.input.type == ElementType::Float16 && p.output.type == ElementType::Float16;
+  const ElementType type = p.input.type;
+  bool fits = type != ElementType::Float32 && p.output.type == type;
   for (const SlidingAxis& axis : p.axes) {
     const PoolAxis& window = axis.window;
     fits = fits && window.dilation == 1 && window.padBegin < window.kernel &&
@@ -215,15 +288,19 @@ PoolKernel unrolledKernel(const PoolProblem& p, bool average) {
   const int depth = p.axes[0].window.kernel;
   const int side = p.axes[1].window.kernel;
   if (!fits || side != p.axes[2].window.kernel) return nullptr;
-  if (depth == 1 && side == 2) return average ? averageHalves<2> : maxPoolHalves<1, 2>;
-  if (depth == 1 && side == 3) return average ? averageHalves<3> : maxPoolHalves<1, 3>;
+  if (depth == 1 && side == 2) return average ? averageHalves<2> : maxPoolOf<1, 2>(type);
+  if (depth == 1 && side == 3) return average ? averageHalves<3> : maxPoolOf<1, 3>(type);
   if (average) return nullptr;
-  if (depth == 1 && side == 5) return maxPoolHalves<1, 5>;
-  if (depth == 2 && side == 2) return maxPoolHalves<2, 2>;
+  if (depth == 1 && side == 5) return maxPoolOf<1, 5>(type);
+  if (depth == 2 && side == 2) return maxPoolOf<2, 2>(type);
   return nullptr;
 }
 
 PoolKernel chooseKernel(const PoolProblem& problem, bool average, bool inPacks) {
+  if (holdsBytes(problem.input.type)) {
+    const PoolKernel unrolled = inPacks ? unrolledKernel(problem, false) : maxPoolBytes<false>;
+    return unrolled != nullptr ? unrolled : maxPoolBytes<true>;
+  }
   if (!inPacks) return average ? poolAnyWindow<1, true> : poolAnyWindow<1, false>;
   if (const PoolKernel unrolled = unrolledKernel(problem, average)) return unrolled;
   return average ? poolAnyWindow<kPackSize, true> : poolAnyWindow<kPackSize, false>;
@@ -242,7 +319,7 @@ PoolProblem problemOf(const Pooling& pooling, const TensorView& input, const Ten
     views[kInput].strides[axis] = 0;
     views[kFirstPosition + slot] = positionAlong(axis);
   }
-  if (inPacks) groupAlong(views, 1, kPackSize);
+  if (inPacks) groupAlong(views, 1, holdsBytes(input.type) ? kVectorBytes : kPackSize);
   problem.walk = walkOver(views);
   return problem;
 }
@@ -251,7 +328,8 @@ PoolProblem problemOf(const Pooling& pooling, const TensorView& input, const Ten
 
 cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
                  const TensorView& input, const TensorView& output) {
-  const bool inPacks = packAxis(output, input) == 1;
+  const bool inPacks = packAxis(output, input) == 1 || (movesBytesBy(output, 1, kVectorBytes) &&
+                                                        movesBytesBy(input, 1, kVectorBytes));
   const PoolProblem problem = problemOf(pooling, input, output, inPacks);
   return launch(gpu, stream, threadForEach(problem.walk.count),
                 chooseKernel(problem, pooling.average, inPacks), problem);

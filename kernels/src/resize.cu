@@ -1,4 +1,5 @@
 // Resizing: kernels for nearest and bilinear planes, and loops for everything else.
+#include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/resize.hpp"
 
@@ -219,6 +220,13 @@ cudaError_t launchResize(const Gpu& gpu, cudaStream_t stream, const Resizing& re
 
 cudaError_t resize(const Gpu& gpu, cudaStream_t stream, const Resizing& resizing,
                    const TensorView& input, const TensorView& output) {
+  const int fastest = fastestAxis(output);
+  if (hasTapsPerOutput(resizing, 1) && movesBytesBy(output, fastest, kWordBytes) &&
+      movesBytesBy(input, fastest, kWordBytes) &&
+      std::none_of(resizing.axes, resizing.axes + resizing.axisCount,
+                   [&](const ResizeAxis& axis) { return axis.axis == fastest; })) {
+    return resize(gpu, stream, resizing, inWords(input, fastest), inWords(output, fastest));
+  }
   ResizeProblem problem{placeOf(input), placeOf(output)};
   problem.extrapolationValue = resizing.extrapolationValue;
   Views<kRoles> views{output, input};

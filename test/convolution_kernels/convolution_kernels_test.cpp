@@ -2,10 +2,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <map>
 #include <memory>
+#include <optional>
 #include <random>
 #include <set>
 
@@ -44,7 +46,9 @@ struct Case {
   Storage input;
   Storage output;
   bool bias = true;
-  bool transposed = false;  // with windows that tile the output
+  bool transposed = false;       // with windows that tile the output
+  std::optional<Storage> added;  // the residual's, if not the output's
+  int zeroPoint = 0;
 };
 
 void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
@@ -53,6 +57,18 @@ constexpr Storage kSlice{.gap = 24};
 constexpr Storage kSpacedImages{.gap = 8, .imageGap = 40};
 constexpr Storage kSingle{ElementType::Float32};
 constexpr Storage kPlanes{ElementType::Float32, false};
+
+constexpr Storage kSigned{ElementType::Int8};
+constexpr Storage kUnsigned{ElementType::UInt8};
+constexpr Storage kSignedSlice{ElementType::Int8, true, 48};
+constexpr Storage kUnsignedSlice{ElementType::UInt8, true, 16, 32};
+constexpr Storage kOddSlice{ElementType::UInt8, true, 8};
+constexpr Storage kSignedPlanes{ElementType::Int8, false};
+constexpr Storage kHalf;
+
+// What 1 stands for in an 8-bit residual and output. Some results saturate.
+constexpr float kResidualStep = 0.011F;
+constexpr float kOutputStep = 0.019F;
 
 // clang-format off
 const std::vector<Case>& cases() {
@@ -98,6 +114,36 @@ const std::vector<Case>& cases() {
     {"depthwise_7", 1, 20, 20, {8, 11}, {7, 7}, 1, 1, 3, 3, 20, None},
     {"depthwise_odd_channels", 2, 7, 21, {9, 8}, {3, 2}, 1, 1, 1, 1, 7},
     {"grouped_volume", 2, 12, 9, {4, 5, 6}, {3, 3, 3}, 2, 1, 1, 1, 3, Sigmoid, Residual::After, kPlanes, kPlanes},
+
+    {"int8_pointwise", 1, 64, 64, {8, 8}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::None, kUnsigned, kUnsigned},
+    {"int8_pointwise_deep", 1, 2064, 48, {7, 7}, {1, 1}, 1, 1, 0, 0, 1, Clip, Residual::Before, kUnsigned, kSigned},
+    {"int8_pointwise_wide", 3, 144, 304, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::After, kSignedSlice, kSignedSlice},
+    {"int8_pointwise_expanding", 3, 64, 208, {23, 21}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kUnsigned, kUnsigned, true, false, kSigned},
+    {"int8_pointwise_narrow", 2, 16, 24, {37, 41}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before, kSigned, kUnsigned, true, false, {}, 131},
+    {"int8_pointwise_odd_slice", 2, 96, 72, {9, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::Before, kUnsignedSlice, kOddSlice, true, false, {}, 15},
+    {"int8_pointwise_strided", 2, 80, 144, {15, 14}, {1, 1}, 2, 1, 0, 0, 1, Gelu, Residual::None, kSigned, kSigned, true, false, {}, -100},
+    {"int8_pointwise_to_half", 2, 128, 80, {15, 14}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kUnsigned, kHalf, true, false, kUnsigned},
+    {"int8_pointwise_adding_half", 2, 32, 128, {15, 14}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::After, kSigned, kSigned, true, false, kHalf},
+    {"int8_pointwise_one_pixel", 5, 208, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, kUnsigned, kSingle},
+    {"int8_pointwise_odd_planes", 2, 32, 3, {5, 9, 11}, {1, 1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::Before, kSigned, kSignedPlanes},
+    {"int8_window", 3, 64, 80, {17, 21}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSignedSlice, kSignedSlice},
+    {"int8_window_deep", 1, 384, 144, {7, 7}, {3, 3}, 1, 1, 1, 1, 1, Relu, Residual::Before, kUnsigned, kSigned, true, false, {}, -7},
+    {"int8_window_32_channels", 2, 32, 32, {33, 39}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSignedSlice, kSigned},
+    {"int8_window_16_channels", 2, 16, 64, {14, 19}, {5, 3}, 1, 1, 0, 0, 1, LeakyRelu, Residual::None, kUnsigned, kSigned, false},
+    {"int8_window_mish", 1, 48, 96, {9, 12}, {3, 3}, 1, 2, -1, -1, 1, Mish, Residual::After, kSigned, kSigned},
+    {"int8_window_paired", 2, 32, 64, {22, 26}, {3, 3}, 2, 1, 1, 1, 1, Silu, Residual::None, kSigned, kSigned},
+    {"int8_volume", 2, 32, 32, {6, 9, 10}, {3, 3, 3}, 1, 1, 1, 1, 1, Relu, Residual::None, kUnsigned, kUnsigned},
+    {"int8_stem_7x7", 2, 4, 64, {38, 44}, {7, 7}, 2, 1, 3, 3, 1, Relu, Residual::None, kSigned, kUnsigned},
+    {"int8_stem_3x3", 2, 4, 32, {50, 64}, {3, 3}, 2, 1, 1, 1, 1, Silu, Residual::None, kUnsigned, kSigned},
+    {"int8_stem_unstrided", 1, 4, 10, {13, 20}, {3, 3}, 1, 1, 1, 1, 1, Relu, Residual::None, kSigned, kHalf},
+    {"int8_stem_patches", 1, 4, 24, {20, 28}, {4, 4}, 4, 1, 0, 0, 1, None, Residual::None, kSigned, kSigned},
+    {"int8_stem_odd_width", 2, 4, 48, {21, 23}, {5, 5}, 2, 1, 2, 2, 1, Relu, Residual::None, kSigned, kUnsigned},
+    {"int8_odd_channels", 1, 67, 5, {6, 5}, {3, 3}, 1, 1, 1, 1, 1, None, Residual::After, kUnsigned, kSigned},
+    {"int8_depthwise", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kSigned, kUnsigned},
+    {"half_to_int8_window", 2, 40, 72, {11, 13}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kHalf, kSignedSlice, true, false, kHalf, 3},
+    {"half_to_int8_adding_int8", 2, 40, 72, {11, 13}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
+    {"half_to_int8_depthwise", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kHalf, kUnsigned},
+    {"half_to_int8_depthwise_5", 1, 6, 6, {9, 10}, {5, 5}, 1, 1, 2, 2, 6, None, Residual::Before, kHalf, kSigned},
   };
   return all;
 }
@@ -135,16 +181,23 @@ struct HostTensor {
     values.resize(offsets.size());
   }
 
-  size_t elementBytes() const { return view.type == ElementType::Float16 ? 2 : 4; }
+  bool isEightBit() const {
+    return view.type == ElementType::Int8 || view.type == ElementType::UInt8;
+  }
+  float lowest() const { return view.type == ElementType::Int8 ? -128 : 0; }
+  size_t elementBytes() const {
+    if (isEightBit()) return 1;
+    return view.type == ElementType::Float16 ? 2 : 4;
+  }
 
   // Gaps hold NaN.
   std::vector<uint8_t> stored() const {
     std::vector<uint8_t> memory(bytes, kPoison);
     for (size_t i = 0; i < values.size(); ++i) {
-      const uint16_t half = toFloat16(values[i]);
-      std::memcpy(&memory[offsets[i] * elementBytes()],
-                  elementBytes() == 2 ? static_cast<const void*>(&half) : &values[i],
-                  elementBytes());
+      auto bits = std::bit_cast<uint32_t>(values[i]);
+      if (elementBytes() == 2) bits = toFloat16(values[i]);
+      if (isEightBit()) bits = static_cast<int>(values[i]);
+      std::memcpy(&memory[offsets[i] * elementBytes()], &bits, elementBytes());
     }
     return memory;
   }
@@ -152,11 +205,12 @@ struct HostTensor {
   // Reads a value, and leaves poison in its place.
   float take(std::vector<uint8_t>& memory, size_t index) const {
     uint8_t* place = &memory[offsets[index] * elementBytes()];
-    uint16_t half = 0;
-    float single = 0;
-    std::memcpy(elementBytes() == 2 ? static_cast<void*>(&half) : &single, place, elementBytes());
+    uint32_t bits = 0;
+    std::memcpy(&bits, place, elementBytes());
     std::memset(place, kPoison, elementBytes());
-    return elementBytes() == 2 ? fromFloat16(half) : single;
+    if (view.type == ElementType::Int8) return static_cast<int8_t>(bits);
+    if (view.type == ElementType::UInt8) return static_cast<float>(bits);
+    return elementBytes() == 2 ? fromFloat16(bits) : std::bit_cast<float>(bits);
   }
 
   static constexpr uint8_t kPoison = 0xFF;
@@ -168,6 +222,19 @@ void randomise(std::vector<float>& values, uint32_t seed, float limit) {
   std::mt19937 engine(seed);
   std::uniform_real_distribution<float> uniform(-limit, limit);
   for (float& value : values) value = fromFloat16(toFloat16(uniform(engine)));
+}
+
+void randomiseIntegers(std::vector<float>& values, uint32_t seed, float lowest) {
+  std::mt19937 engine(seed);
+  for (float& value : values) value = lowest + static_cast<float>(engine() % 256);
+}
+
+void randomise(HostTensor& tensor, uint32_t seed) {
+  if (tensor.isEightBit()) {
+    randomiseIntegers(tensor.values, seed, tensor.lowest());
+  } else {
+    randomise(tensor.values, seed, 1);
+  }
 }
 
 constexpr float kLow = 0.25F;
@@ -242,9 +309,10 @@ struct Example {
   const Case& c;
   HostTensor input{c.batch, c.inputChannels, c.sizes, c.input};
   HostTensor output{c.batch, c.outputChannels, outputSizesOf(c), c.output};
-  HostTensor residual = output;
+  HostTensor residual{c.batch, c.outputChannels, outputSizesOf(c), c.added.value_or(c.output)};
   std::vector<float> weights;
   std::vector<float> bias;
+  std::vector<float> scales;
 
   ConvolutionProblem problem() const {
     ConvolutionProblem problem{
@@ -261,9 +329,15 @@ struct Example {
     const size_t plane = input.values.size() / c.batch / c.inputChannels;
     weights.resize(c.outputChannels * channels * taps);
     bias.resize(c.outputChannels);
-    randomise(input.values, 1, 1);
-    randomise(residual.values, 2, 1);
-    randomise(weights, 3, 3 / std::sqrt(static_cast<float>(channels * taps)));
+    randomise(input, 1);
+    randomise(residual, 2);
+    const float spread = 3 / std::sqrt(static_cast<float>(channels * taps));
+    randomise(weights, 3, spread);
+    scales.assign(c.outputChannels, 1);
+    if (input.isEightBit()) {
+      randomiseIntegers(weights, 3, -128);
+      randomise(scales, 5, spread / (128 * 128));
+    }
     if (c.bias) randomise(bias, 4, 1);
     for (size_t i = 0; i < output.values.size(); ++i) {
       const std::vector<int>& window = windows[i % windows.size()];
@@ -271,28 +345,37 @@ struct Example {
       const size_t image = i / windows.size() / c.outputChannels;
       const size_t first =
           image * c.inputChannels + filter / (c.outputChannels / c.groups) * channels;
-      double sum = bias[filter] + (c.residual == Residual::Before ? residual.values[i] : 0);
+      double sum = 0;
       for (size_t tap = 0; tap < taps; ++tap) {
         for (size_t k = 0; window[tap] >= 0 && k < channels; ++k) {
           const size_t pair = c.transposed ? k * c.outputChannels + filter : filter * channels + k;
           sum += input.values[(first + k) * plane + window[tap]] * weights[pair * taps + tap];
         }
       }
-      output.values[i] = static_cast<float>(activate(c.activation, sum)) +
-                         (c.residual == Residual::After ? residual.values[i] : 0);
+      const double added = residual.values[i] * (residual.isEightBit() ? kResidualStep : 1);
+      sum = sum * scales[filter] + bias[filter] + (c.residual == Residual::Before ? added : 0);
+      output.values[i] = static_cast<float>(activate(c.activation, sum) +
+                                            (c.residual == Residual::After ? added : 0));
     }
+  }
+
+  // An 8-bit result must be the nearest step, unless the next is almost as near.
+  bool isRight(float found, float expected) const {
+    if (output.isEightBit()) {
+      const float steps = expected / kOutputStep + static_cast<float>(c.zeroPoint);
+      return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;
+    }
+    const bool exact = input.elementBytes() != 2 && output.elementBytes() == 4;
+    return std::abs(found - expected) <= (exact ? 1e-5F : 2e-3F) * (1 + std::abs(expected));
   }
 
   // Empty if `memory` holds the output and nothing else.
   std::string faultIn(std::vector<uint8_t> memory) const {
-    const bool exact = input.elementBytes() == 4 && output.elementBytes() == 4;
-    const float tolerance = exact ? 1e-5F : 2e-3F;
     for (size_t i = 0; i < output.values.size(); ++i) {
       const float found = output.take(memory, i);
-      const float expected = output.values[i];
-      if (!(std::abs(found - expected) <= tolerance * (1 + std::abs(expected)))) {
-        return "element " + std::to_string(i) + " is " + std::to_string(found) + ", not " +
-               std::to_string(expected);
+      if (!isRight(found, output.values[i])) {
+        return "element " + std::to_string(i) + " is " + std::to_string(found) + ", for " +
+               std::to_string(output.values[i]);
       }
     }
     const bool intact = std::ranges::count(memory, HostTensor::kPoison) == std::ssize(memory);
@@ -320,6 +403,7 @@ void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
   const auto input = upload(example.input.stored());
   const auto residual = upload(example.residual.stored());
   const auto bias = upload(example.bias);
+  const auto scales = upload(example.scales);
   std::vector<uint8_t> found(example.output.bytes);
   const auto output = upload(found);
   const Epilogue epilogue{
@@ -328,7 +412,11 @@ void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
       kLow,
       kHigh,
       example.residual.view.at(c.residual == Residual::None ? nullptr : residual.get()),
-      c.residual == Residual::After};
+      c.residual == Residual::After,
+      example.input.isEightBit() ? static_cast<const float*>(scales.get()) : nullptr,
+      kResidualStep,
+      kOutputStep,
+      c.zeroPoint};
   std::map<std::string, std::shared_ptr<void>> packings;
   for (const ConvolutionVariant& variant :
        convolutionVariants(gpu, example.problem(), kEveryVariant)) {

@@ -34,6 +34,11 @@ TEST_F(KernelTest, Pool) {
       {{3, 40, 7, 7}, {.kernel = {7, 7}}},
   };
   for (auto [shape, op] : cases) {
+    op.kind = Pool::Kind::Max;
+    check(op, {integers(DType::UInt8, shape, 0, 256)});
+    Shape wider = shape;
+    wider[1] *= 2;
+    check(op, {integers(DType::Int8, wider, -128, 128)});
     for (const Pool::Kind kind : {Pool::Kind::Max, Pool::Kind::Average}) {
       op.kind = kind;
       check(op, {floats(shape, -2, 1)});
@@ -53,6 +58,12 @@ TEST_F(KernelTest, Resize) {
     for (const auto mode : {Resize::Mode::Nearest, Resize::Mode::Linear, Resize::Mode::Cubic}) {
       check(Resize{.mode = mode}, {floats(from), {}, {}, Tensor::ofInts(to)});
     }
+  }
+  for (const int64_t channels : {12, 64}) {
+    check(Resize{}, {integers(DType::Int8, {2, channels, 5, 7}, -128, 128),
+                     {},
+                     {},
+                     Tensor::ofInts({2, channels, 10, 13})});
   }
   const Tensor size = Tensor::ofInts({1, 8, 5, 4});
   check(Resize{.mode = Resize::Mode::Linear, .antialias = true},

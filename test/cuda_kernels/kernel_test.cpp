@@ -8,6 +8,7 @@
 #include "compile/operand_rules.hpp"
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
+#include "graph/ops/quantized.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "support/harness.hpp"
 
@@ -52,6 +53,18 @@ Tensor poisoned(DType type, const Shape& shape) {
 
 bool haveSameBits(const Tensor& first, const Tensor& second) {
   return std::memcmp(first.data(), second.data(), first.bytes()) == 0;
+}
+
+// Rounding may go the other way for the few values that lie next to a tie.
+void expectWithinOneStep(const Tensor& found, const Tensor& expected) {
+  const std::vector<double> left = found.toDoubles();
+  const std::vector<double> right = expected.toDoubles();
+  size_t different = 0;
+  for (size_t i = 0; i < left.size(); ++i) {
+    ASSERT_NEAR(left[i], right[i], 1) << "element " << i;
+    different += left[i] != right[i] ? 1 : 0;
+  }
+  EXPECT_LE(different, 1 + left.size() / 50);
 }
 
 // A backend, its stream, and weights that nothing shares.
@@ -104,7 +117,8 @@ struct Embedded {
   Embedded(const Tensor& like, const OperandRule& rule, Placing placing, bool isInput,
            std::mt19937& random) {
     if (rule.strict && rule.arrangement == Arrangement::Dense) placing.order = Order::Dense;
-    const bool mayBeHalf = like.type() == kFloat && rule.storage == Storage::Any;
+    if (rule.strict && rule.storage == Storage::Compute) placing.floatType = kHalf;
+    const bool mayBeHalf = like.type() == kFloat && rule.storage != Storage::Exact;
     const DType type = mayBeHalf ? placing.floatType : like.type();
     Shape outer = like.shape();
     Ints order = identityPermutation(like.rank());
@@ -115,7 +129,7 @@ struct Embedded {
       outer[widened] += static_cast<int64_t>(random() % 3);
     } else if (placing.order != Order::Dense && outer.size() >= 3) {
       std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-      if (placing.order == Order::ChannelSlice) outer[widened] += 8;
+      if (placing.order == Order::ChannelSlice) outer[widened] += sizeOf(type) == 1 ? 16 : 8;
     }
     whole = poisoned(type, outer);
     operand = {.present = true, .buffer = 0, .layout = Layout::packed(type, outer, order)};
@@ -166,7 +180,8 @@ class Trial {
   }
 
   void addInput(const Tensor& values, const OperandRule& rule) {
-    if (!values || step_.op.signature().isParameter(sources_.size())) {
+    if (!values || step_.op.signature().isParameter(sources_.size()) ||
+        rule.arrangement == Arrangement::Host) {
       step_.inputs.push_back({.present = static_cast<bool>(values),
                               .layout = values ? values.layout() : Layout{},
                               .constant = values});
@@ -192,7 +207,11 @@ class Trial {
     for (size_t i = 0; i < expected.size(); ++i) {
       const double tolerance = written[i].type() == kHalf ? kHalfTolerance : kFloatTolerance;
       const Tensor found = outputs_[i].extract(written[i], expected[i].type());
-      EXPECT_EQ(differenceBetween(found, expected[i], tolerance), "") << "output " << i;
+      if (step_.op.as<ops::QuantizedConv>() != nullptr && isEightBit(found.type())) {
+        expectWithinOneStep(found, expected[i]);
+      } else {
+        EXPECT_EQ(differenceBetween(found, expected[i], tolerance), "") << "output " << i;
+      }
       EXPECT_TRUE(haveSameBits(written[i], outputs_[i].whole)) << "wrote outside output " << i;
     }
   }

@@ -28,6 +28,8 @@ TEST_F(KernelTest, Pad) {
       check(Pad{}, {integers(type, shape, 0, 99), Tensor::ofInts(pads), Tensor::scalar(type, 100)});
     }
   }
+  check(Pad{}, {integers(DType::Int8, {2, 32, 4, 5}, -128, 128),
+                Tensor::ofInts({0, 0, 1, 2, 0, 0, 2, 0}), Tensor::scalar(DType::Int8, -3)});
   check(Pad{}, {floats({2, 1}), Tensor::ofInts({0, -1, 0, 1}), floats({})});
 }
 

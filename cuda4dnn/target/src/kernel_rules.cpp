@@ -1,6 +1,7 @@
 // What the precompiled kernels take, apart from those of convolutions.
 #include "graph/ops/detection.hpp"
 #include "graph/ops/indexing.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/spatial.hpp"
 #include "rules.hpp"
 
@@ -79,7 +80,10 @@ Support numberRule(const Op& op, const Inference& inputs, Precision /*precision*
 }
 
 Support poolRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
-  return ifFloats(op, inputs, {.inputs = {kChannelsLastWish}, .outputs = {kChannelsLastWish}});
+  const bool picksBytes =
+      isEightBit(inputs.type(0)) && op.get<ops::Pool>().kind == ops::Pool::Kind::Max;
+  return (picksBytes ? ifSizesFit : ifFloats)(
+      op, inputs, {.inputs = {kChannelsLastWish}, .outputs = {kChannelsLastWish}});
 }
 
 Support resizeRule(const Op& op, const Inference& inputs, Precision /*precision*/) {

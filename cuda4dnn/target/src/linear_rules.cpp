@@ -1,5 +1,5 @@
 // What CUDA asks of the operands of convolutions, products and attention.
-#include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 #include "rules.hpp"
 
 namespace saker::cuda {
@@ -30,6 +30,26 @@ Support attentionRule(const Op& op, const Inference& inputs, Precision /*precisi
 
 Support convolutionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return linearRule(op, inputs, Arrangement::ChannelsLast);
+}
+
+// Float data that is not stored as float16, or is in groups, is faster through a library.
+Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precision precision) {
+  constexpr size_t kMostWeightAxes = 5;
+  const Shape& weights = inputs.shape(ops::kWeights);
+  if (weights.size() > kMostWeightAxes || elementCount(weights) == 0) {
+    return Support::refuse(text(op.name(), " does not take weights of ", weights, " on CUDA"));
+  }
+  const int64_t groups = op.get<ops::QuantizedConv>().groups;
+  const bool suitsOwnKernels =
+      groups == 1 ? weights[1] % 8 == 0 || weights[1] <= 4 : weights[1] == 1;
+  if (!isEightBit(inputs.type(ops::kData)) && (precision != Precision::Fp16 || !suitsOwnKernels)) {
+    return Support::refuse(text(
+        op.name(),
+        " takes float data on CUDA only in FP16, with whole vectors of channels or depthwise"));
+  }
+  const OperandRule data{Arrangement::ChannelsLast, Storage::Compute};
+  const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};
+  return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
 }
 
 Support productRule(const Op& op, const Inference& inputs, Precision /*precision*/) {

@@ -14,6 +14,7 @@ Support anyOperandsRule(const Op& op, const Inference& inputs, Precision precisi
 Support attentionRule(const Op& op, const Inference& inputs, Precision precision);
 Support convolutionRule(const Op& op, const Inference& inputs, Precision precision);
 Support productRule(const Op& op, const Inference& inputs, Precision precision);
+Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precision precision);
 
 // Any layout, for data of any type; of Float32; or of that, Bool or an integer that fits an Int64.
 Support movingRule(const Op& op, const Inference& inputs, Precision precision);

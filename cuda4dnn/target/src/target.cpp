@@ -35,6 +35,8 @@ constexpr Row kRows[] = {
     {"Pool", poolRule},
     {"PoolIndices", floatRule},
     {"PyramidRoiAlign", pyramidRule},
+    {"Quantize", floatRule},
+    {"QuantizedConv", quantizedConvolutionRule},
     {"Range", rangeRule},
     {"Recurrent", recurrentRule},
     {"Reduce", numberRule},

@@ -20,8 +20,8 @@ struct ConvolutionAxis {
   int pad = 0;
 };
 
-// The views are [N,C,...], in float16 or float32, and need no addresses. Weights are
-// [M,C/groups,...].
+// The views are [N,C,...], in float32, float16, Int8 or UInt8, and need no addresses. Weights are
+// [M,C/groups,...]. With 8-bit input they are integers that fit an Int8, and the sum is exact.
 struct ConvolutionProblem {
   TensorView input;
   TensorView output;
@@ -37,7 +37,7 @@ struct ConvolutionOperands {
   const void* input = nullptr;
   const void* weights = nullptr;  // packed, and aligned to 16 bytes
   void* output = nullptr;
-  // Like the weights, the bias is read before earlier kernels have finished.
+  // Like the weights, the bias and the scales are read before earlier kernels have finished.
   Epilogue epilogue;
   // A hint to start at the last pixel, which changes no result. Where the layer before ended there,
   // its last outputs are still in the L2 cache.

@@ -1,5 +1,5 @@
 // What precompiled kernels do to a result before they store it:
-//   activation(result + bias + addBefore) + addAfter
+//   activation(result * scale + bias + addBefore) + addAfter
 #pragma once
 
 #include "function_table.hpp"
@@ -19,9 +19,17 @@ struct Epilogue {
   Activation activation = Activation::None;
   float a = 0;  // the activation's attributes
   float b = 0;
-  // In the output's shape, as float16 or float32 with any strides; unused while data is null.
+  // In the output's shape, of any type that the output may have and with any strides; unused while
+  // data is null.
   TensorView residual;
   bool residualAfterActivation = false;
+
+  const float* scales =
+      nullptr;              // a value per output channel; for 8-bit input only, which needs it
+  float residualScale = 1;  // what 1 stands for in an 8-bit residual
+  // An 8-bit output holds saturate(roundHalfToEven(y / outputScale) + zeroPoint).
+  float outputScale = 1;
+  int zeroPoint = 0;
 };
 
 }  // namespace saker::kernels

@@ -52,14 +52,16 @@ template <int kRun, int kChannels>
 __device__ __forceinline__ void finishRun(const Results& results, Destination destination,
                                           int pixels, float (&sums)[kRun][kChannels]) {
   const int step = results.output.strides.axes[kWidth];
-  if (__builtin_expect(results.isUsual, true)) {
+  const auto finishAll = [&](auto inBytes) {
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      if (i == 0 || i < pixels) finishUsual(results, destination.output + i * step, {}, sums[i]);
+      if (i > 0 && i >= pixels) continue;
+      finishUsual<decltype(inBytes)::value>(results, destination.output + i * step, {}, sums[i]);
     }
-    return;
-  }
-  // The sums move up, so that one copy of the general finish serves the whole run.
+  };
+  if (__builtin_expect(results.isUsual, true)) return finishAll(std::false_type());
+  if (results.isUsualInBytes) return finishAll(std::true_type());
+    // The sums move up, so that one copy of the general finish serves the whole run.
 #pragma unroll 1
   for (int done = 0; done < min(kRun, pixels); ++done) {
     finish(results, destination, sums[0]);
@@ -199,7 +201,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Ins
 }  // namespace
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
-  if (!geometry.isFlat() || geometry.groups != geometry.inputChannels ||
+  if (geometry.isQuantized() || !geometry.isFlat() || geometry.groups != geometry.inputChannels ||
       geometry.groups != geometry.outputChannels || !geometry.input.areForward()) {
     return {};
   }

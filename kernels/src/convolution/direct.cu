@@ -10,7 +10,9 @@ namespace {
 constexpr int kThreads = 256;
 
 struct Arguments {
-  Geometry geometry;
+  ConvolutionAxis axes[kAxes];
+  ElementType inputType;
+  Strides strides;
   uint32_t outputs;
   Divisor channels;
   Divisor groupOutputs;
@@ -21,63 +23,75 @@ struct Arguments {
   Results results;
 };
 
-__device__ __forceinline__ bool findSource(const Geometry& geometry, int axis, const Pixel& pixel,
+__device__ __forceinline__ bool findSource(const Arguments& arguments, int axis, const Pixel& pixel,
                                            int tap, Pixel& source) {
-  const ConvolutionAxis& along = geometry.axes[axis];
+  const ConvolutionAxis& along = arguments.axes[axis];
   source.at[axis] = pixel.at[axis] * along.stride + tap * along.dilation - along.pad;
   return source.at[axis] >= 0 && source.at[axis] < along.input;
 }
 
+// Sum is int32_t for 8-bit input.
+template <class Sum>
 __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments arguments) {
   beginKernel();
-  const Geometry& geometry = arguments.geometry;
+  const auto& [depth, height, width] = arguments.axes;
   uint32_t index = blockIdx.x * kThreads + threadIdx.x;
   if (index >= arguments.outputs) return;
   const int channel = arguments.channels.split(index);
   const Pixel pixel = arguments.walk.locate(index);
   const int firstInput = arguments.groupOutputs.divide(channel) * arguments.groupInputs;
 
-  float sum[1];
-  loadBias(arguments.results, channel, sum);
+  Sum sum = 0;
   Pixel source = pixel;
-  for (int z = 0; z < geometry.axes[kDepth].taps; ++z) {
-    if (!findSource(geometry, kDepth, pixel, z, source)) continue;
-    for (int y = 0; y < geometry.axes[kHeight].taps; ++y) {
-      if (!findSource(geometry, kHeight, pixel, y, source)) continue;
-      for (int x = 0; x < geometry.axes[kWidth].taps; ++x) {
-        if (!findSource(geometry, kWidth, pixel, x, source)) continue;
-        const int64_t tap = (z * geometry.axes[kHeight].taps + y) * geometry.axes[kWidth].taps + x;
+  for (int z = 0; z < depth.taps; ++z) {
+    if (!findSource(arguments, kDepth, pixel, z, source)) continue;
+    for (int y = 0; y < height.taps; ++y) {
+      if (!findSource(arguments, kHeight, pixel, y, source)) continue;
+      for (int x = 0; x < width.taps; ++x) {
+        if (!findSource(arguments, kWidth, pixel, x, source)) continue;
+        const int64_t tap = (z * height.taps + y) * width.taps + x;
         const float* weight =
-            arguments.weights + tap * arguments.groupInputs * geometry.outputChannels + channel;
-        int offset = geometry.input.offsetOf(source) + firstInput * geometry.input.channel;
+            arguments.weights + tap * arguments.groupInputs * arguments.channels.value + channel;
+        int offset = arguments.strides.offsetOf(source) + firstInput * arguments.strides.channel;
         for (int i = 0; i < arguments.groupInputs; ++i) {
-          sum[0] += __ldg(weight) * loadFloat(arguments.input, geometry.inputType, offset);
-          weight += geometry.outputChannels;
-          offset += geometry.input.channel;
+          sum += static_cast<Sum>(__ldg(weight) *
+                                  loadElement(arguments.input, arguments.inputType, offset));
+          weight += arguments.channels.value;
+          offset += arguments.strides.channel;
         }
       }
     }
   }
-  finish(arguments.results, Destination(arguments.results, pixel, channel), sum);
+  const Results& results = arguments.results;
+  float value[1];
+  loadBias(results, channel, value);
+  value[0] += static_cast<float>(sum) * (std::is_integral_v<Sum> ? results.scales[channel] : 1);
+  finish(results, Destination(results, pixel, channel), value);
 }
 
 }  // namespace
 
 Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
-  Arguments fixed{
-      geometry, static_cast<uint32_t>(geometry.outputPixels() * geometry.outputChannels),
-      Divisor(geometry.outputChannels), Divisor(geometry.outputChannels / geometry.groups),
-      geometry.inputChannels / geometry.groups};
+  Arguments fixed{{},
+                  geometry.inputType,
+                  geometry.input,
+                  static_cast<uint32_t>(geometry.outputPixels() * geometry.outputChannels),
+                  Divisor(geometry.outputChannels),
+                  Divisor(geometry.outputChannels / geometry.groups),
+                  geometry.inputChannels / geometry.groups};
   for (int axis = 0; axis < kAxes; ++axis) {
+    fixed.axes[axis] = geometry.axes[axis];
     fixed.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
   }
-  const auto run = [gpu, fixed](const ConvolutionOperands& operands, cudaStream_t stream) {
+  const auto kernel =
+      geometry.isQuantized() ? directConvolution<int32_t> : directConvolution<float>;
+  const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;
     arguments.weights = static_cast<const float*>(operands.weights);
-    arguments.results = Results::of(fixed.geometry, operands, 1);
+    arguments.results = Results::of(geometry, operands, 1);
     const LaunchShape shape{dim3(divideUp(fixed.outputs, kThreads)), dim3(kThreads)};
-    return launch(gpu, stream, shape, directConvolution, arguments);
+    return launch(gpu, stream, shape, kernel, arguments);
   };
   return {{"direct", tapMajorWeights(geometry), run}};
 }

@@ -7,13 +7,11 @@
 namespace saker::kernels::convolution {
 namespace {
 
-size_t bytesOf(ElementType type) { return type == ElementType::Float16 ? 2 : 4; }
-
 Placed place(void* data, ElementType type, const Strides& strides, int channels, int pack) {
-  const size_t vectorBytes = std::min<size_t>(16, pack * bytesOf(type));
+  const int vectorBytes = std::min(kVectorBytes, pack * elementBytesOf(type));
   const bool inPacks = channels % pack == 0 &&
                        reinterpret_cast<uintptr_t>(data) % vectorBytes == 0 &&
-                       strides.keepsPacksOf(static_cast<int>(vectorBytes / bytesOf(type)));
+                       strides.keepsPacksOf(vectorBytes / elementBytesOf(type));
   return {data, type, strides, inPacks};
 }
 
@@ -51,7 +49,7 @@ std::optional<int> Strides::pitch(int batch, const int (&sizes)[kAxes], int chan
 
 bool Geometry::readsPacksOf(int count) const {
   return inputChannels % count == 0 && input.keepsPacksOf(count) &&
-         inputAlignment % (count * bytesOf(inputType)) == 0;
+         inputAlignment % static_cast<size_t>(count * inputBytes()) == 0;
 }
 
 Results Results::of(const Geometry& geometry, const ConvolutionOperands& operands, int pack) {
@@ -60,7 +58,9 @@ Results Results::of(const Geometry& geometry, const ConvolutionOperands& operand
   Results results{
       .output = place(operands.output, geometry.outputType, geometry.output, channels, pack),
       .bias = epilogue.bias,
+      .scales = epilogue.scales,
       .channels = channels,
+      .filters = Divisor(channels / geometry.groupedOutputs),
       .activation = epilogue.activation,
       .a = epilogue.a,
       .b = epilogue.b};
@@ -68,17 +68,24 @@ Results Results::of(const Geometry& geometry, const ConvolutionOperands& operand
     results.residual = place(residual.data, residual.type, Strides::of(residual), channels, pack);
     results.addsAfter = epilogue.residualAfterActivation && epilogue.activation != Activation::None;
     results.addsBefore = !results.addsAfter;
+    if (holdsBytes(residual.type)) results.residualScale = epilogue.residualScale;
+  }
+  if (holdsBytes(geometry.outputType)) {
+    results.inverseStep = 1 / epilogue.outputScale;
+    results.zeroPoint = static_cast<float>(epilogue.zeroPoint);
   }
   const Activation activation = epilogue.activation;
   if (activation == Activation::None || activation == Activation::Relu) {
     results.a = activation == Activation::Relu ? 0 : -INFINITY;
     results.b = INFINITY;
   }
-  results.isUsual = results.output.inHalfPacks() &&
-                    (results.residual.data == nullptr ||
-                     (pack == kVectorChannels && results.residual.inHalfPacks())) &&
-                    (activation == Activation::None || activation == Activation::Relu ||
-                     activation == Activation::Clip || activation == Activation::Silu);
+  const auto isUsual = [&](bool (Placed::*inPacks)() const) {
+    return (results.clamps() || activation == Activation::Silu) && (results.output.*inPacks)() &&
+           (results.residual.data == nullptr ||
+            (pack >= kVectorChannels && (results.residual.*inPacks)()));
+  };
+  results.isUsual = isUsual(&Placed::inHalfPacks);
+  results.isUsualInBytes = isUsual(&Placed::inBytePacks);
   return results;
 }
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "byte_types.hpp"
 #include "fast_divide.cuh"
 #include "kernels/convolution.hpp"
 
@@ -12,7 +13,8 @@ inline constexpr int kDepth = 0;
 inline constexpr int kHeight = 1;
 inline constexpr int kWidth = 2;
 inline constexpr int kAxes = 3;
-inline constexpr int kVectorChannels = 8;  // float16 channels in 16 bytes
+
+inline constexpr int kVectorChannels = 8;  // float16 channels in a vector
 
 inline int divideUp(int64_t value, int64_t divisor) {
   return static_cast<int>((value + divisor - 1) / divisor);
@@ -71,11 +73,16 @@ struct Geometry {
   Strides input;
   Strides output;
   size_t inputAlignment = 0;
-  bool hasResidual = false;
+  std::optional<ElementType> residualType;
+  int groupedOutputs = 1;  // see Rewriting::outputPixels
   // A transposed convolution whose windows tile its output is a pointwise one, whose output
   // channels are those of a block of this many pixels.
   int spread[kAxes] = {1, 1, 1};
 
+  bool isQuantized() const { return holdsBytes(inputType); }
+  bool suitsTensorCores() const { return groups == 1 && inputType != ElementType::Float32; }
+  int inputBytes() const { return elementBytesOf(inputType); }  // of an element
+  int pixelBytes() const { return inputChannels * inputBytes(); }
   int taps() const { return axes[kDepth].taps * axes[kHeight].taps * axes[kWidth].taps; }
   int spreadPixels() const { return spread[kDepth] * spread[kHeight] * spread[kWidth]; }
   int outputPixels() const {
@@ -87,6 +94,8 @@ struct Geometry {
   }
   // Whether the input's channels can be read `count` at a time, in one access.
   bool readsPacksOf(int count) const;
+  bool readsPiecesOf(int bytes) const { return readsPacksOf(bytes / inputBytes()); }
+  bool readsVectors() const { return readsPiecesOf(kVectorBytes); }
 };
 
 // The output or the residual.
@@ -97,6 +106,7 @@ struct Placed {
   bool inPacks = false;  // whether a thread's channels move in aligned vectors
 
   __host__ __device__ bool inHalfPacks() const { return inPacks && type == ElementType::Float16; }
+  __host__ __device__ bool inBytePacks() const { return inPacks && holdsBytes(type); }
 };
 
 // What a kernel does with its sums.
@@ -104,15 +114,26 @@ struct Results {
   Placed output;
   Placed residual;
   const float* bias = nullptr;
+  const float* scales = nullptr;
   int channels = 0;
+  Divisor filters;  // the biases and scales, which repeat if there are more channels
+  float residualScale = 1;
+  float inverseStep = 1;  // of an 8-bit output
+  float zeroPoint = 0;
   Activation activation = Activation::None;
   float a = 0;
   float b = 0;
   bool addsBefore = false;  // the residual, before the activation
   bool addsAfter = false;
-  // The usual case, for which the finish has no branches: float16 packs, and SiLU or a clamp to [a,
-  // b].
+  // The usual cases, for which the finish has no branches: SiLU or a clamp to [a, b], and packs
+  // that are all float16 or all 8-bit.
   bool isUsual = false;
+  bool isUsualInBytes = false;
+
+  bool clamps() const {
+    return activation == Activation::None || activation == Activation::Relu ||
+           activation == Activation::Clip;
+  }
 
   // For a kernel whose threads hold `pack` neighbouring channels.
   static Results of(const Geometry& geometry, const ConvolutionOperands& operands, int pack);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "access.cuh"
+#include "bytes.cuh"
 #include "convolution/geometry.hpp"
 
 namespace saker::kernels::convolution {
@@ -36,12 +37,26 @@ __device__ __forceinline__ void activate(const Results& results, float (&values)
   }
 }
 
+__device__ __forceinline__ float quickTanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // x * sigmoid(2 * t) to the precision of float16, with one special-function instruction where the
 // quotient needs two.
 __device__ __forceinline__ float gated(float x, float t) {
   const float half = 0.5F * x;
-  asm("tanh.approx.f32 %0, %0;" : "+f"(t));
-  return half * t + half;
+  return half * quickTanh(t) + half;
+}
+
+// Whose bias and scale a channel has, in a kernel for 8-bit input. Any channel has one.
+__device__ __forceinline__ int filterOf(const Results& results, uint32_t channel) {
+  return results.filters.split(channel);
+}
+
+__device__ __forceinline__ float loadElement(const void* data, ElementType type, int offset) {
+  if (!holdsBytes(type)) return loadFloat(data, type, offset);
+  return byteAsFloat(type, static_cast<const uint8_t*>(data)[offset], 0);
 }
 
 // The bias of the channels from `channel` on, and zeros where there is none.
@@ -52,6 +67,17 @@ __device__ __forceinline__ void loadBias(const Results& results, int channel,
   for (int i = 0; i < kCount; ++i) {
     const bool present = results.bias != nullptr && channel + i < results.channels;
     values[i] = present ? results.bias[channel + i] : 0.0F;
+  }
+}
+
+template <int kCount>
+__device__ __forceinline__ void loadBiasAndScales(const Results& results, int channel,
+                                                  float (&bias)[kCount], float (&scales)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const int filter = filterOf(results, channel + i);
+    bias[i] = results.bias != nullptr ? results.bias[filter] : 0.0F;
+    scales[i] = results.scales[filter];
   }
 }
 
@@ -68,36 +94,53 @@ struct Destination {
                  channel * results.residual.strides.channel) {}
 };
 
-// Loading float16 packs does not wait for them, so it can be done well ahead of adding.
+// Loading packs does not wait for them, so it can be done well ahead of adding.
 template <int kCount>
 struct Residual {
-  uint4 halves = {};
-
-  __device__ __forceinline__ static bool isEarly(const Placed& residual) {
-    return kCount == kPackSize && residual.inHalfPacks();
-  }
+  uint4 bits = {};
 
   __device__ __forceinline__ void load(const Results& results, const Destination& destination) {
-    if (!isEarly(results.residual)) return;
-    halves = *reinterpret_cast<const uint4*>(static_cast<const __half*>(results.residual.data) +
+    if (kCount != kPackSize) return;
+    const Placed& residual = results.residual;
+    if (residual.inHalfPacks()) {
+      bits = *reinterpret_cast<const uint4*>(static_cast<const __half*>(residual.data) +
                                              destination.residual);
+    } else if (residual.inBytePacks()) {
+      reinterpret_cast<uint2&>(bits) = *reinterpret_cast<const uint2*>(
+          static_cast<const char*>(residual.data) + destination.residual);
+    }
+  }
+
+  template <bool kInBytes>
+  __device__ __forceinline__ void unpack(const Results& results, float (&values)[kPackSize]) const {
+    if constexpr (kInBytes) {
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) {
+        values[i] = byteAsFloat(results.residual.type, i < 4 ? bits.x : bits.y, i % 4);
+      }
+    } else {
+      unpackHalves(bits, values);
+    }
   }
 
   __device__ __forceinline__ void addTo(const Results& results, const Destination& destination,
                                         float (&values)[kCount]) const {
     const Placed& residual = results.residual;
-    float added[kPackSize];
-    unpackHalves(halves, added);
-    if (__builtin_expect(!isEarly(residual), kCount != kPackSize)) {
+    float added[kPackSize] = {};
+    if (kCount == kPackSize && residual.inHalfPacks()) {
+      unpack<false>(results, added);
+    } else if (kCount == kPackSize && residual.inBytePacks()) {
+      unpack<true>(results, added);
+    } else {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         if (destination.channel + i >= results.channels) continue;
-        added[i] = loadFloat(residual.data, residual.type,
-                             destination.residual + i * residual.strides.channel);
+        added[i] = loadElement(residual.data, residual.type,
+                               destination.residual + i * residual.strides.channel);
       }
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] += added[i];
+    for (int i = 0; i < kCount; ++i) values[i] += added[i] * results.residualScale;
   }
 };
 
@@ -114,6 +157,34 @@ __device__ __forceinline__ void storeHalves(void* data, int offset, const float 
   *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
 }
 
+// Four elements to a word.
+template <int kCount>
+__device__ __forceinline__ Vector<uint32_t, (kCount + 3) / 4> quantized(
+    const Results& results, const float (&values)[kCount]) {
+  const auto steps = [&](int i) {
+    return values[i % kCount] * results.inverseStep + results.zeroPoint;
+  };
+  Vector<uint32_t, (kCount + 3) / 4> pack;
+#pragma unroll
+  for (int i = 0; i < kCount; i += 4) {
+    pack.words[i / 4] =
+        roundToBytes(results.output.type, steps(i), steps(i + 1), steps(i + 2), steps(i + 3));
+  }
+  return pack;
+}
+
+template <int kCount>
+__device__ __forceinline__ void storeBytes(const Results& results, int offset,
+                                           const float (&values)[kCount]) {
+  auto pack = quantized(results, values);
+  void* to = static_cast<char*>(results.output.data) + offset;
+  if constexpr (kCount == 2) {
+    *static_cast<uint16_t*>(to) = static_cast<uint16_t>(pack.words[0]);
+  } else {
+    *static_cast<decltype(pack)*>(to) = pack;
+  }
+}
+
 template <int kCount>
 __device__ __forceinline__ void storeResults(const Results& results, const Destination& destination,
                                              const float (&values)[kCount]) {
@@ -121,6 +192,7 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
   const int offset = destination.output;
   if constexpr (kCount > 1) {
     if (output.inHalfPacks()) return storeHalves(output.data, offset, values);
+    if (output.inBytePacks()) return storeBytes(results, offset, values);
     if (output.inPacks) {
       Vector<float, kCount> pack;
 #pragma unroll
@@ -128,6 +200,16 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
       *reinterpret_cast<decltype(pack)*>(static_cast<float*>(output.data) + offset) = pack;
       return;
     }
+  }
+  if (holdsBytes(output.type)) {
+    const auto pack = quantized(results, values);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (destination.channel + i >= results.channels) break;
+      static_cast<uint8_t*>(output.data)[offset + i * output.strides.channel] =
+          static_cast<uint8_t>(pack.words[i / 4] >> i % 4 * 8);
+    }
+    return;
   }
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
@@ -137,22 +219,28 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
   }
 }
 
-// Only if results.isUsual. The general finish takes some 300 cycles longer to find its way.
-template <int kCount>
+// Only in a usual case. The general finish takes some 300 cycles longer to find its way.
+template <bool kInBytes, int kCount>
 __device__ __forceinline__ void finishUsual(const Results& results, int offset,
                                             const Residual<kCount>& residual,
                                             float (&values)[kCount]) {
   float added[kPackSize];
-  unpackHalves(residual.halves, added);
+  residual.template unpack<kInBytes>(results, added);
+  const float step = kInBytes ? results.residualScale : 1;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    const float x = kCount == kPackSize && results.addsBefore ? values[i] + added[i] : values[i];
+    const float x =
+        kCount == kPackSize && results.addsBefore ? values[i] + added[i] * step : values[i];
     const float y = results.activation == Activation::Silu
                         ? gated(x, 0.5F * x)
                         : activated<Activation::Clip>(x, results.a, results.b);
-    values[i] = kCount == kPackSize && results.addsAfter ? y + added[i] : y;
+    values[i] = kCount == kPackSize && results.addsAfter ? y + added[i] * step : y;
   }
-  storeHalves(results.output.data, offset, values);
+  if constexpr (kInBytes) {
+    storeBytes(results, offset, values);
+  } else {
+    storeHalves(results.output.data, offset, values);
+  }
 }
 
 // `values` are the biased sums.

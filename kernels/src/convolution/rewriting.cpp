@@ -1,52 +1,77 @@
 // Convolutions that matrix kernels run in place of the one asked for.
 #include "convolution/rewriting.hpp"
 
-namespace saker::kernels::convolution {
+#include <numeric>
 
-std::optional<Rewriting> Rewriting::inPairs(const Geometry& original) {
-  constexpr int kMostChannels = 32;
+namespace saker::kernels::convolution {
+namespace {
+
+// Only 8-bit kernels let several of their channels share a bias.
+bool canGroupOutput(const Geometry& geometry, int pixels) {
+  return geometry.isQuantized() && geometry.inputChannels < kVectorBytes &&
+         !geometry.residualType && geometry.axes[kWidth].output % pixels == 0 &&
+         geometry.output.channel == 1 && geometry.output.axes[kWidth] == geometry.outputChannels;
+}
+
+}  // namespace
+
+std::optional<Rewriting> Rewriting::inGroups(const Geometry& original) {
+  constexpr int kMostPixelBytes = 64;
   const ConvolutionAxis& width = original.axes[kWidth];
-  if (original.inputChannels > kMostChannels || width.input % 2 != 0 || width.stride % 2 != 0 ||
-      width.dilation != 1 || width.taps == 1 ||
-      original.input.axes[kWidth] != original.inputChannels) {
+  const int inputs = original.pixelBytes() == 4 ? 4 : 2;
+  const int outputs = inputs / std::gcd(inputs, width.stride);
+  if (original.pixelBytes() > kMostPixelBytes || width.input % inputs != 0 || width.dilation != 1 ||
+      width.taps == 1 || original.input.axes[kWidth] != original.inputChannels ||
+      (outputs > 1 && !canGroupOutput(original, outputs))) {
     return std::nullopt;
   }
   Geometry geometry = original;
-  geometry.inputChannels *= 2;
-  geometry.input.axes[kWidth] *= 2;
-  geometry.axes[kWidth] = {.input = width.input / 2,
-                           .output = width.output,
-                           .taps = divideUp(width.taps + width.pad % 2, 2),
-                           .stride = width.stride / 2,
-                           .pad = divideUp(width.pad, 2)};
-  if (!geometry.readsPacksOf(kVectorChannels)) return std::nullopt;
-  return Rewriting{original, geometry, true};
+  geometry.inputChannels *= inputs;
+  geometry.input.axes[kWidth] *= inputs;
+  geometry.outputChannels *= outputs;
+  geometry.output.axes[kWidth] *= outputs;
+  geometry.groupedOutputs = outputs;
+  const int pad = divideUp(width.pad, inputs);
+  const int reach = pad * inputs - width.pad + (outputs - 1) * width.stride + width.taps;
+  geometry.axes[kWidth] = {.input = width.input / inputs,
+                           .output = width.output / outputs,
+                           .taps = divideUp(reach, inputs),
+                           .stride = width.stride * outputs / inputs,
+                           .pad = pad};
+  if (!geometry.readsVectors()) return std::nullopt;
+  return Rewriting{original, geometry, inputs, outputs};
 }
 
-int Rewriting::sourceOf(int tap, int channel) const {
-  if (tap >= geometry.taps() || channel >= geometry.inputChannels) return -1;
-  if (!paired) return channel * original.taps() + tap;
-  const ConvolutionAxis& width = original.axes[kWidth];
-  const int pairsAcross = geometry.axes[kWidth].taps;
-  const int x = tap % pairsAcross * 2 + channel / original.inputChannels - width.pad % 2;
-  if (x < 0 || x >= width.taps) return -1;
-  return channel % original.inputChannels * original.taps() + tap / pairsAcross * width.taps + x;
+std::string Rewriting::suffix() const {
+  if (inputPixels == 1) return "";
+  return inputPixels == 2 ? "_pairs" : "_quads";
 }
 
-ProductOrder Rewriting::order(const std::string& name) const {
-  const std::string pairing = " pairs " + std::to_string(original.axes[kWidth].pad % 2);
-  return {paired ? name + pairing : name, original.outputChannels,
-          original.inputChannels * original.taps()};
-}
-
-ProductOrder Rewriting::tapsInTurn(int stepSize) const {
-  const int channels = geometry.inputChannels;
-  ProductOrder products = order("taps");
-  products.sources.resize(divideUp(int64_t{geometry.taps()} * channels, stepSize) * stepSize);
-  for (int i = 0; i < std::ssize(products.sources); ++i) {
-    products.sources[i] = sourceOf(i / channels, i % channels);
-  }
-  return products;
+WeightPacking Rewriting::weights(const WeightPacking& rewritten) const {
+  if (inputPixels == 1) return rewritten;
+  const ConvolutionAxis width = original.axes[kWidth];
+  const int lead = geometry.axes[kWidth].pad * inputPixels - width.pad;
+  const auto pack = [*this, width, lead, rewritten](const float* weights, void* packed) {
+    const int64_t filters = original.outputChannels;
+    const int64_t channels = original.inputChannels;
+    const int64_t lines = original.taps() / width.taps;
+    std::vector<float> wider(geometry.outputChannels * channels * inputPixels * geometry.taps());
+    for (int64_t i = 0; i < filters * channels * original.taps(); ++i) {
+      const int64_t line = i / width.taps % lines;
+      const int64_t channel = i / original.taps() % channels;
+      const int64_t filter = i / original.taps() / channels;
+      for (int64_t output = 0; output < outputPixels; ++output) {
+        const int64_t x = lead + output * width.stride + i % width.taps;
+        const int64_t pair =
+            ((output * filters + filter) * inputPixels + x % inputPixels) * channels + channel;
+        wider[(pair * lines + line) * geometry.axes[kWidth].taps + x / inputPixels] = weights[i];
+      }
+    }
+    rewritten.pack(wider.data(), packed);
+  };
+  const std::string form = rewritten.form + suffix() + " lead " + std::to_string(lead) +
+                           " stride " + std::to_string(width.stride);
+  return {form, rewritten.bytes, pack};
 }
 
 }  // namespace saker::kernels::convolution

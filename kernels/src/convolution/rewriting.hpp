@@ -3,26 +3,25 @@
 
 #include <optional>
 
-#include "convolution/weights.hpp"
+#include "convolution/geometry.hpp"
 
 namespace saker::kernels::convolution {
 
 struct Rewriting {
-  const Geometry& original;
+  Geometry original;
   Geometry geometry = original;
-  bool paired = false;
+  // This many neighbouring pixels of the input, and of the output, count as one with more channels.
+  int inputPixels = 1;
+  int outputPixels = 1;
 
-  // With an even stride, two neighbouring pixels can be read as one with twice the channels.
-  static std::optional<Rewriting> inPairs(const Geometry& original);
+  // For pixels too short to load well. Where the stride is no multiple of the input's group, the
+  // output is grouped too.
+  static std::optional<Rewriting> inGroups(const Geometry& original);
 
-  std::string suffix() const { return paired ? "_pairs" : ""; }
+  std::string suffix() const;
 
-  // The place within a filter of the weight for a tap and channel of `geometry`, or -1.
-  int sourceOf(int tap, int channel) const;
-  // An order with no products yet.
-  ProductOrder order(const std::string& name) const;
-  // By tap and then by channel, padded only at the end.
-  ProductOrder tapsInTurn(int stepSize) const;
+  // The packing for the original's weights, given one for those of `geometry`.
+  WeightPacking weights(const WeightPacking& rewritten) const;
 };
 
 }  // namespace saker::kernels::convolution

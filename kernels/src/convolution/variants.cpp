@@ -17,8 +17,9 @@ constexpr int64_t kMostElements = int64_t{3} << 29;
 constexpr int kMostReach = 1 << 24;
 // Above this many products for each output, tensor cores and libraries beat a plain loop.
 constexpr int kMostDirectProducts = 512;
-// Above this many products in all, the register GEMM loses to Hopper's.
-constexpr double kMostRegisterProducts = 8e7;
+// Above this many products in all, times the bytes of an element, the register GEMM loses to
+// Hopper's.
+constexpr double kMostRegisterBytes = 1.6e8;
 
 bool isAddressable(const TensorView& view) {
   int64_t reach = 0;
@@ -28,7 +29,8 @@ bool isAddressable(const TensorView& view) {
     count *= view.sizes[axis];
   }
   return count > 0 && std::max(reach, count) < kMostElements &&
-         (view.type == ElementType::Float32 || view.type == ElementType::Float16);
+         (view.type == ElementType::Float32 || view.type == ElementType::Float16 ||
+          holdsBytes(view.type));
 }
 
 bool isModest(const ConvolutionAxis& axis) {
@@ -46,8 +48,8 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
                     .outputType = problem.output.type,
                     .input = Strides::of(problem.input),
                     .output = Strides::of(problem.output),
-                    .inputAlignment = problem.inputAlignment,
-                    .hasResidual = problem.residual.rank > 0};
+                    .inputAlignment = problem.inputAlignment};
+  if (problem.residual.rank > 0) geometry.residualType = problem.residual.type;
   std::ranges::copy(problem.axes, geometry.axes);
   return geometry;
 }
@@ -56,7 +58,7 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
-  Variants variants = large.empty() || products <= kMostRegisterProducts
+  Variants variants = large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes
                           ? convolution::warpGemmVariants(gpu, geometry)
                           : Variants();
   variants.insert(variants.end(), large.begin(), large.end());
@@ -90,12 +92,16 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
     return {};
   }
   const Geometry geometry = geometryOf(problem);
-  if (problem.transposed) return transposedVariants(gpu, geometry, most);
+  if (problem.transposed)
+    return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
   Variants variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most)
                                            : convolution::depthwiseVariants(gpu, geometry);
-  if (variants.empty() &&
-      (groupChannels == 1 || int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
+  // No library takes 8-bit operands or results.
+  const bool hasNoOtherWay = geometry.isQuantized() || holdsBytes(geometry.outputType) ||
+                             holdsBytes(problem.residual.type);
+  if (variants.empty() && (hasNoOtherWay || groupChannels == 1 ||
+                           int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
     variants = convolution::directVariants(gpu, geometry);
   }
   variants.resize(std::min(variants.size(), most));

@@ -7,6 +7,7 @@
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/rewriting.hpp"
+#include "convolution/weights.hpp"
 #include "mma.cuh"
 
 namespace saker::kernels::convolution {
@@ -21,14 +22,15 @@ constexpr int kColumnBlocks = kColumnGroup / 8;
 // A warp's tile has a few blocks of rows and one group of columns. It loads a few steps at a time.
 struct Arguments {
   ConvolutionAxis axes[kAxes];
-  Strides strides;
+  Strides strides;  // in vectors
   PixelWalk walk;
   int rows;
   int steps;
   Divisor columnGroups;
   Divisor piecesPerTap;
   PixelWalk taps;
-  const __half* input;
+  bool signedBytes;
+  const uint4* input;
   const uint4* weights;
   Results results;
 };
@@ -53,7 +55,7 @@ struct Round {
         weights[i][block] = exists ? from[block * kWarpSize] : uint4{};
       }
       uint32_t piece = step * 4 + threadIdx.x % 4;
-      const int channel = arguments.piecesPerTap.split(piece) * kVectorChannels;
+      const int vector = arguments.piecesPerTap.split(piece);
       const Pixel tap = arguments.taps.locate(piece);
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
@@ -66,40 +68,50 @@ struct Round {
               pixel.at[axis] * along.stride + tap.at[axis] * along.dilation - along.pad;
           inside &= static_cast<uint32_t>(pixel.at[axis]) < along.input;
         }
-        offsets[i][row] = inside ? arguments.strides.offsetOf(pixel) + channel : -1;
+        offsets[i][row] = inside ? arguments.strides.offsetOf(pixel) + vector : -1;
       }
     }
   }
 
+  template <class Sum>
   __device__ __forceinline__ void multiply(const Arguments& arguments,
-                                           float (&sums)[kRows / 2][kColumnBlocks][4]) const {
+                                           Sum (&sums)[kRows / 2][kColumnBlocks][4]) const {
     uint4 pixels[kSteps][kRows];
 #pragma unroll
     for (int i = 0; i < kSteps * kRows; ++i) {
       const int offset = offsets[i / kRows][i % kRows];
-      const auto* from = reinterpret_cast<const uint4*>(arguments.input + offset);
-      pixels[i / kRows][i % kRows] = offset >= 0 ? *from : uint4{};
+      pixels[i / kRows][i % kRows] = offset >= 0 ? arguments.input[offset] : uint4{};
     }
+    const auto multiplyWith = [&](auto instruction) {
 #pragma unroll
-    for (int half = 0; half < 2 * kSteps; ++half) {
+      for (int half = 0; half < 2 * kSteps; ++half) {
 #pragma unroll
-      for (int i = 0; i < kRows / 2 * kColumnBlocks; ++i) {
-        const int rows = i / kColumnBlocks;
-        const int block = i % kColumnBlocks;
-        multiplyAdd(sums[rows][block], halfOf(pixels[half / 2][2 * rows], half % 2),
-                    halfOf(pixels[half / 2][2 * rows + 1], half % 2),
-                    halfOf(weights[half / 2][block], half % 2));
+        for (int i = 0; i < kRows / 2 * kColumnBlocks; ++i) {
+          const int rows = i / kColumnBlocks;
+          const int block = i % kColumnBlocks;
+          instruction(sums[rows][block], halfOf(pixels[half / 2][2 * rows], half % 2),
+                      halfOf(pixels[half / 2][2 * rows + 1], half % 2),
+                      halfOf(weights[half / 2][block], half % 2));
+        }
       }
+    };
+    if constexpr (std::is_floating_point_v<Sum>) {
+      multiplyWith([](auto&&... operands) { multiplyAdd(operands...); });
+    } else if (arguments.signedBytes) {
+      multiplyWith([](auto&&... operands) { multiplyAddBytes<true>(operands...); });
+    } else {
+      multiplyWith([](auto&&... operands) { multiplyAddBytes<false>(operands...); });
     }
   }
 };
 
-// A block is lanes by the warps that split a sum by tiles.
-template <int kBlocks, int kSteps>
+// A block is lanes by the warps that split a sum by tiles. Sum is int32_t for 8-bit input.
+template <class Sum, int kBlocks, int kSteps>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     warpGemm(const __grid_constant__ Arguments arguments) {
-  constexpr int kRows = 2 * kBlocks;    // of a thread, each with a pack of channels
-  extern __shared__ float4 partials[];  // [tile][split][row][half of the pack][lane]
+  constexpr int kRows = 2 * kBlocks;  // of a thread, each with a pack of channels
+  constexpr bool kIntegers = std::is_integral_v<Sum>;
+  extern __shared__ uint4 partials[];  // [tile][split][row][half of the pack][lane]
   releaseNextKernel();
   const Results& results = arguments.results;
   const int split = threadIdx.y;
@@ -115,13 +127,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   Round<kRows, kSteps> round;
   round.prepare(arguments, split * kSteps, firstRow, columnGroup);
   float bias[kPackSize];
-  loadBias(results, channel, bias);
+  float scales[kPackSize];
+  if constexpr (kIntegers) {
+    loadBiasAndScales(results, channel, bias, scales);
+    computeNow(scales);
+  } else {
+    loadBias(results, channel, bias);
+  }
   Destination destination(results, arguments.walk.locate(firstRow + 8 * split), channel);
   waitAfterComputing(round.weights, round.offsets, bias, destination.output, destination.residual);
 
   Residual<kPackSize> residual;
   if (finishes(split)) residual.load(results, destination);
-  float sums[kBlocks][kColumnBlocks][4] = {};
+  Sum sums[kBlocks][kColumnBlocks][4] = {};
   round.multiply(arguments, sums);
 #pragma unroll 1
   for (int step = (split + splits) * kSteps; step < arguments.steps; step += splits * kSteps) {
@@ -129,11 +147,12 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     round.multiply(arguments, sums);
   }
 
-  float4* tilePartials = partials + threadIdx.z * splits * kRows * 2 * kWarpSize + threadIdx.x;
+  auto* tilePartials = reinterpret_cast<Vector<Sum, 4>*>(partials) +
+                       threadIdx.z * splits * kRows * 2 * kWarpSize + threadIdx.x;
 #pragma unroll
   for (int i = 0; i < 2 * kRows; ++i) {
-    const float* first = &sums[i / 4][i % 2 * 2][i / 2 % 2 * 2];
-    const float* second = &sums[i / 4][i % 2 * 2 + 1][i / 2 % 2 * 2];
+    const Sum* first = &sums[i / 4][i % 2 * 2][i / 2 % 2 * 2];
+    const Sum* second = &sums[i / 4][i % 2 * 2 + 1][i / 2 % 2 * 2];
     tilePartials[(split * kRows * 2 + i) * kWarpSize] = {first[0], first[1], second[0], second[1]};
   }
   if (splits > 1) __syncthreads();
@@ -144,22 +163,30 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
       destination = Destination(results, arguments.walk.locate(firstRow + 8 * row), channel);
       residual.load(results, destination);
     }
-    float values[kPackSize];
+    Sum totals[kPackSize] = {};
+    if constexpr (!kIntegers) {
 #pragma unroll
-    for (int i = 0; i < kPackSize; ++i) values[i] = bias[i];
+      for (int i = 0; i < kPackSize; ++i) totals[i] = bias[i];
+    }
 #pragma unroll 2
     for (int part = 0; part < splits; ++part) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const float4 four = tilePartials[((part * kRows + row) * 2 + half) * kWarpSize];
-        values[4 * half] += four.x;
-        values[4 * half + 1] += four.y;
-        values[4 * half + 2] += four.z;
-        values[4 * half + 3] += four.w;
+        const Vector<Sum, 4> four = tilePartials[((part * kRows + row) * 2 + half) * kWarpSize];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) totals[4 * half + i] += four.words[i];
       }
     }
-    if (__builtin_expect(results.isUsual, true)) {
-      finishUsual(results, destination.output, residual, values);
+    float values[kPackSize];
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      values[i] = static_cast<float>(totals[i]);
+      if constexpr (kIntegers) values[i] = values[i] * scales[i] + bias[i];
+    }
+    if (__builtin_expect(kIntegers ? results.isUsualInBytes : results.isUsual, true)) {
+      finishUsual<kIntegers>(results, destination.output, residual, values);
+    } else if (kIntegers ? results.isUsual : results.isUsualInBytes) {
+      finishUsual<!kIntegers>(results, destination.output, residual, values);
     } else {
       finish(results, destination, residual, values);
     }
@@ -169,26 +196,33 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
 struct Instance {
   int blocks;
   int steps;
-  void (*kernel)(Arguments);
+  void (*halves)(Arguments);
+  void (*bytes)(Arguments);
 };
 
-const Instance kInstances[] = {{1, 1, warpGemm<1, 1>},
-                               {1, 2, warpGemm<1, 2>},
-                               {1, kMostSteps, warpGemm<1, kMostSteps>},
-                               {2, 1, warpGemm<2, 1>}};
+template <int kBlocks, int kSteps>
+constexpr Instance instance() {
+  return {kBlocks, kSteps, warpGemm<float, kBlocks, kSteps>, warpGemm<int32_t, kBlocks, kSteps>};
+}
+
+const Instance kInstances[] = {instance<1, 1>(), instance<1, 2>(), instance<1, kMostSteps>(),
+                               instance<2, 1>()};
 
 Arguments argumentsOf(const Geometry& geometry) {
   Arguments arguments{};
   std::copy_n(geometry.axes, kAxes, arguments.axes);
-  arguments.strides = geometry.input;
+  const int vectorChannels = kVectorBytes / geometry.inputBytes();
+  arguments.strides.image = geometry.input.image / vectorChannels;
+  arguments.signedBytes = geometry.inputType == ElementType::Int8;
   for (int axis = 0; axis < kAxes; ++axis) {
+    arguments.strides.axes[axis] = geometry.input.axes[axis] / vectorChannels;
     arguments.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
     arguments.taps.sizes[axis] = Divisor(geometry.axes[axis].taps);
   }
   arguments.rows = geometry.outputPixels();
-  arguments.steps = divideUp(int64_t{geometry.taps()} * geometry.inputChannels, kFragmentStep);
+  arguments.steps = divideUp(int64_t{geometry.taps()} * geometry.pixelBytes(), kFragmentBytes);
   arguments.columnGroups = Divisor(divideUp(geometry.outputChannels, kColumnGroup));
-  arguments.piecesPerTap = Divisor(geometry.inputChannels / kVectorChannels);
+  arguments.piecesPerTap = Divisor(geometry.inputChannels / vectorChannels);
   return arguments;
 }
 
@@ -220,15 +254,16 @@ LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& 
 }  // namespace
 
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
-  if (original.groups != 1 || original.inputType != ElementType::Float16) return {};
-  const std::optional<Rewriting> pairs =
-      original.readsPacksOf(kVectorChannels) ? std::nullopt : Rewriting::inPairs(original);
-  const Rewriting rewriting = pairs.value_or(Rewriting{original});
+  if (!original.suitsTensorCores()) return {};
+  const std::optional<Rewriting> groups =
+      original.readsVectors() ? std::nullopt : Rewriting::inGroups(original);
+  const Rewriting rewriting = groups.value_or(Rewriting{original});
   const Geometry& geometry = rewriting.geometry;
-  if (!geometry.readsPacksOf(kVectorChannels) || !geometry.input.areForward()) return {};
+  if (!geometry.readsVectors() || !geometry.input.areForward()) return {};
 
   const Arguments fixed = argumentsOf(geometry);
-  const WeightPacking weights = fragmentWeights(rewriting.tapsInTurn(kFragmentStep));
+  const WeightPacking weights =
+      rewriting.weights(fragmentWeights(ProductOrder::tapsInTurn(geometry, kFragmentBytes)));
   Variants variants;
   for (const Instance& instance : kInstances) {
     const int splits = splitsOf(gpu, fixed, instance);
@@ -236,14 +271,16 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
     const LaunchShape shape = shapeOf(gpu, fixed, instance, splits);
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
       Arguments arguments = fixed;
-      arguments.input = static_cast<const __half*>(operands.input);
+      arguments.input = static_cast<const uint4*>(operands.input);
       arguments.weights = static_cast<const uint4*>(operands.weights);
       arguments.results = Results::of(geometry, operands, kPackSize);
-      return launch(gpu, stream, shape, instance.kernel, arguments);
+      return launch(gpu, stream, shape, geometry.isQuantized() ? instance.bytes : instance.halves,
+                    arguments);
     };
-    const std::string name = "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
-                             std::to_string(instance.steps * kFragmentStep) + "_k" +
-                             std::to_string(splits);
+    const std::string name =
+        "mma_" + std::to_string(instance.blocks * kBlockRows) + "x32x" +
+        std::to_string(instance.steps * kFragmentBytes / geometry.inputBytes()) + "_k" +
+        std::to_string(splits);
     variants.push_back({name, weights, run});
   }
   return variants;

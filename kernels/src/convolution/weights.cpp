@@ -27,39 +27,62 @@ uint16_t halfBits(float value) {
 }
 
 // A thread of a tensor-core product holds two neighbouring columns in every eight. In this order,
-// its four pairs of a group are eight neighbouring channels, which it stores at once.
-int columnOf(int channel) {
-  const int within = channel % kColumnGroup;
-  return channel - within + within % 8 / 2 * 8 + within / 8 * 2 + within % 2;
+// its pairs of a group are neighbouring channels, which it stores at once.
+int columnOf(int channel, int threadChannels) {
+  const int within = channel % (4 * threadChannels);
+  return channel - within + within % threadChannels / 2 * 8 + within / threadChannels * 2 +
+         within % 2;
 }
 
-// Where a column's products go, in elements.
+// Where a column's products go, in bytes.
 struct ColumnPlace {
   int64_t first;
   int64_t stepStride;
   int swizzle;  // is exclusive-ored into the place within a step
 };
 
-WeightPacking matrixWeights(const std::string& kind, ProductOrder products, int stepSize,
-                            const std::function<ColumnPlace(int64_t column)>& placeOf) {
-  const auto order = std::make_shared<const ProductOrder>(std::move(products));
-  const size_t bytes =
-      order->sources.size() * paddedColumns(order->outputChannels) * sizeof(uint16_t);
-  const auto pack = [=](const float* weights, void* packed) {
-    const auto& [name, channels, filterSize, sources] = *order;
-    if (channels % kColumnGroup != 0) std::memset(packed, 0, bytes);
-    std::vector<uint16_t> zeroAndFilter(1 + filterSize);
-    uint16_t* filter = zeroAndFilter.data() + 1;
-    for (int channel = 0; channel < channels; ++channel, weights += filterSize) {
-      std::transform(weights, weights + filterSize, filter, [](float x) { return halfBits(x); });
-      const ColumnPlace place = placeOf(columnOf(channel));
-      uint16_t* row = static_cast<uint16_t*>(packed) + place.first;
-      for (size_t first = 0; first < sources.size(); first += stepSize, row += place.stepStride) {
-        for (int i = 0; i < stepSize; ++i) row[i ^ place.swizzle] = filter[sources[first + i]];
-      }
+struct MatrixForm {
+  int stepBytes;
+  int threadChannels;
+  std::function<ColumnPlace(int64_t column)> placeOf;
+};
+
+template <class Element>
+void packMatrix(const ProductOrder& order, const MatrixForm& form, const float* weights,
+                void* packed) {
+  constexpr int kBytes = sizeof(Element);
+  const int stepSize = form.stepBytes / kBytes;
+  std::vector<Element> zeroAndFilter(1 + order.filterSize);
+  Element* filter = zeroAndFilter.data() + 1;
+  for (int channel = 0; channel < order.outputChannels; ++channel, weights += order.filterSize) {
+    std::transform(weights, weights + order.filterSize, filter, [](float x) {
+      return kBytes == 1 ? static_cast<Element>(static_cast<int>(x))
+                         : static_cast<Element>(halfBits(x));
+    });
+    const ColumnPlace place = form.placeOf(columnOf(channel, form.threadChannels));
+    const int swizzle = place.swizzle / kBytes;
+    Element* row = static_cast<Element*>(packed) + place.first / kBytes;
+    for (size_t first = 0; first < order.sources.size();
+         first += stepSize, row += place.stepStride / kBytes) {
+      const int* sources = &order.sources[first];
+      for (int i = 0; i < stepSize; ++i) row[i ^ swizzle] = filter[sources[i]];
     }
+  }
+}
+
+WeightPacking matrixWeights(const std::string& kind, ProductOrder products,
+                            const MatrixForm& form) {
+  const auto order = std::make_shared<const ProductOrder>(std::move(products));
+  const int columns = paddedColumns(order->outputChannels, form.threadChannels);
+  const size_t bytes = order->sources.size() * columns * order->elementBytes;
+  const auto pack = [=](const float* weights, void* packed) {
+    if (columns != order->outputChannels) std::memset(packed, 0, bytes);
+    (order->elementBytes == 1 ? packMatrix<uint8_t> : packMatrix<uint16_t>)(*order, form, weights,
+                                                                            packed);
   };
-  return {kind + " " + std::to_string(stepSize) + " " + order->name, bytes, pack};
+  return {kind + " " + std::to_string(form.stepBytes) + "/" + std::to_string(order->elementBytes) +
+              " by " + std::to_string(form.threadChannels) + " " + order->name,
+          bytes, pack};
 }
 
 }  // namespace
@@ -81,22 +104,45 @@ WeightPacking tapMajorWeights(const Geometry& geometry) {
           }};
 }
 
+ProductOrder::ProductOrder(std::string name, const Geometry& geometry)
+    : name(std::move(name)),
+      outputChannels(geometry.outputChannels),
+      filterSize(geometry.inputChannels * geometry.taps()),
+      elementBytes(geometry.inputBytes()) {}
+
+ProductOrder ProductOrder::tapsInTurn(const Geometry& geometry, int stepBytes) {
+  ProductOrder order("taps", geometry);
+  const int stepSize = stepBytes / order.elementBytes;
+  const int products = divideUp(order.filterSize, stepSize) * stepSize;
+  for (int i = 0; i < products; ++i) {
+    order.add(geometry, i / geometry.inputChannels, i % geometry.inputChannels);
+  }
+  return order;
+}
+
+void ProductOrder::add(const Geometry& geometry, int tap, int channel) {
+  const bool exists = tap < geometry.taps() && channel < geometry.inputChannels;
+  sources.push_back(exists ? channel * geometry.taps() + tap : -1);
+}
+
 // The swizzle exchanges the 16-byte pieces of a row, by the 128-byte line that the row lies in.
-WeightPacking swizzledWeights(ProductOrder order, int stepSize) {
-  const int64_t columns = paddedColumns(order.outputChannels);
-  return matrixWeights("swizzled", std::move(order), stepSize, [=](int64_t column) {
-    const auto swizzle = static_cast<int>(column * stepSize / 64 % (stepSize / 8) * 8);
-    return ColumnPlace{column * stepSize, columns * stepSize, swizzle};
-  });
+WeightPacking swizzledWeights(ProductOrder order, int stepBytes, int threadChannels) {
+  const int64_t columns = paddedColumns(order.outputChannels, threadChannels);
+  const auto placeOf = [=](int64_t column) {
+    const auto piece = static_cast<int>(column * stepBytes / 128 % (stepBytes / kVectorBytes));
+    return ColumnPlace{column * stepBytes, columns * stepBytes, piece * kVectorBytes};
+  };
+  return matrixWeights("swizzled", std::move(order), {stepBytes, threadChannels, placeOf});
 }
 
 WeightPacking fragmentWeights(ProductOrder order) {
-  const int64_t products = std::ssize(order.sources);
-  return matrixWeights("fragments", std::move(order), kFragmentStep, [=](int64_t column) {
+  const int64_t filterBytes = std::ssize(order.sources) * order.elementBytes;
+  const auto placeOf = [=](int64_t column) {
     const int64_t within = column % kColumnGroup;
-    return ColumnPlace{(column - within) * products + within * kFragmentStep,
-                       kColumnGroup * kFragmentStep, 0};
-  });
+    return ColumnPlace{(column - within) * filterBytes + within * kFragmentBytes,
+                       int64_t{kColumnGroup} * kFragmentBytes, 0};
+  };
+  return matrixWeights("fragments", std::move(order), {kFragmentBytes, kVectorChannels, placeOf});
 }
 
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {

@@ -8,11 +8,12 @@ namespace saker::kernels::convolution {
 // Float32, as [tap][channel of the group][output channel].
 WeightPacking tapMajorWeights(const Geometry& geometry);
 
-// Output channels are reordered and padded in runs of this many.
-inline constexpr int kColumnGroup = 32;
+// Output channels are reordered so that each of the four threads that share a row of a tensor-core
+// product holds neighbours: 8 of them, or 16 where they are stored as bytes.
+inline constexpr int kColumnGroup = 4 * kVectorChannels;
 
-inline int paddedColumns(int outputChannels) {
-  return divideUp(outputChannels, kColumnGroup) * kColumnGroup;
+inline int paddedColumns(int outputChannels, int threadChannels) {
+  return divideUp(outputChannels, int64_t{4} * threadChannels) * 4 * threadChannels;
 }
 
 // The products that a matrix kernel sums for each output channel.
@@ -20,17 +21,28 @@ struct ProductOrder {
   std::string name;  // tells apart the orders for one shape of weights
   int outputChannels = 0;
   int filterSize = 0;
+  int elementBytes = 0;  // 2 for float16, 1 for Int8
   // Each product's place within a filter, or -1 for a zero. They fill whole steps.
   std::vector<int> sources;
+
+  ProductOrder() = default;
+  // With no products yet.
+  ProductOrder(std::string name, const Geometry& geometry);
+
+  // By tap and then by channel, padded only at the end.
+  static ProductOrder tapsInTurn(const Geometry& geometry, int stepBytes);
+
+  // A zero, if the geometry has no such tap or channel.
+  void add(const Geometry& geometry, int tap, int channel);
 };
 
-// Float16, as [step][output channel][`stepSize` products]: the swizzled image that wgmma reads from
+// As [step][output channel][`stepBytes` of products]: the swizzled image that wgmma reads from
 // shared memory, so that any tile of a step is one run of bytes.
-WeightPacking swizzledWeights(ProductOrder order, int stepSize);
+WeightPacking swizzledWeights(ProductOrder order, int stepBytes, int threadChannels);
 
-inline constexpr int kFragmentStep = 32;
+inline constexpr int kFragmentBytes = 64;
 
-// Float16, as [group of columns][step][column][kFragmentStep products], so that a warp reads the
+// As [group of columns][step][column][kFragmentBytes of products], so that a warp reads the
 // registers of mma.sync in whole lines.
 WeightPacking fragmentWeights(ProductOrder order);
 

@@ -106,11 +106,11 @@ __device__ __forceinline__ uint32_t inBlock(uint32_t address, int rank) {
   return mapped;
 }
 
-__device__ __forceinline__ void sendFloats(uint32_t address, const float* four, Barrier arrived) {
+__device__ __forceinline__ void sendWords(uint32_t address, const uint4& four, Barrier arrived) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, "
       "[%5];" ::"r"(address),
-      "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]), "r"(arrived.address)
+      "r"(four.x), "r"(four.y), "r"(four.z), "r"(four.w), "r"(arrived.address)
       : "memory");
 }
 
@@ -130,7 +130,7 @@ __device__ __forceinline__ void prefetchMap(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Copies 8 or 16 bytes, or writes as many zeros.
+// Copies 4, 8 or 16 bytes, or writes as many zeros.
 template <int kBytes>
 __device__ __forceinline__ void copyPiece(uint32_t to, const void* from, bool present) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(kBytes),

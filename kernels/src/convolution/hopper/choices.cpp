@@ -107,6 +107,7 @@ std::string nameOf(const Choice& choice) {
   if (arguments.teamwork == Teamwork::Together) name += "_together";
   if (arguments.teamwork == Teamwork::Alternating) name += "_alternating";
   name += choice.formulation->name;
+  if (arguments.rowBytes == kShortRowBytes) name += "_short";
   if (arguments.stagesResults) name += "_staged";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +
@@ -117,10 +118,11 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
   const auto run = [gpu, choice](const ConvolutionOperands& operands, cudaStream_t stream) {
     const GemmPlan plan = placed(choice.plan, choice.formulation->geometry, operands);
     TensorMaps maps{};
-    const cudaError_t status = describeTensors(*choice.formulation, plan.arguments, maps);
-    return status == cudaSuccess ? launchGemm(gpu, plan, maps, stream) : status;
+    const cudaError_t status = describeTensors(*choice.formulation, plan, maps);
+    const auto launch = holdsBytes(plan.arguments.inputType) ? launchByteGemm : launchHalfGemm;
+    return status == cudaSuccess ? launch(gpu, plan, maps, stream) : status;
   };
-  return {nameOf(choice), choice.formulation->weights, run};
+  return {nameOf(choice), choice.formulation->weights(choice.plan.arguments.threadChannels), run};
 }
 
 }  // namespace
@@ -133,7 +135,8 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
     for (const Tiling& tiling : tilings) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
-        choices.push_back({shared, *plan, estimateCycles(gpu, *plan, geometry.hasResidual)});
+        choices.push_back(
+            {shared, *plan, estimateCycles(gpu, *plan, geometry.residualType.has_value())});
       }
     }
   }

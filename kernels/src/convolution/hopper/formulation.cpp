@@ -3,30 +3,27 @@
 
 #include <algorithm>
 
-#include "convolution/rewriting.hpp"
-
 namespace saker::kernels::convolution {
 namespace {
 
-// The copy engine moves at least 32 channels of a pixel, which wastes too much on fewer.
-constexpr int kMostGatheredChannels = 24;
+// The copy engine moves at least 64 bytes of a float16 pixel, which wastes too much on fewer.
+constexpr int kMostGatheredBytes = 48;
 constexpr int kMostEngineStride = 8;
 
 int spanOf(const ConvolutionAxis& axis) { return (axis.taps - 1) * axis.dilation; }
 
-Formulation unshared(const Geometry& geometry) {
-  Formulation formulation{.geometry = geometry};
-  for (int axis = 0; axis < kAxes; ++axis) formulation.walk[axis] = geometry.axes[axis].output;
+Formulation unshared(const Rewriting& rewriting, const std::string& name) {
+  Formulation formulation{name + rewriting.suffix(), rewriting};
+  for (int axis = 0; axis < kAxes; ++axis)
+    formulation.walk[axis] = rewriting.geometry.axes[axis].output;
   return formulation;
 }
 
 Formulation gathered(const Rewriting& rewriting) {
-  Formulation formulation = unshared(rewriting.geometry);
-  formulation.name = "_gather" + rewriting.suffix();
+  Formulation formulation = unshared(rewriting, "_gather");
   formulation.loader = PixelLoader::Gather;
-  ProductOrder order = rewriting.tapsInTurn(formulation.stepSize);
-  formulation.steps = divideUp(std::ssize(order.sources), formulation.stepSize);
-  formulation.weights = swizzledWeights(std::move(order), formulation.stepSize);
+  formulation.order = ProductOrder::tapsInTurn(rewriting.geometry, formulation.rowBytes);
+  formulation.steps = divideUp(std::ssize(formulation.order.sources), formulation.stepSize());
   return formulation;
 }
 
@@ -34,32 +31,28 @@ PixelLoader windowLoader(const Geometry& geometry) {
   return geometry.isFlat() ? PixelLoader::Window2d : PixelLoader::Window3d;
 }
 
-int stepSizeFor(const Geometry& geometry) {
-  const int channels = geometry.inputChannels;
-  const bool halfStepLeft = divideUp(channels, 32) % 2 == 1;
-  return channels <= 32 || (halfStepLeft && channels <= 160 && geometry.taps() > 1) ? 32 : 64;
+int rowBytesFor(const Geometry& geometry) {
+  const int bytes = geometry.pixelBytes();
+  const bool halfStepLeft = divideUp(bytes, 64) % 2 == 1;
+  return bytes <= 64 || (halfStepLeft && bytes <= 320 && geometry.taps() > 1) ? 64 : 128;
 }
 
 // Products go in the order that GemmArguments gives for loads, whichever axes share them.
-Formulation copied(const Rewriting& rewriting) {
+Formulation copied(const Rewriting& rewriting, int rowBytes) {
   const Geometry& geometry = rewriting.geometry;
-
-  Formulation formulation = unshared(geometry);
-  formulation.name = rewriting.suffix();
+  Formulation formulation = unshared(rewriting, "");
   formulation.loader = matrixPitch(geometry) ? PixelLoader::Matrix : windowLoader(geometry);
-  const int stepSize = formulation.stepSize = stepSizeFor(geometry);
+  formulation.rowBytes = rowBytes;
+  const int stepSize = formulation.stepSize();
   const int runs = divideUp(geometry.inputChannels, stepSize);
   const int planeTaps = geometry.taps() / geometry.axes[kDepth].taps;
   formulation.steps = geometry.taps() * runs;
-  ProductOrder order = rewriting.order("runs");
+  formulation.order = ProductOrder("runs", geometry);
   for (int step = 0; step < formulation.steps; ++step) {
     const int tap = step / planeTaps / runs * planeTaps + step % planeTaps;
     const int firstChannel = step / planeTaps % runs * stepSize;
-    for (int i = 0; i < stepSize; ++i) {
-      order.sources.push_back(rewriting.sourceOf(tap, firstChannel + i));
-    }
+    for (int i = 0; i < stepSize; ++i) formulation.order.add(geometry, tap, firstChannel + i);
   }
-  formulation.weights = swizzledWeights(std::move(order), stepSize);
   return formulation;
 }
 
@@ -91,49 +84,57 @@ bool shareNextAxis(Formulation& formulation) {
 }
 
 // With 16 bytes to a pixel, a line of the input as it lies already holds every row of a step.
-std::optional<Formulation> overlapped(const Rewriting& rewriting) {
-  constexpr int kStepTaps = 4;
-  const ConvolutionAxis& width = rewriting.geometry.axes[kWidth];
-  if (width.taps > kStepTaps || width.dilation != 1) return std::nullopt;
-  Formulation formulation = unshared(rewriting.geometry);
-  formulation.name = "_overlap" + rewriting.suffix();
-  formulation.geometry.axes[kWidth].taps = kStepTaps;
-  formulation.loader = windowLoader(rewriting.geometry);
-  formulation.stepSize = kStepTaps * kVectorChannels;
-  formulation.steps = rewriting.geometry.taps() / width.taps;
+std::optional<Formulation> overlapped(const Rewriting& rewriting, int rowBytes) {
+  const Geometry& geometry = rewriting.geometry;
+  const int stepTaps = rowBytes / kVectorBytes;
+  const ConvolutionAxis& width = geometry.axes[kWidth];
+  if (width.taps > stepTaps || width.dilation != 1) return std::nullopt;
+  Formulation formulation = unshared(rewriting, "_overlap");
+  formulation.geometry.axes[kWidth].taps = stepTaps;
+  formulation.loader = windowLoader(geometry);
+  formulation.rowBytes = rowBytes;
+  formulation.steps = geometry.taps() / width.taps;
   formulation.overlapsRows = true;
   if (!shareNextAxis(formulation) || !suitsCopyEngine(formulation)) return std::nullopt;
-  ProductOrder order = rewriting.order("lines");
-  for (int i = 0; i < formulation.steps * formulation.stepSize; ++i) {
-    const int across = i / kVectorChannels % kStepTaps;
-    const int tap = i / formulation.stepSize * width.taps + across;
-    order.sources.push_back(across < width.taps ? rewriting.sourceOf(tap, i % kVectorChannels)
-                                                : -1);
+  formulation.order = ProductOrder("lines", geometry);
+  const int stepSize = formulation.stepSize();
+  for (int i = 0; i < formulation.steps * stepSize; ++i) {
+    const int across = i % stepSize / geometry.inputChannels;
+    const int tap = across < width.taps ? i / stepSize * width.taps + across : geometry.taps();
+    formulation.order.add(geometry, tap, i % geometry.inputChannels);
   }
-  formulation.weights = swizzledWeights(std::move(order), formulation.stepSize);
   return formulation;
+}
+
+void addCopied(const Rewriting& rewriting, int rowBytes, std::vector<Formulation>& all) {
+  Formulation formulation = copied(rewriting, rowBytes);
+  if (suitsCopyEngine(formulation)) all.push_back(formulation);
+  while (shareNextAxis(formulation)) {
+    if (rewriting.geometry.axes[kAxes - formulation.sharedAxes].taps == 1) continue;
+    formulation.name = (formulation.sharedAxes == 1 ? "_line" : "_patch") + rewriting.suffix();
+    if (suitsCopyEngine(formulation)) all.push_back(formulation);
+  }
 }
 
 void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) {
   const Geometry& geometry = rewriting.geometry;
-  const int channels = geometry.inputChannels;
-  const bool inVectors = geometry.readsPacksOf(kVectorChannels);
-  if (geometry.readsPacksOf(kVectorChannels / 2) && channels <= kMostGatheredChannels &&
+  const int bytes = geometry.pixelBytes();
+  const bool inVectors = geometry.readsVectors();
+  if (geometry.readsPacksOf(4) && bytes <= kMostGatheredBytes &&
       (geometry.taps() > 1 || !inVectors)) {
     all.push_back(gathered(rewriting));
   }
   if (!inVectors) return;
-  if (channels == kVectorChannels && geometry.taps() > 1) {
-    if (std::optional<Formulation> lines = overlapped(rewriting)) all.push_back(std::move(*lines));
+  const bool takesShortRows = geometry.isQuantized();
+  if (bytes == kVectorBytes && geometry.taps() > 1) {
+    for (const int rowBytes : {kShortRowBytes, 64}) {
+      if (rowBytes == kShortRowBytes && !takesShortRows) continue;
+      if (auto lines = overlapped(rewriting, rowBytes)) all.push_back(std::move(*lines));
+    }
     return;
   }
-  Formulation formulation = copied(rewriting);
-  if (suitsCopyEngine(formulation)) all.push_back(formulation);
-  while (shareNextAxis(formulation)) {
-    if (geometry.axes[kAxes - formulation.sharedAxes].taps == 1) continue;
-    formulation.name = (formulation.sharedAxes == 1 ? "_line" : "_patch") + rewriting.suffix();
-    if (suitsCopyEngine(formulation)) all.push_back(formulation);
-  }
+  if (takesShortRows && bytes <= kShortRowBytes) addCopied(rewriting, kShortRowBytes, all);
+  addCopied(rewriting, rowBytesFor(geometry), all);
 }
 
 }  // namespace
@@ -168,12 +169,10 @@ int Formulation::upperCorner(int axis) const {
 
 std::vector<Formulation> formulationsOf(const Geometry& geometry) {
   std::vector<Formulation> all;
-  if (geometry.groups != 1 || geometry.inputType != ElementType::Float16) return all;
-  if (const auto pairs = Rewriting::inPairs(geometry)) addFormulations(*pairs, all);
-  // Pieces of 8 bytes are slower than the same pixels in pairs.
-  if (all.empty() || geometry.readsPacksOf(kVectorChannels)) {
-    addFormulations({geometry}, all);
-  }
+  if (!geometry.suitsTensorCores()) return all;
+  if (const auto groups = Rewriting::inGroups(geometry)) addFormulations(*groups, all);
+  // Short pieces are slower than the same pixels in groups.
+  if (all.empty() || geometry.readsVectors()) addFormulations({geometry}, all);
   return all;
 }
 

@@ -18,6 +18,17 @@ __device__ __forceinline__ float quickGelu(float x, bool withErf) {
   return gated(x, x * (linear + square * (cubic + square * quintic)));
 }
 
+// One instruction each, where a comparison takes two. They pass NaN on.
+__device__ __forceinline__ float atLeast(float x, float bound) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+}
+
+__device__ __forceinline__ float atMost(float x, float bound) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+}
+
 // The rest of the 128-byte line, which the next load wants, comes into the L2 cache with it.
 __device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
   uint4 bits;
@@ -27,13 +38,21 @@ __device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
   return bits;
 }
 
+// How far a thread's pack lies from its first one, in channels.
+__device__ __forceinline__ int packOffset(int threadChannels, int pack) {
+  return pack / 2 * 2 * kColumnGroup +
+         pack % 2 * (threadChannels == kPackSize ? kColumnGroup : kPackSize);
+}
+
 template <int kBlocks, int kColumns>
 struct Fragment {
   static constexpr int kRows = 2 * kBlocks;
   static constexpr int kPacks = kColumns / kColumnGroup;
+  static constexpr int kPairs = (kPacks + 1) / 2;  // of packs, whose bytes fill a vector
   static constexpr int kBlockSums = kColumns / 2;
 
   float sums[kBlocks][kBlockSums];
+  int threadChannels;
   int firstRow;
   int firstChannel;
   int spreadPixel;
@@ -41,15 +60,64 @@ struct Fragment {
   int residualOffsets[kRows];
   uint32_t presentRows;  // a bit for each row that is a pixel of the output
 
-  __device__ __forceinline__ float& at(int row, int pack, int element) {
-    return sums[row / 2][16 * pack + 4 * (element / 2) + 2 * (row % 2) + element % 2];
+  __device__ __forceinline__ static int indexOf(int row, int pack, int element) {
+    return 16 * pack + 4 * (element / 2) + 2 * (row % 2) + element % 2;
   }
 
-  __device__ __forceinline__ void add(int row, int pack, const uint4& halves) {
+  __device__ __forceinline__ float& at(int row, int pack, int element) {
+    return sums[row / 2][indexOf(row, pack, element)];
+  }
+
+  // Whether the packs of a pair are neighbours.
+  __device__ __forceinline__ bool isWide() const { return threadChannels != kPackSize; }
+
+  __device__ __forceinline__ void add(int row, int pack, const uint4& halves, float step = 1) {
     float values[kPackSize];
     unpackHalves(halves, values);
 #pragma unroll
-    for (int element = 0; element < kPackSize; ++element) at(row, pack, element) += values[element];
+    for (int i = 0; i < kPackSize; ++i) at(row, pack, i) += values[i] * step;
+  }
+
+  // The bytes come lifted, for which the rescaling makes up.
+  __device__ __forceinline__ void addBytes(const GemmArguments& arguments, int row, int pair,
+                                           const uint4& bytes) {
+    const uint32_t signs = signBitsOf(arguments.results.residual.type);
+    const uint32_t words[] = {bytes.x ^ signs, bytes.y ^ signs, bytes.z ^ signs, bytes.w ^ signs};
+#pragma unroll
+    for (int i = 0; i < (kPacks > 1 ? 2 : 1) * kPackSize; ++i) {
+      at(row, 2 * pair + i / kPackSize, i % kPackSize) +=
+          liftedByte(words[i / 4], i % 4) * arguments.rescaling.residualStep;
+    }
+  }
+
+  struct Bytes {
+    uint2 packs[kRows][kPacks];
+
+    __device__ __forceinline__ uint4 pair(int row, int index) const {
+      const uint2 low = packs[row][2 * index];
+      const uint2 high = packs[row][(2 * index + 1) % kPacks];
+      return {low.x, low.y, high.x, high.y};
+    }
+  };
+
+  template <bool kSigned>
+  __device__ __forceinline__ Bytes roundedAs() {
+    Bytes bytes;
+#pragma unroll
+    for (int i = 0; i < kRows * kPacks; ++i) {
+      const int row = i / kPacks;
+      const int pack = i % kPacks;
+      const auto word = [&](int first) {
+        return roundToBytes<kSigned>(at(row, pack, first), at(row, pack, first + 1),
+                                     at(row, pack, first + 2), at(row, pack, first + 3));
+      };
+      bytes.packs[row][pack] = {word(0), word(4)};
+    }
+    return bytes;
+  }
+
+  __device__ __forceinline__ Bytes rounded(const Results& results) {
+    return results.output.type == ElementType::Int8 ? roundedAs<true>() : roundedAs<false>();
   }
 
   __device__ __forceinline__ uint4 halves(int row, int pack) {
@@ -76,7 +144,7 @@ struct Fragment {
   }
 
   __device__ __forceinline__ bool hasPack(const Results& results, int pack) const {
-    return firstChannel + pack * kColumnGroup < results.channels;
+    return firstChannel + packOffset(threadChannels, pack) < results.channels;
   }
 
   __device__ __forceinline__ bool has(const Results& results, int row, int pack) const {
@@ -84,11 +152,13 @@ struct Fragment {
   }
 
   // `row` and `column` are the first of the warpgroup's tile.
-  __device__ __forceinline__ void place(const GemmArguments& arguments, int row, int column) {
+  __device__ __forceinline__ void place(const GemmArguments& arguments, int row, int column,
+                                        bool mayBeWide) {
+    threadChannels = mayBeWide && kPacks > 1 ? arguments.threadChannels : kPackSize;
     const int lane = threadIdx.x % kWarpSize;
     firstRow = row + threadIdx.x / kWarpSize % kWarpgroupWarps * kWarpRows + lane / 4;
     spreadPixel = arguments.pixelChannels.divide(column);
-    firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * kPackSize;
+    firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * threadChannels;
     presentRows = 0;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
@@ -127,13 +197,13 @@ struct Fragment {
     }
   }
 
-  __device__ __forceinline__ void addResidual(const Results& results) {
+  __device__ __forceinline__ void addResidual(const Results& results, float step = 1) {
 #pragma unroll
     for (int i = 0; i < kRows * kPacks; ++i) {
       const int row = i / kPacks;
       const int pack = i % kPacks;
       const auto* from = reinterpret_cast<const uint4*>(residualAt(results, row, pack));
-      add(row, pack, has(results, row, pack) ? loadWithLine(from) : uint4{});
+      add(row, pack, has(results, row, pack) ? loadWithLine(from) : uint4{}, step);
     }
   }
 
@@ -141,11 +211,11 @@ struct Fragment {
     if (results.activation == Activation::Silu) {
       transform([](float x) { return gated(x, 0.5F * x); });
     } else if (results.activation == Activation::Relu) {
-      activateAll<Activation::Relu>(results);
+      transform([&](float x) { return atLeast(x, 0); });
     } else if (results.activation == Activation::Clip) {
-      activateAll<Activation::Clip>(results);
+      transform([&](float x) { return atMost(atLeast(x, results.a), results.b); });
     } else if (results.activation == Activation::LeakyRelu) {
-      activateAll<Activation::LeakyRelu>(results);
+      transform([&](float x) { return activated<Activation::LeakyRelu>(x, results.a, 0); });
     } else if (results.activation != Activation::None) {
       transform([&](float x) { return quickGelu(x, results.activation == Activation::Gelu); });
     }
@@ -160,12 +230,25 @@ struct Fragment {
     }
   }
 
-  template <Activation kActivation>
-  __device__ __forceinline__ void activateAll(const Results& results) {
-    transform([&](float x) { return activated<kActivation>(x, results.a, results.b); });
+  __device__ __forceinline__ void store(const Results& results, const Bytes& bytes) const {
+    const auto storeAt = [&](int row, int pack, auto bits) {
+      char* to = static_cast<char*>(results.output.data) + outputOffsets[row] + pack * kColumnGroup;
+      if (has(results, row, pack)) *reinterpret_cast<decltype(bits)*>(to) = bits;
+    };
+    if (isWide()) {
+#pragma unroll
+      for (int i = 0; i < kRows * kPairs; ++i) {
+        storeAt(i / kPairs, i % kPairs * 2, bytes.pair(i / kPairs, i % kPairs));
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kRows * kPacks; ++i)
+      storeAt(i / kPacks, i % kPacks, bytes.packs[i / kPacks][i % kPacks]);
   }
 
   __device__ __forceinline__ void store(const Results& results) {
+    if (holdsBytes(results.output.type)) return store(results, rounded(results));
 #pragma unroll
     for (int i = 0; i < kRows * kPacks; ++i) {
       const int row = i / kPacks;
@@ -177,8 +260,8 @@ struct Fragment {
     }
   }
 
-  // The whole epilogue, bias included, for any activation, types and strides.
-  __device__ __forceinline__ void finishInLoop(const GemmArguments& arguments) {
+  // The whole epilogue, for any activation, types and strides.
+  __device__ __forceinline__ void finishInLoop(const GemmArguments& arguments, bool withBias) {
     const Results& results = arguments.results;
     alignas(16) float packs[kRows * kPacks][kPackSize];  // in local memory
 #pragma unroll
@@ -190,9 +273,9 @@ struct Fragment {
     for (int i = 0; i < kRows * kPacks; ++i) {
       Pixel pixel;
       if (!locate(arguments, i / kPacks, pixel) || !hasPack(results, i % kPacks)) continue;
-      const int channel = firstChannel + i % kPacks * kColumnGroup;
-      float values[kPackSize];
-      loadBias(results, channel, values);
+      const int channel = firstChannel + packOffset(threadChannels, i % kPacks);
+      float values[kPackSize] = {};
+      if (withBias) loadBias(results, channel, values);
 #pragma unroll
       for (int element = 0; element < kPackSize; ++element) values[element] += packs[i][element];
       finish(results, Destination(results, pixel, channel), values);

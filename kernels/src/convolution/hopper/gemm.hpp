@@ -1,8 +1,8 @@
 // The contract between the planner of Hopper's implicit GEMM and its kernel.
 //
-// Rows of the product are pixels and columns are output channels. The sum runs in steps of 32 or 64
-// products. Each step needs a stage of weights; a load of pixels serves one step, or several where
-// neighbouring taps read the same pixels shifted by a few rows.
+// Rows of the product are pixels and columns are output channels. The sum runs in steps of 32 to
+// 128 bytes of a row. Each step needs a stage of weights; a load of pixels serves one step, or
+// several where neighbouring taps read the same pixels shifted by a few rows.
 #pragma once
 
 #include <cuda.h>
@@ -18,9 +18,16 @@ inline constexpr int kMostWeightStages = 40;
 inline constexpr int kBarrierBytes = 1024;
 inline constexpr int kStageAlignment = 1024;  // the swizzle's period
 
-// Staged results move in boxes of a warp's rows by a 128-byte line.
+// Only quick tiles of 8-bit pixels have steps this short.
+inline constexpr int kShortRowBytes = 32;
+
+// Staged results move in boxes of a warp's rows by a 128-byte line, or by half of one.
 inline constexpr int kWarpRows = 16;
-inline constexpr int kBoxColumns = 64;
+inline constexpr int kLeastStagedColumns = 64;
+
+__host__ __device__ constexpr int boxLineBytes(int tileRowBytes) {
+  return tileRowBytes < 128 ? 64 : 128;
+}
 
 // One warpgroup's accumulators.
 struct WarpgroupTile {
@@ -29,8 +36,8 @@ struct WarpgroupTile {
 
   // Partial sums of larger tiles would take too long to pass between blocks.
   __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
-  __host__ __device__ constexpr bool stages() const {
-    return columns >= kBoxColumns && columns <= 128;
+  __host__ __device__ constexpr bool stages(int resultBytes) const {
+    return columns >= kLeastStagedColumns && columns * resultBytes <= 256;
   }
   // Whether its instructions are so short that the barriers between steps show.
   __host__ __device__ constexpr bool isQuick() const { return columns <= 64; }
@@ -45,7 +52,7 @@ enum class PixelLoader : uint8_t {
   Matrix,    // the copy engine, from pixels that are evenly spaced
   Window2d,  // the copy engine's im2col mode
   Window3d,
-  Gather,  // a warpgroup's own copies, for pixels of 8 or 16 bytes
+  Gather,  // a warpgroup's own copies, for short pixels
 };
 
 enum class Teamwork : uint8_t {
@@ -54,11 +61,26 @@ enum class Teamwork : uint8_t {
   Alternating,  // two, on a tile each: one multiplies while the other stores
 };
 
-// An entry of the gather's table: where one 8 or 16-byte piece of a row comes from.
+// An entry of the gather's table: where one piece of a row comes from.
 struct alignas(16) GatherPiece {
   int offset;
   int at[kAxes];
 };
+
+// How the unrolled epilogue gets from sums to steps of an 8-bit output. What it can is folded into
+// each channel's scale and bias.
+struct Rescaling {
+  float earlyFactor = 1;  // multiplies both
+  float earlyOffset = 0;  // is added to the bias
+  float residualStep = 1;
+  // After the activation, results are multiplied by Results::inverseStep, and this is added.
+  float lateOffset = 0;
+  bool scalesLate = false;
+  bool gatesEarly = false;  // SiLU and that late scaling are done as each sum is converted
+};
+
+// Leaves in `results` what remains of the activation.
+Rescaling foldRescaling(Results& results, bool integerSums);
 
 struct GemmArguments {
   ConvolutionAxis axes[kAxes];
@@ -77,14 +99,17 @@ struct GemmArguments {
   int rowStep = 0;
   Divisor columnTiles;
   int paddedColumns = 0;
+  int threadChannels = kVectorChannels;  // see kColumnGroup
   Teamwork teamwork = Teamwork::Alone;
   int multiplyingWarps = 0;
   Divisor splits;  // blocks of a cluster that share one tile's loads
 
   PixelLoader loader = PixelLoader::Matrix;
+  ElementType inputType = ElementType::Float16;
   int rowBytes = 0;  // of a step
+  int stepChannels = 0;
   // From one row of pixels to the next in a stage. Where it is 16, rows overlap, and a step's
-  // products are those of four neighbouring pixels; each step then has a copy of its own within the
+  // products are those of neighbouring pixels; each step then has a copy of its own within the
   // load.
   int pixelBytes = 0;
   int copiesPerLoad = 1;
@@ -101,7 +126,7 @@ struct GemmArguments {
   int shiftDown = 0;
 
   // Shared memory holds barriers, pixel stages, weight stages, staged results, the partial
-  // sums of other blocks and the gather's table.
+  // sums of other blocks, the scales of 8-bit sums and the gather's table.
   Divisor pixelStages;
   int pixelStageBytes = 0;
   Divisor weightStages;
@@ -111,6 +136,7 @@ struct GemmArguments {
   bool stagesResults = false;  // the residual and the output go through the copy engine
   int stagingOffset = 0;
   int partialsOffset = 0;
+  int scalesOffset = 0;
   int tableOffset = 0;
 
   int pieceBytes = 0;
@@ -119,18 +145,10 @@ struct GemmArguments {
   const void* input = nullptr;
   const void* weights = nullptr;
   Results results;
-  bool storesDirectly = false;  // see canStoreDirectly
+  // Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
+  bool storesDirectly = false;
+  Rescaling rescaling;
 };
-
-// Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
-inline bool canStoreDirectly(const Results& results) {
-  const Activation activation = results.activation;
-  return results.output.inHalfPacks() &&
-         (results.residual.data == nullptr || results.residual.inHalfPacks()) &&
-         reinterpret_cast<uintptr_t>(results.bias) % 16 == 0 &&
-         (results.isUsual || activation == Activation::LeakyRelu ||
-          activation == Activation::Gelu || activation == Activation::GeluTanh);
-}
 
 struct GemmPlan {
   WarpgroupTile tile{};
@@ -148,7 +166,9 @@ struct TensorMaps {
 };
 
 // The plan's arguments must have their addresses.
-cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
-                       cudaStream_t stream);
+cudaError_t launchHalfGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
+                           cudaStream_t stream);
+cudaError_t launchByteGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
+                           cudaStream_t stream);
 
 }  // namespace saker::kernels::convolution

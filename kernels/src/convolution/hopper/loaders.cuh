@@ -1,8 +1,6 @@
 // The warps of a GEMM block that fill its stages.
 #pragma once
 
-#include <cuda_fp16.h>
-
 #include "convolution/hopper/block.cuh"
 #include "launch.cuh"
 
@@ -89,7 +87,7 @@ __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const
     LoadCounter counter = first;
 #pragma unroll 1
     for (int load = 0; load < block.loads; ++load) {
-      const int channel = counter.run * arguments.rowBytes / sizeof(__half);
+      const int channel = counter.run * arguments.stepChannels;
       uint16_t shift[] = {static_cast<uint16_t>(counter.deep * arguments.axes[kDepth].dilation),
                           static_cast<uint16_t>(counter.down * arguments.axes[kHeight].dilation),
                           static_cast<uint16_t>(counter.across * arguments.axes[kWidth].dilation)};
@@ -121,13 +119,14 @@ __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const
 inline constexpr int kGatherRowBytes = 128;
 
 // Every thread calls this. Pieces beyond the last tap lie outside any image.
+template <int kElementBytes>
 __device__ __forceinline__ void fillGatherTable(const GemmArguments& arguments,
                                                 const Block& block) {
   auto* table = reinterpret_cast<GatherPiece*>(block.memory + arguments.tableOffset);
-  const int pieces = arguments.loads * (arguments.pieceBytes == 8 ? 16 : 8);
+  const int pieces = arguments.loads * kGatherRowBytes >> (__ffs(arguments.pieceBytes) - 1);
   for (int index = threadIdx.x; index < pieces; index += blockDim.x) {
     uint32_t tap = index;
-    const int channel = arguments.piecesPerTap.split(tap) * arguments.pieceBytes / sizeof(__half);
+    const int channel = arguments.piecesPerTap.split(tap) * arguments.pieceBytes / kElementBytes;
     Pixel shift{};
     shift.at[kWidth] = arguments.loadsAcross.split(tap) * arguments.axes[kWidth].dilation;
     shift.at[kHeight] = arguments.loadsDown.split(tap) * arguments.axes[kHeight].dilation;
@@ -138,10 +137,11 @@ __device__ __forceinline__ void fillGatherTable(const GemmArguments& arguments,
   }
 }
 
-template <int kBytes>
+template <int kElementBytes, int kBytes>
 __device__ __forceinline__ void gatherRow(const GemmArguments& arguments, const GatherPiece* table,
-                                          int row, uint32_t to) {
+                                          int load, int row, uint32_t to) {
   constexpr int kPieces = kGatherRowBytes / kBytes;
+  table += load * kPieces;
   const Pixel corner = windowCorner(arguments, row);
   const int offset = arguments.inputStrides.offsetOf(corner);
   const uint32_t swizzled = to | (to >> 3 & 0x70);
@@ -159,14 +159,15 @@ __device__ __forceinline__ void gatherRow(const GemmArguments& arguments, const 
         const uint32_t at = corner.at[axis] + pieces[i].at[axis];
         inside &= at < arguments.axes[axis].input;
       }
-      const __half* from =
-          static_cast<const __half*>(arguments.input) + (inside ? offset + pieces[i].offset : 0);
+      const char* from = static_cast<const char*>(arguments.input) +
+                         int64_t{inside ? offset + pieces[i].offset : 0} * kElementBytes;
       copyPiece<kBytes>(swizzled ^ (first + i) * kBytes, from, inside);
     }
   }
 }
 
 // A warpgroup's work, with a row for each thread: neighbouring threads read neighbouring pixels.
+template <int kElementBytes>
 __device__ __forceinline__ void gatherPixels(const GemmArguments& arguments, const Block& block) {
   const auto* table = reinterpret_cast<const GatherPiece*>(block.memory + arguments.tableOffset);
   RingPosition ring;
@@ -181,10 +182,12 @@ __device__ __forceinline__ void gatherPixels(const GemmArguments& arguments, con
       for (int row = threadIdx.x % kWarpgroupThreads; row < arguments.tileRows;
            row += kWarpgroupThreads) {
         const uint32_t to = stage + row * kGatherRowBytes;
-        if (arguments.pieceBytes == 8) {
-          gatherRow<8>(arguments, table + load * 16, firstRow + row, to);
+        if (arguments.pieceBytes == 16) {
+          gatherRow<kElementBytes, 16>(arguments, table, load, firstRow + row, to);
+        } else if (kElementBytes == 2 || arguments.pieceBytes == 8) {
+          gatherRow<kElementBytes, 8>(arguments, table, load, firstRow + row, to);
         } else {
-          gatherRow<16>(arguments, table + load * 8, firstRow + row, to);
+          gatherRow<kElementBytes, 4>(arguments, table, load, firstRow + row, to);
         }
       }
       block.pixelsFull(ring.stage).arriveAfterCopies();

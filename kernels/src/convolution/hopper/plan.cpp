@@ -23,11 +23,13 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.spreads = geometry.spreadPixels() > 1;
   arguments.pixelChannels = Divisor(geometry.outputChannels / geometry.spreadPixels());
   arguments.loader = formulation.loader;
-  arguments.rowBytes = formulation.rowBytes();
+  arguments.inputType = geometry.inputType;
+  arguments.rowBytes = formulation.rowBytes;
+  arguments.stepChannels = formulation.stepSize();
   arguments.pixelBytes = formulation.pixelBytes();
   arguments.stepsPerLoad = formulation.stepsPerLoad();
   arguments.loads = formulation.steps / arguments.stepsPerLoad;
-  arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize));
+  arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize()));
   arguments.loadsDown = Divisor(formulation.loadsAlong(kHeight));
   arguments.loadsAcross = Divisor(formulation.loadsAlong(kWidth));
   arguments.stepsAcross = formulation.stepsAlong(kWidth);
@@ -46,8 +48,9 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   }
   arguments.loadBytes = arguments.copiesPerLoad * copyBytes;
   if (formulation.loader == PixelLoader::Gather) {
-    arguments.pieceBytes = geometry.readsPacksOf(8) ? 16 : 8;
-    arguments.piecesPerTap = Divisor(2 * geometry.inputChannels / arguments.pieceBytes);
+    arguments.pieceBytes = kVectorBytes;
+    while (!geometry.readsPiecesOf(arguments.pieceBytes)) arguments.pieceBytes /= 2;
+    arguments.piecesPerTap = Divisor(geometry.pixelBytes() / arguments.pieceBytes);
     arguments.inputStrides = geometry.input;
   }
 }
@@ -62,13 +65,37 @@ int partialBytes(const Tiling& tiling, int multiplyingWarps) {
          tiling.tile.columns * static_cast<int>(sizeof(float));
 }
 
+// Whether a thread's 8-bit results can fill a vector.
+bool storesByteVectors(const Geometry& geometry, const WarpgroupTile& tile) {
+  return geometry.isQuantized() && holdsBytes(geometry.outputType) && tile.columns > kColumnGroup &&
+         holdsBytes(geometry.residualType.value_or(geometry.outputType)) &&
+         geometry.outputChannels % kVectorBytes == 0 && geometry.output.keepsPacksOf(kVectorBytes);
+}
+
 // The copy engine moves boxes of a matrix, so rows must be the output's pixels and no others.
 bool canStage(const Formulation& formulation, const Tiling& tiling) {
   const Geometry& geometry = formulation.geometry;
-  return tiling.tile.stages() && tiling.splits == 1 && geometry.spreadPixels() == 1 &&
-         formulation.rows() == geometry.outputPixels() &&
-         geometry.outputType == ElementType::Float16 &&
-         geometry.output.keepsPacksOf(kVectorChannels) && resultPitch(geometry, geometry.output);
+  const bool inVectors = geometry.isQuantized() ? storesByteVectors(geometry, tiling.tile)
+                                                : geometry.outputType == ElementType::Float16 &&
+                                                      geometry.output.keepsPacksOf(kVectorChannels);
+  return inVectors && tiling.tile.stages(geometry.inputBytes()) && tiling.splits == 1 &&
+         geometry.spreadPixels() == 1 && formulation.rows() == geometry.outputPixels() &&
+         resultPitch(geometry, geometry.output);
+}
+
+bool canStoreDirectly(const GemmArguments& arguments) {
+  const Results& results = arguments.results;
+  const Placed& residual = results.residual;
+  const bool integerSums = holdsBytes(arguments.inputType);
+  const bool takesResidual =
+      residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
+      (residual.inHalfPacks() && arguments.threadChannels == kVectorChannels);
+  const Activation activation = results.activation;
+  return (results.output.inHalfPacks() || results.output.inBytePacks()) && takesResidual &&
+         reinterpret_cast<uintptr_t>(results.bias) % kVectorBytes == 0 &&
+         (results.clamps() || activation == Activation::Silu ||
+          activation == Activation::LeakyRelu || activation == Activation::Gelu ||
+          activation == Activation::GeluTanh);
 }
 
 struct Stages {
@@ -107,13 +134,17 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
                              : arguments.loads * arguments.rowBytes / arguments.pieceBytes *
                                    static_cast<int>(sizeof(GatherPiece));
   const int partials = partialBytes(tiling, arguments.multiplyingWarps);
-  const int staging = tiling.stagesResults ? arguments.multiplyingWarps / (kBlockRows / kWarpRows) *
-                                                 tiling.tile.rows * tiling.tile.columns * 2
+  const int warpgroups = arguments.multiplyingWarps / (kBlockRows / kWarpRows);
+  const int staging = tiling.stagesResults ? warpgroups * tiling.tile.rows * tiling.tile.columns *
+                                                 elementBytesOf(arguments.inputType)
                                            : 0;
+  const int scales = holdsBytes(arguments.inputType)
+                         ? warpgroups * 2 * tiling.tile.columns * static_cast<int>(sizeof(float))
+                         : 0;
   const int share =
       (gpu.sharedBytesPerBlock + kReservedBytesPerBlock) / tiling.blocksPerMultiprocessor;
   const int bytes =
-      share - kReservedBytesPerBlock - kBarrierBytes - staging - partials - tableBytes;
+      share - kReservedBytesPerBlock - kBarrierBytes - staging - partials - scales - tableBytes;
   const int weightStageBytes = tiling.tile.columns * arguments.rowBytes;
 
   const int slots = gpu.multiprocessors * tiling.blocksPerMultiprocessor / tiling.splits;
@@ -139,7 +170,8 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   arguments.stagesResults = tiling.stagesResults;
   arguments.stagingOffset = arguments.weightsOffset + stages->weights * weightStageBytes;
   arguments.partialsOffset = arguments.stagingOffset + staging;
-  arguments.tableOffset = arguments.partialsOffset + partials;
+  arguments.scalesOffset = arguments.partialsOffset + partials;
+  arguments.tableOffset = arguments.scalesOffset + scales;
   plan.sharedBytes = arguments.tableOffset + tableBytes;
   arguments.weightsComeEarly =
       arguments.weightsStay && tiling.tile.isQuick() &&
@@ -163,12 +195,15 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
       loadRows > (formulation.loader == PixelLoader::Matrix ? kMostMatrixRows : kMostWindowRows)) {
     return std::nullopt;
   }
+  if (formulation.rowBytes == kShortRowBytes && !tiling.tile.isQuick()) return std::nullopt;
   if (tiling.stagesResults && !canStage(formulation, tiling)) return std::nullopt;
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
   arguments.splits = Divisor(tiling.splits);
-  arguments.paddedColumns = paddedColumns(formulation.geometry.outputChannels);
+  if (storesByteVectors(formulation.geometry, tiling.tile)) arguments.threadChannels = kVectorBytes;
+  arguments.paddedColumns =
+      paddedColumns(formulation.geometry.outputChannels, arguments.threadChannels);
   arguments.columnTiles = Divisor(divideUp(arguments.paddedColumns, tiling.tile.columns));
   arguments.tiles = divideUp(formulation.rows(), arguments.tileRows) *
                     static_cast<int>(arguments.columnTiles.value);
@@ -188,8 +223,11 @@ GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperan
   arguments.rowStep = operands.backwards ? -arguments.tileRows : arguments.tileRows;
   arguments.input = operands.input;
   arguments.weights = operands.weights;
-  arguments.results = Results::of(geometry, operands, kVectorChannels);
-  arguments.storesDirectly = canStoreDirectly(arguments.results);
+  arguments.results = Results::of(geometry, operands, arguments.threadChannels);
+  arguments.storesDirectly = canStoreDirectly(arguments);
+  if (arguments.storesDirectly) {
+    arguments.rescaling = foldRescaling(arguments.results, geometry.isQuantized());
+  }
   const Placed& residual = arguments.results.residual;
   arguments.stagesResults = arguments.stagesResults && arguments.storesDirectly &&
                             (residual.data == nullptr || resultPitch(geometry, residual.strides));

@@ -19,8 +19,8 @@ __device__ __forceinline__ void passTurn(int warpgroup) {
 }
 
 // Starts the products of one step.
-template <int kRowBytes, int kBlocks, int kCount>
-__device__ __forceinline__ void multiplyStep(float (&sums)[kBlocks][kCount], uint32_t rows,
+template <ElementType kType, int kRowBytes, class Sum, int kBlocks, int kCount>
+__device__ __forceinline__ void multiplyStep(Sum (&sums)[kBlocks][kCount], uint32_t rows,
                                              uint32_t columns, int pixelBytes) {
   constexpr int kInstructionBytes = 32;
   const uint32_t blockStride = kBlockRows * pixelBytes >> kDescriptorShift;
@@ -30,8 +30,9 @@ __device__ __forceinline__ void multiplyStep(float (&sums)[kBlocks][kCount], uin
 #pragma unroll
     for (int i = 0; i < kBlocks; ++i) {
       const int along = bytes >> kDescriptorShift;
-      multiplyAdd(sums[i], descriptor(rows + i * blockStride + along, descriptorLayout(pixelBytes)),
-                  descriptor(columns + along, descriptorLayout(kRowBytes)));
+      multiplyAdd<kType>(sums[i],
+                         descriptor(rows + i * blockStride + along, descriptorLayout(pixelBytes)),
+                         descriptor(columns + along, descriptorLayout(kRowBytes)));
     }
   }
   commitProducts();
@@ -55,10 +56,10 @@ struct TapCursor {
 //
 // The loops are do-while because one that might not run at all would make the assembler wait for
 // each product in turn.
-template <int kRowBytes, bool kHasWeights, int kBlocks, int kCount>
+template <ElementType kType, int kRowBytes, bool kHasWeights, class Sum, int kBlocks, int kCount>
 __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, const Block& block,
                                               int turn, int rowOffset, int passingWarpgroup,
-                                              float (&sums)[kBlocks][kCount]) {
+                                              Sum (&sums)[kBlocks][kCount]) {
   constexpr int kWeightStage = 2 * kCount * kRowBytes >> kDescriptorShift;
   const int pixelBytes = kRowBytes == 128 ? kRowBytes : arguments.pixelBytes;
   const bool leads = threadIdx.x % kWarpSize == 0;
@@ -83,7 +84,7 @@ __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, co
       const uint32_t rows = cursor.rows;
       cursor.advance(arguments);
       if constexpr (kHasWeights) {
-        multiplyStep<kRowBytes>(sums, rows, columns, pixelBytes);
+        multiplyStep<kType, kRowBytes>(sums, rows, columns, pixelBytes);
         columns += kWeightStage;
         if (__builtin_expect(step == 0 && load != 0, false)) {
           waitForProducts<1>();
@@ -91,7 +92,8 @@ __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, co
         }
       } else {
         block.weightsFull(weights.stage).wait(weights.parity);
-        multiplyStep<kRowBytes>(sums, rows, columns + weights.stage * kWeightStage, pixelBytes);
+        multiplyStep<kType, kRowBytes>(sums, rows, columns + weights.stage * kWeightStage,
+                                       pixelBytes);
         waitForProducts<1>();
         block.weightsEmpty(lastWeights).arriveIf(returnsWeights && (load | step) != 0);
         block.pixelsEmpty(lastPixels).arriveIf(leads && load != 0 && step == 0);
@@ -108,14 +110,22 @@ __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, co
   block.pixelsEmpty(lastPixels).arriveIf(leads);
 }
 
-template <bool kHasWeights, int kBlocks, int kCount>
+template <ElementType kType, bool kHasWeights, class Sum, int kBlocks, int kCount>
 __device__ __forceinline__ void multiplyTile(const GemmArguments& arguments, const Block& block,
                                              int turn, int rowOffset, int passingWarpgroup,
-                                             float (&sums)[kBlocks][kCount]) {
+                                             Sum (&sums)[kBlocks][kCount]) {
+  if constexpr (holdsBytes(kType) && WarpgroupTile{kBlocks * kBlockRows, 2 * kCount}.isQuick()) {
+    if (arguments.rowBytes == kShortRowBytes) {
+      return multiplySteps<kType, kShortRowBytes, kHasWeights>(arguments, block, turn, rowOffset,
+                                                               passingWarpgroup, sums);
+    }
+  }
   if (arguments.rowBytes == 128) {
-    multiplySteps<128, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup, sums);
+    multiplySteps<kType, 128, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup,
+                                           sums);
   } else {
-    multiplySteps<64, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup, sums);
+    multiplySteps<kType, 64, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup,
+                                          sums);
   }
 }
 

@@ -7,7 +7,7 @@
 namespace saker::kernels::convolution {
 
 // Every lane of the warp calls each function. Places are the first of the warpgroup's tile.
-template <int kBlocks, int kColumns>
+template <int kBlocks, int kColumns, int kElementBytes>
 class Staging {
  public:
   __device__ __forceinline__ Staging(const GemmArguments& arguments, const Block& block,
@@ -34,26 +34,36 @@ class Staging {
     });
   }
 
-  // `parity` is that of the number of tiles that this warp has had before.
-  __device__ __forceinline__ void addResidual(Fragment<kBlocks, kColumns>& fragment,
-                                              uint32_t parity) const {
+  // Calls add(row, index, bits) for each of the thread's vectors. `parity` is that of the number of
+  // tiles that this warp has had before.
+  template <class Add>
+  __device__ __forceinline__ void readResidual(uint32_t parity, Add add) const {
     block_.warpFull(warp_).wait(parity);
-    forEachLine([&](int row, int pack, uint4* first, uint4* second, bool exchanged) {
+    forEachLine([&](int row, int index, uint4* first, uint4* second, bool exchanged) {
       const uint4 one = *first;
-      const uint4 other = *second;
-      fragment.add(row, pack, exchanged ? other : one);
-      fragment.add(row, pack + 1, exchanged ? one : other);
+      if constexpr (kLineVectors == 1) {
+        add(row, index, one);
+      } else {
+        const uint4 other = *second;
+        add(row, index, exchanged ? other : one);
+        add(row, index + 1, exchanged ? one : other);
+      }
     });
   }
 
-  __device__ __forceinline__ void store(Fragment<kBlocks, kColumns>& fragment, int row,
-                                        int column) const {
+  // vectorAt(row, index) gives the thread's results.
+  template <class VectorAt>
+  __device__ __forceinline__ void store(int row, int column, VectorAt vectorAt) const {
     drain();
-    forEachLine([&](int line, int pack, uint4* first, uint4* second, bool exchanged) {
-      const uint4 one = fragment.halves(line, pack);
-      const uint4 other = fragment.halves(line, pack + 1);
-      *first = exchanged ? other : one;
-      *second = exchanged ? one : other;
+    forEachLine([&](int line, int index, uint4* first, uint4* second, bool exchanged) {
+      const uint4 one = vectorAt(line, index);
+      if constexpr (kLineVectors == 1) {
+        *first = one;
+      } else {
+        const uint4 other = vectorAt(line, index + 1);
+        *first = exchanged ? other : one;
+        *second = exchanged ? one : other;
+      }
     });
     fenceAsyncProxy();
     __syncwarp();
@@ -73,9 +83,12 @@ class Staging {
   }
 
  private:
+  static constexpr int kLineBytes = boxLineBytes(kColumns * kElementBytes);
+  static constexpr int kLineVectors = kLineBytes / (4 * kVectorBytes);  // of a thread
+  static constexpr int kBoxColumns = kLineBytes / kElementBytes;
   static constexpr int kBoxesAcross = (kColumns + kBoxColumns - 1) / kBoxColumns;
   static constexpr int kBoxes = kBlocks * kBoxesAcross;
-  static constexpr int kLineBytes = kBoxColumns * sizeof(__half);
+
   static constexpr int kBoxBytes = kWarpRows * kLineBytes;
 
   template <class Visit>
@@ -87,18 +100,19 @@ class Staging {
     }
   }
 
-  // A thread has two packs in each line. Odd rows take them in the other order, to avoid the banks
-  // of the even row beside them.
+  // Where a thread has two vectors in each line, odd rows take them in the other order, to avoid
+  // the banks of the even row beside them.
   template <class Visit>
   __device__ __forceinline__ void forEachLine(Visit visit) const {
     const int lane = threadIdx.x % kWarpSize;
     const bool exchanged = lane / 4 % 2 == 1;
-    const int piece = (lane % 4 + (exchanged ? 4 : 0)) ^ lane / 4;
+    const int piece =
+        kLineVectors == 1 ? lane % 4 ^ lane / 8 : (lane % 4 + (exchanged ? 4 : 0)) ^ lane / 4;
     auto* lines = reinterpret_cast<uint4*>(block_.memory + offset_ + lane / 4 * kLineBytes);
 #pragma unroll
     for (int i = 0; i < 2 * kBoxes; ++i) {
       uint4* line = lines + i * (kBoxBytes / 2 / sizeof(uint4));
-      visit(i / 2 / kBoxesAcross * 2 + i % 2, i / 2 % kBoxesAcross * 2, line + piece,
+      visit(i / 2 / kBoxesAcross * 2 + i % 2, i / 2 % kBoxesAcross * kLineVectors, line + piece,
             line + (piece ^ 4), exchanged);
     }
   }

@@ -7,7 +7,6 @@ namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kMostMapRank = 5;
-constexpr cuuint64_t kHalfBytes = 2;
 
 // Null if the driver lacks it. Linking the driver would keep the library from loading without one.
 template <class Function>
@@ -22,32 +21,47 @@ Function driverFunction(const char* name) {
 struct MapAxes {
   cuuint32_t rank = 1;
   cuuint64_t sizes[kMostMapRank] = {};
-  cuuint64_t byteStrides[kMostMapRank] = {kHalfBytes};
+  cuuint64_t byteStrides[kMostMapRank] = {};
   cuuint32_t steps[kMostMapRank] = {1};
 
-  explicit MapAxes(int channels) { sizes[0] = channels; }
+  MapAxes(ElementType type, int channels) {
+    sizes[0] = channels;
+    byteStrides[0] = elementBytesOf(type);
+  }
+
+  CUtensorMapDataType type() const {
+    return byteStrides[0] == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  }
 
   void add(int64_t size, int stride, int step) {
     sizes[rank] = size;
-    byteStrides[rank] = size == 1 ? byteStrides[rank - 1] * sizes[rank - 1] : stride * kHalfBytes;
+    byteStrides[rank] =
+        size == 1 ? byteStrides[rank - 1] * sizes[rank - 1] : stride * byteStrides[0];
     steps[rank++] = step;
   }
 };
 
 // What one copy moves.
 struct Box {
+  ElementType type;
+  int lineBytes;
   cuuint32_t sizes[2];
 
-  Box(int channels, int rows)
-      : sizes{static_cast<cuuint32_t>(channels), static_cast<cuuint32_t>(rows)} {}
+  Box(ElementType type, int lineBytes, int rows)
+      : type(type),
+        lineBytes(lineBytes),
+        sizes{static_cast<cuuint32_t>(lineBytes / elementBytesOf(type)),
+              static_cast<cuuint32_t>(rows)} {}
 
   CUtensorMapSwizzle swizzle() const {
-    if (sizes[0] == 64) return CU_TENSOR_MAP_SWIZZLE_128B;
-    return sizes[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_NONE;
+    if (lineBytes == 128) return CU_TENSOR_MAP_SWIZZLE_128B;
+    if (lineBytes == 64) return CU_TENSOR_MAP_SWIZZLE_64B;
+    return lineBytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B : CU_TENSOR_MAP_SWIZZLE_NONE;
   }
-  // Half a line may be all that belongs to a slice of a wider tensor.
+  // Part of a line may be all that belongs to a slice of a wider tensor.
   CUtensorMapL2promotion fetch() const {
-    return sizes[0] == 32 ? CU_TENSOR_MAP_L2_PROMOTION_L2_64B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+    return lineBytes == 32 || lineBytes == 64 ? CU_TENSOR_MAP_L2_PROMOTION_L2_64B
+                                              : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   }
 };
 
@@ -55,13 +69,12 @@ bool describeMatrix(const void* data, int channels, int rows, int pitch, const B
                     CUtensorMap& map) {
   static const auto encode =
       driverFunction<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
-  MapAxes axes(channels);
+  MapAxes axes(box.type, channels);
   axes.add(rows, pitch, 1);
   return encode != nullptr &&
-         encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, const_cast<void*>(data),
-                axes.sizes, axes.byteStrides + 1, box.sizes, axes.steps,
-                CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
-                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+         encode(&map, axes.type(), axes.rank, const_cast<void*>(data), axes.sizes,
+                axes.byteStrides + 1, box.sizes, axes.steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                box.swizzle(), box.fetch(), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 bool describeWindows(const Formulation& formulation, const void* data, const Box& box,
@@ -69,7 +82,7 @@ bool describeWindows(const Formulation& formulation, const void* data, const Box
   static const auto encode =
       driverFunction<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
   const Geometry& geometry = formulation.geometry;
-  MapAxes axes(geometry.inputChannels);
+  MapAxes axes(box.type, geometry.inputChannels);
   int lower[kAxes] = {};
   int upper[kAxes] = {};
   const int slowest = formulation.loader == PixelLoader::Window3d ? kDepth : kHeight;
@@ -80,9 +93,9 @@ bool describeWindows(const Formulation& formulation, const void* data, const Box
   }
   axes.add(geometry.batch, geometry.input.image, 1);
   return encode != nullptr &&
-         encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, axes.rank, const_cast<void*>(data),
-                axes.sizes, axes.byteStrides + 1, lower, upper, box.sizes[0], box.sizes[1],
-                axes.steps, CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
+         encode(&map, axes.type(), axes.rank, const_cast<void*>(data), axes.sizes,
+                axes.byteStrides + 1, lower, upper, box.sizes[0], box.sizes[1], axes.steps,
+                CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
@@ -90,7 +103,7 @@ bool describePixels(const Formulation& formulation, const GemmArguments& argumen
                     CUtensorMap& map) {
   if (formulation.loader == PixelLoader::Gather) return true;
   const Geometry& geometry = formulation.geometry;
-  const Box box(arguments.pixelBytes / 2,
+  const Box box(geometry.inputType, arguments.pixelBytes,
                 arguments.loadBytes / arguments.copiesPerLoad / arguments.pixelBytes);
   if (formulation.loader != PixelLoader::Matrix)
     return describeWindows(formulation, arguments.input, box, map);
@@ -98,22 +111,25 @@ bool describePixels(const Formulation& formulation, const GemmArguments& argumen
                         matrixPitch(geometry).value(), box, map);
 }
 
-bool describeStaged(const Geometry& geometry, const Placed& placed, CUtensorMap& map) {
+bool describeStaged(const Geometry& geometry, const Placed& placed, int tileColumns,
+                    CUtensorMap& map) {
+  const Box box(placed.type, boxLineBytes(tileColumns * elementBytesOf(placed.type)), kWarpRows);
   return placed.data == nullptr ||
          describeMatrix(placed.data, geometry.outputChannels, geometry.outputPixels(),
-                        resultPitch(geometry, placed.strides).value(), Box(kBoxColumns, kWarpRows),
-                        map);
+                        resultPitch(geometry, placed.strides).value(), box, map);
 }
 
 }  // namespace
 
-cudaError_t describeTensors(const Formulation& formulation, const GemmArguments& arguments,
+cudaError_t describeTensors(const Formulation& formulation, const GemmPlan& plan,
                             TensorMaps& maps) {
+  const GemmArguments& arguments = plan.arguments;
   const bool described =
       describePixels(formulation, arguments, maps.pixels) &&
-      (!arguments.stagesResults ||
-       (describeStaged(formulation.geometry, arguments.results.output, maps.output) &&
-        describeStaged(formulation.geometry, arguments.results.residual, maps.residual)));
+      (!arguments.stagesResults || (describeStaged(formulation.geometry, arguments.results.output,
+                                                   plan.tile.columns, maps.output) &&
+                                    describeStaged(formulation.geometry, arguments.results.residual,
+                                                   plan.tile.columns, maps.residual)));
   return described ? cudaSuccess : cudaErrorInvalidValue;
 }
 

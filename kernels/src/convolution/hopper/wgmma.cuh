@@ -1,7 +1,7 @@
-// Hopper's warpgroup matrix instructions, on float16 operands in shared memory.
+// Hopper's warpgroup matrix instructions, on float16 or 8-bit operands in shared memory.
 #pragma once
 
-#include <cstdint>
+#include "kernels/tensor_view.hpp"
 
 namespace saker::kernels::convolution {
 
@@ -14,10 +14,11 @@ __device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
   return (address & 0x3FFFF) >> kDescriptorShift | 1 << 16;
 }
 
-// The high word. Rows that are 64 or 128 bytes apart are swizzled over that length. Rows that are
-// 16 apart are not, and the 1 in the low word makes each go on into the next.
+// The high word. Rows that are 32, 64 or 128 bytes apart are swizzled over that length. Rows that
+// are 16 apart are not, and the 1 in the low word makes each go on into the next.
 __device__ __forceinline__ uint32_t descriptorLayout(int pitch) {
-  return 8 * pitch >> kDescriptorShift | (pitch == 128 ? 1U : pitch == 64 ? 2U : 0U) << 30;
+  const uint32_t swizzle = pitch == 128 ? 1 : pitch == 64 ? 2 : pitch == 32 ? 3 : 0;
+  return 8 * pitch >> kDescriptorShift | swizzle << 30;
 }
 
 __device__ __forceinline__ uint64_t descriptor(uint32_t address, uint32_t layout) {
@@ -50,21 +51,32 @@ __device__ __forceinline__ void waitForProducts() {
   "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
-#define SAKER_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define SAKER_SUMS_16(i) \
-  SAKER_SUMS_4(i), SAKER_SUMS_4(i + 4), SAKER_SUMS_4(i + 8), SAKER_SUMS_4(i + 12)
-#define SAKER_SUMS_32(i) SAKER_SUMS_16(i), SAKER_SUMS_16(i + 16)
-#define SAKER_SUMS_64(i) SAKER_SUMS_32(i), SAKER_SUMS_32(i + 32)
-#define SAKER_SUMS_128(i) SAKER_SUMS_64(i), SAKER_SUMS_64(i + 64)
+#define SAKER_SUMS_4(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
+#define SAKER_SUMS_16(as, i) \
+  SAKER_SUMS_4(as, i), SAKER_SUMS_4(as, i + 4), SAKER_SUMS_4(as, i + 8), SAKER_SUMS_4(as, i + 12)
+#define SAKER_SUMS_32(as, i) SAKER_SUMS_16(as, i), SAKER_SUMS_16(as, i + 16)
+#define SAKER_SUMS_64(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_32(as, i + 32)
+#define SAKER_SUMS_128(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_64(as, i + 64)
 
-// multiplyAdd(sums, rows, columns) starts 16 products for each of 64 rows and `width` columns.
-#define SAKER_MULTIPLY_ADD(width, count, descriptors)                                         \
-  __device__ __forceinline__ void multiplyAdd(float(&sums)[count], uint64_t rows,             \
-                                              uint64_t columns) {                             \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                                   \
-                 "k16.f32.f16.f16 {" SAKER_NAMES_##count "}, " descriptors ", 1, 1, 1, 0, 0;" \
-                 : SAKER_SUMS_##count(0)                                                      \
-                 : "l"(rows), "l"(columns));                                                  \
+#define SAKER_WGMMA(width, count, types, operands, as)                                   \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" SAKER_NAMES_##count \
+               "}, " operands ";"                                                        \
+               : SAKER_SUMS_##count(as, 0)                                               \
+               : "l"(rows), "l"(columns))
+
+// multiplyAdd(sums, rows, columns) starts the products of 32 bytes, for each of 64 rows and `width`
+// columns. The columns of 8-bit rows are Int8.
+#define SAKER_MULTIPLY_ADD(width, count, descriptors)                                    \
+  template <ElementType kRowType, class Sum>                                             \
+  __device__ __forceinline__ void multiplyAdd(Sum(&sums)[count], uint64_t rows,          \
+                                              uint64_t columns) {                        \
+    if constexpr (kRowType == ElementType::Float16) {                                    \
+      SAKER_WGMMA(width, count, "k16.f32.f16.f16", descriptors ", 1, 1, 1, 0, 0", "+f"); \
+    } else if constexpr (kRowType == ElementType::Int8) {                                \
+      SAKER_WGMMA(width, count, "k32.s32.s8.s8", descriptors ", 1", "+r");               \
+    } else {                                                                             \
+      SAKER_WGMMA(width, count, "k32.s32.u8.s8", descriptors ", 1", "+r");               \
+    }                                                                                    \
   }
 SAKER_MULTIPLY_ADD(32, 16, "%16, %17")
 SAKER_MULTIPLY_ADD(64, 32, "%32, %33")
