@@ -132,6 +132,82 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   });
 }
 
+constexpr int kLanePacks = 4;
+
+// For many rows of float16, each in one run of memory and short enough for a warp. With nothing
+// else to decide, it needs so few registers that a multiprocessor has dozens of rows in flight.
+__global__ void __launch_bounds__(kBlockThreads, 8)
+    normalizeHalfRows(const __grid_constant__ NormProblem p) {
+  const Offsets<kRoles> row = p.rows.atOrFirst(threadInGrid() / kWarpThreads);
+  const uint32_t lane = threadIdx.x % kWarpThreads;
+  const auto has = [&](int k) { return lane + k * kWarpThreads < p.columns.count; };
+  const auto offsetOf = [&](Role role, int k) {
+    return row[role] + static_cast<int32_t>(lane + k * kWarpThreads) * kPackSize;
+  };
+  beginKernel();
+  if (threadInGrid() / kWarpThreads >= p.rows.count) return;
+
+  float values[kLanePacks][kPackSize] = {};
+  const auto addRow = [&](Role role) {
+    Floats<kPackSize> stored[kLanePacks] = {};
+#pragma unroll
+    for (int k = 0; k < kLanePacks; ++k) {
+      if (has(k)) stored[k].fetch({p.places[role].data, ElementType::Float16}, offsetOf(role, k));
+    }
+#pragma unroll
+    for (int k = 0; k < kLanePacks; ++k) addWeighted(values[k], stored[k], ElementType::Float16, 1);
+  };
+  const auto average = [&](auto term) {
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < kLanePacks; ++k) {
+      if (!has(k)) break;
+#pragma unroll
+      for (const float value : values[k]) sum += term(value);
+    }
+#pragma unroll
+    for (int step = 1; step < kWarpThreads; step *= 2)
+      sum += __shfl_xor_sync(kWholeWarp, sum, step);
+    return sum * p.inverseLength;
+  };
+  addRow(kInput);
+  if (p.places[kResidual].data != nullptr) addRow(kResidual);
+  const float mean = p.subtractMean ? average([](float x) { return x; }) : 0;
+  const float variance = average([mean](float x) { return (x - mean) * (x - mean); });
+  const float inverseDeviation = rsqrtf(variance + p.epsilon);
+#pragma unroll
+  for (int k = 0; k < kLanePacks; ++k) {
+    if (!has(k)) break;
+    if (p.places[kSum].data != nullptr) {
+      storePack(p.places[kSum].data, ElementType::Float16, offsetOf(kSum, k), values[k]);
+    }
+    float scale[kPackSize];
+    float results[kPackSize] = {};
+    loadPack(p.places[kScale].data, p.places[kScale].type, offsetOf(kScale, k), scale);
+    if (p.places[kBias].data != nullptr) {
+      loadPack(p.places[kBias].data, p.places[kBias].type, offsetOf(kBias, k), results);
+    }
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i)
+      results[i] += (values[k][i] - mean) * inverseDeviation * scale[i];
+    storePack(p.places[kOutput].data, ElementType::Float16, offsetOf(kOutput, k), results);
+  }
+}
+
+// For a problem in packs.
+bool suitsHalfRows(const Gpu& gpu, const NormProblem& p) {
+  constexpr int kLeastRowsPerMultiprocessor = 8;
+  bool suits =
+      p.columns.innerAxes == 0 && p.columns.count > kWarpThreads / 2 &&
+      p.columns.count <= kLanePacks * kWarpThreads && p.places[kScale].data != nullptr &&
+      p.rows.count >= static_cast<uint32_t>(kLeastRowsPerMultiprocessor * gpu.multiprocessors);
+  for (const Role role : {kInput, kResidual, kOutput, kSum}) {
+    suits =
+        suits && (p.places[role].data == nullptr || p.places[role].type == ElementType::Float16);
+  }
+  return suits;
+}
+
 }  // namespace
 
 cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
@@ -152,6 +228,10 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
   problem.inverseLength = 1 / static_cast<float>(countAlong(input, axes));
   problem.epsilon = epsilon;
   problem.subtractMean = subtractMean;
+  if (inPacks && suitsHalfRows(gpu, problem)) {
+    return launch(gpu, stream, threadForEach(problem.rows.count * kWarpThreads), normalizeHalfRows,
+                  problem);
+  }
   return launch(gpu, stream, problem.teams.launchShape(),
                 inPacks ? normalizeRows<kPackSize> : normalizeRows<1>, problem);
 }

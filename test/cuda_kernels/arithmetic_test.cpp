@@ -129,6 +129,10 @@ TEST_F(KernelTest, LayerNorm) {
     check(ops::LayerNorm{axis}, {floats(shape), floats(row), floats(row), floats(shape)}, 2);
     check(ops::LayerNorm{.axis = axis, .subtractMean = false}, {floats(shape, 200, 300)});
   }
+  // Enough rows for a warp each.
+  check(ops::LayerNorm{}, {floats({1301, 264}), floats({264}), floats({264}), floats({1301, 264})},
+        2);
+  check(ops::LayerNorm{.subtractMean = false}, {floats({2, 651, 136}), floats({136})});
   check(ops::LayerNorm{2}, {floats({2, 16, 5, 8}), floats({16, 1, 1}), {}, floats({8})});
 }
 

@@ -20,6 +20,7 @@ struct Arguments {
   Divisor runs;
   Divisor bands;
   int bandRows;
+  ElementType inputType;
   const void* input;
   const void* weights;
   Results results;
@@ -39,8 +40,10 @@ struct Pack {
     computeNow(bits.words);
   }
 
-  __device__ __forceinline__ float operator[](int channel) const {
-    if constexpr (kWords == kChannels) {
+  __device__ __forceinline__ float at(int channel, ElementType type = ElementType::Float32) const {
+    if constexpr (sizeof(Element) == 1) {
+      return byteAsFloat(type, bits.words[channel / 4], channel % 4);
+    } else if constexpr (kWords == kChannels) {
       return __uint_as_float(bits.words[channel]);
     } else {
       return __half2float(__ushort_as_half(bits.words[channel / 2] >> channel % 2 * 16));
@@ -77,6 +80,7 @@ __device__ __forceinline__ void finishRun(const Results& results, Destination de
 // Runs of one pixel take any stride and dilation, and have one row.
 template <class Element, int kChannels, int kTaps, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
+  constexpr bool kInBytes = sizeof(Element) == 1;
   constexpr int kSpan = (kRun - 1) * kStride + kTaps;
   releaseNextKernel();
   const ConvolutionAxis& height = arguments.height;
@@ -96,7 +100,13 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
     weights[tap].load(arguments.weights, tap * arguments.packs.value + pack);
   }
   float bias[kChannels];
-  loadBias(results, pack * kChannels, bias);
+  float scales[kChannels];
+  if constexpr (kInBytes) {
+    loadBiasAndScales(results, pack * kChannels, bias, scales);
+    computeNow(scales);
+  } else {
+    loadBias(results, pack * kChannels, bias);
+  }
   int columnOffsets[kSpan];  // negative in the padding
 #pragma unroll
   for (int i = 0; i < kSpan; ++i) {
@@ -128,9 +138,13 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
 #pragma unroll
       for (int i = 0; i < kRun * kChannels; ++i) {
         const int channel = i % kChannels;
-        const float input = inputs[tap / kTaps][i / kChannels * kStride + tap % kTaps][channel];
+        const float input = inputs[tap / kTaps][i / kChannels * kStride + tap % kTaps].at(
+            channel, arguments.inputType);
         float& sum = sums[i / kChannels][channel];
-        sum = (tap == 0 ? bias[channel] : sum) + weights[tap][channel] * input;
+        if (tap == 0) sum = kInBytes ? 0 : bias[channel];
+        sum += weights[tap].at(channel) * input;
+        // Sums of so few 8-bit products are exact in float32.
+        if (kInBytes && tap == kTaps * kTaps - 1) sum = sum * scales[channel] + bias[channel];
       }
     }
     finishRun(results, destination, width.output - pixel.at[kWidth], sums);
@@ -147,16 +161,20 @@ struct Instance {
   int run;
   void (*half)(Arguments);
   void (*single)(Arguments);
+  void (*bytes)(Arguments) = nullptr;
 };
 
 template <int kChannels, int kTaps, int kStride, int kRun>
 constexpr Instance instance() {
-  return {kChannels,
-          kTaps,
-          kStride,
-          kRun,
-          depthwiseConvolution<__half, kChannels, kTaps, kStride, kRun>,
-          depthwiseConvolution<float, kChannels, kTaps, kStride, kRun>};
+  Instance made{kChannels,
+                kTaps,
+                kStride,
+                kRun,
+                depthwiseConvolution<__half, kChannels, kTaps, kStride, kRun>,
+                depthwiseConvolution<float, kChannels, kTaps, kStride, kRun>};
+  if constexpr (kChannels == kWordBytes)
+    made.bytes = depthwiseConvolution<uint8_t, kChannels, kTaps, kStride, kRun>;
+  return made;
 }
 
 const Instance kInstances[] = {
@@ -167,6 +185,7 @@ bool suits(const Instance& instance, const Geometry& geometry) {
   const ConvolutionAxis& width = geometry.axes[kWidth];
   return geometry.axes[kHeight].taps == instance.taps && width.taps == instance.taps &&
          geometry.readsPacksOf(instance.channels) &&
+         (!geometry.isQuantized() || instance.bytes != nullptr) &&
          (instance.run == 1 || (width.stride == instance.stride && width.dilation == 1));
 }
 
@@ -178,6 +197,7 @@ Arguments argumentsOf(const Geometry& geometry, const Instance& instance, int ba
   arguments.runs = Divisor(divideUp(arguments.width.output, instance.run));
   arguments.bands = Divisor(divideUp(arguments.height.output, bandRows));
   arguments.bandRows = bandRows;
+  arguments.inputType = geometry.inputType;
   arguments.threads =
       geometry.batch * arguments.bands.value * arguments.runs.value * arguments.packs.value;
   return arguments;
@@ -185,7 +205,8 @@ Arguments argumentsOf(const Geometry& geometry, const Instance& instance, int ba
 
 ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Instance& instance,
                              const Arguments& fixed) {
-  const auto kernel = geometry.inputType == ElementType::Float16 ? instance.half : instance.single;
+  auto kernel = geometry.inputType == ElementType::Float16 ? instance.half : instance.single;
+  if (geometry.isQuantized()) kernel = instance.bytes;
   const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;
@@ -201,7 +222,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Ins
 }  // namespace
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
-  if (geometry.isQuantized() || !geometry.isFlat() || geometry.groups != geometry.inputChannels ||
+  if (!geometry.isFlat() || geometry.groups != geometry.inputChannels ||
       geometry.groups != geometry.outputChannels || !geometry.input.areForward()) {
     return {};
   }

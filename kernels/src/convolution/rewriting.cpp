@@ -6,6 +6,8 @@
 namespace saker::kernels::convolution {
 namespace {
 
+constexpr int kMostPixelBytes = 64;
+
 // Only 8-bit kernels let several of their channels share a bias.
 bool canGroupOutput(const Geometry& geometry, int pixels) {
   return geometry.isQuantized() && geometry.inputChannels < kVectorBytes &&
@@ -16,7 +18,6 @@ bool canGroupOutput(const Geometry& geometry, int pixels) {
 }  // namespace
 
 std::optional<Rewriting> Rewriting::inGroups(const Geometry& original) {
-  constexpr int kMostPixelBytes = 64;
   const ConvolutionAxis& width = original.axes[kWidth];
   const int inputs = original.pixelBytes() == 4 ? 4 : 2;
   const int outputs = inputs / std::gcd(inputs, width.stride);
@@ -42,7 +43,31 @@ std::optional<Rewriting> Rewriting::inGroups(const Geometry& original) {
   return Rewriting{original, geometry, inputs, outputs};
 }
 
+std::optional<Rewriting> Rewriting::inPatches(const Geometry& original) {
+  const auto tiles = [](const ConvolutionAxis& axis) {
+    return axis.taps > 2 && axis.taps == axis.stride && axis.dilation == 1 && axis.pad == 0 &&
+           axis.output * axis.taps <= axis.input;
+  };
+  const auto& [depth, height, width] = original.axes;
+  if (!original.isFlat() || !tiles(height) || !tiles(width) ||
+      original.pixelBytes() > kMostPixelBytes ||
+      original.input.axes[kWidth] != original.inputChannels) {
+    return std::nullopt;
+  }
+  Geometry geometry = original;
+  geometry.inputChannels *= width.taps;
+  geometry.input.axes[kDepth] = original.input.axes[kHeight];
+  geometry.input.axes[kHeight] *= height.taps;
+  geometry.input.axes[kWidth] *= width.taps;
+  geometry.axes[kDepth] = {.input = height.taps, .taps = height.taps};
+  geometry.axes[kHeight] = {height.output, height.output};
+  geometry.axes[kWidth] = {width.output, width.output};
+  if (!geometry.readsVectors()) return std::nullopt;
+  return Rewriting{original, geometry, width.taps, 1, true};
+}
+
 std::string Rewriting::suffix() const {
+  if (linesAreDeep) return "_tiled";
   if (inputPixels == 1) return "";
   return inputPixels == 2 ? "_pairs" : "_quads";
 }

@@ -13,10 +13,15 @@ struct Rewriting {
   // This many neighbouring pixels of the input, and of the output, count as one with more channels.
   int inputPixels = 1;
   int outputPixels = 1;
+  bool linesAreDeep = false;
 
   // For pixels too short to load well. Where the stride is no multiple of the input's group, the
   // output is grouped too.
   static std::optional<Rewriting> inGroups(const Geometry& original);
+
+  // For windows that tile a plane: each of a window's lines is a pixel, and they lie along the
+  // depth.
+  static std::optional<Rewriting> inPatches(const Geometry& original);
 
   std::string suffix() const;
 

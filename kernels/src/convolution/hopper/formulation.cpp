@@ -170,6 +170,9 @@ int Formulation::upperCorner(int axis) const {
 std::vector<Formulation> formulationsOf(const Geometry& geometry) {
   std::vector<Formulation> all;
   if (!geometry.suitsTensorCores()) return all;
+  if (const auto patches = Rewriting::inPatches(geometry)) {
+    addCopied(*patches, rowBytesFor(patches->geometry), all);
+  }
   if (const auto groups = Rewriting::inGroups(geometry)) addFormulations(*groups, all);
   // Short pieces are slower than the same pixels in groups.
   if (all.empty() || geometry.readsVectors()) addFormulations({geometry}, all);
