@@ -16,7 +16,7 @@ for word in "$@"; do
   case $word in
     samples) packages+=(libopencv-imgcodecs-dev libopencv-videoio-dev) ;;
     test)
-      packages+=(ccache libopencv-dnn-dev libpng-dev locales)
+      packages+=(ccache libopencv-dnn-dev libpng-dev locales pkgconf)
       requirements+=(test)
       ;;
     lint)
