@@ -3,3 +3,6 @@ saker_module(cpu PUBLIC saker_runtime PRIVATE saker_dnnl saker_opencv::core Open
 # Integer arithmetic wraps, as in the frameworks. The other two let loops with a square root or a
 # comparison be vectorised; neither changes a result.
 target_compile_options(saker_cpu PRIVATE -fwrapv -fno-math-errno -fno-trapping-math)
+
+# These loops are of use only with their sums in registers and their multiplications fused.
+set_source_files_properties(src/winograd/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

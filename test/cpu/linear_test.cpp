@@ -54,6 +54,18 @@ class Trial {
     check(op, data, weights, groups * filters);
   }
 
+  // Sizes around Winograd's tiles of 4x4 pixels, its blocks of tiles and its vectors of channels.
+  void checkLarge3x3() {
+    const auto pads = [&] { return Ints{pick({0, 1, 1, 1, 3}), pick({0, 1, 1, 1, 2})}; };
+    Window window;
+    window.padsBegin = pads();
+    window.padsEnd = pads();
+    const int64_t channels = pick({16, 17, 24, 67});
+    const int64_t filters = pick({16, 19, 32, 49});
+    const Shape data{pick({1, 1, 2}), channels, pick({13, 14, 16, 23}), pick({15, 16, 18, 37})};
+    check(ops::Conv{window}, data, {filters, channels, 3, 3}, filters);
+  }
+
   void checkProduct() {
     const auto size = [&] { return pick({1, 2, 7, 16, 33, 64, 130}); };
     Shape left{size(), size()};
@@ -111,6 +123,10 @@ class Trial {
 
 TEST(SeededSizes, Convolution) {
   for (uint32_t number = 0; number < kTrials; ++number) Trial(number).checkConvolution(false);
+}
+
+TEST(SeededSizes, Large3x3Convolution) {
+  for (uint32_t number = 0; number < kTrials / 5; ++number) Trial(number).checkLarge3x3();
 }
 
 TEST(SeededSizes, TransposedConvolution) {

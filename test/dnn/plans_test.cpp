@@ -16,6 +16,23 @@ cv::Mat forwardOn(Net& net, const cv::Mat& input, const std::string& name = "") 
   return net.forward(name);
 }
 
+TEST(Winograd, OffGivesExactSumsOfSmallIntegers) {
+  constexpr int kChannels = 16;
+  Net net = readNetFromONNX(OnnxWriter()
+                                .input("image", {1, kChannels, 18, 18})
+                                .constant("ones", {kChannels, kChannels, 3, 3},
+                                          std::vector<float>(kChannels * kChannels * 9, 1))
+                                .node("sum", "Conv", {"image", "ones"}, {"sums"})
+                                .output("sums", {1, kChannels, 16, 16})
+                                .bytes());
+  const cv::Mat image(std::vector{1, kChannels, 18, 18}, CV_32F, cv::Scalar(7));
+  constexpr float kSum = 7 * 9 * kChannels;
+  EXPECT_THAT(valuesOf(forwardOn(net, image)), testing::Each(testing::FloatNear(kSum, 0.01F)));
+  net.enableWinograd(false);
+  EXPECT_THAT(valuesOf(net.forward()), testing::Each(kSum));
+  EXPECT_EQ(net.getPlansBuilt(), 2);
+}
+
 TEST_P(OnTarget, KeepsThePlansOfAlternatingShapesAndOutputs) {
   const std::pair<int, const char*> requests[][2] = {{{8, "features"}, {12, "features"}},
                                                      {{8, "features"}, {8, "averages"}}};

@@ -71,6 +71,8 @@ Memory allocateAligned(size_t bytes) {
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(bool winograd) : winograd_(winograd) {}
+
   Memory allocate(size_t bytes) override {
     const Memory memory = allocateAligned(bytes);
     *bytesInUse_ += bytes;
@@ -90,7 +92,7 @@ class CpuBackend final : public Backend {
     std::vector<PrimitivePtr> primitives(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       primitives[i] = withContext([&] { return describe(i); },
-                                  [&] { return makePrimitive(*steps[i], weights); });
+                                  [&] { return makePrimitive(*steps[i], weights, winograd_); });
     }
     return primitives;
   }
@@ -101,12 +103,15 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  bool winograd_;
   // Shared with the memory, which may outlive the backend.
   std::shared_ptr<std::atomic<size_t>> bytesInUse_ = std::make_shared<std::atomic<size_t>>(0);
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> createBackend() { return std::make_shared<CpuBackend>(); }
+std::shared_ptr<Backend> createBackend(bool winograd) {
+  return std::make_shared<CpuBackend>(winograd);
+}
 
 }  // namespace saker::cpu

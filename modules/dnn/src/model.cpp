@@ -141,7 +141,10 @@ Model& Model::setPreferableTarget(Target targetId) {
   return *this;
 }
 
-Model& Model::enableWinograd(bool /*useWinograd*/) { return *this; }
+Model& Model::enableWinograd(bool useWinograd) {
+  getNetwork_().enableWinograd(useWinograd);
+  return *this;
+}
 
 Net& Model::getNetwork_() const { return impl->net; }
 

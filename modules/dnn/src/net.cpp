@@ -310,6 +310,10 @@ void Net::enableFusion(bool fusion) {
   impl_->change([&](Settings& settings) { settings.options.fusion = fusion; });
 }
 
+void Net::enableWinograd(bool useWinograd) {
+  impl_->change([&](Settings& settings) { settings.winograd = useWinograd; });
+}
+
 void Net::enableFallback(bool fallback) {
   impl_->change([&](Settings& settings) { settings.options.allowFallback = fallback; });
 }

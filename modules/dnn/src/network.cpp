@@ -239,7 +239,7 @@ EngineSetup Network::setupFor(Device device) const {
   EngineSetup setup{.options = settings_.options,
                     .evaluate = cpu::evaluate,
                     .cpuTarget = &cpu::target(),
-                    .cpu = cpu::createBackend(),
+                    .cpu = cpu::createBackend(settings_.winograd),
                     .mostPlans = settings_.mostPlans,
                     .tuning = tuning_,
                     .progress = settings_.progress ? *settings_.progress : logProgress};

@@ -12,7 +12,8 @@ void evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Tens
 const Target& target();
 
 // Runs any step, whatever target it was laid out for: where no fast primitive takes the operands,
-// they are made dense for the reference. So it can stand in for a GPU in tests.
-std::shared_ptr<Backend> createBackend();
+// they are made dense for the reference. So it can stand in for a GPU in tests. Without
+// `winograd`, every convolution is a plain sum of products.
+std::shared_ptr<Backend> createBackend(bool winograd = true);
 
 }  // namespace saker::cpu

@@ -17,6 +17,8 @@ PrimitivePtr makeCopy(const Step& step, WeightStore& weights);
 PrimitivePtr makeConcat(const Step& step, WeightStore& weights);
 PrimitivePtr makePool(const Step& step, WeightStore& weights);
 PrimitivePtr makeRoiAlign(const Step& step, WeightStore& weights);
+// Takes some steps of Conv.
+PrimitivePtr makeWinogradConvolution(const Step& step, WeightStore& weights);
 // Conv and ConvTranspose.
 PrimitivePtr makeConvolution(const Step& step, WeightStore& weights);
 PrimitivePtr makeQuantize(const Step& step, WeightStore& weights);

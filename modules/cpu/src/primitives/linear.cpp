@@ -1,10 +1,12 @@
-// Lowers convolutions and products to oneDNN, and their epilogues to post-ops or the interpreter.
+// Lowers convolutions and products to oneDNN or Winograd's algorithm, and their epilogues to
+// post-ops or the interpreter.
 #include "graph/ops/linear.hpp"
 
 #include <algorithm>
 
 #include "primitives/factories.hpp"
 #include "primitives/onednn.hpp"
+#include "winograd/convolution.hpp"
 
 namespace saker::cpu {
 namespace {
@@ -13,6 +15,8 @@ using onednn::Problem;
 using ops::kBias;
 using ops::kData;
 using ops::kWeights;
+
+using Solver = PrimitivePtr (*)(const Problem& problem, WeightStore& weights);
 
 Layout denseFloats(const Shape& shape) { return Layout::dense(DType::Float32, shape); }
 
@@ -64,19 +68,19 @@ std::optional<SimpleEpilogue> asPostOps(const ScalarProgram& program, const Stag
 
 // `result` is problem.result in the shape of the step's output.
 PrimitivePtr lower(const Step& step, Staging staging, Problem problem, const Layout& result,
-                   WeightStore& weights) {
+                   WeightStore& weights, Solver solve) {
   problem.constantWeights = step.constant(kWeights);
   if (step.has(kBias)) staging.wantInput(kBias, denseFloats(step.inputs[kBias].layout.shape));
   const ScalarProgram& program = *ops::epilogueOf(step.op);
   if (const std::optional<SimpleEpilogue> postOps = asPostOps(program, staging, result)) {
     problem.epilogue = *postOps;
-    if (PrimitivePtr fused = onednn::makePrimitive(problem, weights)) {
+    if (PrimitivePtr fused = solve(problem, weights)) {
       staging.wantOutput(0, result);
       return std::move(staging).wrap(std::move(fused));
     }
   }
   problem.epilogue = {};
-  PrimitivePtr bare = program.empty() ? nullptr : onednn::makePrimitive(problem, weights);
+  PrimitivePtr bare = program.empty() ? nullptr : solve(problem, weights);
   if (!bare) return nullptr;
   std::vector<Layout> operands{result};
   for (size_t i = ops::epilogueOperand(1); i < step.inputs.size(); ++i) {
@@ -120,9 +124,7 @@ Shape withRank(Shape shape, size_t rank) {
   return shape;
 }
 
-}  // namespace
-
-PrimitivePtr makeConvolution(const Step& step, WeightStore& weights) {
+PrimitivePtr lowerConvolution(const Step& step, WeightStore& weights, Solver solve) {
   if (!suitsOneDnn(step)) return nullptr;
   const Shape& data = step.inputs[kData].layout.shape;
   const Shape& filters = step.inputs[kWeights].layout.shape;
@@ -145,7 +147,18 @@ PrimitivePtr makeConvolution(const Step& step, WeightStore& weights) {
   Staging staging(step);
   staging.wantInput(kData, problem.data);
   if (!step.constant(kWeights)) staging.wantInput(kWeights, denseFloats(filters));
-  return lower(step, std::move(staging), problem, problem.result, weights);
+  return lower(step, std::move(staging), problem, problem.result, weights, solve);
+}
+
+}  // namespace
+
+PrimitivePtr makeWinogradConvolution(const Step& step, WeightStore& weights) {
+  if (step.op.as<ops::Conv>() == nullptr) return nullptr;
+  return lowerConvolution(step, weights, winograd::makePrimitive);
+}
+
+PrimitivePtr makeConvolution(const Step& step, WeightStore& weights) {
+  return lowerConvolution(step, weights, onednn::makePrimitive);
 }
 
 PrimitivePtr makeMatMul(const Step& step, WeightStore& weights) {
@@ -177,7 +190,7 @@ PrimitivePtr makeMatMul(const Step& step, WeightStore& weights) {
                   .result = denseFloats(product)};
   if (step.has(kBias)) problem.bias = denseFloats(withRank({columns}, rank));
   return lower(step, std::move(staging), problem, denseFloats(step.outputs[0].layout.shape),
-               weights);
+               weights, onednn::makePrimitive);
 }
 
 }  // namespace saker::cpu

@@ -73,7 +73,9 @@ const Target& target() {
   return kTarget;
 }
 
-PrimitivePtr makePrimitive(const Step& step, WeightStore& weights) {
+PrimitivePtr makePrimitive(const Step& step, WeightStore& weights, bool winograd) {
+  if (PrimitivePtr found = winograd ? makeWinogradConvolution(step, weights) : nullptr)
+    return found;
   const Row* row = rowOf(step.op);
   const PrimitivePtr fast = row != nullptr ? row->make(step, weights) : nullptr;
   return fast ? fast : makeReference(step);

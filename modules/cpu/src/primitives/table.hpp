@@ -6,6 +6,6 @@
 namespace saker::cpu {
 
 // Takes any step.
-PrimitivePtr makePrimitive(const Step& step, WeightStore& weights);
+PrimitivePtr makePrimitive(const Step& step, WeightStore& weights, bool winograd);
 
 }  // namespace saker::cpu

@@ -14,6 +14,7 @@ struct Settings {
   CompileOptions options;       // the precision is the GPU's: the CPU computes in float32
   std::string cacheDir;
   int deviceIndex = 0;
+  bool winograd = true;  // on the CPU
   size_t mostPlans = kUsualMostPlans;
   std::shared_ptr<const Progress> progress;  // null for the log
 

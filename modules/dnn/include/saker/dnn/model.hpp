@@ -43,7 +43,6 @@ class SAKER_API Model {
 
   Model& setPreferableBackend(Backend backendId);
   Model& setPreferableTarget(Target targetId);
-  /// Does nothing: each convolution's algorithm is chosen for it.
   Model& enableWinograd(bool useWinograd);
 
   Net& getNetwork_() const;

@@ -258,8 +258,10 @@ class SAKER_API Net {
   void setPreferableTarget(int targetId);
   /// On by default. Off, each layer that computes is a step of its own.
   void enableFusion(bool fusion);
-  /// These have no effect: Saker chooses its own kernels.
-  void enableWinograd(bool /*useWinograd*/) {}
+  /// On by default. The CPU then runs large 3x3 convolutions by Winograd's algorithm, which rounds
+  /// a little more and spreads an infinity or a NaN to nearby pixels.
+  void enableWinograd(bool useWinograd);
+  /// Has no effect.
   void setHalideScheduler(const cv::String& /*scheduler*/) {}
   /// Off by default. On, DNN_TARGET_CUDA rounds the operands of convolutions and products to TF32.
   void enableTF32(bool tf32);
