@@ -62,6 +62,52 @@ TEST_F(Program, PrintsHelpAndVersion) {
   EXPECT_THAT(succeed("bench --help"), HasSubstr("--precision"));
 }
 
+TEST_F(Program, CalibratesIntoAnEngineFileThatRunsInInt8) {
+  std::filesystem::create_directory(folder_.path("samples"));
+  for (uint32_t seed = 2; seed < 6; ++seed) {
+    writeNpyFile(folder_.path(text("samples/", seed, ".npy")), randomTensor({1, 3, 16, 16}, seed));
+  }
+  const Outcome built = saker(
+      "build conv.onnx --shape 1x3x16x16 --precision int8 --calibrate samples --error-report "
+      "--pin-int8 conv1 --pin-float conv2 -o conv.saker",
+      kNoGpu);
+  EXPECT_THAT(built.errors, HasSubstr("4 of 4 samples"));
+  EXPECT_THAT(built.output, AllOf(HasSubstr("100.0%  int8"), HasSubstr("conv.saker: int8")));
+
+  std::vector<std::string> convolutions;
+  const Json plan = json("inspect conv.saker --backend cpu");
+  for (const Json& step : plan["steps"]) {
+    if (step["op"] == "Conv") convolutions.push_back(step["precision"]);
+  }
+  EXPECT_THAT(convolutions, ElementsAre("int8", "fp32"));
+  succeed("run conv.saker --input image.npy --backend cpu --out-dir int8");
+  succeed("run conv.saker --input image.npy --backend cpu --precision fp32 --out-dir fp32");
+  EXPECT_THAT(relativeError(read("int8/output_1.npy"), read("fp32/output_1.npy")),
+              AllOf(testing::Gt(1e-4), testing::Lt(3e-2)));
+}
+
+TEST_F(Program, SaysWhatIsWrongWithInt8sSamples) {
+  const auto errorWith = [&](const std::string& options) {
+    const Outcome outcome = saker("build --precision int8 -o x.saker " + options, kNoGpu);
+    EXPECT_EQ(outcome.status, 1) << options;
+    return outcome.errors;
+  };
+  std::filesystem::create_directory(folder_.path("samples"));
+  EXPECT_THAT(errorWith("conv.onnx"), HasSubstr("INT8 needs scales"));
+  EXPECT_THAT(errorWith("conv.onnx --calibrate samples"), HasSubstr("'samples' has no samples"));
+  EXPECT_THAT(errorWith("conv.onnx --calibrate none"), HasSubstr("cannot read the folder 'none'"));
+  EXPECT_THAT(errorWith("arithmetic.onnx --calibrate samples"), HasSubstr("no 'samples/a'"));
+  writeNpyFile(folder_.path("samples/a.npy"), randomTensor({1, 8, 8, 3}, 1));
+  EXPECT_THAT(
+      errorWith("conv.onnx --calibrate samples"),
+      HasSubstr("'samples/a.npy': input 'image' has the shape [1,8,8,3], expected [1,3,8,8]"));
+  writeNpyFile(folder_.path("samples/a.npy"), randomTensor({1, 3, 8, 8}, 1, 0, NAN));
+  EXPECT_THAT(errorWith("conv.onnx --calibrate samples"), HasSubstr("has NaN"));
+  EXPECT_FALSE(std::filesystem::exists(folder_.path("x.saker")));
+  EXPECT_EQ(saker("inspect conv.onnx --error-budget 0.1").status, 2);
+  EXPECT_EQ(saker("inspect conv.onnx --calibrate samples --precision fp16").status, 2);
+}
+
 TEST_F(Program, BuildsAnEngineFileThatEveryCommandOpens) {
   succeed("run conv.onnx --input image.npy --backend cpu --out-dir source");
   EXPECT_THAT(succeed("build conv.onnx --backend cuda --precision fp16 -o conv.saker", kNoGpu),

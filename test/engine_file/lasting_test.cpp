@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "cases/case_folder.hpp"
+#include "compile/int8.hpp"
 #include "engine_file/engine_file.hpp"
 #include "import/files.hpp"
 #include "nested_nodes.hpp"
@@ -105,6 +106,25 @@ TEST(Released, FirstVersionKeepsItsDefaults) {
   EXPECT_TRUE(file.shapeRanges == (std::map<std::string, ShapeRange>{{input.name, range}}));
 }
 
+TEST(Released, ScalesKeepTheirMeaning) {
+  EXPECT_EQ(decodeEngineFile(readFile(text(kReleased, "/version1.saker"))).int8, nullptr);
+  EngineFile file = decodeEngineFile(readFile(text(kReleased, "/quantized.saker")));
+  ASSERT_NE(file.int8, nullptr);
+  Int8Scheme scheme = *file.int8;
+  EXPECT_EQ(scheme.ranges.at({1, true}).low, -2);
+  EXPECT_EQ(scheme.ranges.at({1, true}).high, 3);
+  EXPECT_FALSE(scheme.perChannel);
+  EXPECT_EQ(scheme.keptFloat, std::set{2});
+  EXPECT_TRUE(scheme.pinned.at(0));
+  EXPECT_EQ(scheme.inputRanges.at(0).high, 5);
+  EXPECT_EQ(scheme.outputRanges.at(0).high, 7);
+  EXPECT_EQ(scheme.means.at(1).toInts(), (Ints{8, 9}));
+
+  scheme.keptFloat.insert(9999);
+  file.int8 = std::make_shared<const Int8Scheme>(scheme);
+  EXPECT_ANY_THROW(decodeEngineFile(encodeEngineFile(file)));
+}
+
 TEST(Released, FilesUseEveryStoredOp) {
   std::set<std::string_view> used;
   for (const auto& entry : std::filesystem::directory_iterator(kReleased)) {
@@ -162,7 +182,7 @@ TEST_F(Declarations, OpsAreStoredAsDocumentedOrListedAsNotStored) {
 
 TEST_F(Declarations, NestedRecordsKeepTheirFields) {
   for (const char* fields : {"strides,dilations,padsBegin,padsEnd,autoPad", "code",
-                             "function,type,args,a,b", "kind,alpha,beta"}) {
+                             "function,type,args,a,b", "kind,alpha,beta", "type,scale,zeroPoint"}) {
     EXPECT_NE(headers_.find(text("SAKER_FIELDS(", fields, ")")), std::string::npos) << fields;
     EXPECT_NE(page_.find(text("|", fields, "|")), std::string::npos) << fields;
   }

@@ -163,6 +163,7 @@ class Model:
         inputs = [describe(name, array) for name, array in self._inputs.items()]
         graph = helper.make_graph(self._nodes, self.name, inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", self._opset)]
+        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self._nodes} if name]
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
     def write(self, folder: Path) -> None:

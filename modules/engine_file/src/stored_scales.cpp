@@ -23,6 +23,10 @@ StoredScales storeScales(const Int8Scheme& scheme) {
                       .outputRanges = scheme.outputRanges};
   for (const auto& [operand, range] : scheme.ranges) stored.ranges.push_back({operand, range});
   for (const auto& [layer, toInt8] : scheme.pinned) stored.pins.push_back({layer, toInt8});
+  for (const auto& [layer, means] : scheme.means) {
+    const std::span values = means.values<const float>();
+    stored.means.push_back({layer, {values.begin(), values.end()}});
+  }
   return stored;
 }
 
@@ -38,6 +42,11 @@ Int8Scheme restoreScales(const StoredScales& stored, const Graph& graph) {
   }
   for (const LayerId layer : stored.keptFloat) scheme.keptFloat.insert(checkedLayer(layer));
   for (const auto& [layer, toInt8] : stored.pins) scheme.pinned[checkedLayer(layer)] = toInt8;
+  for (const auto& [layer, means] : stored.means) {
+    require(std::ranges::all_of(means, [](float mean) { return std::isfinite(mean); }),
+            "a channel's mean in the INT8 scales is not finite");
+    scheme.means[checkedLayer(layer)] = Tensor::of({std::ssize(means)}, means);
+  }
   std::ranges::transform(stored.inputRanges, std::back_inserter(scheme.inputRanges), checkedRange);
   std::ranges::transform(stored.outputRanges, std::back_inserter(scheme.outputRanges),
                          checkedRange);

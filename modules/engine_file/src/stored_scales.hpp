@@ -16,13 +16,19 @@ struct StoredScales {
     bool toInt8 = false;
     SAKER_FIELDS(layer, toInt8)
   };
+  struct Means {
+    LayerId layer = 0;
+    std::vector<float> values;
+    SAKER_FIELDS(layer, values)
+  };
   std::vector<Range> ranges;
   bool perChannel = true;
   std::vector<LayerId> keptFloat;
   std::vector<Pin> pins;
   std::vector<ValueRange> inputRanges;
   std::vector<ValueRange> outputRanges;
-  SAKER_FIELDS(ranges, perChannel, keptFloat, pins, inputRanges, outputRanges)
+  std::vector<Means> means;
+  SAKER_FIELDS(ranges, perChannel, keptFloat, pins, inputRanges, outputRanges, means)
 };
 
 StoredScales storeScales(const Int8Scheme& scheme);

@@ -10,6 +10,7 @@
 
 #include "../nested_nodes.hpp"
 #include "cases/case_folder.hpp"
+#include "compile/int8.hpp"
 #include "engine_file/engine_file.hpp"
 #include "graph/builder.hpp"
 
@@ -126,6 +127,12 @@ void record(std::span<char*> arguments) {
   const Shape& shape =
       file.graph.info(file.graph.findTensor("given " + input.name).value).constant.shape();
   file.shapeRanges[input.name] = {Shape(shape.size(), 1), shape, Shape(shape.size(), 9999)};
+  // And one of each thing that INT8's section holds.
+  Int8Scheme scheme{{{{1, true}, {-2, 3}}}, false, {2}, {{0, true}}};
+  scheme.inputRanges.resize(file.graph.inputs.size(), {-4, 5});
+  scheme.outputRanges.resize(file.graph.outputs.size(), {-6, 7});
+  scheme.means[1] = Tensor::of<float>({2}, {8, 9});
+  file.int8 = std::make_shared<const Int8Scheme>(scheme);
   writeEngineFile(arguments[0], file);
 }
 

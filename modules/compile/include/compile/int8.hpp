@@ -35,6 +35,9 @@ struct Int8Scheme {
   // In the graph's order; both empty until it is calibrated.
   std::vector<ValueRange> inputRanges;
   std::vector<ValueRange> outputRanges;
+  // Of each channel of a layer's data, so that its bias can make up for the rounding of its
+  // weights.
+  std::map<LayerId, Tensor> means;
 
   bool isCalibrated() const { return !outputRanges.empty(); }
 };
@@ -49,6 +52,7 @@ void checkInt8Scales(const Graph& graph, const CompileOptions& options);
 struct Probe {
   LayerOperand operand;
   ValueId value = kNoValue;
+  int channelAxis = 1;
 };
 
 // Optimises a specialised graph as far as it is when it gets quantised, and lists the values whose

@@ -31,7 +31,7 @@ class LayerChooser {
     if (!given) chosen.dataRange = calibrated;
     if (!isSupported(*layer, chosen.data.type, node, compilation_)) return {};
 
-    chosen.weights = rounded(graph_.info(node.inputs[ops::kWeights]));
+    chosen.weights = roundedWeights(node, *layer);
     // Only calibration is leave to round a model's weights.
     const bool isLossless = chosen.weights->outputs[ops::RoundWeights::kLossless].toScalar() != 0;
     if (!isLossless && !calibrated) return {};
@@ -57,18 +57,34 @@ class LayerChooser {
     return toInt8;
   }
 
+  // With one row for each sample, the time goes to reading the weights, and halving that must
+  // repay a step to quantise the row.
+  bool isSmallHead(const Node& node, const LinearLayer& layer) const {
+    constexpr int64_t kFewWeights = 1 << 23;
+    const Shape& output = *graph_.info(node.outputs[0]).shape;
+    const bool isOneRow =
+        layer.op.isProduct ? output.size() <= 2 : elementCount(output, 2, rankOf(output)) == 1;
+    return isOneRow && elementCount(layer.weights) < kFewWeights;
+  }
+
   // Data that comes in 8 bits would need a step more to be read as float.
   bool gains(const Node& node, const LinearLayer& layer, bool dataIsGiven) const {
     if (!node.layers.empty() && scheme_.keptFloat.contains(node.layers[0])) return false;
-    return (dataIsGiven && layer.op.groups == 1) ||
-           rules::isFasterInInt8(layer.weights, layer.op.groups);
+    if (dataIsGiven && layer.op.groups == 1) return true;
+    return !isSmallHead(node, layer) && rules::isFasterInInt8(layer.weights, layer.op.groups);
   }
 
-  std::shared_ptr<const ConstantFolder::Result> rounded(const TensorInfo& weights) const {
+  std::shared_ptr<const ConstantFolder::Result> roundedWeights(const Node& node,
+                                                               const LinearLayer& layer) const {
     const Op op = ops::RoundWeights{scheme_.perChannel};
-    const std::array inputs{&weights};
-    return compilation_.folder.fold(op, {weights.constant},
-                                    op.infer(inputs, ops::RoundWeights::kOutputs));
+    const std::array weights{&graph_.info(node.inputs[ops::kWeights])};
+    std::vector<Tensor> inputs{weights[0]->constant};
+    const auto means = scheme_.means.find(node.layers.empty() ? -1 : node.layers[0]);
+    if (means != scheme_.means.end() && means->second.count() == layer.data[1]) {
+      inputs.push_back(means->second);
+    }
+    return compilation_.folder.fold(op, std::move(inputs),
+                                    op.infer(weights, ops::RoundWeights::kOutputs));
   }
 
   // A residual's zero point goes into the bias, which comes before the activation.

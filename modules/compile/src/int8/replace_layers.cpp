@@ -67,10 +67,11 @@ class LayerWriter : Builder {
     return add(ops::Pad{}, {narrow, ints(pads), scalar(type(narrow), chosen_.data.zeroPoint)});
   }
 
-  // It also takes off what the zero points add.
+  // It also takes off what the zero points add, and gives back what the weights lost.
   ValueId bias(ValueId scales) {
     const ValueId sums = apply(Function::Mul, {part(ops::RoundWeights::kSums), scales});
-    ValueId bias = times(sums, -chosen_.data.zeroPoint);
+    ValueId bias = apply(Function::Sub,
+                         {part(ops::RoundWeights::kLosses), times(sums, chosen_.data.zeroPoint)});
     if (const ValueId given = node_.input(ops::kBias); given != kNoValue) {
       bias = apply(Function::Add, {bias, given});
     }

@@ -63,7 +63,9 @@ std::vector<Probe> prepareForCalibration(Graph& graph, Compilation& compilation)
   for (const Node& node : graph.nodes) {
     const std::optional<int8::LinearLayer> layer = int8::asLinearLayer(graph, node);
     if (!layer || node.layers.empty()) continue;
-    probes.push_back({{node.layers[0], false}, node.inputs[ops::kData]});
+    const ValueId data = node.inputs[ops::kData];
+    const int channelAxis = layer->op.isProduct ? rankOf(*graph.info(data).shape) - 1 : 1;
+    probes.push_back({{node.layers[0], false}, data, channelAxis});
     if (layer->residual != kNoValue) probes.push_back({{node.layers[0], true}, layer->residual});
   }
   return probes;

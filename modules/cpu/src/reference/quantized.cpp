@@ -63,28 +63,64 @@ std::optional<float> gridStepOf(std::span<const float> filter) {
   return {};
 }
 
+// Neighbouring pixels are alike, so what matters most is the sum of the errors of one channel's
+// taps. Those nearest to halfway are rounded the other way until it is within half a step.
+void roundTaps(std::span<const float> taps, float step, std::span<int8_t> integers) {
+  const auto errorAt = [&](size_t tap) {
+    return taps[tap] / step - static_cast<float>(integers[tap]);
+  };
+  float missing = 0;
+  for (size_t tap = 0; tap < taps.size(); ++tap) {
+    integers[tap] =
+        castValue<int8_t>(std::clamp(std::nearbyint(taps[tap] / step), -128.0F, 127.0F));
+    missing += errorAt(tap);
+  }
+  const float direction = missing > 0 ? 1 : -1;
+  for (size_t turn = 0; turn < taps.size() && direction * missing > 0.5F; ++turn) {
+    size_t nearest = 0;
+    for (size_t tap = 1; tap < taps.size(); ++tap) {
+      if (direction * errorAt(tap) > direction * errorAt(nearest)) nearest = tap;
+    }
+    const float other = static_cast<float>(integers[nearest]) + direction;
+    integers[nearest] = castValue<int8_t>(std::clamp(other, -128.0F, 127.0F));
+    missing -= direction;
+  }
+}
+
 void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
   using Outputs = ops::RoundWeights;
   const Tensor filters = io.inputs[0].rank() == 2 ? io.inputs[0].transposed({1, 0}) : io.inputs[0];
   const std::span weights = filters.values<const float>();
-  const std::span integers = io.output(Outputs::kIntegers).values<int8_t>();
   const std::span steps = io.output(Outputs::kSteps).values<float>();
+  const Tensor givenMeans =
+      io.has(1) ? io.inputs[1] : Tensor::zeros(DType::Float32, {filters.shape()[1]});
+  const std::span means = givenMeans.values<const float>();
+  const auto channels = static_cast<size_t>(filters.shape()[1]);
   const size_t length = weights.size() / steps.size();
+  const size_t taps = length / channels;
+  const size_t filtersPerGroup = steps.size() / (means.size() / channels);
   const float largestOfAll = op.perChannel ? 0 : largestMagnitude(weights);
   bool isLossless = true;
   for (size_t index = 0; index < steps.size(); ++index) {
     const std::span filter = weights.subspan(index * length, length);
+    const std::span integers =
+        io.output(Outputs::kIntegers).values<int8_t>().subspan(index * length, length);
     const std::optional<float> kept = op.perChannel ? gridStepOf(filter) : std::nullopt;
     isLossless = isLossless && kept;
-    const float step = kept.value_or(std::max(largestOfAll, largestMagnitude(filter)) / 127);
-    steps[index] = step > 0 ? step : 1;
+    const float widest = kept.value_or(std::max(largestOfAll, largestMagnitude(filter)) / 127);
+    const float step = steps[index] = widest > 0 ? widest : 1;
     int64_t sum = 0;
-    for (size_t i = 0; i < length; ++i) {
-      const float rounded = std::clamp(std::nearbyint(filter[i] / steps[index]), -128.0F, 127.0F);
-      integers[index * length + i] = castValue<int8_t>(rounded);
-      sum += castValue<int64_t>(rounded);
+    double loss = 0;
+    for (size_t channel = 0; channel < channels; ++channel) {
+      roundTaps(filter.subspan(channel * taps, taps), step, integers.subspan(channel * taps, taps));
+      const double mean = means[index / filtersPerGroup * channels + channel];
+      for (size_t i = channel * taps; i < (channel + 1) * taps; ++i) {
+        sum += integers[i];
+        loss += mean * (filter[i] - static_cast<float>(integers[i]) * step);
+      }
     }
     io.output(Outputs::kSums).values<float>()[index] = static_cast<float>(sum);
+    io.output(Outputs::kLosses).values<float>()[index] = static_cast<float>(loss);
   }
   io.output(Outputs::kLossless).values<bool>()[0] = isLossless;
 }

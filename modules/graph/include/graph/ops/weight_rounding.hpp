@@ -5,15 +5,17 @@
 
 namespace saker::ops {
 
-// Only the compiler's constant folding runs it. The input is a convolution's weights [M,...] or a
-// product's [K,M], which come out as [M,K,1,1]. A filter that already lies on a grid of 8 bits, as
-// in a model that was quantised elsewhere, keeps that grid.
+// Only the compiler's constant folding runs it. Inputs: a convolution's weights [M,...], or a
+// product's [K,M], which come out as [M,K,1,1]; optionally the mean of each channel of the data. A
+// filter that already lies on a grid of 8 bits, as in a model that was quantised elsewhere, keeps
+// that grid.
 struct RoundWeights {
-  static constexpr OpSignature kSignature{"RoundWeights"};
+  static constexpr OpSignature kSignature{"RoundWeights", 1, 2};
   enum Output : uint8_t {
     kIntegers,  // Int8
     kSteps,     // Float32 [M]: what the integer 1 stands for
     kSums,      // Float32 [M]: of each filter's integers
+    kLosses,    // Float32 [M]: what rounding takes from each filter's mean result
     kLossless,  // a Bool: whether every filter kept its grid
     kOutputs,
   };
@@ -27,8 +29,7 @@ struct RoundWeights {
   void infer(Inference& io) const {
     const Shape integers = asFilters(io.shape(0));
     io.setShape(kIntegers, integers);
-    io.setShape(kSteps, {integers[0]});
-    io.setShape(kSums, {integers[0]});
+    for (const Output output : {kSteps, kSums, kLosses}) io.setShape(output, {integers[0]});
     io.setShape(kLossless, {});
   }
   static Shape asFilters(const Shape& weights) {
