@@ -103,7 +103,7 @@ TEST(Refusing, WhatOnlyANewerReleaseWrites) {
   put<uint32_t>(nextVersion, kVersionOffset, 2);
   const std::pair<std::string, const char*> cases[] = {
       {sealed(nextVersion), "found format version 2, expected at most 1"},
-      {withSection("INT8", 1), "the section INT8"},
+      {withSection("NEXT", 1), "the section NEXT"},
       {edited("GRPH", "MatMul", "MatMix"), "the op 'MatMix'"},
       {edited("GRPH", "Relu", "Zelu"), "the function 'Zelu'"},
       {edited("GRPH", "Reduce\3\2\4\0"s, "Reduce\3\2\x7f\0"s), "the kind of reduction 127"},
