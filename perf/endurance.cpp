@@ -19,7 +19,7 @@ The model takes one image, for `threads` of any size. It runs in FP16 on a GPU t
 uses. The exit status is 1 if a result is wrong.
 )";
 
-constexpr double kMostError = 2e-2;  // of FP16 against the CPU, for each output
+constexpr double kMostError = 1e-2;  // of FP16 against the CPU, for each output
 
 // The card's figure counts what the driver and the libraries hold too.
 void reportMemory(const std::string& when) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <saker/dnn.hpp>
 
 namespace workload {
@@ -36,8 +37,11 @@ inline cv::Mat randomBlob(const Sizes& shape) {
   return blob;
 }
 
+// An output of nearly zeros is held to an absolute difference.
 inline double relativeDifference(const Tensor& found, const Tensor& expected) {
-  return cv::norm(found.toMat(), expected.toMat(), cv::NORM_L2 | cv::NORM_RELATIVE);
+  const cv::Mat reference = expected.toMat();
+  const double least = 1e-2 * std::sqrt(static_cast<double>(reference.total()));
+  return cv::norm(found.toMat(), reference) / std::max(cv::norm(reference), least);
 }
 
 }  // namespace workload

@@ -45,6 +45,23 @@ TEST(Layouts, HeadsWriteThroughViewsAndConcatsIntoTheOutput) {
   EXPECT_EQ(steps, (Labels{"Pad", "Conv", "Conv", "Conv", "Conv", "Conv", "Conv"}));
 }
 
+TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
+  const auto stepsWith = [](int64_t stride, bool bias, int64_t width) {
+    Sketch s;
+    const ValueId x = s.apply(F::Relu, {s.conv(s.input({2, 3, 9, 7}), 16)});
+    const ValueId inner = s.apply(F::Relu, {s.conv(x, 8, {3, stride})});
+    const ValueId shortcut = s.conv(x, width, {.stride = stride, .bias = bias});
+    s.output(s.apply(F::Relu, {s.apply(F::Add, {s.conv(inner, width), shortcut})}));
+    return labelsOf(checkedPlan(s));
+  };
+  const Labels merged{"Pad", "Conv", "Conv", "Conv"};
+  const Labels apart{"Pad", "Conv", "Conv", "Conv", "Conv"};
+  EXPECT_EQ(stepsWith(1, true, 32), merged);
+  EXPECT_EQ(stepsWith(1, false, 24), merged);
+  EXPECT_EQ(stepsWith(2, true, 32), apart);
+  EXPECT_EQ(stepsWith(1, true, 16), apart);
+}
+
 TEST(Layouts, ChannelsLastInputIsNotTransposed) {
   Sketch s;
   s.output(s.conv(s.transpose(s.input({2, 5, 4, 8}), {0, 3, 1, 2}), 8, {3}));

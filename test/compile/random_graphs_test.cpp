@@ -144,9 +144,13 @@ class RandomGraphs : public testing::TestWithParam<const char*> {};
 TEST_P(RandomGraphs, AgreeWithTheReference) {
   const Configuration& plain = configuration(GetParam());
   if (const std::string why = whyUnavailable(plain); !why.empty()) GTEST_SKIP() << why;
-  const char* given = std::getenv("SAKER_TEST_GRAPHS");
-  const uint32_t count = given != nullptr ? std::stoul(given) : 150;
-  for (uint32_t seed = 1; seed <= count && !HasFailure(); ++seed) {
+  const auto setting = [](const char* name, uint32_t usual) -> uint32_t {
+    const char* given = std::getenv(name);
+    return given != nullptr ? std::stoul(given) : usual;
+  };
+  const uint32_t first = setting("SAKER_TEST_FIRST_GRAPH", 1);
+  const uint32_t end = first + setting("SAKER_TEST_GRAPHS", 150);
+  for (uint32_t seed = first; seed < end && !HasFailure(); ++seed) {
     SCOPED_TRACE(text("seed ", seed));
     Sketch sketch(seed);
     Generator(sketch, seed).write();

@@ -29,6 +29,7 @@ const std::vector<Pass>& passes() {
       {"fold into weights",
        true,
        {foldPadIntoWindow, foldScaleAndShift, foldScaleAndShiftIntoNorm}},
+      {"merge shortcuts", true, {mergeProjectionShortcut}},
       {"fuse",
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, simplifyElementwise, fuseSimpleEpilogue,

@@ -54,6 +54,9 @@ Values alignOverPyramid(Rewrite& at);
 Values foldPadIntoWindow(Rewrite& at);
 Values foldScaleAndShift(Rewrite& at);
 
+// shortcuts.cpp
+Values mergeProjectionShortcut(Rewrite& at);
+
 // fusion.cpp
 Values simplifyElementwise(Rewrite& at);
 Values mergeElementwise(Rewrite& at);
