@@ -8,6 +8,7 @@ option(SAKER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_PERF "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_INSTALL "Have `cmake --install` install Saker" ${PROJECT_IS_TOP_LEVEL})
+option(SAKER_BUILD_FUZZERS "Build the libFuzzer targets, as the fuzz preset does" OFF)
 option(SAKER_UNITY_BUILD "Compile C++ files in batches, which is faster from scratch" ON)
 option(SAKER_WARNINGS_AS_ERRORS "Stop at compiler warnings" OFF)
 

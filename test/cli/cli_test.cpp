@@ -240,7 +240,40 @@ TEST_F(Program, KeepsOddNamesAsText) {
       OnnxWriter().input("x", {1}).node(name, "Relu", {"x"}, {"y"}).output("y", {1}).bytes());
   EXPECT_EQ(json("inspect odd.onnx --backend cpu").at("steps").at(0).at("layers").at(0),
             "a\"\n\x1b[2J\uFFFD");
-  EXPECT_THAT(succeed("inspect odd.onnx --backend cpu"), HasSubstr("a\"??[2J"));
+  EXPECT_THAT(succeed("inspect odd.onnx --backend cpu"), HasSubstr(R"(a"\x0a\x1b[2J\xff)"));
+  EXPECT_THAT(succeed("inspect odd.onnx --backend cpu --dot"),
+              HasSubstr(R"(a\"\\x0a\\x1b[2J\\xff)"));
+  succeed("profile odd.onnx --backend cpu --trace trace.json");
+  EXPECT_EQ(Json::parse(folder_.read("trace.json")).at("traceEvents").back().at("name"),
+            "Relu a\"\n\x1b[2J\uFFFD");
+
+  folder_.write(
+      "bad.onnx",
+      OnnxWriter().input("x", {1}).node(name, "Add", {"x"}, {"y"}).output("y", {1}).bytes());
+  EXPECT_THAT(saker("inspect bad.onnx").errors, HasSubstr(R"(\x1b[2J\xff' (Add))"));
+}
+
+TEST_F(Program, TakesPathsWithSpacesAndLettersOfAnyScript) {
+  folder_.write("mod\u00E8le \u6A21\u578B.ONNX", convolutionalModel().bytes());
+  std::filesystem::copy(folder_.path("image.npy"), folder_.path("\u00DF 1.NPY"));
+  succeed("run conv.onnx --input image.npy --backend cpu --out-dir plain");
+  succeed(
+      "run 'mod\u00E8le \u6A21\u578B.ONNX' --input '\u00DF 1.NPY' --backend cpu --out-dir '\u00E9 "
+      "\u00E9'");
+  EXPECT_EQ(folder_.read("\u00E9 \u00E9/output_1.npy"), folder_.read("plain/output_1.npy"));
+}
+
+TEST_F(Program, KeepsEarlierOutputsUnlessItCanWriteAllNewOnes) {
+  const std::string command = "run conv.onnx --backend cpu --out-dir out ";
+  succeed(command + "--input image.npy");
+  const std::string earlier = folder_.read("out/output_0.npy");
+  // The first output fits in this limit on a file's size, and the second does not.
+  const Outcome outcome = saker(command + "--shape 1x3x64x64", "trap '' XFSZ && ulimit -f 8 &&");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.errors, HasSubstr("output_1.npy': File too large"));
+  EXPECT_EQ(folder_.read("out/output_0.npy"), earlier);
+  EXPECT_EQ(read("out/output_1.npy").shape(), Shape({1, 8, 16, 16}));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path("out")), {}), 2);
 }
 
 class ProgramOn : public Program, public testing::WithParamInterface<std::string> {

@@ -217,7 +217,7 @@ TEST(Dump, GroupsFusedLayersAndEscapesNames) {
       read(OnnxWriter().input("x", {1}).node("a\"];\n\\N&", "Relu", {"x"}, {"y"}).output("y", {1}));
   const test::TemporaryFolder folder;
   odd.dumpToFile(folder.path("plan.dot"));
-  EXPECT_THAT(folder.read("plan.dot"), HasSubstr(R"(a\"]; \\N&amp; (Relu))"));
+  EXPECT_THAT(folder.read("plan.dot"), HasSubstr(R"(a\"];\\x0a\\N&amp; (Relu))"));
   EXPECT_THAT(errorOf([&] { odd.dumpToFile(folder.path("absent/plan.dot")); }),
               HasSubstr("absent"));
 }

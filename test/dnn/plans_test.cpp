@@ -1,6 +1,8 @@
 // The plan cache, shape ranges and the memory of a Net that runs for long.
 #include <malloc.h>
 
+#include <filesystem>
+
 #include "fixtures.hpp"
 
 namespace saker::dnn {
@@ -151,6 +153,29 @@ TEST_P(OnTarget, AllocatesNothingOverTenThousandForwards) {
   EXPECT_EQ(net.getPlanCacheStats().allocations, allocations);
   EXPECT_LT(mallinfo2().uordblks, heapBytes + 65536);
   EXPECT_TRUE(agrees(sum, frames[1] * 2));
+}
+
+// The layers' names would break a kernel's source or leave the cache's folder, if they got there.
+TEST_P(OnTarget, OneCacheFolderServesOtherWeightsAndShapesOfOneGraph) {
+  const test::TemporaryFolder folder;
+  for (const auto& [weight, size] : {std::pair(2.0F, 8), {-3.0F, 8}, {-3.0F, 12}, {2.0F, 8}}) {
+    Net net = read(OnnxWriter()
+                       .input("x", {1, 1, -1, -1})
+                       .constant("weights", {1, 1, 1, 1}, {weight})
+                       .constant("factor", {}, {weight})
+                       .node("../../escaped", "Conv", {"x", "weights"}, {"scaled"})
+                       .node("*/\n#error \"", "Sin", {"scaled"}, {"wave"})
+                       .node("}", "Mul", {"wave", "factor"}, {"y"})
+                       .output("y", {1, 1, -1, -1}));
+    net.setCacheDir(folder.path("cache"));
+    const cv::Mat image = randomMat({1, 1, size, size}, size);
+    const cv::Mat expected = image.clone();
+    for (float& value : cv::Mat_<float>(expected)) value = std::sin(weight * value) * weight;
+    EXPECT_TRUE(agrees(forwardOn(net, image), expected)) << weight << " at " << size;
+  }
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path(""))) {
+    EXPECT_THAT(entry.path().filename().string(), testing::MatchesRegex("cache|cuda|[0-9a-f]+"));
+  }
 }
 
 TEST_P(OnTarget, IsRightWithinAWorkspaceLimit) {

@@ -16,6 +16,7 @@
 namespace saker::test {
 namespace {
 
+using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Path = std::filesystem::path;
@@ -95,6 +96,11 @@ TEST(TextFiles, MayBeSavedInAnyUsualWay) {
     for (const char* end : {"\r\n", "\r", " \t# 1,5 \xC3\xA9 \"{\n\n"}) {
       expectRight(model.replaced("\n", end));
     }
+    expectRight(model.replaced(model.format == ModelFormat::Darknet ? "=" : ": ",
+                               model.format == ModelFormat::Darknet ? "\t=\t" : ":\t"));
+    Model unended = model;
+    unended.config.pop_back();
+    expectRight(unended);
     Model marked = model;
     marked.config.insert(0, "\xEF\xBB\xBF");
     expectRight(marked);
@@ -156,6 +162,12 @@ TEST(Training, IsLeftOut) {
       node { name: "unused")"));
 }
 
+std::string repeated(const std::string& part, int times) {
+  std::string whole;
+  for (int i = 0; i < times; ++i) whole += part;
+  return whole;
+}
+
 TEST(Refusals, SayWhatIsWrong) {
   const std::pair<Model, std::string> refusals[] = {
       {darknet().withWeights(darknetWeights({0})), "line 3: the weights are cut short"},
@@ -182,6 +194,12 @@ TEST(Refusals, SayWhatIsWrong) {
       {caffe().replaced("1.5", "1,5"), "line 3: expected the name of a field, found '5'"},
       {caffe().replaced("} }", "}"), "found the end of the file"},
       {caffe().withWeights("\xA2\x06\x7F"), "not a .caffemodel"},
+      {caffe()
+           .replaced("Power", "Scale")
+           .withWeights("\xA2\x06\x07\x0A\x01"
+                        "a\x3A\x00\x3A\x00"s),
+       "expected 1 blobs of weights under this name in the .caffemodel, found 2"},
+      {caffe().replaced("power_param {", repeated("a {", 70)), "fewer levels of braces"},
       {{ModelFormat::Caffe, "", "\x0A"}, "needs its .prototxt"},
 
       {tensorFlow().replaced("Relu", "FFT").replaced("Mul", "Qr"), "Qr (node 'a'), FFT (node 'b')"},
@@ -192,7 +210,14 @@ TEST(Refusals, SayWhatIsWrong) {
       {tensorFlow().replaced("name: \"b\"", "name: \"a\""), "two nodes are named 'a'"},
       {tensorFlow().replaced("1.5", "1,5"), "line 4"},
       {tensorFlow().replaced("float_val: 1.5", "tensor_content: 'abc'"), "4 bytes, found 3"},
-      {tensorFlow().withWeights("\x0A\x7F"), "cut short"},
+      {tensorFlow().withWeights("\x0A\x7F"), "at byte 0 ends at byte 129, but the file has 2"},
+      {{ModelFormat::TensorFlow, "",
+        "\x0A\x0A\x0A\x01w\x12\x05"
+        "Const"},
+       "cut short: it ends with node 'w'"},
+      {tensorFlow().replaced("float_val", "tensor_shape { dim { size: 3000000000 } } float_val"),
+       "node 'k' (Const): the model's constants grow to 12000000000 bytes"},
+      {tensorFlow().withWeights("<?xml version='1.0'?><Error>"), "an XML answer"},
       {tensorFlow().withWeights("\x08\x01\x12\x01"), "SavedModel"},
       {tensorFlow().withWeights("\x89HDF\r\n"), "Keras"},
   };

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "graph/letters.hpp"
 #include "graph/tensor.hpp"
 
 namespace saker {
@@ -82,6 +83,15 @@ TEST(Layouts, AReshapeIsAViewWheneverOneExists) {
     ASSERT_EQ(view.has_value(), offsetsOf(only) == offsets) << text(from, layout.strides, to);
     ASSERT_TRUE(!view || offsetsOf(*view) == offsets) << text(from, layout.strides, to);
   }
+}
+
+TEST(Printable, SpellsOutControlsAndWhatIsNotUtf8) {
+  for (const char* name : {"conv/1:0 \\x", "\u00E9\u6A21\U0001F985"})
+    EXPECT_EQ(printable(name), name);
+  EXPECT_EQ(printable(std::string("a\0\n\x7F", 4), "\n"), "a\\x00\n\\x7f");
+  // A control of two bytes, an overlong form, a surrogate, and a character that is cut.
+  EXPECT_EQ(printable("\xC2\x9B\xC0\xAF\xED\xA0\x80\xE6\xA8"),
+            R"(\xc2\x9b\xc0\xaf\xed\xa0\x80\xe6\xa8)");
 }
 
 }  // namespace

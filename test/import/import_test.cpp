@@ -9,6 +9,7 @@
 
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
+#include "support/harness.hpp"
 
 namespace saker::test {
 namespace {
@@ -78,6 +79,18 @@ TEST_F(Import, ErrorsNameTheFileAndTheCause) {
   }
 }
 
+TEST_F(Import, ModelsPastALimitAreRefused) {
+  const std::vector<Path> folders = caseFolders(root_ / "limits");
+  ASSERT_FALSE(folders.empty());
+  for (const Path& folder : folders) {
+    const std::string error = errorOf([&] {
+      run(importModelFiles(folder / "model.onnx"), {randomTensor({2, 3}, 1)}, configuration("cpu"));
+    });
+    std::ifstream parts(folder / "message.txt");
+    for (std::string part; std::getline(parts, part);) EXPECT_THAT(error, HasSubstr(part));
+  }
+}
+
 TEST_F(Import, WrongPathsAreExplained) {
   const auto reading = [](const Path& model, const Path& config = {}) {
     return errorOf([&] { importModelFiles(model, config); });
@@ -123,7 +136,7 @@ TEST_F(Import, DamagedModelsGiveAnErrorOrAWellFormedGraph) {
       std::string bytes = round % 10 == 0 ? whole.substr(0, 1 + random() % whole.size()) : whole;
       bytes[random() % bytes.size()] = static_cast<char>(random());
       Graph graph;
-      errorOf([&] { graph = importModel(ModelFormat::Onnx, {bytes, {}, folder}); });
+      errorOf([&] { graph = importModel(ModelFormat::Onnx, {bytes, {}, folder / "model.onnx"}); });
       ASSERT_EQ(errorOf([&] { graph.verify(); }), "no error") << folder << " round " << round;
     }
   }

@@ -2,11 +2,13 @@
 
 accepted/NAME/   a case folder, whose expected outputs come from ONNX Runtime
 refused/NAME/    model.onnx or tensor.npy, and message.txt: a line for each part of the error
+limits/NAME/     the same for a model that asks too much, in reading, planning or running
 tensors/NAME     the numbers 0 to 23 as [2,3,4], in some type and encoding
 """
 
 import argparse
 import io
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from onnx import helper, numpy_helper, parser
 
 X = np.linspace(-1, 1, 6, dtype=np.float32).reshape(2, 3)
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
+VOLUME = "(float[{}] x) => (float[?] y)"
 TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 
 
@@ -88,6 +91,7 @@ def accepted_models() -> dict[str, Any]:
         "half_output": model(halves, "(float[2,3] x) => (float16[2,3] y)"),
         "input_as_output": model("y = Neg(x)", "(float[2,3] x) => (float[2,3] y, float[2,3] x)"),
         "external_data": with_external_weights(location="data/weights.bin", offset=16, length=48),
+        "hub_cache": with_external_weights(location="data/weights.bin", offset=16, length=48),
     }
 
 
@@ -95,7 +99,7 @@ def write_accepted(root: Path) -> None:
     for name, proto in accepted_models().items():
         folder = root / name
         write(folder, "model.onnx", proto)
-        if name == "external_data":
+        if name in ("external_data", "hub_cache"):
             write(folder, "data/weights.bin", bytes(16) + WEIGHTS.tobytes() + bytes(8))
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
@@ -108,21 +112,44 @@ def write_accepted(root: Path) -> None:
             write(folder, f"test_data_set_0/output_{index}.npy", npy(output))
 
 
+def link_into_blobs(folder: Path, blobs: Path) -> None:
+    """As Hugging Face's cache keeps a model."""
+    blobs.mkdir()
+    for index, name in enumerate(("model.onnx", "data/weights.bin")):
+        blob = (folder / name).rename(blobs / str(index))
+        (folder / name).symlink_to(os.path.relpath(blob, (folder / name).parent))
+
+
 def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
     whole = with_weights().SerializeToString()
     short = with_weights()
     short.graph.initializer[0].raw_data = bytes(5)
     huge = with_external_weights(location="weights.bin")
-    huge.graph.initializer[0].dims[:] = [2**20, 2**20]
+    huge.graph.initializer[0].dims[:] = [2**17, 2**17]
     unknown = "[first] a = Foo(x) b = Foo(a) c = com.example.Bar(b)"
     unknown += " y = If(c) <then_branch = t () => (float z) { z = Baz(x) }>"
     endless = function("Again", "(a) => (b)", "b = local.Again(a)")
     inside = "inside the model's folder"
+    negative = with_weights()
+    negative.graph.initializer[0].dims[:] = [-3, -4]
+    surplus = with_weights()
+    surplus.graph.initializer[0].raw_data += bytes(4)
+    place = whole.index(b"\x22\x06MatMul")
+    damaged = whole[:place] + b"\x27" + whole[place + 1 :]
     return {
         "empty": (b"", "the file is empty"),
         "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS"),
         "html": (b"\n<!DOCTYPE html><html></html>", "HTML page"),
-        "cut": (whole[: len(whole) // 2], "cut short"),
+        "cut": (whole[:60], "cut short", "but the file has 60"),
+        "damaged": (damaged, f"the record at byte {place} cannot be read"),
+        "negative_size": (negative, "initializer 'w'", "negative"),
+        "surplus_weights": (surplus, "initializer 'w'", "48 bytes, found 52"),
+        "zero_stride": (
+            model("y = MaxPool<kernel_shape = [1], strides = [0]>(x)", VOLUME.format("1,1,4")),
+            "(MaxPool)",
+            "strides must be between 1",
+        ),
+        "external_lfs": (with_external_weights(location="pointer.bin"), "Git LFS"),
         "unknown_ops": (
             model(unknown),
             "Foo (2 nodes, such as 'first')",
@@ -131,7 +158,7 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
         ),
         "old_opset": (model("y = Add(x, x)", opset=6), "Add in opset 6, needs 7"),
         "dangling": (model("[sum] y = Add(x, ghost)"), "node 'sum' (Add)", "'ghost'"),
-        "cycle": (model("a = Relu(y) y = Relu(a)"), "node 'a' (Relu)", "nothing writes 'y'"),
+        "cycle": (model("a = Relu(y) y = Relu(a)"), "node 'a' (Relu)", "a cycle"),
         "written_twice": (model("y = Relu(x) y = Neg(x)"), "'y' is written twice"),
         "no_output": (model("a = Relu(x)"), "output 'y'", "nothing writes"),
         "bad_axis": (model("[soft] y = Softmax<axis = 5>(x)"), "node 'soft' (Softmax)", "5"),
@@ -170,7 +197,8 @@ REFUSED_TENSORS = {
     "npy_cut": (npy(X)[:-3], "cut short"),
     "npy_cut_header": (npy(X)[:30], "cut short"),
     "npy_complex": (npy(X.astype(np.complex64)), "'<c8'"),
-    "npy_huge": (npy(X).replace(b"(2, 3), }" + b" " * 12, b"(2, 3000000000000), }"), "cut short"),
+    "npy_huge": (npy(X).replace(b"(2, 3), }" + b" " * 12, b"(2, 30000000000), }  "), "cut short"),
+    "npy_archive": (b"PK\x03\x04", ".npz"),
     "npy_text": (b"1,2,3\n", "expected a .npy file"),
 }
 
@@ -184,6 +212,41 @@ def write_refused(root: Path, outside: Path) -> None:
             if name.startswith("external"):
                 write(root / name, "weights.bin", WEIGHTS.tobytes())
     (root / "external_link" / "link.bin").symlink_to(outside)
+    write(root, "external_lfs/pointer.bin", b"version https://git-lfs.github.com/spec/v1\n" * 3)
+
+
+def negating_loop(trips: str) -> str:
+    signature = "(int64 trip, bool go, float[2,3] value) => (bool again, float[2,3] next)"
+    body = "again = Identity(go) next = Neg(value)"
+    return f"Loop({trips}, , x) <body = body {signature} {{ {body} }}>"
+
+
+def models_past_limits() -> dict[str, tuple[Any, ...]]:
+    def numbers(*values: int) -> str:
+        return f"Constant<value_ints = {list(values)}>()"
+
+    twice = function("F0", "(a) => (b)", "b = Neg(a)")
+    for level in range(1, 41):
+        inner = f"local.F{level - 1}"
+        twice += function(f"F{level}", "(a) => (b)", f"c = {inner}(a) b = {inner}(c)")
+    counts = f"many = {numbers(10**9)}"
+    plain = VOLUME.format("2,3")
+    return {
+        "elements": (model("y = Neg(x)", VOLUME.format(f"{2**20},{2**20}")), "too many elements"),
+        "axes": (model(f"s = {numbers(*[1] * 40)} y = Expand(x, s)", plain), "40 axes"),
+        "nodes": (model("y = local.F40(x)", plain, functions=twice), "more than 250000 nodes"),
+        "trips": (
+            model(f"{counts} y = {negating_loop('many')}", plain),
+            "(Loop)",
+            "limit is 250000",
+        ),
+    }
+
+
+def write_past_limits(root: Path) -> None:
+    for name, (contents, *message) in models_past_limits().items():
+        write(root / name, "model.onnx", contents)
+        write(root / name, "message.txt", "\n".join(message).encode())
 
 
 def write_tensors(root: Path) -> None:
@@ -202,10 +265,12 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("folder", type=Path)
     root = arguments.parse_args().folder.resolve()
-    for part in ("accepted", "refused", "tensors"):
+    for part in ("accepted", "refused", "tensors", "blobs", "limits"):
         shutil.rmtree(root / part, ignore_errors=True)
     write(root, "outside.bin", WEIGHTS.tobytes())
     write_accepted(root / "accepted")
+    link_into_blobs(root / "accepted/hub_cache", root / "blobs")
+    write_past_limits(root / "limits")
     write_refused(root / "refused", root / "outside.bin")
     write_tensors(root / "tensors")
 

@@ -105,12 +105,14 @@ void Model::writeOutputs(const std::string& folder) const {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   require(!error, "cannot make the folder '", folder, "': ", error.message());
+  std::vector<std::pair<std::filesystem::path, Tensor>> files;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const Array& output = Access::arrayOf(outputs_[i]);
     const Tensor values(output.type, output.shape);
     if (values.count() > 0) network_.session().copy(output, Array::of(values));
-    writeNpyFile(std::filesystem::path(folder) / text("output_", i, ".npy"), values);
+    files.emplace_back(std::filesystem::path(folder) / text("output_", i, ".npy"), values);
   }
+  writeNpyFiles(files);
 }
 
 }  // namespace saker::cli

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "graph/letters.hpp"
 #include "reports.hpp"
 
 namespace saker::cli {
@@ -19,25 +20,21 @@ std::string mebibytes(size_t bytes) {
   return fixed(static_cast<double>(bytes) / (1 << 20), 1) + " MiB";
 }
 
-// Names come from the model's file, and must not steer the terminal.
-std::string printable(std::string cell) {
-  std::ranges::replace_if(
-      cell, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return cell;
-}
-
 // `alignment` has 'l' or 'r' for each column.
-std::string table(std::string_view alignment, const std::vector<Row>& rows) {
+std::string table(std::string_view alignment, std::vector<Row> rows) {
   std::vector<size_t> widths(alignment.size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
   }
   std::string out;
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string padding(widths[i] - row[i].size(), ' ');
-      line += alignment[i] == 'r' ? padding + printable(row[i]) : printable(row[i]) + padding;
+      line += alignment[i] == 'r' ? padding + row[i] : row[i] + padding;
       line += "  ";
     }
     out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";

@@ -100,11 +100,12 @@ Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> i
   require(inputs.size() == graph.inputs.size(), "the model has ", graph.inputs.size(),
           " inputs, found ", inputs.size());
   Graph result{graph.values, graph.nodes, graph.inputs};
+  // A declared output keeps its declared type, even if an inner tensor has its name too.
+  std::map<std::string_view, const Port*> declared;
+  for (const Port& port : graph.outputs) declared.emplace(port.name, &port);
   for (const std::string& name : outputs) {
-    // A declared output keeps its declared type, even if an inner tensor has its name too.
-    const auto isNamed = [&](const Port& port) { return port.name == name; };
-    const auto declared = std::find_if(graph.outputs.begin(), graph.outputs.end(), isNamed);
-    result.outputs.push_back(declared != graph.outputs.end() ? *declared : graph.findTensor(name));
+    const auto found = declared.find(name);
+    result.outputs.push_back(found != declared.end() ? *found->second : graph.findTensor(name));
   }
   const std::vector<bool> needed = neededValues(result);
   std::erase_if(result.nodes, [&](const Node& node) {
@@ -140,6 +141,7 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
              const std::vector<std::string>& outputs, Compilation& compilation) {
   checkForcedLayers(compilation);
   checkInt8Scales(graph, compilation.options);
+  compilation.foldingBudget.allowForWeightsOf(graph);
   Graph specialized = specialize(graph, inputs, outputs);
   std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
   for (size_t i = 0; i < inputs.size(); ++i) {

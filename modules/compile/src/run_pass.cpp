@@ -9,9 +9,6 @@
 namespace saker {
 namespace {
 
-// A larger result, from smaller inputs, is computed at run time instead of being stored.
-constexpr size_t kMostFoldedBytes = size_t{256} << 20;
-
 class Sweep {
  public:
   Sweep(const Pass& pass, Graph& graph, Compilation& compilation)
@@ -69,14 +66,13 @@ class Sweep {
       return true;
     }
     std::vector<Tensor> inputs;
-    size_t inputBytes = 0;
+
     for (const TensorInfo* input : graph_.infos(node.inputs)) {
       if (input != nullptr && !input->constant) return false;
       inputs.push_back(input != nullptr ? input->constant : Tensor());
-      inputBytes += inputs.back().bytes();
     }
     if (node.op.is<ops::If>() || node.op.is<ops::Loop>()) return false;
-    if (outputBytes > kMostFoldedBytes + 2 * inputBytes) return false;
+    if (!compilation_.foldingBudget.admits(node.op, inputs, outputs)) return false;
     const auto result = compilation_.folder.fold(node.op, std::move(inputs), outputs);
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = result->outputs[i];
     compilation_.folded.push_back(result);

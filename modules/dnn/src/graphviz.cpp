@@ -4,17 +4,18 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "graph/letters.hpp"
+
 namespace saker {
 namespace {
 
 // One line of a quoted label, aligned left.
 std::string line(std::string_view content) {
   std::string out;
-  for (const char letter : content) {
+  for (const char letter : printable(content)) {
     if (letter == '&') {
       out += "&amp;";
-    } else if (static_cast<unsigned char>(letter) < ' ') {
-      out += ' ';
+
     } else {
       if (letter == '"' || letter == '\\') out += '\\';
       out += letter;

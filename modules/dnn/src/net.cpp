@@ -17,8 +17,9 @@ using detail::Access;
 Names layerNamesOf(const Graph& graph) {
   Names names;
   for (const SourceLayer& layer : graph.layers) names.push_back(layer.name);
+  std::set<std::string> taken(names.begin(), names.end());
   for (const saker::Port& output : graph.outputs) {
-    if (std::ranges::find(names, output.name) == names.end()) names.push_back(output.name);
+    if (taken.insert(output.name).second) names.push_back(output.name);
   }
   return names;
 }

@@ -6,17 +6,13 @@
 #include "dnn/access.hpp"
 #include "engine_file/engine_file.hpp"
 #include "engine_files.hpp"
+#include "graph/letters.hpp"
 #include "import/import.hpp"
 
 namespace saker::dnn {
 namespace {
 
 constexpr std::string_view kEngineFramework = "saker";
-
-std::string inLowerCase(std::string name) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uchar>(letter)));
-  return name;
-}
 
 ModelFormat formatNamed(const std::string& framework) {
   const std::string name = inLowerCase(framework);

@@ -1,13 +1,11 @@
 // Builds a graph from records, checking each as an importer would.
 #include "graph/builder.hpp"
+#include "graph/limits.hpp"
 #include "stored_graph.hpp"
 #include "stored_ops.hpp"
 
 namespace saker::engine_file {
 namespace {
-
-// Restoring, compiling and running all recurse into subgraphs.
-constexpr int kMostNesting = 64;
 
 void checkIndex(int64_t index, size_t count, std::string_view what) {
   require(index >= 0 && std::cmp_less(index, count), "expected the number of one of ", count, " ",
@@ -74,7 +72,7 @@ class Restorer {
 
  private:
   Graph restore(uint64_t number, int depth) {
-    require(depth <= kMostNesting, "subgraphs nest more than ", kMostNesting, " deep");
+    require(depth <= limits::kNesting, "subgraphs nest more than ", limits::kNesting, " deep");
     // A graph with two users could make a small file expand without bound.
     require(number < isTaken_.size() && !isTaken_[number], "graph ", number,
             " is missing or used twice");

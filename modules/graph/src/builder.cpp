@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -35,7 +36,10 @@ void Builder::noteLayerInputs(std::vector<std::string> tensors, const Values& ca
 ValueId Builder::addInput(const std::string& name, DType storedType,
                           std::optional<Shape> declaredShape) {
   TensorInfo info{computedAs(storedType), {}, {}};
-  if (declaredShape) info.shape = Shape(declaredShape->size(), kUnknown);
+  if (declaredShape) {
+    elementCount(*declaredShape);  // fails on impossible sizes
+    info.shape = Shape(declaredShape->size(), kUnknown);
+  }
   const ValueId value = graph_.addValue(std::move(info));
   graph_.inputs.push_back({name, value, storedType, std::move(declaredShape)});
   graph_.tensors[name] = graph_.inputs.back();
@@ -67,6 +71,8 @@ ValueId Builder::constant(const Tensor& tensor) {
 }
 
 Values Builder::addMany(const Op& op, Values inputs, size_t outputCount) {
+  require(std::ssize(nodes_) < limits::kNodes, "the model has more than ", limits::kNodes,
+          " nodes");
   while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
   Values outputs;
   for (TensorInfo& info : op.infer(graph_.infos(inputs), outputCount)) {

@@ -6,6 +6,8 @@
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 
+#include "graph/letters.hpp"
+
 namespace saker {
 
 void appendText(std::string& out, std::string_view part) { out += part; }
@@ -28,15 +30,16 @@ void appendText(std::string& out, double number) {
 }
 
 void throwError(const std::string& message) {
-  cv::Exception error(cv::Error::StsError, message, "", "", 0);
-  error.msg = message;  // in place of a text about OpenCV's version and source files
+  cv::Exception error(cv::Error::StsError, printable(message, "\n"), "", "", 0);
+  error.msg = error.err;  // in place of a text about OpenCV's version and source files
   throw error;
 }
 
 // OpenCV's macros would add a source path, and leave debug messages out of release builds.
 static void log(cv::utils::logging::LogLevel level, const std::string& message) {
   if (cv::utils::logging::getLogLevel() < level) return;
-  cv::utils::logging::internal::writeLogMessage(level, ("saker: " + message).c_str());
+  cv::utils::logging::internal::writeLogMessage(level,
+                                                ("saker: " + printable(message, "\n")).c_str());
 }
 
 void logDebug(const std::string& message) { log(cv::utils::logging::LOG_LEVEL_DEBUG, message); }

@@ -1,9 +1,13 @@
 // Look-ups and checks on a graph.
 #include "graph/graph.hpp"
 
+#include "graph/limits.hpp"
+
 namespace saker {
 
 ValueId Graph::addValue(TensorInfo info) {
+  require(std::ssize(values) < limits::kTensors, "the model has more than ", limits::kTensors,
+          " tensors");
   values.push_back(std::move(info));
   return static_cast<ValueId>(values.size() - 1);
 }

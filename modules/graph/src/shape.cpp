@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/error.hpp"
+#include "graph/limits.hpp"
 
 namespace saker {
 
@@ -15,8 +16,8 @@ bool isKnown(const Shape& shape) {
 int64_t elementCount(const Shape& shape) { return elementCount(shape, 0, rankOf(shape)); }
 
 int64_t elementCount(const Shape& shape, int firstAxis, int endAxis) {
-  // Leaves room to count bytes, and strides, of every part of the shape.
-  constexpr int64_t kMost = INT64_MAX / 64;
+  require(rankOf(shape) <= limits::kAxes, "a tensor has ", shape.size(), " axes; the limit is ",
+          limits::kAxes);
   int64_t count = 1;
   bool empty = false;
   bool unknown = false;
@@ -27,7 +28,8 @@ int64_t elementCount(const Shape& shape, int firstAxis, int endAxis) {
     require(size >= kUnknown, "the shape ", shape, " has a negative size");
     if (size <= 0) continue;
     const bool overflows = __builtin_mul_overflow(count, size, &count);
-    require(!overflows && count <= kMost, "the shape ", shape, " has too many elements");
+    require(!overflows && count <= limits::kElements, "the shape ", shape,
+            " has too many elements; the limit is ", limits::kElements);
   }
   if (empty) return 0;
   return unknown ? kUnknown : count;

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <new>
 
+#include "graph/import_budget.hpp"
+
 namespace saker {
 namespace {
 
@@ -25,6 +27,7 @@ std::vector<T> elementsAs(const Tensor& tensor) {
 }  // namespace
 
 Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
+  ImportBudget::spend(bytes());
   void* memory = ::operator new(bytes(), kAlignment, std::nothrow);
   require(memory != nullptr, "no memory for a ", type_, " tensor of shape ", shape_);
   storage_.reset(memory, [](void* block) { ::operator delete(block, kAlignment); });

@@ -7,17 +7,17 @@
 #include <fstream>
 
 #include "graph/error.hpp"
+#include "graph/letters.hpp"
 
 namespace saker {
 namespace {
 
 bool looksLikeWebPage(std::string_view bytes) {
   const size_t start = std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), bytes.size());
-  std::string head(bytes.substr(start, 16));
-  for (char& letter : head) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return head.starts_with("<!doctype html") || head.starts_with("<html");
+  const std::string head = inLowerCase(std::string(bytes.substr(start, 16)));
+  // Storage services answer in XML.
+  constexpr std::string_view kOpenings[] = {"<!doctype html", "<html", "<head", "<!-- ", "<?xml"};
+  return std::ranges::any_of(kOpenings, [&](auto opening) { return head.starts_with(opening); });
 }
 
 }  // namespace
@@ -55,7 +55,8 @@ void checkContents(std::string_view bytes) {
   require(!bytes.starts_with("version https://git-lfs"),
           "found a Git LFS pointer in place of the file; fetch it with `git lfs pull`");
   require(!looksLikeWebPage(bytes),
-          "found an HTML page in place of the file; download it again from its raw address");
+          "found an HTML page or an XML answer in place of the file; download it again from its "
+          "raw address");
 }
 
 }  // namespace saker

@@ -5,6 +5,8 @@
 
 #include "caffe/caffe.hpp"
 #include "darknet/darknet.hpp"
+#include "graph/import_budget.hpp"
+#include "graph/letters.hpp"
 #include "import/files.hpp"
 #include "onnx/onnx.hpp"
 #include "tensorflow/tensorflow.hpp"
@@ -27,16 +29,9 @@ constexpr Extension kExtensions[] = {
     {".prototxt", ModelFormat::Caffe, true},
 };
 
-std::string lowerCase(const Path& part) {
-  std::string text = part.string();
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
 const Extension* extensionOf(const Path& file) {
-  const auto* found = std::ranges::find(kExtensions, lowerCase(file.extension()), &Extension::text);
+  const auto* found =
+      std::ranges::find(kExtensions, inLowerCase(file.extension()), &Extension::text);
   return found == std::end(kExtensions) ? nullptr : found;
 }
 
@@ -48,11 +43,11 @@ std::string nameFiles(const Path& first, const Path& second = {}) {
 
 void refuseTrainingFormats(const Path& file) {
   std::error_code ignored;
-  if (lowerCase(file.filename()).starts_with("saved_model.pb") ||
+  if (inLowerCase(file.filename()).starts_with("saved_model.pb") ||
       std::filesystem::exists(file / "saved_model.pb", ignored)) {
     refuseSavedModel();
   }
-  const std::string extension = lowerCase(file.extension());
+  const std::string extension = inLowerCase(file.extension());
   if (extension == ".h5" || extension == ".hdf5" || extension == ".keras") refuseKerasModel();
 }
 
@@ -83,6 +78,8 @@ Graph importModel(ModelFormat format, const ModelBytes& bytes) {
   for (const std::string_view part : {bytes.weights, bytes.config}) {
     if (!part.empty()) checkContents(part);
   }
+  const ImportBudget budget;
+  ImportBudget::allowForFile(bytes.weights.size() + bytes.config.size());
   switch (format) {
     case ModelFormat::Onnx:
       return importOnnx(bytes);
@@ -110,9 +107,8 @@ Graph importModelFiles(const Path& model, const Path& config, std::optional<Mode
   const std::string description = readIfNamed(configFile);
   return withContext([&] { return nameFiles(weightsFile, configFile); },
                      [&] {
-                       const Path folder = (Path(".") / weightsFile).parent_path();
                        return importModel(format ? *format : formatOf(weightsFile, configFile),
-                                          {weights, description, folder});
+                                          {weights, description, weightsFile});
                      });
 }
 

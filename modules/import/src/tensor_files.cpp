@@ -3,8 +3,10 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <fstream>
+#include <deque>
 
+#include "graph/draft_file.hpp"
+#include "graph/letters.hpp"
 #include "import/files.hpp"
 #include "import/import.hpp"
 #include "onnx/onnx.hpp"
@@ -126,20 +128,34 @@ Tensor readTensorFile(const std::filesystem::path& file) {
                      [&] {
                        const std::string bytes = readFile(file);
                        if (bytes.starts_with(kMagic)) return parseNpy(bytes);
-                       require(file.extension() == ".pb",
+                       require(!bytes.starts_with("PK\x03\x04"),
+                               "expected a .npy file, found a zip archive such as .npz; save one "
+                               "array with numpy.save");
+                       require(inLowerCase(file.extension()) == ".pb",
                                "expected a .npy file or an ONNX tensor in a .pb file");
                        return parseOnnxTensor(bytes);
                      });
 }
 
 void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor) {
-  std::ofstream stream(file, std::ios::binary);
-  stream << npyHeader(tensor);
-  stream.write(static_cast<const char*>(tensor.data()),
-               static_cast<std::streamsize>(tensor.bytes()));
-  stream.close();
-  require(!stream.fail(), "cannot write '", file.string(),
-          "': ", std::generic_category().message(errno));
+  writeNpyFiles({{file, tensor}});
+}
+
+void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& files) {
+  std::deque<DraftFile> drafts;
+  size_t index = 0;
+  const auto describeFile = [&] {
+    return text("cannot write '", files[index].first.string(), "'");
+  };
+  withContext(describeFile, [&] {
+    for (index = 0; index < files.size(); ++index) {
+      const auto& [file, tensor] = files[index];
+      const std::string_view elements(static_cast<const char*>(tensor.data()), tensor.bytes());
+      drafts.emplace_back(file,
+                          std::initializer_list<std::string_view>{npyHeader(tensor), elements});
+    }
+    for (index = 0; index < files.size(); ++index) drafts[index].commit();
+  });
 }
 
 }  // namespace saker

@@ -1,5 +1,6 @@
 // If and Loop, which run programs of their own in memory from the pools.
 #include "dynamic_step.hpp"
+#include "graph/limits.hpp"
 #include "graph/ops/control.hpp"
 #include "slots.hpp"
 
@@ -8,6 +9,27 @@ namespace {
 
 // Host memory is recycled when the GPU is waited for, so a long loop must do that now and then.
 constexpr int64_t kTripsBetweenWaits = 256;
+
+// Counts a loop's trips together with those of the loops around and inside it, which all run on the
+// caller's thread.
+class TripCounter {
+ public:
+  TripCounter() {
+    if (runningLoops++ == 0) trips = 0;
+  }
+  ~TripCounter() { --runningLoops; }
+  TripCounter(const TripCounter&) = delete;
+  TripCounter& operator=(const TripCounter&) = delete;
+
+  void count() const {
+    require(++trips <= limits::kLoopTrips, "the loop has not ended within the limit of ",
+            limits::kLoopTrips, " trips");
+  }
+
+ private:
+  static inline thread_local int runningLoops = 0;
+  static inline thread_local int64_t trips = 0;
+};
 
 // The results keep their memory alive.
 std::vector<Slot> call(const Frame& caller, const Program& program, std::span<const Slot> inputs) {
@@ -96,12 +118,16 @@ void runLoop(Frame& frame, size_t index) {
   const double trips =
       step.has(0) ? readOnHost(frame, frame.slotOf(step.inputs[0])).toScalar() : 0x1p63;
   require(step.has(0) || step.has(1), "a loop has neither a trip count nor a condition");
+  require(step.has(1) || trips <= limits::kLoopTrips, "the loop asks for ", trips,
+          " trips; the limit is ", limits::kLoopTrips);
+  const TripCounter counter;
   bool goesOn = !step.has(1) || holds(frame, frame.slotOf(step.inputs[1]));
 
   std::vector<Slot> inputs = inputsFrom(frame, step, 2);
   inputs.insert(inputs.begin(), 2, {});
   std::vector<std::vector<Slot>> scanned(body.plan->outputs.size() - 1 - carried);
   for (int64_t trip = 0; goesOn && static_cast<double>(trip) < trips; ++trip) {
+    counter.count();
     inputs[0] = hostElement(frame, body, 0, Tensor::ofInts({trip}));
     inputs[1] = hostElement(frame, body, 1, Tensor::scalar(DType::Bool, 1));
     for (size_t i = 0; i < carried; ++i) inputs[2 + i] = movedTo(frame, inputs[2 + i], device);

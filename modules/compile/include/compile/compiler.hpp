@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/constant_folder.hpp"
+#include "compile/folding_budget.hpp"
 #include "compile/options.hpp"
 #include "compile/plan.hpp"
 
@@ -22,6 +23,7 @@ struct Compilation {
 
   // Whoever keeps the plan keeps these, so that later plans share its weights.
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
+  FoldingBudget foldingBudget;
 
   const Target& mainTarget() const { return gpu != nullptr ? *gpu : cpu; }
   bool isForcedToCpu(const Node& node) const;

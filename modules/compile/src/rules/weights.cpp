@@ -102,6 +102,10 @@ Values foldScaleAndShift(Rewrite& at) {
   const ScalarProgram* epilogue = linear != nullptr ? ops::epilogueOf(linear->op) : nullptr;
   if (epilogue == nullptr || !epilogue->empty() || !at.constantOf(operand)) return {};
 
+  // Each fold copies the weights and the list of layers.
+  constexpr size_t kMostFoldedLayers = 64;
+  if (linear->layers.size() >= kMostFoldedLayers) return {};
+
   ValueId weights = linear->inputs[ops::kWeights];
   ValueId bias = linear->input(ops::kBias);
   if (!at.constantOf(weights) || !at.isSettled(bias) || at.rank(weights) < 2) return {};

@@ -10,8 +10,8 @@ namespace saker::ops {
 namespace {
 
 constexpr size_t kRoi = 1;
-constexpr size_t kScales = 2;
-constexpr size_t kSizes = 3;
+constexpr size_t kResizeScales = 2;
+constexpr size_t kResizeSizes = 3;
 
 // How one axis is resized.
 struct AxisScale {
@@ -243,9 +243,9 @@ void Resize::infer(Inference& io) const {
     return io.constant(input) != nullptr ? *io.constant(input) : Tensor();
   };
   const std::vector<AxisScale> resized =
-      pending(kScales) || pending(kSizes)
+      pending(kResizeScales) || pending(kResizeSizes)
           ? listedAxes(*this, shape)
-          : resolveScales(*this, shape, value(kRoi), value(kScales), value(kSizes));
+          : resolveScales(*this, shape, value(kRoi), value(kResizeScales), value(kResizeSizes));
   for (const AxisScale& axis : resized) shape[axis.axis] = axis.output;
   io.setShape(0, shape);
 }

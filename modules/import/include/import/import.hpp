@@ -12,8 +12,8 @@ enum class ModelFormat : uint8_t { Onnx, TensorFlow, Darknet, Caffe };
 // The bytes of a model's one or two files.
 struct ModelBytes {
   std::string_view weights;
-  std::string_view config;       // the text file, for the formats that have one
-  std::filesystem::path folder;  // of external data; empty for a model in memory
+  std::string_view config;     // the text file, for the formats that have one
+  std::filesystem::path file;  // that external data lies beside; empty for a model in memory
 };
 
 Graph importModel(ModelFormat format, const ModelBytes& bytes);
@@ -26,5 +26,7 @@ Graph importModelFiles(const std::filesystem::path& model, const std::filesystem
 // A .npy file, or an ONNX tensor in a .pb file, in its exact type.
 Tensor readTensorFile(const std::filesystem::path& file);
 void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor);
+// Replaces no file until all are written.
+void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& files);
 
 }  // namespace saker

@@ -99,11 +99,9 @@ class Importer {
     return found->second.value;
   }
 
-  std::string unusedName(const std::string& wanted) const {
+  std::string unusedName(const std::string& wanted) {
     std::string name = wanted;
-    for (int repeat = 1; build_.graph().tensors.contains(name); ++repeat) {
-      name = text(wanted, "_", repeat);
-    }
+    while (build_.graph().tensors.contains(name)) name = text(wanted, "_", ++repeats_[wanted]);
     return name;
   }
 
@@ -132,6 +130,7 @@ class Importer {
   Blobs blobs_;
   std::map<std::string, Top> tops_;
   std::set<LayerId> readLayers_;
+  std::map<std::string, int> repeats_;  // of each name
 };
 
 }  // namespace

@@ -56,8 +56,16 @@ Window windowOf(const Layer& layer) {
           pads};
 }
 
+// Surplus weights show that the two files do not belong together.
+void requireBlobs(const Layer& layer, size_t most) {
+  require(layer.blobs.size() <= most, "expected ", most,
+          " blobs of weights under this name in the .caffemodel, found ", layer.blobs.size());
+}
+
 ValueId optionalBias(const Layer& layer) {
-  return layer.settings.flag("bias_term", true) ? layer.blobVector(1) : kNoValue;
+  const bool hasBias = layer.settings.flag("bias_term", true);
+  requireBlobs(layer, hasBias ? 2 : 1);
+  return hasBias ? layer.blobVector(1) : kNoValue;
 }
 
 // `outputs` is how many output channels the weights make.
@@ -228,7 +236,9 @@ Values scale(const Layer& layer) {
   const bool learned = layer.inputs.size() == 1;
   const ValueId product = applyAtAxis(layer, Function::Mul, layer.input(),
                                       learned ? blobOperand(layer, 0) : layer.input(1));
-  if (!layer.settings.flag("bias_term")) return {product};
+  const bool hasBias = layer.settings.flag("bias_term");
+  requireBlobs(layer, (learned ? 1 : 0) + (hasBias ? 1 : 0));
+  if (!hasBias) return {product};
   return {applyAtAxis(layer, Function::Add, product, blobOperand(layer, learned ? 1 : 0))};
 }
 

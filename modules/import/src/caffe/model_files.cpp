@@ -4,6 +4,8 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include "graph/limits.hpp"
+#include "protobuf_file.hpp"
 #include "saker_caffe.pb.h"
 
 namespace saker::caffe {
@@ -30,8 +32,6 @@ class TextParser : public google::protobuf::io::ErrorCollector {
   }
 
  private:
-  static constexpr int kDeepest = 32;
-
   const Tokenizer::Token& token() { return tokens_.current(); }
 
   void advance() {
@@ -53,7 +53,7 @@ class TextParser : public google::protobuf::io::ErrorCollector {
 
   // The end of the file is the empty symbol.
   Settings fieldsUntil(std::string_view closing, int depth) {
-    expect(depth <= kDeepest, "fewer levels of braces");
+    expect(depth <= limits::kNesting, "fewer levels of braces");
     Settings fields;
     while (!take(closing)) {
       expect(token().type == Tokenizer::TYPE_IDENTIFIER, "the name of a field");
@@ -135,9 +135,7 @@ Settings readPrototxt(std::string_view bytes) {
 
 Blobs readBlobs(std::string_view bytes) {
   file::Net net;
-  require(
-      bytes.size() <= INT32_MAX && net.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-      "the weights are not a .caffemodel, or are cut short");
+  parseProtobuf(bytes, net, "the weights are not a .caffemodel");
   Blobs blobs;
   collectBlobs(*net.mutable_layer(), blobs);
   collectBlobs(*net.mutable_layers(), blobs);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 namespace saker::darknet {
 namespace {
@@ -14,12 +15,15 @@ std::string_view takeUntil(std::string_view& rest, char separator) {
   return taken;
 }
 
-void readLine(std::string_view source, int number, std::vector<Section>& sections) {
+// `keys` are those that the last section has so far.
+void readLine(std::string_view source, int number, std::vector<Section>& sections,
+              std::set<std::string>& keys) {
   std::string line(source.substr(0, source.find_first_of("#;")));
   std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });
   if (line.empty()) return;
   if (line.starts_with('[') && line.ends_with(']')) {
     sections.push_back({line.substr(1, line.size() - 2), number});
+    keys.clear();
     return;
   }
   require(line.find('=') != std::string::npos && !sections.empty(), "line ", number,
@@ -30,7 +34,7 @@ void readLine(std::string_view source, int number, std::vector<Section>& section
   require(std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; }),
           "line ", number, ": the key '", key, "' has a character that is not plain ASCII");
   Settings& settings = sections.back().settings;
-  settings.remove(key);
+  if (!keys.insert(key).second) settings.remove(key);
   // An empty value is kept, so that it is refused where it is read and does not pass as the
   // default.
   do {
@@ -44,9 +48,10 @@ std::vector<Section> readConfig(std::string_view bytes) {
   require(!bytes.empty(), "a Darknet model needs its .cfg file");
   const std::string plain = plainText(bytes);
   std::vector<Section> sections;
+  std::set<std::string> keys;
   int number = 0;
   for (std::string_view rest = plain; !rest.empty();) {
-    readLine(takeUntil(rest, '\n'), ++number, sections);
+    readLine(takeUntil(rest, '\n'), ++number, sections, keys);
   }
   require(sections.size() >= 2 && (sections[0].type == "net" || sections[0].type == "network"),
           "expected a [net] section and layers after it");

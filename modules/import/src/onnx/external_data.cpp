@@ -1,9 +1,11 @@
-// Tensors that an ONNX model keeps in files beside it.
+// Finds and reads external data, which must not lie outside the model's folder.
+#include "onnx/external_data.hpp"
+
 #include <charconv>
 #include <filesystem>
 
+#include "graph/import_budget.hpp"
 #include "import/files.hpp"
-#include "onnx/model.hpp"
 
 namespace saker::onnx {
 namespace {
@@ -26,14 +28,16 @@ bool staysInside(const fs::path& relative) {
 }
 
 // A model comes from a stranger and must not read the user's other files, by name or through a
-// link.
-std::string pathInside(const std::string& folder, const std::string& location) {
+// link. Where the model itself is a link, as in Hugging Face's cache, the folder that it leads to
+// is the model's too.
+std::string pathInside(const fs::path& modelFile, const std::string& location) {
   require(staysInside(fs::path(location).lexically_normal()) &&
               location.find('\0') == std::string::npos,
           "expected a file inside the model's folder");
-  const fs::path root = fs::canonical(folder);
+  const fs::path root = fs::canonical(fs::absolute(modelFile).parent_path());
   const fs::path file = fs::weakly_canonical(root / location);
-  require(staysInside(file.lexically_relative(root)),
+  require(staysInside(file.lexically_relative(root)) ||
+              file.parent_path() == fs::weakly_canonical(modelFile).parent_path(),
           "expected a file inside the model's folder, found a link that leaves it");
   return file;
 }
@@ -56,16 +60,25 @@ Tensor readRange(DType type, const Shape& shape, const ByName<std::string>& entr
 
 }  // namespace
 
-Tensor readExternalTensor(DType type, const Shape& shape, const ByName<std::string>& entries,
-                          const std::string& folder) {
+std::string ExternalData::open(const std::string& location) {
+  require(!modelFile_.empty(), "it can only be found for a model read from a file");
+  std::string file = pathInside(modelFile_, location);
+  if (opened_.insert(file).second) {
+    constexpr uint64_t kOpeningBytes = 256;
+    const uint64_t size = fileSize(file);
+    std::string opening(std::min(size, kOpeningBytes), '\0');
+    readFileRange(file, 0, opening.data(), opening.size());
+    if (size > 0) checkContents(opening);
+    ImportBudget::allowForFile(size);
+  }
+  return file;
+}
+
+Tensor ExternalData::read(DType type, const Shape& shape, const ByName<std::string>& entries) {
   const auto location = entries.find("location");
   require(location != entries.end(), "its external data has no location");
   return withContext([&] { return text("external data '", location->second, "'"); },
-                     [&] {
-                       require(!folder.empty(),
-                               "it can only be found for a model read from a file");
-                       return readRange(type, shape, entries, pathInside(folder, location->second));
-                     });
+                     [&] { return readRange(type, shape, entries, open(location->second)); });
 }
 
 }  // namespace saker::onnx

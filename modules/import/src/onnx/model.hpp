@@ -64,14 +64,10 @@ struct Model {
   ByName<LocalFunction> functions;  // by the type of the nodes that call them
 };
 
-// `folder` holds the external data; it is empty for a model in memory.
-Model parseModel(std::string_view bytes, const std::string& folder);
+// External data lies beside `modelFile`; it is empty for a model in memory.
+Model parseModel(std::string_view bytes, const std::string& modelFile);
 
 // From ONNX's number for it. Fails, with the type's name, on one that Saker lacks.
 DType elementType(int64_t code);
-
-// Reads a tensor's bytes as the entries of its `external_data` describe.
-Tensor readExternalTensor(DType type, const Shape& shape, const ByName<std::string>& entries,
-                          const std::string& folder);
 
 }  // namespace saker::onnx

@@ -57,12 +57,13 @@ Graph convertModel(const Model& model) {
 
 Graph importOnnx(const ModelBytes& bytes) {
   require(bytes.config.empty(), "an ONNX model takes no second file");
-  const onnx::Model model = onnx::parseModel(bytes.weights, bytes.folder);
+  const onnx::Model model = onnx::parseModel(bytes.weights, bytes.file);
   if (model.opset > kNewestOnnxOpset) {
     logWarning(text("the model's opset ", model.opset, " is read as opset ", kNewestOnnxOpset,
                     ", the newest that Saker knows"));
   }
   onnx::checkOpsAreSupported(model);
+  onnx::checkUnfoldedSize(model);
   return onnx::convertModel(model);
 }
 

@@ -1,8 +1,10 @@
 // Turns ONNX's protobuf messages into plain data. No other file sees them.
 #include <algorithm>
 
+#include "onnx/external_data.hpp"
 #include "onnx/model.hpp"
 #include "onnx/onnx.hpp"
+#include "protobuf_file.hpp"
 #include "saker_onnx.pb.h"
 
 namespace saker::onnx {
@@ -28,15 +30,6 @@ constexpr ElementType kElementTypes[] = {
     {{}, "float8e5m2fnuz"}, {{}, "uint4"},        {{}, "int4"},           {{}, "float4e2m1"},
     {{}, "float8e8m0"},     {{}, "uint2"},        {{}, "int2"},
 };
-
-template <class Message>
-Message parseMessage(std::string_view bytes, std::string_view what) {
-  require(bytes.size() <= INT32_MAX, "an ONNX file holds at most 2 GB; use external data");
-  Message message;
-  require(message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), "not an ONNX ",
-          what, ", or one that is cut short or damaged");
-  return message;
-}
 
 template <class T>
 Tensor fromList(DType type, const Shape& shape, const google::protobuf::RepeatedField<T>& list) {
@@ -66,7 +59,7 @@ Tensor fromTypedList(DType type, const Shape& shape, const file::Tensor& message
 }
 
 // Takes the bytes out of the message, so that a model's weights are not held twice.
-Tensor takeTensor(file::Tensor& message, const std::string& folder) {
+Tensor takeTensor(file::Tensor& message, ExternalData& external) {
   constexpr int kExternal = 1;
   const DType type = elementType(message.element_type());
   const Shape shape(message.sizes().begin(), message.sizes().end());
@@ -75,7 +68,7 @@ Tensor takeTensor(file::Tensor& message, const std::string& folder) {
   if (message.location() == kExternal) {
     ByName<std::string> entries;
     for (const auto& entry : message.external_data()) entries[entry.key()] = entry.value();
-    return readExternalTensor(type, shape, entries, folder);
+    return external.read(type, shape, entries);
   }
   if (message.raw().empty()) return fromTypedList(type, shape, message);
   const std::unique_ptr<std::string> raw(message.release_raw());
@@ -114,7 +107,7 @@ Declaration toDeclaration(const file::Declaration& message) {
 
 class Parser {
  public:
-  explicit Parser(std::string folder) : folder_(std::move(folder)) {}
+  explicit Parser(ExternalData& external) : external_(external) {}
 
   Body body(file::Graph& message) const {
     require(message.sparse_initializers().empty(), "sparse initializers are not supported");
@@ -122,7 +115,7 @@ class Parser {
     for (file::Tensor& initializer : *message.mutable_initializers()) {
       result.initializers[initializer.name()] =
           withContext([&] { return text("initializer '", initializer.name(), "'"); },
-                      [&] { return takeTensor(initializer, folder_); });
+                      [&] { return takeTensor(initializer, external_); });
     }
     for (const auto& input : message.inputs()) result.inputs.push_back(toDeclaration(input));
     for (const auto& output : message.outputs()) result.outputs.push_back(toDeclaration(output));
@@ -152,7 +145,7 @@ class Parser {
     if (message.has_number() || message.kind() == Number) result.numbers = {message.number()};
     if (message.has_integer() || message.kind() == Integer) result.integers = {message.integer()};
     if (message.has_text() || message.kind() == Text) result.texts = {message.text()};
-    if (message.has_tensor()) result.tensor = takeTensor(*message.mutable_tensor(), folder_);
+    if (message.has_tensor()) result.tensor = takeTensor(*message.mutable_tensor(), external_);
     if (message.has_graph()) result.graph = std::make_shared<Body>(body(*message.mutable_graph()));
     result.reference = message.reference();
     return result;
@@ -178,7 +171,7 @@ class Parser {
     return result;
   }
 
-  std::string folder_;
+  ExternalData& external_;
 };
 
 }  // namespace
@@ -199,11 +192,13 @@ DType elementType(int64_t code) {
   return *found.type;
 }
 
-Model parseModel(std::string_view bytes, const std::string& folder) {
-  auto message = parseMessage<file::Model>(bytes, "model");
+Model parseModel(std::string_view bytes, const std::string& modelFile) {
+  file::Model message;
+  parseProtobuf(bytes, message, "not an ONNX model");
   require(message.has_graph(), "not an ONNX model, or one that is cut short: it has no graph");
   require(!message.opsets().empty(), "the model names no opset; it may be cut short");
-  const Parser parser(folder);
+  ExternalData external(modelFile);
+  const Parser parser(external);
   Model model{parser.body(*message.mutable_graph()), opsetOf(message.opsets(), 0)};
   for (file::Function& function : *message.mutable_functions()) {
     model.functions[qualifiedType(function.domain(), function.name(), function.overload())] =
@@ -215,7 +210,9 @@ Model parseModel(std::string_view bytes, const std::string& folder) {
 }  // namespace saker::onnx
 
 saker::Tensor saker::parseOnnxTensor(std::string_view bytes) {
-  auto message = onnx::parseMessage<onnx_file::Tensor>(bytes, "tensor");
+  onnx_file::Tensor message;
+  parseProtobuf(bytes, message, "not an ONNX tensor");
   require(message.has_element_type(), "not an ONNX tensor: it has no element type");
-  return onnx::takeTensor(message, {});
+  onnx::ExternalData none("");
+  return onnx::takeTensor(message, none);
 }

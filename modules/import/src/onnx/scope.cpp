@@ -3,12 +3,10 @@
 
 #include <algorithm>
 
+#include "graph/limits.hpp"
+
 namespace saker::onnx {
 namespace {
-
-// Bounds on what functions that call each other, or themselves, may unfold into.
-constexpr int kMostNesting = 64;
-constexpr size_t kMostNodes = 1'000'000;
 
 NameSet namesRead(const FileNode& node) {
   NameSet names(node.inputs.begin(), node.inputs.end());
@@ -17,6 +15,19 @@ NameSet namesRead(const FileNode& node) {
     if (attribute.graph) names.merge(outerNames(*attribute.graph));
   }
   return names;
+}
+
+// `readers` has the nodes that still wait for each name.
+[[noreturn]] void refuseWaitingNodes(const Body& body, const ByName<std::vector<size_t>>& readers) {
+  NameSet written;
+  for (const FileNode& node : body.nodes) written.insert(node.outputs.begin(), node.outputs.end());
+  size_t first = body.nodes.size();
+  for (const auto& [name, nodes] : readers) {
+    if (!written.contains(name))
+      fail(describe(body.nodes[nodes.front()]), ": nothing writes '", name, "'");
+    first = std::min(first, nodes.front());
+  }
+  fail(describe(body.nodes[first]), " depends on a cycle of nodes");
 }
 
 // Unless its converter says otherwise, a result is stored like the node's first float input.
@@ -50,7 +61,8 @@ Scope::Scope(const Model& model, Builder& builder, LayerNames& layerNames)
     : model_(model), builder_(builder), opset_(model.opset), layerNames_(&layerNames) {}
 
 Scope Scope::inner(Builder& builder) const {
-  require(depth_ < kMostNesting, "functions and subgraphs nest more than ", kMostNesting, " deep");
+  require(depth_ < limits::kNesting, "functions and subgraphs nest more than ", limits::kNesting,
+          " deep");
   Scope scope(model_, builder);
   scope.depth_ = depth_ + 1;
   scope.nodesConverted_ = nodesConverted_;
@@ -108,27 +120,30 @@ void Scope::convert(const Body& body) {
   body_ = &body;
   for (const auto& [name, tensor] : body.initializers) bind(name, constant(tensor));
 
-  // Tools that edit graphs leave nodes out of order; those wait for a later round.
-  std::vector<const FileNode*> waiting;
-  for (const FileNode& node : body.nodes) waiting.push_back(&node);
-  while (!waiting.empty()) {
-    std::vector<const FileNode*> later;
-    for (const FileNode* node : waiting)
-      isReady(*node) ? convertNode(*node) : later.push_back(node);
-    if (later.size() == waiting.size()) {
-      withContext([&] { return describe(*later.front()); },
-                  [&] {
-                    for (const std::string& name : namesRead(*later.front())) {
-                      require(knows(name), "nothing writes '", name, "'");
-                    }
-                  });
+  // Tools that edit graphs leave nodes out of order; those wait for the names that they lack.
+  ByName<std::vector<size_t>> readers;
+  std::vector<size_t> lacking(body.nodes.size());
+  for (size_t next = 0; next < body.nodes.size(); ++next) {
+    for (const std::string& name : namesRead(body.nodes[next])) {
+      if (knows(name)) continue;
+      readers[name].push_back(next);
+      ++lacking[next];
     }
-    waiting = std::move(later);
+    std::set<size_t> ready;
+    if (lacking[next] == 0) ready.insert(next);
+    while (!ready.empty()) {
+      const FileNode& node = body.nodes[ready.extract(ready.begin()).value()];
+      convertNode(node);
+      for (const std::string& name : node.outputs) {
+        const auto waiting = readers.extract(name);
+        if (waiting.empty()) continue;
+        for (const size_t reader : waiting.mapped()) {
+          if (--lacking[reader] == 0) ready.insert(reader);
+        }
+      }
+    }
   }
-}
-
-bool Scope::isReady(const FileNode& node) const {
-  return std::ranges::all_of(namesRead(node), [&](const std::string& name) { return knows(name); });
+  if (!readers.empty()) refuseWaitingNodes(body, readers);
 }
 
 void Scope::beginLayer(const FileNode& node) {
@@ -142,7 +157,8 @@ void Scope::beginLayer(const FileNode& node) {
 
 void Scope::convertNode(const FileNode& node) {
   const auto convertAndBind = [&] {
-    require(++*nodesConverted_ <= kMostNodes, "the model has more than ", kMostNodes, " nodes");
+    require(++*nodesConverted_ <= limits::kNodes, "the model has more than ", limits::kNodes,
+            " nodes");
     beginLayer(node);
     const Call call(*this, node);
     const auto function = model_.functions.find(node.type);

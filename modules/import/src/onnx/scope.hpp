@@ -45,7 +45,7 @@ class Scope {
 
  private:
   bool knows(const std::string& name) const;
-  bool isReady(const FileNode& node) const;
+
   void convertNode(const FileNode& node);
   void bindResults(const FileNode& node, const Call& call, const Results& results);
   void beginLayer(const FileNode& node);
@@ -58,8 +58,8 @@ class Scope {
   Builder& builder_;
   int64_t opset_ = 0;
   int depth_ = 0;
-  std::shared_ptr<size_t> nodesConverted_ = std::make_shared<size_t>();  // in all scopes
-  LayerNames* layerNames_ = nullptr;                                     // null inside a subgraph
+  std::shared_ptr<int64_t> nodesConverted_ = std::make_shared<int64_t>();  // in all scopes
+  LayerNames* layerNames_ = nullptr;                                       // null inside a subgraph
   std::string layerPrefix_;
   std::vector<LayerId> layers_;
   ByName<const Attribute*> arguments_;
@@ -73,5 +73,8 @@ NameSet outerNames(const Body& body);
 
 // Fails with a list of all the model's ops that have no converter.
 void checkOpsAreSupported(const Model& model);
+
+// Fails at once where functions and subgraphs would unfold past the limits.
+void checkUnfoldedSize(const Model& model);
 
 }  // namespace saker::onnx

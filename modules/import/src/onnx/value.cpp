@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -129,13 +130,12 @@ Value Value::reduce(ops::Reduce::Kind kind, const Sizes& axes, bool keepDims) co
 }
 
 Value Value::along(int64_t axis, const Value& data) const {
-  constexpr int kMostAxes = 64;
   if (knownRank() == 0) return *this;
   const std::optional<int> dataRank = data.knownRank();
   if (!dataRank && axis >= 0) {
     return reshape({-1, ints({1}).expand({data.rank() - 1 - axis})});
   }
-  const int rank = dataRank.value_or(kMostAxes);
+  const int rank = dataRank.value_or(limits::kAxes);
   Ints sizes(rank - normalizeAxis(axis, rank), 1);
   sizes.front() = -1;
   return reshape({ints(sizes)});

@@ -6,7 +6,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
+#include <set>
 
+#include "graph/limits.hpp"
+#include "protobuf_file.hpp"
 #include "saker_tensorflow.pb.h"
 
 namespace saker::tensorflow {
@@ -39,10 +43,8 @@ Shape shapeOf(const file::Shape& shape) {
 // A short list is filled up with its last value, or with zeros.
 template <class T, class List>
 Tensor fromList(const Shape& shape, const List& list) {
-  constexpr int64_t kMostImplied = int64_t{1} << 28;
   const int64_t count = elementCount(shape);
-  require(list.size() <= count && count - list.size() <= kMostImplied, "found ", list.size(),
-          " values for the shape ", shape);
+  require(list.size() <= count, "found ", list.size(), " values for the shape ", shape);
   Tensor tensor(dtypeOf<T>(), shape);
   T* values = tensor.values<T>().data();
   std::fill(std::copy(list.begin(), list.end(), values), values + count,
@@ -87,7 +89,7 @@ void addTensorAttribute(NodeDef& node, const std::string& key, const Tensor& ten
 
 void addAttribute(NodeDef& node, const std::string& key, const file::Value& value) {
   Settings& attributes = node.attributes;
-  attributes.remove(key);
+
   if (value.has_s()) attributes.add(key, value.s());
   if (value.has_i()) attributes.add(key, static_cast<double>(value.i()));
   if (value.has_f()) attributes.add(key, value.f());
@@ -125,12 +127,32 @@ NodeDefs nodesOf(const file::Graph& graph) {
         node.inputs.push_back(sourceOf(input));
       }
     }
-    for (const auto& attribute : given.attr()) {
-      withContext([&] { return node.describe(); },
-                  [&] { addAttribute(node, attribute.key(), attribute.value()); });
-    }
+    std::map<std::string, const file::Value*> attributes;  // the last of each key
+    for (const auto& attribute : given.attr()) attributes[attribute.key()] = &attribute.value();
+    withContext([&] { return node.describe(); },
+                [&] {
+                  for (const auto& [key, value] : attributes) addAttribute(node, key, *value);
+                });
   }
   return nodes;
+}
+
+// A file that is cut between two nodes is still a graph, but of another model. It lacks the records
+// that follow the nodes, and mostly the readers of some weights too.
+void checkNotCut(const NodeDefs& nodes) {
+  std::set<std::string_view> read;
+  for (const NodeDef& node : nodes) {
+    for (const Source& source : node.inputs) read.insert(source.node);
+    read.insert(node.controls.begin(), node.controls.end());
+  }
+  const auto isUnread = [&](const NodeDef& node) {
+    return node.op == "Const" && !read.contains(node.name);
+  };
+  require(!isUnread(nodes.back()), "the file is cut short: it ends with ", nodes.back().describe(),
+          ", which nothing reads");
+  if (const auto unread = std::ranges::find_if(nodes, isUnread); unread != nodes.end()) {
+    logWarning(text("the graph may be cut short: nothing reads ", unread->describe()));
+  }
 }
 
 struct FirstError : google::protobuf::io::ErrorCollector {
@@ -142,21 +164,20 @@ struct FirstError : google::protobuf::io::ErrorCollector {
 
 }  // namespace
 
-NodeDefs readFrozenGraph(std::string_view bytes) {
+NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone) {
   file::Graph graph;
-  require(bytes.size() <= INT32_MAX &&
-              graph.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-          "the file is not a frozen TensorFlow graph, or is cut short");
-  return nodesOf(graph);
+  parseProtobuf(bytes, graph, "not a frozen TensorFlow graph");
+  NodeDefs nodes = nodesOf(graph);
+  if (standsAlone && !graph.has_library() && !graph.has_versions()) checkNotCut(nodes);
+  return nodes;
 }
 
 NodeDefs readTextGraph(std::string_view bytes) {
-  constexpr int kDeepest = 32;
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kDeepest);
+  parser.SetRecursionLimit(limits::kNesting);
   file::Graph graph;
   // Merging lets a field be given twice, as TensorFlow's own reader does.
   const bool parsed = parser.MergeFromString(plainText(bytes), &graph);

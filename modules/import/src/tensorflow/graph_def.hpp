@@ -25,7 +25,8 @@ struct NodeDef {
 };
 using NodeDefs = std::vector<NodeDef>;
 
-NodeDefs readFrozenGraph(std::string_view bytes);
+// It stands alone unless a text graph gives the structure.
+NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone);
 NodeDefs readTextGraph(std::string_view bytes);
 
 // The type that an attribute names. Quantised types are their plain integers.

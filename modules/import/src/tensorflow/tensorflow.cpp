@@ -125,10 +125,10 @@ NodeDefs readNodes(std::string_view frozenGraph, std::string_view textGraph) {
   if (frozenGraph.starts_with("\x89HDF") || frozenGraph.starts_with("PK\x03\x04")) {
     refuseKerasModel();
   }
-  if (textGraph.empty()) return readFrozenGraph(frozenGraph);
+  if (textGraph.empty()) return readFrozenGraph(frozenGraph, true);
   NodeDefs nodes = readTextGraph(textGraph);
   if (frozenGraph.empty()) return nodes;
-  return withConstantsFrom(std::move(nodes), readFrozenGraph(frozenGraph));
+  return withConstantsFrom(std::move(nodes), readFrozenGraph(frozenGraph, false));
 }
 
 }  // namespace

@@ -1,0 +1,34 @@
+// Counts the bytes of a thread's new tensors.
+#include "graph/import_budget.hpp"
+
+#include <utility>
+
+#include "graph/error.hpp"
+#include "graph/limits.hpp"
+
+namespace saker {
+namespace {
+
+thread_local ImportBudget* currentBudget = nullptr;
+
+}  // namespace
+
+ImportBudget::ImportBudget()
+    : outer_(std::exchange(currentBudget, this)), allowed_(limits::kImportedBytes) {}
+
+ImportBudget::~ImportBudget() { currentBudget = outer_; }
+
+void ImportBudget::allowForFile(size_t bytes) {
+  if (currentBudget != nullptr)
+    currentBudget->allowed_ += limits::kImportedBytesPerFileByte * bytes;
+}
+
+void ImportBudget::spend(size_t bytes) {
+  if (currentBudget == nullptr) return;
+  currentBudget->spent_ += bytes;
+  require(currentBudget->spent_ <= currentBudget->allowed_, "the model's constants grow to ",
+          currentBudget->spent_, " bytes; the limit for files of its size is ",
+          currentBudget->allowed_);
+}
+
+}  // namespace saker

@@ -1,0 +1,82 @@
+// Protobuf says only whether parsing failed. The place is found by parsing one field at a time.
+#include "protobuf_file.hpp"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/message_lite.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include "graph/error.hpp"
+#include "graph/limits.hpp"
+
+namespace saker {
+namespace {
+
+using google::protobuf::MessageLite;
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+
+const uint8_t* wireBytes(std::string_view bytes) {
+  return reinterpret_cast<const uint8_t*>(bytes.data());
+}
+
+bool parsesAs(std::string_view bytes, MessageLite& message) {
+  CodedInputStream stream(wireBytes(bytes), static_cast<int>(bytes.size()));
+  // A subgraph lies three messages under its parent, and has a few more under it.
+  stream.SetRecursionLimit(3 * (limits::kNesting + 4));
+  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+void appendVarint(std::string& out, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
+  out += static_cast<char>(value);
+}
+
+// `field` inside the fields with these tags, the outermost first.
+std::string enclosed(std::string_view field, const std::vector<uint32_t>& tags) {
+  std::string heads;
+  for (auto tag = tags.rbegin(); tag != tags.rend(); ++tag) {
+    std::string head;
+    appendVarint(head, *tag);
+    appendVarint(head, heads.size() + field.size());
+    heads.insert(0, head);
+  }
+  return heads.append(field);
+}
+
+// `bytes` start at `offset` in the file, and are the content of the fields with these tags.
+std::string describeFault(std::string_view bytes, size_t offset, std::vector<uint32_t> tags,
+                          MessageLite& message) {
+  constexpr size_t kDeepestSearch = 4;  // each level parses the same bytes again
+  CodedInputStream stream(wireBytes(bytes), static_cast<int>(bytes.size()));
+  size_t start = 0;
+  for (; start < bytes.size() && tags.size() <= kDeepestSearch; start = stream.CurrentPosition()) {
+    const uint32_t tag = stream.ReadTag();
+    uint32_t length = 0;
+    const bool hasLength =
+        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+    if (hasLength ? !stream.ReadVarint32(&length) : !WireFormatLite::SkipField(&stream, tag)) break;
+    const size_t content = stream.CurrentPosition();
+    if (length > bytes.size() - content) {
+      if (!tags.empty()) break;
+      return text("the record at byte ", start, " ends at byte ", content + length,
+                  ", but the file has ", bytes.size());
+    }
+    stream.Skip(static_cast<int>(length));
+    if (parsesAs(enclosed(bytes.substr(start, content + length - start), tags), message)) continue;
+    if (length == 0) break;
+    tags.push_back(tag);
+    return describeFault(bytes.substr(content, length), offset + content, std::move(tags), message);
+  }
+  return text("the record at byte ", offset + start, " cannot be read");
+}
+
+}  // namespace
+
+void parseProtobuf(std::string_view bytes, MessageLite& message, std::string_view refusal) {
+  require(bytes.size() <= INT32_MAX, refusal, ", which holds at most 2 GB; found ", bytes.size(),
+          " bytes");
+  if (parsesAs(bytes, message)) return;
+  fail(refusal, ", or one that is cut short or damaged: ", describeFault(bytes, 0, {}, message));
+}
+
+}  // namespace saker

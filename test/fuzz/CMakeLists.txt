@@ -1,0 +1,5 @@
+add_subdirectory(readers)
+saker_test(fuzz LINK saker_fuzz_readers saker_import)
+if(SAKER_BUILD_FUZZERS)
+  add_subdirectory(fuzzer)
+endif()

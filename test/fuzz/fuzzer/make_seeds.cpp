@@ -1,0 +1,86 @@
+// make_fuzz_seeds OUT FOLDER... turns the small models and tensors under the folders into a folder
+// of seeds for each fuzzer.
+#include <cstdio>
+#include <fstream>
+#include <sstream>
+
+#include "engine_file/engine_file.hpp"
+#include "fuzz/readers.hpp"
+#include "import/import.hpp"
+#include "runtime/tuning_record.hpp"
+
+namespace saker::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLargestSeed = 16 << 10;
+
+std::string contentsOf(const fs::path& file) {
+  std::stringstream bytes;
+  bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+class Seeds {
+ public:
+  explicit Seeds(fs::path folder) : folder_(std::move(folder)) {}
+
+  void add(std::string_view reader, const std::string& bytes) const {
+    if (bytes.size() > kLargestSeed) return;
+    fs::create_directories(folder_ / reader);
+    std::ofstream(folder_ / reader / stableHash(bytes), std::ios::binary) << bytes;
+  }
+
+  void addFile(const fs::path& file) const {
+    const auto beside = [&](const char* extension) {
+      return fs::path(file).replace_extension(extension);
+    };
+    const fs::path extension = file.extension();
+    if (extension == ".onnx") addModel("onnx", file);
+    if (extension == ".prototxt") addModel("caffe", beside(".caffemodel"), file);
+    if (extension == ".pbtxt") addModel("text_graph", beside(".pb"), file);
+    if (extension == ".cfg") {
+      addModel("darknet", beside(".weights"), file);
+      add("darknet", contentsOf(file));
+    }
+    if (file.filename() == "model.pb" && !exists(beside(".pbtxt"))) addModel("tensorflow", file);
+    if (file.parent_path().filename() == "tensors") add("npy", contentsOf(file));
+  }
+
+ private:
+  void addModel(std::string_view reader, const fs::path& weights,
+                const fs::path& config = {}) const {
+    if (exists(weights) && file_size(weights) > kLargestSeed) return;
+    add(reader,
+        (config.empty() ? "" : text(contentsOf(config), kBetweenFiles)) + contentsOf(weights));
+    try {
+      add("engine", encodeEngineFile({importModelFiles(weights, config)}));
+    } catch (const std::exception& error) {
+      logDebug(error.what());  // tests make damaged models too
+    }
+  }
+
+  fs::path folder_;
+};
+
+}  // namespace
+}  // namespace saker::fuzz
+
+int main(int argc, char** argv) {
+  using namespace saker;
+  if (argc < 3) {
+    std::fputs("Usage: make_fuzz_seeds OUT FOLDER...\n", stderr);
+    return 2;
+  }
+  const fuzz::Seeds seeds(argv[1]);
+  for (const char* folder : std::span(argv + 2, argv + argc)) {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+      seeds.addFile(entry.path());
+    }
+  }
+  TuningRecord record;
+  record.store("key", {"first", "second"});
+  seeds.add("cache", record.bytes());
+  seeds.add("cache", text(stableHash("first\nsecond\n"), " 3\nkey\nfirst\nsecond\n"));
+}
