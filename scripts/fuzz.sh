@@ -23,7 +23,9 @@ cmake --build --preset fuzz
 if [[ ! -d $build/seeds ]]; then
   say "Making seeds of the tests' files"
   ctest --test-dir $build --output-on-failure --tests-regex '^(op_cases|import_files)$'
-  $build/bin/make_fuzz_seeds $build/seeds $build/{op_cases,import_files,test/formats/recorded}
+  onnx=$("${SAKER_PYTHON:-$cache/venv/bin/python}" -c 'import onnx; print(onnx.__path__[0])')
+  $build/bin/make_fuzz_seeds $build/seeds $build/{op_cases,import_files,test/formats/recorded} \
+    "$onnx/backend/test/data/node"
 fi
 
 export OMP_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 OPENCV_LOG_LEVEL=SILENT
@@ -34,7 +36,7 @@ for reader in "${readers[@]}"; do
   mkdir -p "$run/corpus"
   say "Fuzzing $reader for $seconds s"
   "$build/bin/fuzz_$reader" "$run/corpus" "$build/seeds/$reader" -artifact_prefix="$run/" \
-    -max_total_time="$seconds" -max_len=16384 -timeout=20 -malloc_limit_mb=512 \
+    -max_total_time="$seconds" -max_len=16384 -timeout=20 -malloc_limit_mb=512 -entropic=0 \
     >"$run/log" 2>&1 || failed+=("$run/log")
   grep -E '^(Done|SUMMARY)|Test unit written' "$run/log" || tail "$run/log"
 done

@@ -29,6 +29,9 @@ def cases():
         x = m.input(batch, 16, 6, 6)
         yield m.returns(m.Add(batch_norm(m, conv(m, x, 16, 16, 3), 16), x))
 
+    m = Model("small_3d_convolution")
+    yield m.returns(m.Conv(m.input(1, 3, 4, 5, 6), m.weights(4, 3, 3, 3, 3), m.values(4)))
+
     # Squares and sums of these values overflow float16.
     large = dict(low=-320, high=320)
     m = Model("large_variance")
