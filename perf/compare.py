@@ -5,6 +5,7 @@ needs no GPU, and sets Saker beside plain PyTorch in float32.
 """
 
 import argparse
+import copy
 import json
 import multiprocessing
 import os
@@ -23,7 +24,7 @@ import numpy as np
 import peer
 import report
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._inductor import config as inductor_config
 from torchvision.ops import box_iou
 
@@ -65,6 +66,15 @@ def missed_share(found: Outputs, expected: Outputs) -> float:
     return 1 - float(min(twins.any(dim=0).float().mean(), twins.any(dim=1).float().mean()))
 
 
+def export(network: nn.Module, x: Tensor, folder: Path) -> None:
+    np.save(folder / "input.npy", x.cpu().numpy())
+    if isinstance(network, networks.Rcnn):  # torchvision exports its mask pasting on the CPU only
+        network, x = copy.deepcopy(network).cpu(), x.cpu()
+    torch.backends.mha.set_fastpath_enabled(False)  # fused attention cannot be exported
+    torch.onnx.export(network, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
+    torch.backends.mha.set_fastpath_enabled(True)
+
+
 class Contest:
     """One case, exported for Saker and compiled for PyTorch."""
 
@@ -77,11 +87,7 @@ class Contest:
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             self.expected = on_host(network(x))
 
-        np.save(folder / "input.npy", x.cpu().numpy())
-        torch.backends.mha.set_fastpath_enabled(False)  # fused attention cannot be exported
-        torch.onnx.export(network, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
-        torch.backends.mha.set_fastpath_enabled(True)
-
+        export(network, x, folder)
         self.peer_bytes = peer.peak_bytes(network, x, case.channels_first) if self.on_gpu else 0
         self.peer_calls = peer.calls(network, x, case.channels_first)
 
