@@ -14,10 +14,12 @@ Candidates topKCandidates(const Preparation& preparation) {
   const auto values = outputView(step, 0);
   const auto indices = outputView(step, 1);
   const int axis = normalizeAxis(op.axis, in.rank);
-  return ownKernel(preparation, "top_k", [=](const Call& call) {
+  const auto run = [=](const Call& call) {
     return kernels::topK(call.gpu, call.stream, in.at(call.input(0)), axis, op.largest,
-                         values.at(call.output(0)), indices.at(call.output(1)));
-  });
+                         values.at(call.output(0)), indices.at(call.output(1)),
+                         call.launch.workspace);
+  };
+  return ownKernel(preparation, "top_k", run, kernels::topKWorkspaceBytes(in, axis, values));
 }
 
 Candidates argReduceCandidates(const Preparation& preparation) {

@@ -38,13 +38,14 @@ struct RankedAxis {
 
 struct RowItems {
   const RankedAxis& axis;
-  int32_t first;
+  int32_t first;   // the row's offset
+  uint32_t begin;  // the index in the row of item 0
 
   __device__ __forceinline__ uint32_t fetch(uint32_t index) const {
-    return static_cast<uint32_t>(loadBits(axis.input, first + index * axis.stride));
+    return static_cast<uint32_t>(loadBits(axis.input, first + (begin + index) * axis.stride));
   }
   __device__ __forceinline__ Key key(uint32_t bits, uint32_t index) const {
-    return keyOf(static_cast<uint32_t>(axis.rankOfBits(bits)), index);
+    return keyOf(static_cast<uint32_t>(axis.rankOfBits(bits)), begin + index);
   }
 };
 
@@ -56,17 +57,67 @@ struct TopKProblem {
   int32_t valueStride;
   int64_t* indices;
   int32_t indexStride;
+  uint32_t parts;  // of a row
+  Key* lists;      // [row][part][k], if there are several parts
+
+  __device__ __forceinline__ void deliver(const Offsets<3>& row, int32_t place, Key key) const {
+    moveElements<1>(axis.input, row[0] + indexIn(key) * axis.stride, values,
+                    row[1] + place * valueStride);
+    if (indices != nullptr) indices[row[2] + place * indexStride] = indexIn(key);
+  }
 };
 
+// blockIdx.y is the part. The last one also takes what is left over.
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
-    topOfRow(const __grid_constant__ TopKProblem p) {
+    topOfPart(const __grid_constant__ TopKProblem p) {
   const Offsets<3> row = p.rows.at(blockIdx.x);
+  const uint32_t share = p.axis.length / p.parts;
+  const uint32_t begin = blockIdx.y * share;
+  const uint32_t length = blockIdx.y + 1 < p.parts ? share : p.axis.length - begin;
+  const RowItems items{p.axis, row[0], begin};
   beginKernel();
-  forEachOfBest(RowItems{p.axis, row[0]}, p.axis.length, p.k, [&](int32_t place, Key key) {
-    moveElements<1>(p.axis.input, row[0] + indexIn(key) * p.axis.stride, p.values,
-                    row[1] + place * p.valueStride);
-    if (p.indices != nullptr) p.indices[row[2] + place * p.indexStride] = indexIn(key);
+  forEachOfBest(items, length, p.k, [&](int32_t place, Key key) {
+    if (p.parts == 1) {
+      p.deliver(row, place, key);
+    } else {
+      p.lists[(blockIdx.x * p.parts + blockIdx.y) * p.k + place] = key;
+    }
   });
+}
+
+// A key's place in the row is the number of better ones, which a search of each sorted list finds.
+__global__ void __launch_bounds__(kBlockThreads) mergeParts(const __grid_constant__ TopKProblem p) {
+  constexpr int kSearchesInFlight = 8;
+  const Offsets<3> row = p.rows.at(blockIdx.y);
+  const Key* lists = p.lists + blockIdx.y * p.parts * p.k;
+  beginKernel();
+  if (threadInGrid() >= p.parts * p.k) return;
+  const Key own = lists[threadInGrid()];
+  uint32_t place = 0;
+  for (uint32_t first = 0; first < p.parts && place < p.k; first += kSearchesInFlight) {
+    uint32_t better[kSearchesInFlight] = {};
+    for (uint32_t step = 1U << (31 - __clz(p.k)); step > 0; step /= 2) {
+#pragma unroll
+      for (int i = 0; i < kSearchesInFlight; ++i) {
+        const uint32_t count = min(better[i] + step, p.k);
+        if (lists[min(first + i, p.parts - 1) * p.k + count - 1] > own) better[i] = count;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kSearchesInFlight; ++i) place += first + i < p.parts ? better[i] : 0;
+  }
+  if (place < p.k) p.deliver(row, place, own);
+}
+
+// Few long rows are cut, so that more multiprocessors have a share. Each part holds at least k.
+int64_t topKParts(const TensorView& input, int axis, int64_t k) {
+  constexpr int64_t kShortestPart = 3072;
+  constexpr int64_t kFewestParts = 4;
+  constexpr int64_t kMostParts = 32;
+  constexpr int64_t kMostBlocks = 128;
+  const int64_t parts = std::min({input.sizes[axis] / std::max(k, kShortestPart), kMostParts,
+                                  kMostBlocks / countAlong(input, ~axisBit(axis))});
+  return parts >= kFewestParts ? parts : 1;
 }
 
 constexpr int kComparedPerThread = 8;
@@ -164,16 +215,28 @@ int64_t nonZeroBlocks(const TensorView& input) {
 }  // namespace
 
 cudaError_t topK(const Gpu& gpu, cudaStream_t stream, const TensorView& input, int axis,
-                 bool largest, const TensorView& values, const TensorView& indices) {
+                 bool largest, const TensorView& values, const TensorView& indices,
+                 void* workspace) {
   const TopKProblem problem{RankedAxis(input, axis, largest),
                             walkOver(onlyAlong<3>({input, values, indices}, ~axisBit(axis))),
                             static_cast<uint32_t>(values.sizes[axis]),
                             placeOf(values),
                             static_cast<int32_t>(values.strides[axis]),
                             static_cast<int64_t*>(indices.data),
-                            static_cast<int32_t>(indices.strides[axis])};
-  return launch(gpu, stream, {dim3(problem.rows.count), blockFor(input.sizes[axis])}, topOfRow,
-                problem);
+                            static_cast<int32_t>(indices.strides[axis]),
+                            static_cast<uint32_t>(topKParts(input, axis, values.sizes[axis])),
+                            static_cast<Key*>(workspace)};
+  const LaunchShape eachPart{dim3(problem.rows.count, problem.parts), blockFor(input.sizes[axis])};
+  const cudaError_t status = launch(gpu, stream, eachPart, topOfPart, problem);
+  if (status != cudaSuccess || problem.parts == 1) return status;
+  LaunchShape eachKey = threadForEach(int64_t{problem.parts} * problem.k);
+  eachKey.grid.y = problem.rows.count;
+  return launch(gpu, stream, eachKey, mergeParts, problem);
+}
+
+size_t topKWorkspaceBytes(const TensorView& input, int axis, const TensorView& values) {
+  const int64_t parts = topKParts(input, axis, values.sizes[axis]);
+  return parts > 1 ? parts * countAlong(values) * sizeof(Key) : 0;
 }
 
 cudaError_t indexOfBest(const Gpu& gpu, cudaStream_t stream, const TensorView& input, int axis,

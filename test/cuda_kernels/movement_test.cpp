@@ -81,9 +81,10 @@ TEST_F(KernelTest, Range) {
 }
 
 TEST_F(KernelTest, TopK) {
-  const std::pair<Shape, int64_t> cases[] = {{{5, 1}, 1},       {{2, 33, 3}, 7},
-                                             {{1, 1024}, 1024}, {{1, 9000}, 300},
-                                             {{1, 5000}, 1024}, {{1, 2500}, 2500}};
+  const std::pair<Shape, int64_t> cases[] = {
+      {{5, 1}, 1},      {{2, 33, 3}, 7},      {{1, 1024}, 1024},
+      {{1, 9000}, 300}, {{1, 5000}, 1024},    {{1, 2500}, 2500},
+      {{2, 13001}, 1},  {{1, 31007, 2}, 999}, {{1, 20003}, 4100}};
   for (const auto& [shape, k] : cases) {
     check(ops::TopK{1, k % 3 == 0}, {floats(shape), Tensor::ofInts({k})}, 2);
   }

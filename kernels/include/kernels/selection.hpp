@@ -9,7 +9,9 @@ namespace saker::kernels {
 // The best along `axis`, as many as `values` has there; of equal ones the first comes first.
 // Elements have at most 4 bytes. `indices` is left out if its data is null.
 cudaError_t topK(const Gpu& gpu, cudaStream_t stream, const TensorView& input, int axis,
-                 bool largest, const TensorView& values, const TensorView& indices);
+                 bool largest, const TensorView& values, const TensorView& indices,
+                 void* workspace);
+size_t topKWorkspaceBytes(const TensorView& input, int axis, const TensorView& values);
 
 // Where along `axis` the first, or the last, of the best elements is. They are not Float64.
 // `indices` has the input's rank.
