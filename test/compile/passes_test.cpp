@@ -297,6 +297,37 @@ const PassCase kCases[] = {
      },
      {"Mul", "MatMul", "Add", "Softmax", "Equal", "Xor", "Where", "MatMul"}},
 
+    {"merges_convolutions_of_one_input",
+     "merge siblings",
+     [](Sketch& s) {
+       const ValueId x = image(s);
+       const ValueId first = s.conv(s.conv(x, 8, {3}), 4);
+       return s.apply(F::Sub, {first, s.conv(s.conv(x, 16, {3}), 4)});
+     },
+     {"Conv", "Slice", "Slice", "Conv", "Conv", "Sub"}},
+    {"merges_products_of_one_input",
+     "merge siblings",
+     [](Sketch& s) {
+       const ValueId x = s.input({2, 5, 6});
+       Values parts;
+       for (int i = 0; i < 3; ++i) parts.push_back(s.add(ops::MatMul{}, {x, s.random({6, 8})}));
+       for (ValueId& part : parts) part = s.add(ops::MatMul{}, {part, s.random({8, 3})});
+       return s.concat(parts, 0);
+     },
+     {"MatMul", "Slice", "Slice", "Slice", "MatMul", "MatMul", "MatMul", "Concat"}},
+    {"leaves_siblings_that_differ_or_are_joined",
+     "merge siblings",
+     [](Sketch& s) {
+       const ValueId x = image(s);
+       Values parts{s.conv(x, 8)};
+       parts.push_back(s.conv(s.conv(x, 8), 4));
+       parts.push_back(s.conv(s.conv(x, 8, {3}), 4));
+       parts.push_back(s.conv(s.conv(x, 8, {.bias = false}), 4));
+       parts.push_back(s.conv(s.conv(x, 5), 4));
+       return s.concat(parts, 1);
+     },
+     {"Conv", "Conv", "Conv", "Conv", "Conv", "Conv", "Conv", "Conv", "Conv", "Concat"}},
+
     {"pads_the_input_and_lets_convolutions_write_zeros",
      "pad channels",
      [](Sketch& s) { return s.conv(s.conv(image(s, 3), 5), 2); },

@@ -85,6 +85,26 @@ TEST(Layouts, AValueMayBeInSeveralConcatsAndOutputs) {
   EXPECT_EQ(checkedPlan(s).outputs.size(), 6U);
 }
 
+TEST(Layouts, ADenseBlockGrowsInOneBuffer) {
+  for (const bool appends : {true, false}) {
+    Sketch s;
+    Values features{s.conv(s.input({2, 3, 5, 4}), 16)};
+    for (int layer = 0; layer < 12; ++layer) {
+      const ValueId normalized = s.apply(F::Relu, {s.batchNorm(s.concat(features, 1))});
+      features.insert(appends ? features.end() : features.begin(), s.conv(normalized, 8, {3}));
+    }
+    s.output(s.conv(s.concat(features, 1), 8));
+    EXPECT_THAT(labelsOf(checkedPlan(s)), testing::Not(testing::Contains("Concat")));
+  }
+}
+
+TEST(Layouts, ManyMapsAreFlattenedAsTheyAreStored) {
+  Sketch s;
+  const ValueId maps = s.apply(F::Relu, {s.conv(s.input({600, 3, 7, 4}), 16)});
+  s.output(s.dense(s.reshape(maps, {600, -1}), 5));
+  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Pad", "Conv", "MatMul"}));
+}
+
 TEST(Layouts, PaddingChannelsHoldZerosWhateverTheEpilogue) {
   Sketch s;
   const ValueId positive = s.apply(F::Sigmoid, {s.conv(s.input({1, 3, 4, 4}), 5)});

@@ -41,7 +41,9 @@ const std::vector<Pass>& passes() {
       {"quantise", false, {dropNoOp, mergeReshapes, padQuantizedChannels}, int8::quantizeGraph},
       {"merge conversions", true, {inlineDequantize, mergeQuantize}, kIfQuantized},
       {"expand conversions", false, {dequantizeAsElementwise}, kIfQuantized},
-      {"fuse what is left", true, {fuseAnyEpilogue, fuseResidualIntoNorm}},
+      {"fuse what is left", true, {flattenChannelsLast, fuseAnyEpilogue, fuseResidualIntoNorm}},
+      {"merge siblings", true, {}, mergeSiblings},
+      {"nest concats", true, {}, nestConcats},
       {"pad channels", false, {padInputChannels, padChannelsAtTheirSource}},
   };
   return kPasses;

@@ -53,6 +53,7 @@ Values alignOverPyramid(Rewrite& at);
 // weights.cpp
 Values foldPadIntoWindow(Rewrite& at);
 Values foldScaleAndShift(Rewrite& at);
+Values flattenChannelsLast(Rewrite& at);
 
 // shortcuts.cpp
 Values mergeProjectionShortcut(Rewrite& at);
@@ -71,6 +72,10 @@ Values padQuantizedChannels(Rewrite& at);
 Values inlineDequantize(Rewrite& at);
 Values mergeQuantize(Rewrite& at);
 Values dequantizeAsElementwise(Rewrite& at);
+
+// siblings.cpp: whole graphs. Each tells whether it changed anything.
+bool mergeSiblings(Graph& graph, Compilation& compilation);
+bool nestConcats(Graph& graph, Compilation& compilation);
 
 // channels.cpp
 Values padInputChannels(Rewrite& at);

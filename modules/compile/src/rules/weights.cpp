@@ -1,4 +1,5 @@
 // Folds padding, scales and shifts into convolutions, products and pooling.
+#include "compile/operand_rules.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
@@ -126,6 +127,36 @@ Values foldScaleAndShift(Rewrite& at) {
   }
   at.standFor({linear, &at.node});
   return {at.add(linear->op, {linear->inputs[ops::kData], weights, bias})};
+}
+
+// Feature maps are stored with their channels last, so flattening them for a product is a copy.
+// With the weights' rows in that order too it is a view. Few elements are not worth other weights.
+Values flattenChannelsLast(Rewrite& at) {
+  constexpr int64_t kFewestElements = 1 << 18;
+  const Node* flatten = at.node.op.is<ops::MatMul>() ? at.soleProducer(at.input(0)) : nullptr;
+  if (flatten == nullptr || !isReshapeOp(flatten->op) || at.compilation.gpu == nullptr) return {};
+  const ValueId maps = flatten->inputs[0];
+  const Node* source = at.producer(maps);
+  const Tensor weights = at.constantOf(at.input(ops::kWeights));
+  if (source == nullptr || !at.isStatic(maps) || at.rank(maps) < 3 || !weights) return {};
+  const Shape& shape = at.shape(maps);
+  const int64_t pixels = elementCount(shape, 2, rankOf(shape));
+  const Shape rows{shape[0], shape[1] * pixels};
+  if (pixels == 1 || elementCount(rows) < kFewestElements || weights.rank() != 2 ||
+      at.info(at.input(0)).shape != rows) {
+    return {};
+  }
+  const Support support =
+      supportOf(*at.compilation.gpu, source->op, at.graph().infos(source->inputs),
+                floatPrecisionOf(at.compilation.options.precision));
+  if (ruleAt(support.outputs, 0).arrangement != Arrangement::ChannelsLast) return {};
+
+  Values inputs = at.node.inputs;
+  const ValueId byChannel = at.reshape(inputs[ops::kWeights], {shape[1], pixels, -1});
+  inputs[ops::kWeights] = at.reshapeTo(at.transpose(byChannel, {1, 0, 2}), weights.shape());
+  const ValueId planes = at.reshapeTo(maps, {shape[0], shape[1], pixels});
+  inputs[ops::kData] = at.reshapeTo(at.transpose(planes, {0, 2, 1}), rows);
+  return {at.add(at.node.op, inputs)};
 }
 
 }  // namespace saker::rules
