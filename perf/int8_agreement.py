@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,13 +53,17 @@ class Saker:
         command = [str(word) for word in (self.program, *words, "--backend", self.backend)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
+    def on_cpu(self) -> "Saker":
+        return replace(self, backend="cpu")
+
     def calibrate(self, model: Path, samples: Iterable[Array], options: list[str]) -> Path:
         folder = self.folder / model.stem
         folder.mkdir()
         for number, sample in enumerate(samples):
             np.save(folder / f"{number:03}.npy", sample)
         engine = folder.with_suffix(".saker")
-        print(self.call("build", model, "--calibrate", folder, *options, "-o", engine), end="")
+        words = ("build", model, "--calibrate", folder, *options, "-o", engine)
+        print(self.on_cpu().call(*words), end="")
         return engine
 
     def run(self, model: Path, batch: Array, *options: str) -> list[Array]:
@@ -201,7 +205,7 @@ def check_detector(
     for name, file, label in wanted:
         photo = read_photo(file)
         score, box = best(saker.run(engine, to_blob(photo)), photo, label)
-        float_score, float_box = best(saker.run(model, to_blob(photo)), photo, label)
+        float_score, float_box = best(saker.on_cpu().run(model, to_blob(photo)), photo, label)
         shared = overlap(box, float_box)
         corners = box.round().astype(int).tolist()
         print(f"{name}: {score:.2f} at {corners}; float32 {float_score:.2f}; overlap {shared:.2f}")

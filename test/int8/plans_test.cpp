@@ -4,6 +4,7 @@
 #include "calibrate/calibrate.hpp"
 #include "cpu/cpu.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/selection.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/weight_rounding.hpp"
 #include "support/sketch.hpp"
@@ -146,6 +147,21 @@ TEST(Int8Plans, TheRoundingErrorsOfAWindowCancel) {
       ConstantFolder(cpu::evaluate)
           .fold(op, {weights}, op.infer(std::array{&info}, ops::RoundWeights::kOutputs));
   EXPECT_THAT(rounded->outputs[0].toInts(), ElementsAre(127, 0, -6, 1, 2, 4));
+}
+
+// The order of 64 nearly equal values says nothing of their error.
+TEST(Int8Errors, AreMeasuredBeforeValuesAreSorted) {
+  Sketch s;
+  const ValueId scores = s.conv(s.input({1, 64, 10, 10}), 64, {3});
+  const ValueId order = s.addMany(ops::TopK{1}, {scores, s.ints({64})}, 2)[1];
+  const ValueId ranks =
+      s.add(ops::Elementwise{ScalarProgram::cast(DType::Int64, DType::Float32)}, {order});
+  s.output(s.conv(ranks, 64, {3}));
+  const Calibration found = calibrated(s, {}, {.budget = kInt8Error});
+  ASSERT_EQ(found.layers.size(), 1);
+  EXPECT_TRUE(found.layers[0].isInt8);
+  EXPECT_GT(found.error, 1e-3);
+  EXPECT_THAT(found.scheme.keptFloat, ElementsAre(3));
 }
 
 // One channel is 300 times the rest, and the third layer reads all but that one.

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "measured_part.hpp"
+
 namespace saker::calibration {
 namespace {
 
@@ -124,7 +126,12 @@ void meetBudget(Calibration& result, double budget, const ErrorMeter& measure,
 
 void measureLayers(Calibration& result, const Graph& graph, const std::vector<Tensors>& samples,
                    const CalibrationRequest& request) {
-  const ErrorMeter measure(graph, samples);
+  const MeasuredPart part = measuredPartOf(graph);
+  // A budget cannot answer for a layer whose error is not seen.
+  for (const LayerId layer : part.layersBeyond) {
+    if (request.budget) result.scheme.keptFloat.insert(layer);
+  }
+  const ErrorMeter measure(part.graph, samples);
   const ErrorMeter::Reading all = measure(result.scheme);
   result.error = result.errorOfAll = all.error;
   double squares = 0;

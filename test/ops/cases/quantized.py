@@ -102,12 +102,11 @@ def linear_ops() -> Iterator[Model]:
     def given(m: Model, *shape: int) -> tuple[Any, ...]:
         return (m.input(*shape, low=40, high=160, dtype=np.uint8), *EVEN.parameters)
 
-    m = Model("linear_conv", steps=(("Conv", 1), ("Quantize", 0), ("Dequantize", 0)))
+    m = Model("linear_conv", steps=(("Conv", 1), ("Quantize", 0), ("Dequantize", 0), ("Cast", 0)))
     weights = (integers(m, 6, 5, 3, 3), steps_of(6), np.zeros(6, np.int8))
     bias = m.values(6, low=-999, high=999, dtype=np.int32)
-    yield m.returns(
-        m.QLinearConv(*given(m, 2, 5, 7, 7), *weights, *WIDE.parameters, bias, pads=[1] * 4)
-    )
+    y = m.QLinearConv(*given(m, 2, 5, 7, 7), *weights, *WIDE.parameters, bias, pads=[1] * 4)
+    yield m.returns(y, m.MaxPool(y, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
 
     m = Model("linear_products", steps=(("MatMul", 3), ("Quantize", 0)))
     x = given(m, 3, 32)

@@ -5,6 +5,7 @@
 
 #include "graph/ops/indexing.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/selection.hpp"
 #include "onnx/ops/window.hpp"
 
@@ -71,7 +72,7 @@ Results maxPool(const Call& node) {
   const Value x = node.input(0);
   const Pool pool = poolOf(node, Pool::Kind::Max);
   const Value data = isFloat(x.type()) ? x : x.cast(DType::Float32);
-  const Value largest = emit(pool, {data}).cast(x.type());
+  const Value largest = isEightBit(x.type()) ? emit(pool, {x}) : emit(pool, {data}).cast(x.type());
   if (!node.wants(1)) return largest;
   return {largest, emit(ops::PoolIndices{pool, node.flag("storage_order")}, {data})};
 }
