@@ -44,6 +44,7 @@ int operationsPerCycle(int architecture, Precision precision) {
   for (const Throughput& row : kThroughputs) {
     if (row.architecture != architecture) continue;
     if (precision == Precision::Fp32) return row.fp32;
+    if (precision == Precision::Int8) return 2 * row.fp16;
     return precision == Precision::Tf32 ? row.tf32 : row.fp16;
   }
   return 0;

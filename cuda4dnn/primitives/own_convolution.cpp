@@ -75,9 +75,11 @@ Candidates ownConvolutionCandidates(const Preparation& preparation) {
       (step.has(ops::kBias) && !step.constant(ops::kBias))) {
     return {};
   }
+  // With no library to time against, there is time for more variants.
+  const size_t most = kernels::kUsualVariantCount * (step.op.is<ops::QuantizedConv>() ? 3 : 1);
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, problemOf(step))) {
+       kernels::convolutionVariants(preparation.gpu, problemOf(step), most)) {
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(kernelOf(step, variant, store));
                           }});

@@ -46,9 +46,9 @@ TEST(Layouts, HeadsWriteThroughViewsAndConcatsIntoTheOutput) {
 }
 
 TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
-  const auto stepsWith = [](int64_t stride, bool bias, int64_t width) {
+  const auto stepsWith = [](int64_t stride, bool bias, int64_t width, int64_t side = 7) {
     Sketch s;
-    const ValueId x = s.apply(F::Relu, {s.conv(s.input({2, 3, 9, 7}), 16)});
+    const ValueId x = s.apply(F::Relu, {s.conv(s.input({2, 3, side + 2, side}), 16)});
     const ValueId inner = s.apply(F::Relu, {s.conv(x, 8, {3, stride})});
     const ValueId shortcut = s.conv(x, width, {.stride = stride, .bias = bias});
     s.output(s.apply(F::Relu, {s.apply(F::Add, {s.conv(inner, width), shortcut})}));
@@ -60,6 +60,7 @@ TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
   EXPECT_EQ(stepsWith(1, false, 24), merged);
   EXPECT_EQ(stepsWith(2, true, 32), apart);
   EXPECT_EQ(stepsWith(1, true, 16), apart);
+  EXPECT_EQ(stepsWith(2, true, 128, 127), (Labels{"Pad", "Conv", "Conv", "Concat", "Conv"}));
 }
 
 TEST(Layouts, ChannelsLastInputIsNotTransposed) {

@@ -409,12 +409,15 @@ void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
   const auto scales = upload(example.scales);
   std::vector<uint8_t> found(example.output.bytes);
   const auto output = upload(found);
+  // Going backwards, it also overwrites the residual where that lies as the output does.
+  const bool inPlace = backwards && c.residual != Residual::None && !c.added;
+  const void* added = inPlace ? output.get() : residual.get();
   const Epilogue epilogue{
       c.bias ? static_cast<const float*>(bias.get()) : nullptr,
       c.activation,
       kLow,
       kHigh,
-      example.residual.view.at(c.residual == Residual::None ? nullptr : residual.get()),
+      example.residual.view.at(c.residual == Residual::None ? nullptr : added),
       c.residual == Residual::After,
       example.input.isEightBit() ? static_cast<const float*>(scales.get()) : nullptr,
       kResidualStep,
@@ -426,7 +429,10 @@ void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
     SCOPED_TRACE(variant.name);
     std::shared_ptr<void>& weights = packings[variant.weights.form];
     if (!weights) weights = upload(packed(variant.weights, example.weights));
-    ASSERT_EQ(cudaMemset(output.get(), HostTensor::kPoison, found.size()), cudaSuccess);
+    ASSERT_EQ(inPlace
+                  ? cudaMemcpy(output.get(), residual.get(), found.size(), cudaMemcpyDeviceToDevice)
+                  : cudaMemset(output.get(), HostTensor::kPoison, found.size()),
+              cudaSuccess);
     ASSERT_EQ(
         variant.launch({input.get(), weights.get(), output.get(), epilogue, backwards}, nullptr),
         cudaSuccess);

@@ -86,6 +86,27 @@ TEST(Int8Plans, ResidualNetworkStaysInEightBitsUpToItsAverage) {
                           "MatMul float32"));
 }
 
+TEST(Int8Plans, OnTheGpuAResultOverwritesAResidualThatNothingElseReads) {
+  Sketch s;
+  const auto block = [&](ValueId x, ValueId added) {
+    const ValueId inner = rectified(s, s.conv(x, 16, {.kernel = 3}));
+    return rectified(s, s.apply(Function::Add, {s.conv(inner, 32), added}));
+  };
+  const ValueId first = rectified(s, s.conv(s.input({2, 16, 7, 7}), 32));
+  const ValueId second = block(first, first);
+  const ValueId third = block(second, second);
+  s.output(s.conv(block(third, second), 4));
+  checkedSteps(s);
+  const RunResult result =
+      runInt8(s, calibrated(s, allInt8(s)).scheme, configuration("planned_fp16"));
+  std::vector<bool> inPlace;
+  for (const Step& step : result.plan.steps) {
+    if (step.has(ops::kResidual))
+      inPlace.push_back(step.inputs[ops::kResidual].buffer == step.outputs[0].buffer);
+  }
+  EXPECT_THAT(inPlace, ElementsAre(true, false, true));
+}
+
 TEST(Int8Plans, SlicesConcatsPoolsAndResizingShareOneScale) {
   Sketch s;
   const ValueId both = s.silu(s.conv(s.input({1, 16, 8, 8}), 32));

@@ -21,6 +21,7 @@ struct Epilogue {
   float b = 0;
   // In the output's shape, of any type that the output may have and with any strides; unused while
   // data is null.
+  // It may be the output itself.
   TensorView residual;
   bool residualAfterActivation = false;
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/ops/movement.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/views.hpp"
 #include "placed_graph.hpp"
 
@@ -93,6 +94,44 @@ std::vector<Lifetime> lifetimesOf(const Plan& plan) {
   return lives;
 }
 
+bool canOverwriteResidual(const Plan& plan, size_t index, const std::vector<Lifetime>& lives) {
+  const Step& step = plan.steps[index];
+  if (!step.op.is<ops::QuantizedConv>() || !isRecordable(step) || !step.has(ops::kResidual))
+    return false;
+  const Operand& residual = step.inputs[ops::kResidual];
+  const Operand& output = step.outputs[0];
+  const Buffer& old = plan.buffers[residual.buffer];
+  const Buffer& fresh = plan.buffers[output.buffer];
+  return old.kind == Buffer::Kind::Arena && fresh.kind == Buffer::Kind::Arena &&
+         old.bytes == fresh.bytes && residual.layout == output.layout &&
+         residual.offset == output.offset && residual.buffer != step.inputs[ops::kData].buffer &&
+         lives[residual.buffer].last == index && lives[output.buffer].first == index;
+}
+
+// The GPU's 8-bit convolutions read each element of the residual before they write its result. In
+// one buffer, the two take half the room in the cache.
+void overwriteDeadResiduals(Plan& plan) {
+  std::vector<Lifetime> lives = lifetimesOf(plan);
+  std::map<BufferId, BufferId> moved;
+  const auto follow = [&](std::vector<Operand>& operands) {
+    for (Operand& operand : operands) {
+      if (const auto found = moved.find(operand.buffer); found != moved.end())
+        operand.buffer = found->second;
+    }
+  };
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    Step& step = plan.steps[index];
+    follow(step.inputs);
+    if (canOverwriteResidual(plan, index, lives)) {
+      const BufferId old = step.inputs[ops::kResidual].buffer;
+      moved[step.outputs[0].buffer] = old;
+      lives[old].last = lives[step.outputs[0].buffer].last;
+    }
+    follow(step.outputs);
+  }
+  follow(plan.outputs);
+}
+
 size_t paddedBytes(const Buffer& buffer) {
   return roundUp(std::max<int64_t>(static_cast<int64_t>(buffer.bytes), 1), kBufferAlignment);
 }
@@ -100,6 +139,7 @@ size_t paddedBytes(const Buffer& buffer) {
 }  // namespace
 
 void planMemory(Plan& plan) {
+  overwriteDeadResiduals(plan);
   const std::vector<Lifetime> lives = lifetimesOf(plan);
   std::vector<std::vector<BufferId>> born(plan.steps.size());
   for (BufferId id = 0; id < std::ssize(lives); ++id) {

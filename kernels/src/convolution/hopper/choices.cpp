@@ -18,6 +18,7 @@ struct Choice {
 // Cycles, fitted to what perf/convolution_variants.cpp measures for over a hundred layers.
 constexpr double kStepCycles = 36;  // between two steps of a quick tile
 constexpr double kBytesPerCycle = 69;
+constexpr double kCyclesPerShortPixel = 2.8;  // for the copy engine to find one in a window
 constexpr double kGatherSlowdown = 2.2;
 constexpr double kLoadLatency = 940;
 constexpr double kStoreLatency = 890;
@@ -56,7 +57,11 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const double pixelBytes =
       loads * arguments.loadBytes * (arguments.loader == PixelLoader::Gather ? kGatherSlowdown : 1);
   const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.rowBytes;
-  const double moving = (pixelBytes + weightBytes) / kBytesPerCycle;
+  const bool findsShortPixels =
+      arguments.loader != PixelLoader::Matrix && arguments.pixelBytes < 128;
+  const double finding =
+      findsShortPixels ? pixelBytes / arguments.pixelBytes * kCyclesPerShortPixel : 0;
+  const double moving = std::max(finding, (pixelBytes + weightBytes) / kBytesPerCycle);
   const double weightLoads = arguments.weightsStay
                                  ? kMostPixelStages
                                  : 1.0 * arguments.weightStages.value / arguments.stepsPerLoad;
@@ -116,7 +121,7 @@ std::string nameOf(const Choice& choice) {
 
 ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
   const auto run = [gpu, choice](const ConvolutionOperands& operands, cudaStream_t stream) {
-    const GemmPlan plan = placed(choice.plan, choice.formulation->geometry, operands);
+    const GemmPlan plan = placed(choice.plan, *choice.formulation, operands);
     TensorMaps maps{};
     const cudaError_t status = describeTensors(*choice.formulation, plan, maps);
     const auto launch = holdsBytes(plan.arguments.inputType) ? launchByteGemm : launchHalfGemm;
@@ -129,11 +134,11 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
 
 Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   if (gpu.architecture != 90) return {};
-  const std::vector<Tiling> tilings = tilingsFor(geometry.outputChannels);
+
   std::vector<Choice> choices;
   for (Formulation& formulation : formulationsOf(geometry)) {
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
-    for (const Tiling& tiling : tilings) {
+    for (const Tiling& tiling : tilingsFor(shared->geometry.outputChannels)) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
         choices.push_back(
             {shared, *plan, estimateCycles(gpu, *plan, geometry.residualType.has_value())});

@@ -37,6 +37,9 @@ struct Formulation {
   int64_t rows() const {
     return int64_t{geometry.batch} * walk[kDepth] * walk[kHeight] * walk[kWidth];
   }
+  bool rowsArePixels() const {
+    return geometry.spreadPixels() == 1 && rows() == geometry.outputPixels();
+  }
   // How many rows a copy has beyond its tile's.
   int64_t haloRows() const;
   // Where the copy engine's walk ends, counted from the input's last pixel.

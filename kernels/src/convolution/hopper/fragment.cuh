@@ -127,9 +127,13 @@ struct Fragment {
     return {pair(0), pair(1), pair(2), pair(3)};
   }
 
+  __device__ __forceinline__ int rowOf(int row) const {
+    return firstRow + row / 2 * kBlockRows + row % 2 * 8;
+  }
+
   __device__ __forceinline__ bool locate(const GemmArguments& arguments, int row,
                                          Pixel& pixel) const {
-    pixel = arguments.walk.locate(firstRow + row / 2 * kBlockRows + row % 2 * 8);
+    pixel = arguments.walk.locate(rowOf(row));
     const bool present = pixel.image < arguments.batch &&
                          pixel.at[kHeight] < arguments.axes[kHeight].output &&
                          pixel.at[kWidth] < arguments.axes[kWidth].output;
@@ -160,6 +164,16 @@ struct Fragment {
     spreadPixel = arguments.pixelChannels.divide(column);
     firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * threadChannels;
     presentRows = 0;
+    if (arguments.evenRows > 0) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        const uint32_t pixel = rowOf(i);
+        presentRows |= (pixel < arguments.evenRows ? 1 : 0) << i;
+        outputOffsets[i] = pixel * arguments.outputPitch + firstChannel;
+        residualOffsets[i] = pixel * arguments.residualPitch + firstChannel;
+      }
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       Pixel pixel;

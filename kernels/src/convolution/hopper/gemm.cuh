@@ -72,6 +72,7 @@ class Multiplier {
   static constexpr bool kIsQuick = WarpgroupTile{kBlocks * kBlockRows, kColumns}.isQuick();
   static constexpr bool kStages =
       WarpgroupTile{kBlocks * kBlockRows, kColumns}.stages(kElementBytes);
+  static constexpr bool kHasSpareRegisters = kBlocks * kColumns <= 128;
   using Tile = Fragment<kBlocks, kColumns>;
   using Sums = Sum[kBlocks][kColumns / 2];
 
@@ -92,9 +93,13 @@ class Multiplier {
         staging_(arguments, block, maps, warp),
         scales_(arguments, block, warpgroup_) {}
 
+  // A small layer runs its epilogue once, and would wait for each of its instructions and arguments
+  // to be fetched. So it first goes through a dry run, with no products and no rows, while the
+  // earlier kernel finishes.
   __device__ __forceinline__ void run() {
     const int turnStride = alternates_ ? 2 : 1;
-    for (int turn = alternates_ ? warpgroup_ : 0, done = 0;; turn += turnStride, ++done) {
+    for (int done = kHasSpareRegisters && arguments_.warmsUp && unrolled_ ? -1 : 0;; ++done) {
+      const int turn = (alternates_ ? warpgroup_ : 0) + max(done, 0) * turnStride;
       const int tile = block_.firstTile + turn * block_.tileStride;
       if (tile >= arguments_.tiles) break;
       const int row = firstRowOf(arguments_, tile) + rowOffset_;
@@ -106,12 +111,13 @@ class Multiplier {
       } else {
         fragment.start(results_, unrolled_ && results_.bias != nullptr);
       }
+      if (done < 0) fragment.presentRows = 0;
       computeNow(fragment.outputOffsets);
       if (done == 0) waitForEarlierKernels();
 
       DirectResidual<kBlocks, kColumns> residual;
       if (staged_ && results_.residual.data != nullptr) {
-        stageResidual(row, column, tile + turnStride * block_.tileStride);
+        if (done >= 0) stageResidual(row, column, tile + turnStride * block_.tileStride);
       } else if (unrolled_ && kIntegers) {
         residual.request(arguments_, fragment);
       } else if (unrolled_) {
@@ -122,9 +128,9 @@ class Multiplier {
 
       if constexpr (kIntegers) {
         Sums sums = {};
-        multiply(tile, turn, done, sums);
+        if (done >= 0) multiply(tile, turn, done, sums);
         convert(sums, fragment);
-      } else {
+      } else if (done >= 0) {
         multiply(tile, turn, done, fragment.sums);
       }
       if (__builtin_expect(!unrolled_, false)) {
@@ -135,7 +141,7 @@ class Multiplier {
       fragment.activate(results_);
       if (arguments_.rescaling.scalesLate) fragment.transform([&](float x) { return inSteps(x); });
       if (results_.addsAfter) addResidual(fragment, residual, done);
-      store(fragment, row, column);
+      store(fragment, row, column, done);
     }
     if (staged_) staging_.drain();
   }
@@ -203,7 +209,7 @@ class Multiplier {
                                               const DirectResidual<kBlocks, kColumns>& direct,
                                               int done) const {
     if (staged_) {
-      staging_.readResidual(done % 2, [&](int row, int index, const uint4& bits) {
+      staging_.readResidual(done, [&](int row, int index, const uint4& bits) {
         if constexpr (kIntegers) {
           fragment.addBytes(arguments_, row, index, bits);
         } else {
@@ -217,14 +223,15 @@ class Multiplier {
     }
   }
 
-  __device__ __forceinline__ void store(Tile& fragment, int row, int column) const {
+  __device__ __forceinline__ void store(Tile& fragment, int row, int column, int done) const {
     if (!staged_) {
       fragment.store(results_);
     } else if constexpr (kIntegers) {
       const typename Tile::Bytes bytes = fragment.rounded(results_);
-      staging_.store(row, column, [&](int line, int pair) { return bytes.pair(line, pair); });
+      staging_.store(row, column, done, [&](int line, int pair) { return bytes.pair(line, pair); });
     } else {
-      staging_.store(row, column, [&](int line, int pack) { return fragment.halves(line, pack); });
+      staging_.store(row, column, done,
+                     [&](int line, int pack) { return fragment.halves(line, pack); });
     }
   }
 

@@ -88,6 +88,11 @@ struct GemmArguments {
   // The pixels that rows stand for. Along an axis whose taps share a load it includes the padding,
   // and rows beyond the output are dropped.
   PixelWalk walk;
+  // Where all rows are pixels, and those are evenly spaced in the output and the residual: their
+  // number, else 0, and their distances.
+  int evenRows = 0;
+  int outputPitch = 0;
+  int residualPitch = 0;
   // See Geometry::spread. A tile's columns then belong to one pixel of the block.
   bool spreads = false;
   Divisor pixelChannels;
@@ -148,6 +153,7 @@ struct GemmArguments {
   // Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
   bool storesDirectly = false;
   Rescaling rescaling;
+  bool warmsUp = false;  // see Multiplier::run
 };
 
 struct GemmPlan {

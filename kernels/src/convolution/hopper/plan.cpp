@@ -9,6 +9,7 @@ namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kReservedBytesPerBlock = 1024;
+constexpr int kMostWarmedTiles = 2;
 constexpr int kMostMatrixRows = 256;
 constexpr int kMostWindowRows = 1024;
 
@@ -79,8 +80,7 @@ bool canStage(const Formulation& formulation, const Tiling& tiling) {
                                                 : geometry.outputType == ElementType::Float16 &&
                                                       geometry.output.keepsPacksOf(kVectorChannels);
   return inVectors && tiling.tile.stages(geometry.inputBytes()) && tiling.splits == 1 &&
-         geometry.spreadPixels() == 1 && formulation.rows() == geometry.outputPixels() &&
-         resultPitch(geometry, geometry.output);
+         formulation.rowsArePixels() && resultPitch(geometry, geometry.output);
 }
 
 bool canStoreDirectly(const GemmArguments& arguments) {
@@ -173,6 +173,8 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   arguments.scalesOffset = arguments.partialsOffset + partials;
   arguments.tableOffset = arguments.scalesOffset + scales;
   plan.sharedBytes = arguments.tableOffset + tableBytes;
+  const char* most = std::getenv("SAKER_CUDA_DRY_RUN_TILES");
+  arguments.warmsUp = tilesPerBlock <= (most != nullptr ? std::stoi(most) : kMostWarmedTiles);
   arguments.weightsComeEarly =
       arguments.weightsStay && tiling.tile.isQuick() &&
       2 * plan.sharedBytes * divideUp(plan.blocks, gpu.multiprocessors) <= gpu.sharedBytesPerBlock;
@@ -216,7 +218,9 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   return plan;
 }
 
-GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperands& operands) {
+GemmPlan placed(GemmPlan plan, const Formulation& formulation,
+                const ConvolutionOperands& operands) {
+  const Geometry& geometry = formulation.geometry;
   GemmArguments& arguments = plan.arguments;
   const int rowTiles = arguments.tiles / static_cast<int>(arguments.columnTiles.value);
   arguments.firstRow = operands.backwards ? (rowTiles - 1) * arguments.tileRows : 0;
@@ -229,8 +233,15 @@ GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperan
     arguments.rescaling = foldRescaling(arguments.results, geometry.isQuantized());
   }
   const Placed& residual = arguments.results.residual;
-  arguments.stagesResults = arguments.stagesResults && arguments.storesDirectly &&
-                            (residual.data == nullptr || resultPitch(geometry, residual.strides));
+  const std::optional<int> outputPitch = resultPitch(geometry, geometry.output);
+  const std::optional<int> residualPitch =
+      residual.data == nullptr ? 0 : resultPitch(geometry, residual.strides);
+  if (formulation.rowsArePixels() && outputPitch && residualPitch) {
+    arguments.evenRows = geometry.outputPixels();
+    arguments.outputPitch = *outputPitch;
+    arguments.residualPitch = *residualPitch;
+  }
+  arguments.stagesResults = arguments.stagesResults && arguments.storesDirectly && residualPitch;
   return plan;
 }
 

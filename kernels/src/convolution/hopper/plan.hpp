@@ -21,6 +21,6 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
                                  const Tiling& tiling);
 
 // The plan with the addresses of one launch.
-GemmPlan placed(GemmPlan plan, const Geometry& geometry, const ConvolutionOperands& operands);
+GemmPlan placed(GemmPlan plan, const Formulation& formulation, const ConvolutionOperands& operands);
 
 }  // namespace saker::kernels::convolution

@@ -34,11 +34,11 @@ class Staging {
     });
   }
 
-  // Calls add(row, index, bits) for each of the thread's vectors. `parity` is that of the number of
-  // tiles that this warp has had before.
+  // Calls add(row, index, bits) for each of the thread's vectors. `done` counts the tiles that this
+  // warp has had before, and is negative in a dry run.
   template <class Add>
-  __device__ __forceinline__ void readResidual(uint32_t parity, Add add) const {
-    block_.warpFull(warp_).wait(parity);
+  __device__ __forceinline__ void readResidual(int done, Add add) const {
+    if (done >= 0) block_.warpFull(warp_).wait(done % 2);
     forEachLine([&](int row, int index, uint4* first, uint4* second, bool exchanged) {
       const uint4 one = *first;
       if constexpr (kLineVectors == 1) {
@@ -53,7 +53,7 @@ class Staging {
 
   // vectorAt(row, index) gives the thread's results.
   template <class VectorAt>
-  __device__ __forceinline__ void store(int row, int column, VectorAt vectorAt) const {
+  __device__ __forceinline__ void store(int row, int column, int done, VectorAt vectorAt) const {
     drain();
     forEachLine([&](int line, int index, uint4* first, uint4* second, bool exchanged) {
       const uint4 one = vectorAt(line, index);
@@ -67,7 +67,7 @@ class Staging {
     });
     fenceAsyncProxy();
     __syncwarp();
-    if (electOne()) {
+    if (done >= 0 && electOne()) {
       forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
         storeMatrix(maps_.output, boxColumn, boxRow, address);
       });

@@ -9,6 +9,7 @@ namespace {
 // The convolution behind `value`, if it only mixes channels and its input can lie inside a concat.
 const Node* soleProjection(const Rewrite& at, ValueId value) {
   constexpr int64_t kAlignedChannels = 8;
+  constexpr int64_t kLeastStridedResults = 1 << 20;
   const Node* node = at.soleProducer<ops::Conv>(value);
   if (node == nullptr || !at.isStatic(value)) return nullptr;
   const auto& conv = node->op.get<ops::Conv>();
@@ -18,13 +19,29 @@ const Node* soleProjection(const Rewrite& at, ValueId value) {
   if (!at.constantOf(weights) || !at.isSettled(node->input(ops::kBias))) return nullptr;
 
   const WindowGeometry window = conv.geometry(at.shape(data), at.shape(weights));
-  const bool mixes = elementCount(window.kernel) == 1 && elementCount(window.strides) == 1 &&
-                     window.input == window.output;
+  const Ints zeros(window.kernel.size(), 0);
+  if (elementCount(window.kernel) != 1 || window.padsBegin != zeros || window.padsEnd != zeros ||
+      at.shape(data)[1] % kAlignedChannels != 0) {
+    return nullptr;
+  }
+  // The pixels that a stride picks are copied, which a small layer would gain nothing by.
+  if (elementCount(window.strides) > 1)
+    return elementCount(at.shape(value)) >= kLeastStridedResults ? node : nullptr;
   const Node* source = at.producer(data);
   const bool isWrittenInPlace =
       source != nullptr && (source->op.is<ops::Conv>() || source->op.is<ops::Pool>() ||
                             source->op.is<ops::Elementwise>());
-  return mixes && isWrittenInPlace && at.shape(data)[1] % kAlignedChannels == 0 ? node : nullptr;
+  return isWrittenInPlace ? node : nullptr;
+}
+
+ValueId pixelsReadBy(Rewrite& at, const Node& projection) {
+  const Ints& strides = projection.op.get<ops::Conv>().window.strides;
+  ValueId data = projection.inputs[ops::kData];
+  for (int axis = 2; axis < 2 + std::ssize(strides); ++axis) {
+    if (strides[axis - 2] > 1)
+      data = at.slice(data, axis, 0, at.shape(data)[axis], strides[axis - 2]);
+  }
+  return data;
 }
 
 }  // namespace
@@ -50,7 +67,8 @@ Values mergeProjectionShortcut(Rewrite& at) {
   if (const ValueId other = second->input(ops::kBias); other != kNoValue) {
     bias = bias == kNoValue ? other : at.apply(Function::Add, {bias, other});
   }
-  return {at.add(first->op, {at.concat(data, 1), weights, bias})};
+  const ValueId both = at.concat({pixelsReadBy(at, *first), pixelsReadBy(at, *second)}, 1);
+  return {at.add(ops::Conv{}, {both, weights, bias})};
 }
 
 }  // namespace saker::rules
