@@ -4,6 +4,8 @@ add_library(saker_samples_common STATIC ${sources})
 target_include_directories(saker_samples_common PUBLIC .)
 target_link_libraries(saker_samples_common PUBLIC saker::dnn saker_opencv::imgproc)
 
+add_subdirectory(custom_layer)
+
 saker_find_opencv_module(imgcodecs)
 if(NOT TARGET saker_opencv::imgcodecs)
   message(STATUS "Building without the samples: OpenCV's imgcodecs module not found")

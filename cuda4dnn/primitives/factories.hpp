@@ -16,6 +16,7 @@ Candidates convolutionCandidates(const Preparation& preparation);
 Candidates copyCandidates(const Preparation& preparation);
 Candidates cropAndResizeCandidates(const Preparation& preparation);
 Candidates cumulativeCandidates(const Preparation& preparation);
+Candidates customCandidates(const Preparation& preparation);
 Candidates detectionOutputCandidates(const Preparation& preparation);
 Candidates elementwiseCandidates(const Preparation& preparation);
 Candidates gatherCandidates(const Preparation& preparation);

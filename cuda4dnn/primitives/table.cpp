@@ -17,6 +17,7 @@ constexpr Row kRows[] = {
     {"Copy", copyCandidates},
     {"CropAndResize", cropAndResizeCandidates},
     {"Cumulative", cumulativeCandidates},
+    {"Custom", customCandidates},
     {"DetectionOutput", detectionOutputCandidates},
     {"Elementwise", elementwiseCandidates},
     {"Gather", gatherCandidates},

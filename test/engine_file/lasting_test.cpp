@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "affine_layer.hpp"
 #include "cases/case_folder.hpp"
 #include "compile/int8.hpp"
 #include "engine_file/engine_file.hpp"
@@ -49,7 +50,10 @@ std::string describe(const Graph& graph) {
   for (const Port& port : graph.outputs) out += "output " + describePort(port);
   for (const auto& [name, port] : graph.tensors) out += text(name, ": ", describePort(port));
   for (const SourceLayer& layer : graph.layers) {
-    out += text(layer.name, " ", layer.type, testing::PrintToString(layer.outputs), "\n");
+    out += text(layer.name, " ", layer.type, testing::PrintToString(layer.outputs),
+                testing::PrintToString(layer.inputs));
+    for (const ValueId weights : layer.weights) out += describeValue(weights);
+    out += "\n";
   }
   return out;
 }

@@ -128,9 +128,11 @@ TEST(Growing, AFieldThatAnOlderFileLacksKeepsItsDefault) {
 TEST(Refusing, MalformedSections) {
   const std::pair<std::string, const char*> cases[] = {
       {withSection("GRPH", 1), "two sections"},
-      {edited("LAYR", "\1\3", "\xff\xff\xff\xff\x0f\3"), "does not fit"},
-      {edited("LAYR", "\1\3", std::string(10, '\xff') + "\3"), "more than 64 bits"},
-      {edited("LAYR", "\1y", "\1y?"), "left over"},
+      {edited("LAYR", "\1\5", "\xff\xff\xff\xff\x0f\5"), "does not fit"},
+      {edited("LAYR", "\1\5", std::string(10, '\xff') + "\5"), "more than 64 bits"},
+      {edited("LAYR", "\1y\0\0"s, "\1y\0\0?"s), "left over"},
+      {edited("LAYR", "\1y\0\0"s, "\1y\1\1q\0"s), "no tensor has the name 'q'"},
+      {edited("LAYR", "\1y\0\0"s, "\1y\0\1\0"s), "weights of layer 'dense' are not constant"},
       {edited("LAYR", "\1y", "\1z"), "no tensor has the name 'z'"},
       {edited("DATA", "\2\0\x10"s, "\2\0\x11?"s), "takes 16 bytes, found 17"},
       {edited("DATA", "\2\0\x10"s, "\2\1\x10"s), "cannot reshape"},

@@ -1,10 +1,16 @@
 // Which rule serves which op. cuda4dnn/primitives/table.cpp must have a factory for each.
 #include "cuda4dnn/target.hpp"
 
+#include "graph/ops/custom.hpp"
 #include "rules.hpp"
 
 namespace saker::cuda {
 namespace {
+
+Support customRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
+  if (op.get<ops::Custom>().layer->gpuUse() != CustomLayer::GpuUse::None) return {};
+  return Support::refuse("the custom layer has no CUDA form");
+}
 
 struct Row {
   std::string_view op;
@@ -18,6 +24,7 @@ constexpr Row kRows[] = {
     {"ConvTranspose", convolutionRule},
     {"CropAndResize", cropRule},
     {"Cumulative", numberRule},
+    {"Custom", customRule},
     {"DetectionOutput", detectionOutputRule},
     {"Elementwise", anyOperandsRule},
     {"Gather", gatherRule},

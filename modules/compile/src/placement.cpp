@@ -4,6 +4,7 @@
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/control.hpp"
+#include "graph/ops/custom.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 #include "placed_graph.hpp"
@@ -14,6 +15,12 @@ namespace {
 constexpr int64_t kMostShapeElements = 64;
 
 bool isControl(const Op& op) { return op.is<ops::If>() || op.is<ops::Loop>(); }
+
+// Like a step whose sizes depend on data, it is neither tuned nor recorded.
+bool needsHostsTurn(const Op& op) {
+  const auto* custom = op.as<ops::Custom>();
+  return custom != nullptr && custom->layer->gpuUse() == CustomLayer::GpuUse::Direct;
+}
 
 class Placer {
  public:
@@ -96,6 +103,7 @@ class Placer {
     }
     if (!node.fallbackReason.empty()) putOn(Device::Cpu, node);
     if (followsInput(node)) putOn(placed_.values[node.inputs[0]].device, node);
+    node.dynamic |= node.device == Device::Cuda && needsHostsTurn(node.op);
   }
 
   void link() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/ops/control.hpp"
+#include "graph/ops/custom.hpp"
 #include "rewrite.hpp"
 
 namespace saker {
@@ -71,7 +72,9 @@ class Sweep {
       if (input != nullptr && !input->constant) return false;
       inputs.push_back(input != nullptr ? input->constant : Tensor());
     }
-    if (node.op.is<ops::If>() || node.op.is<ops::Loop>()) return false;
+    if (node.op.is<ops::If>() || node.op.is<ops::Loop>() || node.op.is<ops::Custom>()) {
+      return false;
+    }
     if (!compilation_.foldingBudget.admits(node.op, inputs, outputs)) return false;
     const auto result = compilation_.folder.fold(node.op, std::move(inputs), outputs);
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = result->outputs[i];

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/custom.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
@@ -20,6 +21,8 @@ std::string labelOf(const Op& op) {
     }
   } else if (const auto* conv = op.as<ops::QuantizedConv>()) {
     return conv->isProduct ? "MatMul" : "Conv";
+  } else if (const auto* custom = op.as<ops::Custom>()) {
+    return custom->layer->definition().type;
   } else if (const auto* pool = op.as<ops::Pool>()) {
     return pool->kind == ops::Pool::Kind::Max ? "MaxPool" : "AveragePool";
   } else if (const auto* reduce = op.as<ops::Reduce>()) {

@@ -4,25 +4,14 @@
 #include <numeric>
 
 #include "compile/int8.hpp"
-#include "dnn/access.hpp"
 #include "dnn/graphviz.hpp"
 #include "mats.hpp"
+#include "net_impl.hpp"
 
 namespace saker::dnn {
 namespace {
 
 using detail::Access;
-
-// The source layers, then each declared output that no layer is named after.
-Names layerNamesOf(const Graph& graph) {
-  Names names;
-  for (const SourceLayer& layer : graph.layers) names.push_back(layer.name);
-  std::set<std::string> taken(names.begin(), names.end());
-  for (const saker::Port& output : graph.outputs) {
-    if (taken.insert(output.name).second) names.push_back(output.name);
-  }
-  return names;
-}
 
 // All outputs of the layer `name`, unless it names some other tensor.
 Names outputsOfLayer(const Graph& graph, const std::string& name) {
@@ -81,70 +70,45 @@ void deliver(std::span<const Array> arrays, cv::OutputArrayOfArrays blobs) {
   }
 }
 
-// Kept so that a forward allocates nothing. A copy starts empty, as the original may be in use.
-struct ScratchArrays : std::vector<Array> {
-  ScratchArrays() = default;
-  ScratchArrays(const ScratchArrays& /*other*/) : ScratchArrays() {}
-  ScratchArrays& operator=(const ScratchArrays&) = delete;
-};
+int nearestTarget(int target) {
+  if (target == DNN_TARGET_CUDA_FP16 || target == DNN_TARGET_OPENCL_FP16)
+    return DNN_TARGET_CUDA_FP16;
+  const bool isGpu =
+      target == DNN_TARGET_CUDA || target == DNN_TARGET_OPENCL || target == DNN_TARGET_VULKAN;
+  return isGpu ? DNN_TARGET_CUDA : DNN_TARGET_CPU;
+}
 
 }  // namespace
 
-struct Net::Impl {
-  explicit Impl(Graph graph)
-      : network(std::move(graph)), layerNames(layerNamesOf(network.graph())) {}
-
-  Network& loaded() {
-    require(!layerNames.empty(), "the Net is empty: read a model into it with readNet");
-    return network;
-  }
-
-  // `run` gets the names and the caller's tensors as arrays.
-  template <class Run>
-  void runInto(std::vector<Tensor>& outputs, const Names& names, const Run& run) {
-    const Names& wanted = names.empty() ? loaded().declaredOutputs() : names;
-    outputs.resize(wanted.size());
-    tensorOutputs.resize(wanted.size());
-    for (size_t i = 0; i < wanted.size(); ++i) tensorOutputs[i] = Access::arrayOf(outputs[i]);
-    run(wanted, tensorOutputs);
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      Array& array = tensorOutputs[i];
-      if (array.memory.get() != outputs[i].data() || array.shape != outputs[i].shape()) {
-        outputs[i] = Access::makeTensor(array, network.settings().deviceIndex);
-      }
-      array.memory.reset();
+template <class Run>
+void Net::Impl::runInto(std::vector<Tensor>& outputs, const Names& names, const Run& run) {
+  const Names& wanted = names.empty() ? loaded().declaredOutputs() : names;
+  outputs.resize(wanted.size());
+  tensorOutputs.resize(wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) tensorOutputs[i] = Access::arrayOf(outputs[i]);
+  run(wanted, tensorOutputs);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    Array& array = tensorOutputs[i];
+    if (array.memory.get() != outputs[i].data() || array.shape != outputs[i].shape()) {
+      outputs[i] = Access::makeTensor(array, network.settings().deviceIndex);
     }
+    array.memory.reset();
   }
+}
 
-  template <class Edit>
-  void change(const Edit& edit) {
-    Settings settings = network.settings();
-    edit(settings);
-    network.configure(settings);
-  }
-
-  void applyPreferences() {
-    const bool cudaTarget = target == DNN_TARGET_CUDA || target == DNN_TARGET_CUDA_FP16;
-    const bool onGpu = backend == DNN_BACKEND_CUDA ? cudaTarget || !target
-                                                   : cudaTarget && backend == DNN_BACKEND_DEFAULT;
-    const bool half = target ? target == DNN_TARGET_CUDA_FP16 : halfByDefault;
-    const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
-    change([&](Settings& settings) {
-      settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
-      settings.options.precision = half ? Precision::Fp16 : single;
-      if (int8) settings.options.precision = Precision::Int8;
-    });
-  }
-
-  Network network;
-  Names layerNames;
-  int backend = DNN_BACKEND_DEFAULT;
-  std::optional<int> target;
-  bool halfByDefault = false;
-  bool tf32 = false;
-  bool int8 = false;
-  ScratchArrays tensorOutputs;
-};
+void Net::Impl::applyPreferences() {
+  const bool cudaTarget = target == DNN_TARGET_CUDA || target == DNN_TARGET_CUDA_FP16;
+  const bool onGpu = backend == DNN_BACKEND_CUDA
+                         ? cudaTarget || !target
+                         : cudaTarget && (backend == DNN_BACKEND_DEFAULT || targetStandsIn);
+  const bool half = target ? target == DNN_TARGET_CUDA_FP16 : halfByDefault;
+  const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
+  change([&](Settings& settings) {
+    settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
+    settings.options.precision = half ? Precision::Fp16 : single;
+    if (int8) settings.options.precision = Precision::Int8;
+  });
+}
 
 Net Access::makeNet(Graph graph, Precision precision) {
   Net net;
@@ -160,9 +124,11 @@ Network& Access::networkOf(Net& net) { return net.impl_->loaded(); }
 Net::Net() : impl_(std::make_shared<Impl>(Graph())) {}
 Net::~Net() = default;
 
-bool Net::empty() const { return impl_->layerNames.empty(); }
+bool Net::empty() const { return impl_->blueprint.lastId() == 0; }
 
 Net Net::share() const {
+  const std::lock_guard lock(impl_->editing);
+  impl_->handles.adoptChanges(impl_->blueprint);
   Net net;
   net.impl_ = std::make_shared<Impl>(*impl_);
   return net;
@@ -170,7 +136,7 @@ Net Net::share() const {
 
 void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefactor,
                    const cv::Scalar& mean) {
-  Network& network = impl_->loaded();
+  Network& network = impl_->withInputs();
   const size_t index = network.inputIndex(name);
   const saker::Port& port = network.graph().inputs[index];
   const cv::Mat mat = blob.getMat();
@@ -186,7 +152,7 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
 }
 
 void Net::setInput(const Tensor& tensor, const cv::String& name) {
-  Network& network = impl_->loaded();
+  Network& network = impl_->withInputs();
   network.shareInput(network.inputIndex(name), Access::arrayOf(tensor));
 }
 
@@ -241,48 +207,33 @@ void Net::forwardOnStream(CUstream_st* stream, std::vector<Tensor>& outputs,
   });
 }
 
-std::vector<Port> Net::getInputPorts() const { return publicPorts(impl_->network.graph().inputs); }
+std::vector<Port> Net::getInputPorts() const {
+  return publicPorts(impl_->current().graph().inputs);
+}
 
 std::vector<Port> Net::getOutputPorts() const {
-  return publicPorts(impl_->network.graph().outputs);
-}
-
-std::vector<cv::String> Net::getLayerNames() const { return impl_->layerNames; }
-
-int Net::getLayerId(const cv::String& layer) const {
-  const Names& names = impl_->layerNames;
-  const auto found = std::ranges::find(names, layer);
-  if (found != names.end()) return static_cast<int>(found - names.begin()) + 1;
-  return layer == "_input" ? 0 : -1;
-}
-
-std::vector<cv::String> Net::getUnconnectedOutLayersNames() const {
-  Names names = impl_->network.declaredOutputs();
-  std::ranges::sort(names);
-  return names;
-}
-
-std::vector<int> Net::getUnconnectedOutLayers() const {
-  std::vector<int> ids;
-  for (const std::string& name : getUnconnectedOutLayersNames()) ids.push_back(getLayerId(name));
-  return ids;
+  return publicPorts(impl_->current().graph().outputs);
 }
 
 void Net::setPreferableBackend(int backendId) {
+  impl_->backend = backendId;
   if (backendId != DNN_BACKEND_DEFAULT && backendId != DNN_BACKEND_OPENCV &&
       backendId != DNN_BACKEND_CUDA) {
-    logWarning(text("Saker has no backend ", backendId, ", so the network runs on the CPU"));
+    const bool isForGpus = backendId == DNN_BACKEND_VKCOM;
+    impl_->backend = isForGpus ? DNN_BACKEND_CUDA : DNN_BACKEND_DEFAULT;
+    logWarning(text("Saker has no backend ", backendId, ", so it uses ",
+                    isForGpus ? "CUDA" : "its own for the target"));
   }
-  impl_->backend = backendId;
   impl_->applyPreferences();
 }
 
 void Net::setPreferableTarget(int targetId) {
-  if (targetId != DNN_TARGET_CPU && targetId != DNN_TARGET_CUDA &&
-      targetId != DNN_TARGET_CUDA_FP16) {
-    logWarning(text("Saker has no target ", targetId, ", so the network runs on the CPU"));
+  impl_->target = nearestTarget(targetId);
+  impl_->targetStandsIn = impl_->target != targetId;
+  if (impl_->targetStandsIn) {
+    logWarning(text("Saker has no target ", targetId, ", so it uses ",
+                    impl_->target == DNN_TARGET_CPU ? "the CPU" : "CUDA"));
   }
-  impl_->target = targetId;
   impl_->applyPreferences();
 }
 
@@ -298,7 +249,7 @@ void Net::enableInt8(bool int8) {
 
 void Net::setLayerPrecision(const cv::String& layer, LayerPrecision precision) {
   require(getLayerId(layer) > 0, "cannot pin '", layer, "': no layer has that name");
-  const Graph& graph = impl_->network.graph();
+  const Graph& graph = impl_->current().graph();
   impl_->change([&](Settings& settings) {
     const auto toInt8 = precision == LayerPrecision::Automatic
                             ? std::nullopt
@@ -321,7 +272,7 @@ void Net::enableFallback(bool fallback) {
 
 void Net::forceLayerToCpu(const cv::String& layer, bool force) {
   require(getLayerId(layer) > 0, "cannot force '", layer, "' to the CPU: no layer has that name");
-  const std::string& name = computingLayer(impl_->network.graph(), layer);
+  const std::string& name = computingLayer(impl_->current().graph(), layer);
   impl_->change([&](Settings& settings) {
     if (force) {
       settings.options.forcedToCpu.insert(name);
@@ -369,7 +320,10 @@ std::vector<Fallback> Net::getFallbacks() {
   return fallbacks;
 }
 
-cv::String Net::dump() { return toGraphviz(impl_->loaded().currentPlan(), impl_->network.graph()); }
+cv::String Net::dump() {
+  Network& network = impl_->loaded();
+  return toGraphviz(network.currentPlan(), network.graph());
+}
 
 void Net::dumpToFile(const cv::String& path) {
   const std::string drawing = dump();
@@ -379,7 +333,7 @@ void Net::dumpToFile(const cv::String& path) {
 }
 
 int64_t Net::getPerfProfile(std::vector<double>& timings) {
-  timings.assign(impl_->layerNames.size(), 0);
+  timings.assign(impl_->blueprint.layerNames().size(), 0);
   const double ticksPerMillisecond = cv::getTickFrequency() / 1000;
   for (const StepTime& step : impl_->network.profile()) {
     if (step.layers.empty() || step.overlapped) continue;

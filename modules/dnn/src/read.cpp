@@ -3,11 +3,13 @@
 
 #include <cctype>
 
+#include "blueprint.hpp"
 #include "dnn/access.hpp"
 #include "engine_file/engine_file.hpp"
 #include "engine_files.hpp"
 #include "graph/letters.hpp"
 #include "import/import.hpp"
+#include "layer_params.hpp"
 
 namespace saker::dnn {
 namespace {
@@ -23,14 +25,19 @@ ModelFormat formatNamed(const std::string& framework) {
   fail("unknown framework '", framework, "'; expected saker, onnx, tensorflow, darknet or caffe");
 }
 
+Net fromImported(Graph graph) {
+  warnOfIdleRegistrations(graph);
+  return detail::Access::makeNet(std::move(graph));
+}
+
 Net fromFiles(const std::string& model, const std::string& config,
               std::optional<ModelFormat> format) {
-  return detail::Access::makeNet(model.empty() ? importModelFiles(config, {}, format)
-                                               : importModelFiles(model, config, format));
+  return fromImported(model.empty() ? importModelFiles(config, {}, format)
+                                    : importModelFiles(model, config, format));
 }
 
 Net fromMemory(ModelFormat format, std::string_view weights, std::string_view config = {}) {
-  return detail::Access::makeNet(importModel(format, {weights, config}));
+  return fromImported(importModel(format, {weights, config}));
 }
 
 std::string_view bytesOf(const char* buffer, size_t size) {
@@ -40,6 +47,10 @@ std::string_view bytesOf(const char* buffer, size_t size) {
 
 std::string_view bytesOf(const std::vector<uchar>& buffer) {
   return {reinterpret_cast<const char*>(buffer.data()), buffer.size()};
+}
+
+[[noreturn]] void refuseFormat(std::string_view format, std::string_view advice) {
+  fail("Saker does not read ", format, " models; ", advice);
 }
 
 }  // namespace
@@ -115,6 +126,45 @@ Net readNetFromCaffe(const char* bufferProto, size_t lenProto, const char* buffe
                      size_t lenModel) {
   return fromMemory(ModelFormat::Caffe, bytesOf(bufferModel, lenModel),
                     bytesOf(bufferProto, lenProto));
+}
+
+Net readNetFromTorch(const cv::String& /*model*/, bool /*isBinary*/, bool /*evaluate*/) {
+  refuseFormat("Torch7", "load the weights in PyTorch and export the model to ONNX");
+}
+
+Net readNetFromTFLite(const cv::String& /*model*/) {
+  refuseFormat("TensorFlow Lite",
+               "convert with `python -m tf2onnx.convert --tflite FILE --output model.onnx`");
+}
+
+Net readNetFromTFLite(const std::vector<uchar>& /*bufferModel*/) {
+  return readNetFromTFLite(cv::String());
+}
+
+Net readNetFromTFLite(const char* /*bufferModel*/, size_t /*lenModel*/) {
+  return readNetFromTFLite(cv::String());
+}
+
+Net readNetFromModelOptimizer(const cv::String& /*xml*/, const cv::String& /*bin*/) {
+  refuseFormat("OpenVINO", "read the model that was converted to that format");
+}
+
+Net readNetFromModelOptimizer(const std::vector<uchar>& /*bufferModelConfig*/,
+                              const std::vector<uchar>& /*bufferWeights*/) {
+  return readNetFromModelOptimizer(cv::String());
+}
+
+Net readNetFromModelOptimizer(const uchar* /*bufferModelConfigPtr*/,
+                              size_t /*bufferModelConfigSize*/, const uchar* /*bufferWeightsPtr*/,
+                              size_t /*bufferWeightsSize*/) {
+  return readNetFromModelOptimizer(cv::String());
+}
+
+cv::Mat readTensorFromONNX(const cv::String& path) {
+  cv::Mat mat = matOfBlob(readTensorFile(path));
+  if (mat.depth() == CV_64F) mat.convertTo(mat, CV_32F);
+  if (mat.depth() == CV_16U || mat.depth() == CV_16S) mat.convertTo(mat, CV_32S);
+  return mat;
 }
 
 }  // namespace saker::dnn

@@ -9,6 +9,10 @@
 #include "graph/graph.hpp"
 #include "graph/ops/elementwise.hpp"
 
+namespace saker {
+class CustomLayer;
+}
+
 namespace saker::engine_file {
 
 static_assert(std::endian::native == std::endian::little);
@@ -47,6 +51,7 @@ class Writer {
   void write(std::string_view value);
   void write(const std::string& value) { write(std::string_view(value)); }
   void write(Function value) { write(nameOf(value)); }
+  void write(const std::shared_ptr<CustomLayer>& value);
   void write(const Subgraph& value) { count(storeSubgraph(*value)); }
 
   template <class T>
@@ -113,6 +118,7 @@ class Reader {
   void read(std::string_view& value) { value = take(count()); }
   void read(std::string& value) { value = take(count()); }
   void read(Function& value);
+  void read(std::shared_ptr<CustomLayer>& value);
   void read(Subgraph& value) { value = takeSubgraph(count()); }
 
   template <class T>

@@ -1,5 +1,6 @@
 // What shape rules take on trust from the importers, and a file must prove.
 #include "graph/ops/control.hpp"
+#include "graph/ops/custom.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "stored_ops.hpp"
@@ -75,6 +76,19 @@ void checkLoop(const ops::Loop& loop, Inputs inputs, size_t outputs) {
           loop.carried, " values");
 }
 
+void checkCustom(const ops::Custom& custom, Inputs inputs, size_t outputs) {
+  constexpr int64_t kMostAxesOfMat = 32;
+  require(custom.layer != nullptr && custom.ranks.size() == outputs && custom.outputsRead >= 0 &&
+              std::cmp_less_equal(custom.outputsRead, outputs),
+          "expected a custom layer with a rank for each of ", outputs, " outputs");
+  for (const int64_t rank : custom.ranks) {
+    require(rank >= kUnknown && rank <= kMostAxesOfMat, "an output cannot have ", rank, " axes");
+  }
+  for (const DType type : typesOf(inputs)) {
+    require(type == DType::Float32, "a custom layer cannot take ", type);
+  }
+}
+
 // Fusions belong to the compiler, whose forms change from release to release.
 bool isFused(const Op& op, size_t inputs) {
   if (const ScalarProgram* epilogue = ops::epilogueOf(op)) {
@@ -90,6 +104,8 @@ void checkStoredNode(const Op& op, Inputs inputs, size_t outputs) {
   require(!isFused(op, inputs.size()), "a fused ", op.name(), " has no stored form");
   if (const auto* elementwise = op.as<ops::Elementwise>()) {
     checkProgram(elementwise->program, typesOf(inputs));
+  } else if (const auto* custom = op.as<ops::Custom>()) {
+    checkCustom(*custom, inputs, outputs);
   } else if (const auto* loop = op.as<ops::Loop>()) {
     checkLoop(*loop, inputs, outputs);
   } else if (const auto* choice = op.as<ops::If>()) {

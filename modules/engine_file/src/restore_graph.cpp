@@ -56,7 +56,7 @@ class Restorer {
   explicit Restorer(const StoredModel& model) : model_(model), isTaken_(model.graphs.size()) {
     for (const StoredData& data : model.data) data_.push_back(restoreData(data));
     for (const StoredLayer& layer : model.layers) {
-      layers_.push_back({layer.name, layer.type, layer.outputs});
+      layers_.push_back({layer.name, layer.type, layer.outputs, layer.inputs, layer.weights});
     }
   }
 
@@ -65,6 +65,12 @@ class Restorer {
     Graph graph = restore(model_.graphs.size() - 1, 0);
     for (const SourceLayer& layer : layers_) {
       for (const std::string& name : layer.outputs) requireNamed(graph, name);
+      for (const std::string& name : layer.inputs) requireNamed(graph, name);
+      for (const ValueId value : layer.weights) {
+        checkIndex(value, graph.values.size(), "values");
+        require(static_cast<bool>(graph.info(value).constant), "the weights of layer '", layer.name,
+                "' are not constant");
+      }
     }
     graph.layers = std::move(layers_);
     return graph;

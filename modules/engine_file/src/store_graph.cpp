@@ -32,6 +32,9 @@ Values usedConstants(const Graph& graph) {
   }
   for (const Port& output : graph.outputs) used[output.value] = true;
   for (const auto& [name, port] : graph.tensors) used[port.value] = true;
+  for (const SourceLayer& layer : graph.layers) {
+    for (const ValueId value : layer.weights) used[value] = true;
+  }
   Values constants;
   for (ValueId value = 0; value < std::ssize(used); ++value) {
     if (used[value] && graph.info(value).constant) constants.push_back(value);
@@ -65,11 +68,24 @@ class Storer {
     for (const auto& [name, port] : graph.tensors) {
       stored.tensors.push_back(storePort(port, numbers));
     }
+    if (&graph == &outermost_) storeLayers(numbers);
     model_.graphs.push_back(std::move(stored));
     return model_.graphs.size() - 1;
   }
 
  private:
+  void storeLayers(const Numbering& numbers) {
+    for (const SourceLayer& layer : outermost_.layers) {
+      Values weights;
+      for (const ValueId value : layer.weights) {
+        require(static_cast<bool>(outermost_.info(value).constant), "layer '", layer.name,
+                "' has no weights yet");
+        weights.push_back(numbers[value]);
+      }
+      model_.layers.push_back({layer.name, layer.type, layer.outputs, layer.inputs, weights});
+    }
+  }
+
   int64_t storeData(const Tensor& constant) {
     const std::string_view bytes(static_cast<const char*>(constant.data()), constant.bytes());
     const auto [entry, isNew] = dataNumbers_.try_emplace(
@@ -102,9 +118,6 @@ class Storer {
 
 StoredModel storeGraph(const Graph& graph) {
   StoredModel model;
-  for (const SourceLayer& layer : graph.layers) {
-    model.layers.push_back({layer.name, layer.type, layer.outputs});
-  }
   Storer(graph, model).store(graph);
   return model;
 }

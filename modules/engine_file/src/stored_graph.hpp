@@ -16,7 +16,9 @@ struct StoredLayer {
   std::string name;
   std::string type;
   std::vector<std::string> outputs;
-  SAKER_FIELDS(name, type, outputs)
+  std::vector<std::string> inputs;
+  Values weights;  // of the outermost graph
+  SAKER_FIELDS(name, type, outputs, inputs, weights)
 };
 
 struct StoredConstant {

@@ -6,6 +6,7 @@
 #include "engine_file/engine_file.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/cumulative.hpp"
+#include "graph/ops/custom.hpp"
 #include "graph/ops/group_norm.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/selection.hpp"
@@ -30,6 +31,7 @@ constexpr StoredOp kStoredOps[] = {
     row<ops::ConvTranspose>(),
     row<ops::CropAndResize>(),
     row<ops::Cumulative>(),
+    row<ops::Custom>(1, kAnyCount),
     row<ops::Dequantize>(),
     row<ops::DetectionOutput>(),
     row<ops::Elementwise>(),

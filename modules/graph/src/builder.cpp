@@ -2,6 +2,7 @@
 #include "graph/builder.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/limits.hpp"
 #include "graph/ops/movement.hpp"
@@ -17,10 +18,10 @@ LayerId Builder::beginLayer(std::string name, std::string type) {
 
 void Builder::noteLayerInputs(std::vector<std::string> tensors, const Values& candidates) {
   if (layers_.empty() || static_cast<size_t>(layers_.front()) >= graph_.layers.size()) return;
-  Values operands;
+  std::set<ValueId> operands;
   for (auto node = nodes_.rbegin(); node != nodes_.rend() && node->layers == layers_; ++node) {
     for (size_t i = 0; i < node->inputs.size(); ++i) {
-      if (!node->op.signature().isParameter(i)) operands.push_back(node->inputs[i]);
+      if (!node->op.signature().isParameter(i)) operands.insert(node->inputs[i]);
     }
   }
   SourceLayer& layer = graph_.layers[layers_.front()];
@@ -29,7 +30,7 @@ void Builder::noteLayerInputs(std::vector<std::string> tensors, const Values& ca
     if (value == kNoValue || !info(value).constant) continue;
     const DType held = type(value);
     const bool mayBeWeights = isFloat(held) || held == DType::Int8 || held == DType::UInt8;
-    if (mayBeWeights && std::ranges::count(operands, value) > 0) layer.weights.push_back(value);
+    if (mayBeWeights && operands.contains(value)) layer.weights.push_back(value);
   }
 }
 

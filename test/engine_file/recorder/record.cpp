@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "../affine_layer.hpp"
 #include "../nested_nodes.hpp"
 #include "cases/case_folder.hpp"
 #include "compile/int8.hpp"
@@ -91,7 +92,10 @@ void append(Graph& whole, const Part& part) {
   }
   for (SourceLayer& layer : graph.layers) {
     for (std::string& output : layer.outputs) output.insert(0, prefix);
-    whole.layers.push_back({prefix + layer.name, layer.type, layer.outputs});
+    for (std::string& input : layer.inputs) input.insert(0, prefix);
+    for (ValueId& weights : layer.weights) weights += firstValue;
+    layer.name.insert(0, prefix);
+    whole.layers.push_back(layer);
   }
   for (const auto& [name, port] : graph.tensors) whole.tensors[prefix + name] = moved(port);
 

@@ -4,8 +4,16 @@
 #include <algorithm>
 
 #include "cpu/cpu.hpp"
+#include "graph/ops/custom.hpp"
 
 namespace saker::cpu {
+namespace {
+
+void runCustomLayer(const ops::Custom& op, const Tensors& io) {
+  op.layer->run(io.inputs, io.outputs, op.outputsRead);
+}
+
+}  // namespace
 
 void ReferenceTable::add(std::string_view opName, Reference reference) {
   require(rows_.emplace(opName, std::move(reference)).second, "two references for the op ", opName);
@@ -19,6 +27,7 @@ const ReferenceTable::Reference* ReferenceTable::find(std::string_view opName) c
 const ReferenceTable& referenceTable() {
   static const ReferenceTable kTable = [] {
     ReferenceTable table;
+    table.add(runCustomLayer);
     addDetectionReferences(table);
     addLinearReferences(table);
     addIndexingReferences(table);

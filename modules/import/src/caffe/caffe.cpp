@@ -29,7 +29,9 @@ Definitions inferenceLayers(const Settings& net) {
   for (const Settings* layer : layers) {
     const auto where = [&] { return text("layer '", layer->word("name", ""), "'"); };
     const std::string type = withContext(where, [&] { return layer->word("type"); });
-    if (type != "Input" && findLayerKind(type) == nullptr) unsupported.add(type, where());
+    if (type != "Input" && findLayerKind(type) == nullptr && !findCustomType(type)) {
+      unsupported.add(type, where());
+    }
   }
   unsupported.failIfAny("Caffe layers");
   return layers;
@@ -52,6 +54,22 @@ std::vector<Shape> netInputShapes(const Settings& net) {
   return shapes;
 }
 
+// Of a convolution's kernels or a scale's factors, where the settings and the input tell it.
+std::optional<Shape> impliedBlobShape(const Layer& layer, std::string_view type) {
+  if (layer.inputs.size() != 1 || layer.build.rank(layer.input()) < 3) return std::nullopt;
+  const int64_t channels = layer.build.shape(layer.input())[1];
+  if (channels == kUnknown) return std::nullopt;
+  const Settings& settings = layer.settings;
+  if (type == "Scale" && layer.axis(1) == 1 && settings.integer("num_axes", 1) == 1) {
+    return Shape{channels};
+  }
+  if (type != "Convolution") return std::nullopt;
+  Shape shape = perAxis(layer, "kernel_size", "kernel", {});
+  shape.insert(shape.begin(),
+               {settings.count("num_output"), channels / settings.count("group", 1)});
+  return isKnown(shape) ? std::optional(shape) : std::nullopt;
+}
+
 class Importer {
  public:
   Importer(Graph& graph, Blobs blobs) : build_(graph), blobs_(std::move(blobs)) {}
@@ -69,6 +87,10 @@ class Importer {
       const std::vector<std::string>& outputs = graph.layers[id].outputs;
       if (!readLayers_.contains(id) && !outputs.empty()) build_.addOutput(outputs.front());
     }
+    // A network may end in Silence.
+    if (graph.outputs.empty() && !graph.layers.empty() && !graph.layers.back().inputs.empty()) {
+      build_.addOutput(graph.layers.back().inputs.front());
+    }
     // A top that no layer is named after stands for the last value written to it.
     build_.setLayers({});
     for (const auto& [name, top] : tops_) {
@@ -79,6 +101,7 @@ class Importer {
  private:
   struct Top {
     ValueId value = kNoValue;
+    std::string tensor;
     std::optional<LayerId> writer;
   };
 
@@ -88,15 +111,15 @@ class Importer {
       Shape shape(names[i] == "im_info" ? 2 : 4, kUnknown);
       if (i < shapes.size() || shapes.size() == 1) shape = shapes[std::min(i, shapes.size() - 1)];
       for (int64_t& size : shape) size = size > 0 ? size : kUnknown;
-      tops_[names[i]] = {build_.addInput(names[i], DType::Float32, shape)};
+      tops_[names[i]] = {build_.addInput(names[i], DType::Float32, shape), names[i]};
     }
   }
 
-  ValueId read(const std::string& bottom) {
+  const Top& read(const std::string& bottom) {
     const auto found = tops_.find(bottom);
     require(found != tops_.end(), "no input or earlier layer writes the bottom '", bottom, "'");
     if (found->second.writer) readLayers_.insert(*found->second.writer);
-    return found->second.value;
+    return found->second;
   }
 
   std::string unusedName(const std::string& wanted) {
@@ -105,24 +128,57 @@ class Importer {
     return name;
   }
 
+  // Programs supply the weights of layers that were put on top of a trained model, as OpenCV's
+  // colorization sample does. Until then those are an input that is not set, and the bias is 0.
+  void awaitWeights(Layer& layer, const std::string& name, std::string_view type) {
+    const std::optional<Shape> shape = impliedBlobShape(layer, type);
+    if (!shape) return;
+    logWarning(
+        text("layer '", name, "' has no weights in the .caffemodel; give them with setParam"));
+    const ValueId weights =
+        build_.addInput(unusedName("the weights of " + name), DType::Float32, shape);
+    build_.graph().values[weights].shape = shape;
+    layer.blobs = {weights};
+    if (layer.settings.flag("bias_term", type == "Convolution")) {
+      layer.blobs.push_back(build_.constant(Tensor::zeros(DType::Float32, {shape->front()})));
+    }
+  }
+
   void addLayer(const Settings& definition) {
     const std::vector<std::string> tops = definition.words("top");
     Layer layer{build_, definition.groupsMerged("_param"), {}, tops.size()};
-    const LayerKind* kind = findLayerKind(definition.word("type"));
-    if (kind == nullptr) return addInputs(tops, shapesOf(layer.settings.groups("shape")));
+    std::string type = definition.word("type");
+    if (type == "Input") return addInputs(tops, shapesOf(layer.settings.groups("shape")));
+    const LayerKind* kind = findCustomType(type) ? nullptr : findLayerKind(type);
+    if (kind != nullptr) type = kind->type;
 
-    for (const std::string& bottom : definition.words("bottom"))
-      layer.inputs.push_back(read(bottom));
+    std::vector<std::string> tensorsRead;
+    for (const std::string& bottom : definition.words("bottom")) {
+      const Top& top = read(bottom);
+      layer.inputs.push_back(top.value);
+      tensorsRead.push_back(top.tensor);
+    }
     const std::string givenName = definition.word("name", tops.empty() ? "" : tops.front());
-    layer.blobs = blobs_[givenName];
     const std::string name = unusedName(givenName);
-    const LayerId id = build_.beginLayer(name, std::string(kind->type));
-    const Values outputs = kind->lower(layer);
+    const LayerId id = build_.beginLayer(name, type);
+    Values outputs;
+    if (kind == nullptr || findCustomType(type)) {
+      const auto custom = makeCustomLayer({name, type, layer.settings.lists(), blobs_[givenName]});
+      outputs = addCustomLayer(build_, custom, layer.inputs, tops.size());
+    } else {
+      for (const Tensor& blob : blobs_[givenName]) layer.blobs.push_back(build_.constant(blob));
+      if (layer.blobs.empty() && hasReadWeights_) awaitWeights(layer, name, type);
+      hasReadWeights_ |= !layer.blobs.empty();
+      outputs = kind->lower(layer);
+    }
+    build_.graph().layers[id].inputs = std::move(tensorsRead);
+    build_.graph().layers[id].weights = layer.blobs;
     require(tops.size() <= outputs.size(), "expected at most ", outputs.size(), " tops, found ",
             tops.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      build_.nameTensor(i == 0 ? name : unusedName(text(name, ".", i)), outputs[i]);
-      if (i < tops.size()) tops_[tops[i]] = {outputs[i], id};
+      const std::string tensor = i == 0 ? name : unusedName(text(name, ".", i));
+      build_.nameTensor(tensor, outputs[i]);
+      if (i < tops.size()) tops_[tops[i]] = {outputs[i], tensor, id};
     }
   }
 
@@ -130,6 +186,7 @@ class Importer {
   Blobs blobs_;
   std::map<std::string, Top> tops_;
   std::set<LayerId> readLayers_;
+  bool hasReadWeights_ = false;
   std::map<std::string, int> repeats_;  // of each name
 };
 

@@ -13,7 +13,8 @@
 namespace saker::caffe {
 
 ValueId Layer::input(size_t index) const {
-  require(index < inputs.size(), "expected ", index + 1, " bottoms, found ", inputs.size());
+  require(index < inputs.size(), "expected ", index + 1,
+          handBuiltType.empty() ? " bottoms" : " inputs", ", found ", inputs.size());
   return inputs[index];
 }
 
@@ -21,21 +22,18 @@ int Layer::axis(int64_t fallback) const {
   return normalizeAxis(settings.integer("axis", fallback), build.rank(input()));
 }
 
-const Tensor& Layer::blob(size_t index) const {
-  require(index < blobs.size(), "expected ", index + 1,
-          " blobs of weights under this name in the .caffemodel, found ", blobs.size());
+ValueId Layer::blob(size_t index) const {
+  require(index < blobs.size(), "expected ", index + 1, " blobs of weights",
+          handBuiltType.empty() ? " under this name in the .caffemodel" : "", ", found ",
+          blobs.size());
   return blobs[index];
 }
 
 ValueId Layer::blobVector(size_t index) const {
-  return build.constant(blob(index).reshaped({blob(index).count()}));
+  const Shape shape = blobShape(index);
+  return shape.size() == 1 ? blob(index) : build.reshape(blob(index), {elementCount(shape)});
 }
 
-namespace {
-
-using Kind = ops::Reduce::Kind;
-
-// A setting with a value per spatial axis: `key`, once or for each, or `stem`_h and `stem`_w.
 Ints perAxis(const Layer& layer, std::string_view key, std::string_view stem,
              std::optional<int64_t> fallback) {
   const Settings& settings = layer.settings;
@@ -49,6 +47,16 @@ Ints perAxis(const Layer& layer, std::string_view key, std::string_view stem,
   if (values.size() <= 1) values.assign(axes, settings.integer(key, fallback));
   return values;
 }
+
+ValueId applyAtAxis(const Layer& layer, Function function, ValueId value, ValueId operand) {
+  Composer& build = layer.build;
+  const Ints added = axisRange(build.rank(operand), build.rank(value) - layer.axis(1));
+  return build.apply(function, {value, build.unsqueeze(operand, added)});
+}
+
+namespace {
+
+using Kind = ops::Reduce::Kind;
 
 Window windowOf(const Layer& layer) {
   const Ints pads = perAxis(layer, "pad", "pad", 0);
@@ -70,17 +78,18 @@ ValueId optionalBias(const Layer& layer) {
 
 // `outputs` is how many output channels the weights make.
 ValueId checkedKernels(const Layer& layer, int64_t outputs) {
-  const Shape& shape = layer.blob(0).shape();
+  const Shape shape = layer.blobShape(0);
   const Ints kernel = perAxis(layer, "kernel_size", "kernel", {});
   require(outputs == layer.settings.count("num_output") && spatialSizes(shape) == kernel,
           "expected weights for ", layer.settings.count("num_output"), " outputs and the kernel ",
           kernel, ", found ", shape);
-  return layer.build.constant(layer.blob(0));
+  return layer.blob(0);
 }
 
 int64_t kernelsSize(const Layer& layer, size_t axis) {
-  require(layer.blob(0).rank() >= 3, "expected kernels, found weights of ", layer.blob(0).shape());
-  return layer.blob(0).shape()[axis];
+  const Shape shape = layer.blobShape(0);
+  require(shape.size() >= 3, "expected kernels, found weights of ", shape);
+  return shape[axis];
 }
 
 Values convolution(const Layer& layer) {
@@ -107,13 +116,13 @@ ValueId reshapeAxes(const Layer& layer, int first, int end, const Shape& sizes) 
 Values innerProduct(const Layer& layer) {
   Composer& build = layer.build;
   const int64_t outputs = layer.settings.count("num_output");
-  const int64_t inputs = layer.blob(0).count() / outputs;
+  const int64_t inputs = elementCount(layer.blobShape(0)) / outputs;
   const bool transposed = layer.settings.flag("transpose");
   const Shape wanted = transposed ? Shape{inputs, outputs} : Shape{outputs, inputs};
-  const Shape& found = layer.blob(0).shape();  // older files have leading axes of size 1
+  const Shape found = layer.blobShape(0);  // older files have leading axes of size 1
   require(found.size() >= 2 && std::equal(wanted.begin(), wanted.end(), found.end() - 2),
           "expected weights for ", outputs, " outputs, found ", found);
-  const ValueId matrix = build.constant(layer.blob(0).reshaped(wanted));
+  const ValueId matrix = found == wanted ? layer.blob(0) : build.reshape(layer.blob(0), wanted);
   const ValueId rows = reshapeAxes(layer, layer.axis(1), build.rank(layer.input()), {-1});
   return {build.add(ops::MatMul{}, {rows, transposed ? matrix : build.transpose(matrix, {1, 0}),
                                     optionalBias(layer)})};
@@ -208,9 +217,12 @@ Values batchNorm(const Layer& layer) {
   Composer::BatchNorm statistics{.epsilon = layer.settings.number("eps", 1e-5F)};
   if (layer.settings.flag("use_global_stats", true)) {
     // The statistics are sums, and the third blob says of how much.
-    const double total = layer.blob(2).toScalar();
-    statistics.mean = build.scaled(layer.blobVector(0), total == 0 ? 0 : 1 / total);
-    statistics.variance = build.scaled(layer.blobVector(1), total == 0 ? 0 : 1 / total);
+    const ValueId total = build.reshape(layer.blob(2), {1});
+    const ValueId factor =
+        build.apply(Function::Where, {build.withNumber(Function::Equal, total, 0), total,
+                                      build.apply(Function::Reciprocal, {total})});
+    statistics.mean = build.apply(Function::Mul, {layer.blobVector(0), factor});
+    statistics.variance = build.apply(Function::Mul, {layer.blobVector(1), factor});
   }
   if (layer.settings.flag("scale_bias")) {
     statistics.scale = layer.blobVector(3);
@@ -222,14 +234,7 @@ Values batchNorm(const Layer& layer) {
 ValueId blobOperand(const Layer& layer, size_t index) {
   return layer.settings.integer("num_axes", 1) == 1 && layer.inputs.size() == 1
              ? layer.blobVector(index)
-             : layer.build.constant(layer.blob(index));
-}
-
-// The operand's axes start at the layer's `axis`.
-ValueId applyAtAxis(const Layer& layer, Function function, ValueId value, ValueId operand) {
-  Composer& build = layer.build;
-  const Ints added = axisRange(build.rank(operand), build.rank(value) - layer.axis(1));
-  return build.apply(function, {value, build.unsqueeze(operand, added)});
+             : layer.blob(index);
 }
 
 Values scale(const Layer& layer) {
@@ -295,7 +300,8 @@ Values lrn(const Layer& layer) {
                           .countPadding = true};
   // Alpha goes in first, which keeps the squares within the range of half.
   const ValueId squares = build.apply(Function::Mul, {build.scaled(data, op.alpha), data});
-  const ValueId base = build.withNumber(Function::Add, build.add(average, {squares}), 1);
+  const ValueId base =
+      build.withNumber(Function::Add, build.add(average, {squares}), settings.number("bias", 1));
   return {build.apply(Function::Mul, {data, build.withNumber(Function::Pow, base, -op.beta)})};
 }
 

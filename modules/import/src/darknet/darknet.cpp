@@ -2,6 +2,7 @@
 #include "darknet/darknet.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "darknet/model_files.hpp"
 #include "graph/ops/detection.hpp"
@@ -36,6 +37,15 @@ constexpr Activation kActivations[] = {
 const Activation* findActivation(std::string_view name) {
   const auto* found = std::ranges::find(kActivations, name, &Activation::name);
   return found == std::end(kActivations) ? nullptr : found;
+}
+
+// Darknet's name for an activation, or else cv::dnn's. Empty if neither is registered.
+std::string customActivationType(const std::string& name) {
+  if (name == "linear") return {};
+  if (findCustomType(name)) return name;
+  const Activation* builtIn = findActivation(name);
+  return builtIn != nullptr && findCustomType(builtIn->layerType) ? std::string(builtIn->layerType)
+                                                                  : std::string();
 }
 
 // What a section gives. The weights have no sizes of their own, so these follow the input size in
@@ -96,9 +106,11 @@ class Importer {
     UnsupportedLayers unsupported;
     for (const Section& section : std::span(sections).subspan(1)) {
       const std::string where = text("line ", section.line);
-      if (handlerOf(section.type) == nullptr) unsupported.add(text("[", section.type, "]"), where);
+      if (handlerOf(section.type) == nullptr && !findCustomType(section.type)) {
+        unsupported.add(text("[", section.type, "]"), where);
+      }
       for (const std::string& name : section.settings.words("activation")) {
-        if (name != "linear" && findActivation(name) == nullptr) {
+        if (name != "linear" && findActivation(name) == nullptr && !findCustomType(name)) {
           unsupported.add("activation=" + name, where);
         }
       }
@@ -110,11 +122,19 @@ class Importer {
     const Shape shape{1, net.count("channels", 3), net.count("height", 416),
                       net.count("width", 416)};
     const ValueId value = build_.addInput("data", DType::Float32, shape);
-    outputs_.push_back({value, shape[1], spatialSizes(shape)});
+    outputs_.push_back({value, shape[1], spatialSizes(shape), "data"});
   }
 
   void addSection(const Section& section) {
+    reads_.clear();
+    findCustomType(section.type) ? addCustomSection(section) : addBuiltInSection(section);
+    addActivation(section.settings.word("activation", "linear"));
+    outputs_.push_back(now_);
+  }
+
+  void addBuiltInSection(const Section& section) {
     const Settings& settings = section.settings;
+    require(handlerOf(section.type) != nullptr, "its custom layer type is no longer registered");
     // Darknet would lay out the weights or compute differently with these.
     for (const char* key : {"binary", "xnor", "flipped", "antialiasing", "share_index", "tree",
                             "weights_type", "maxpool_depth", "reverse", "scale_wh"}) {
@@ -123,11 +143,43 @@ class Importer {
     }
     now_ = section.type == "route" ? Features() : read(-1);
     (this->*handlerOf(section.type))(settings);
-    if (const Activation* activation = findActivation(settings.word("activation", "linear"))) {
-      begin(text(activation->name, "_", index() + 1), activation->layerType);
+  }
+
+  // It reads the sections in `layers`, or else the one before and those in `from`. It takes no
+  // weights, since the file does not say how many are its own.
+  void addCustomSection(const Section& section) {
+    Ints sources = section.settings.integers("layers");
+    if (sources.empty()) {
+      sources = section.settings.integers("from");
+      sources.insert(sources.begin(), -1);
+    }
+    Values inputs;
+    for (const int64_t source : sources) inputs.push_back(read(source).value);
+    now_ = {};
+    beginNumbered(section.type, section.type);
+    const auto layer = makeCustomLayer({now_.name, section.type, section.settings.lists()});
+    const std::vector<Shape> shapes = layer->likelyOutputs(build_.graph(), inputs, 1);
+    require(!shapes.empty() && shapes[0].size() >= 2,
+            "getMemoryShapes must give a batch and channels for the input size in [net]");
+    now_.channels = shapes[0][1];
+    now_.nominalSize = spatialSizes(shapes[0]);
+    now_.nominalSize.resize(2, 1);
+    finish(addCustomLayer(build_, layer, inputs, 1)[0]);
+  }
+
+  void addActivation(const std::string& name) {
+    const std::string layerName = text(name, "_", index() + 1);
+    if (const std::string type = customActivationType(name); !type.empty()) {
+      begin(layerName, type);
+      LayerDefinition definition{layerName, type};
+      if (name == "leaky") {
+        definition.settings.push_back({"negative_slope", {}, {findActivation(name)->a}});
+      }
+      finish(addCustomLayer(build_, makeCustomLayer(definition), {now_.value}, 1)[0]);
+    } else if (const Activation* activation = findActivation(name)) {
+      begin(layerName, activation->layerType);
       finish(build_.apply(activation->function, {now_.value}, activation->a, activation->b));
     }
-    outputs_.push_back(now_);
   }
 
   // Of the section being added, from 0 for the one after [net].
@@ -141,6 +193,7 @@ class Importer {
     Features features = outputs_[from + 1];
     outputs_[from + 1].isRead = true;
     features.isRead = false;
+    reads_.push_back(features.name);
     return features;
   }
 
@@ -151,8 +204,9 @@ class Importer {
   void beginNumbered(std::string_view prefix, std::string_view type) {
     begin(text(prefix, "_", index()), type);
   }
-  void finish(ValueId value) {
+  void finish(ValueId value, const Values& weights = {}) {
     now_.value = value;
+    build_.noteLayerInputs(std::exchange(reads_, {now_.name}), weights);
     build_.nameTensor(now_.name, value);
   }
 
@@ -168,7 +222,8 @@ class Importer {
 
   void batchNorm(const Composer::BatchNorm& statistics) {
     beginNumbered("bn", "BatchNorm");
-    finish(build_.batchNorm(now_.value, statistics));
+    finish(build_.batchNorm(now_.value, statistics),
+           {statistics.mean, statistics.variance, statistics.scale, statistics.bias});
   }
 
   static Ints stridesOf(const Settings& settings, int64_t fallback) {
@@ -203,7 +258,8 @@ class Importer {
     const ValueId kernels = nextWeights({filters, now_.channels / groups, size, size});
     beginNumbered("conv", "Convolution");
     finish(
-        build_.add(ops::Conv{window, groups}, {now_.value, kernels, normalizes ? kNoValue : bias}));
+        build_.add(ops::Conv{window, groups}, {now_.value, kernels, normalizes ? kNoValue : bias}),
+        {kernels, bias});
     if (normalizes) batchNorm(statistics);
     now_.channels = filters;
     slideNominal(window, (size - 1) * dilation + 1);
@@ -218,7 +274,8 @@ class Importer {
     beginNumbered("FullyConnected", "InnerProduct");
     const ValueId rows = build_.add(ops::Flatten{}, {now_.value});
     finish(build_.add(ops::MatMul{},
-                      {rows, build_.transpose(matrix, {1, 0}), normalizes ? kNoValue : bias}));
+                      {rows, build_.transpose(matrix, {1, 0}), normalizes ? kNoValue : bias}),
+           {matrix, bias});
     if (normalizes) batchNorm(nextStatistics(bias, outputs));
     now_.channels = outputs;
     now_.nominalSize = {1, 1};
@@ -324,20 +381,13 @@ class Importer {
     for (int64_t& size : now_.nominalSize) size = std::min<int64_t>(size * factor, INT32_MAX);
   }
 
-  // Not a space-to-depth: Darknet reads the input as if it had fewer, larger planes.
   void reorg(const Settings& settings) {
     const int64_t stride = settings.count("stride", 2);
     require(now_.channels % (stride * stride) == 0, "expected channels in multiples of ",
             stride * stride, ", found ", now_.channels);
     beginNumbered("reorg", "Reorg");
-    const ValueId data = now_.value;
-    const ValueId blocks = build_.reshapeTo(
-        data, {build_.ints({0, -1}), build_.sizes(data, 2, 3), build_.ints({stride}),
-               build_.sizes(data, 3), build_.ints({stride})});
     now_.channels = elementCount({now_.channels, stride, stride});
-    const ValueId smaller = build_.withNumber(Function::Quotient, build_.sizes(data, 2), stride);
-    finish(build_.reshapeTo(build_.transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                            {build_.ints({0, now_.channels}), smaller}));
+    finish(build_.reorg(now_.value, stride, now_.channels));
     for (int64_t& size : now_.nominalSize) size /= stride;
   }
 
@@ -392,6 +442,7 @@ class Importer {
   WeightReader weights_;
   std::vector<Features> outputs_;  // the input, then each section's
   Features now_;
+  std::vector<std::string> reads_;  // the tensors that the layer being added reads
 };
 
 }  // namespace

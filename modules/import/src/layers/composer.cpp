@@ -136,6 +136,13 @@ ValueId Composer::normalizeL2(ValueId value, const Ints& axes, float epsilon) {
   return transpose(add(norm, {moved, scale}), inversePermutation(order));
 }
 
+ValueId Composer::reorg(ValueId data, int64_t stride, int64_t resultChannels) {
+  const ValueId blocks = reshapeTo(
+      data, {ints({0, -1}), sizes(data, 2, 3), ints({stride}), sizes(data, 3), ints({stride})});
+  const ValueId smaller = withNumber(Function::Quotient, sizes(data, 2), stride);
+  return reshapeTo(transpose(blocks, {0, 3, 5, 1, 2, 4}), {ints({0, resultChannels}), smaller});
+}
+
 ValueId Composer::priorBox(const Settings& settings, ValueId features, ValueId image) {
   ops::PriorBox op{.widths = settings.numbers("width"),
                    .heights = settings.numbers("height"),

@@ -47,6 +47,9 @@ class Composer : public Builder {
   // x / sqrt(sum of squares + epsilon), with the sum over `axes`.
   ValueId normalizeL2(ValueId value, const Ints& axes, float epsilon);
 
+  // Darknet's. Not a space-to-depth: it reads the input as if that had fewer, larger planes.
+  ValueId reorg(ValueId data, int64_t stride, int64_t resultChannels = kUnknown);
+
   // Layers that Caffe's and TensorFlow's text files spell alike.
   ValueId priorBox(const Settings& settings, ValueId features, ValueId image);
   ValueId detectionOutput(const Settings& settings, Values inputs);

@@ -45,6 +45,40 @@ int64_t Settings::Entry::asInteger() const {
   return static_cast<int64_t>(value);
 }
 
+Settings::Settings(const std::vector<LayerSetting>& lists) {
+  for (const auto& [key, integers, reals, words] : lists) {
+    for (const int64_t integer : integers) add(key, static_cast<double>(integer));
+    for (const double real : reals) add(key, real);
+    for (const std::string& word : words) add(key, word);
+  }
+}
+
+std::vector<LayerSetting> Settings::lists() const {
+  std::vector<LayerSetting> lists;
+  for (const Entry& first : entries_) {
+    if (first.group || std::ranges::count(lists, first.key, &LayerSetting::key) > 0) continue;
+    LayerSetting list{first.key};
+    for (const Entry* entry : all(first.key)) {
+      const std::string& word = entry->word;
+      list.words.push_back(word);
+      if (!entry->number && word != "true" && word != "false") continue;
+      const double number = entry->number.value_or(word == "true" ? 1 : 0);
+      list.reals.push_back(number);
+      const bool isWhole = number == std::trunc(number) && std::abs(number) < 0x1p53;
+      if (isWhole) list.integers.push_back(static_cast<int64_t>(number));
+    }
+    // The narrowest kind that holds them all.
+    if (list.integers.size() == list.words.size()) {
+      lists.push_back({list.key, list.integers});
+    } else if (list.reals.size() == list.words.size()) {
+      lists.push_back({.key = list.key, .reals = list.reals});
+    } else {
+      lists.push_back({.key = list.key, .words = list.words});
+    }
+  }
+  return lists;
+}
+
 void Settings::add(std::string key, std::string word) {
   const std::optional<double> number = parseNumber(word);
   entries_.push_back({std::move(key), std::move(word), number});

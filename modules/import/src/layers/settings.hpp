@@ -3,8 +3,7 @@
 
 #include <memory>
 
-#include "graph/error.hpp"
-#include "graph/layout.hpp"
+#include "graph/custom_layer.hpp"
 
 namespace saker {
 
@@ -12,6 +11,11 @@ namespace saker {
 // a fallback. Keys that nobody asks for are ignored. The locale has no effect.
 class Settings {
  public:
+  Settings() = default;
+  explicit Settings(const std::vector<LayerSetting>& lists);
+  // A list for each key that is no group. The words true and false become 1 and 0.
+  std::vector<LayerSetting> lists() const;
+
   void add(std::string key, std::string word);  // which may spell a number
   void add(std::string key, double number);
   void add(std::string key, Settings group);

@@ -25,6 +25,7 @@ void addOutput(Builder& builder, const Scope& scope, const Declaration& output) 
   const Value value = scope.find(output.name);
   const bool hasType = output.elementType != 0 || !output.otherKind.empty();
   builder.nameTensor(output.name, value.id(), hasType ? declaredType(output) : value.storedType());
+  builder.noteLayerInputs({output.name}, {});
   builder.addOutput(output.name);
   builder.graph().outputs.back().declaredShape = output.shape;
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/limits.hpp"
+#include "onnx/custom_nodes.hpp"
 
 namespace saker::onnx {
 namespace {
@@ -155,18 +156,70 @@ void Scope::beginLayer(const FileNode& node) {
   builder_.setLayers(layers_);
 }
 
-void Scope::convertNode(const FileNode& node) {
+// Exporters merge equal constants, as a new batch norm's mean and bias, but a caller may replace
+// one.
+std::optional<FileNode> Scope::withConstantsApart(const FileNode& node) {
+  std::optional<FileNode> apart;
+  std::set<ValueId> seen;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const auto found = values_.find(node.inputs[i]);
+    if (found == values_.end() || !found->second || !found->second.constant()) continue;
+    const Value value = found->second;
+    if (isFloat(value.type()) && !seen.insert(value.id()).second) {
+      if (!apart) apart = node;
+      while (knows(apart->inputs[i]))
+        apart->inputs[i] += text("#", value.id(), "#", values_.size());
+      values_[apart->inputs[i]] = constant(value.constant()).storedAs(value.storedType());
+    }
+  }
+  return apart;
+}
+
+void Scope::noteLayerInputs(const FileNode& node) {
+  if (layerNames_ == nullptr) return;
+  Names tensors;
+  Values constants;
+  for (const std::string& name : node.inputs) {
+    const auto found = values_.find(name);
+    if (found == values_.end() || !found->second) continue;
+    if (found->second.constant()) {
+      constants.push_back(found->second.id());
+    } else if (depth_ == 0) {
+      tensors.push_back(name);
+    }
+  }
+  // cv::dnn has the mean and the variance first.
+  if (node.type == "BatchNormalization" && constants.size() == 4) {
+    std::ranges::rotate(constants, constants.begin() + 2);
+  }
+  builder_.noteLayerInputs(std::move(tensors), constants);
+}
+
+Results Scope::resultsOf(const FileNode& node, const Call& call) {
+  if (!customTypeOf(node).empty()) {
+    const bool isLayer = layerNames_ != nullptr && !layers_.empty();
+    const std::string name = isLayer ? builder_.graph().layers[layers_[0]].name : node.label();
+    return convertCustomNode(node, call, name, builder_);
+  }
+  const auto function = model_.functions.find(node.type);
+  if (function != model_.functions.end()) return inlineFunction(function->second, node, call);
+  const OpRow* row = findOp(node.type);
+  require(row != nullptr, "its custom layer type is no longer registered");
+  return row->convert(call);
+}
+
+void Scope::convertNode(const FileNode& given) {
   const auto convertAndBind = [&] {
     require(++*nodesConverted_ <= limits::kNodes, "the model has more than ", limits::kNodes,
             " nodes");
+    const std::optional<FileNode> apart = withConstantsApart(given);
+    const FileNode& node = apart ? *apart : given;
     beginLayer(node);
     const Call call(*this, node);
-    const auto function = model_.functions.find(node.type);
-    bindResults(node, call,
-                function != model_.functions.end() ? inlineFunction(function->second, node, call)
-                                                   : findOp(node.type)->convert(call));
+    bindResults(node, call, resultsOf(node, call));
+    noteLayerInputs(node);
   };
-  withContext([&] { return describe(node); }, convertAndBind);
+  withContext([&] { return describe(given); }, convertAndBind);
 }
 
 void Scope::bindResults(const FileNode& node, const Call& call, const Results& results) {

@@ -45,8 +45,11 @@ class Scope {
 
  private:
   bool knows(const std::string& name) const;
-
-  void convertNode(const FileNode& node);
+  void convertNode(const FileNode& given);
+  // Nothing unless the node reads one constant twice.
+  std::optional<FileNode> withConstantsApart(const FileNode& node);
+  Results resultsOf(const FileNode& node, const Call& call);
+  void noteLayerInputs(const FileNode& node);
   void bindResults(const FileNode& node, const Call& call, const Results& results);
   void beginLayer(const FileNode& node);
   Results inlineFunction(const LocalFunction& function, const FileNode& node, const Call& call);

@@ -1,5 +1,6 @@
 // The table of converters, and the check of a whole model against it.
 #include "import/onnx_ops.hpp"
+#include "onnx/custom_nodes.hpp"
 #include "onnx/scope.hpp"
 
 namespace saker {
@@ -36,6 +37,7 @@ ByName<Refusal> findRefusals(const Model& model) {
       for (const auto& [name, attribute] : node.attributes) {
         if (attribute.graph) pending.emplace_back(attribute.graph.get(), opset);
       }
+      if (!customTypeOf(node).empty()) continue;
       const OpRow* row = findOp(node.type);
       if (const auto found = model.functions.find(node.type); found != model.functions.end()) {
         const LocalFunction& function = found->second;

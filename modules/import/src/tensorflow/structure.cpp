@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "layers/custom_types.hpp"
 #include "tensorflow/lowering.hpp"
 
 namespace saker::tensorflow {
@@ -29,7 +30,8 @@ void refuseUnsupported(const Order& nodes) {
     require(!isOneOf(node->op, {"Variable", "VariableV2", "VarHandleOp"}), node->describe(),
             ": the graph is not frozen; turn its variables into constants with "
             "convert_variables_to_constants_v2");
-    if (node->op != "Placeholder" && findOpKind(node->op) == nullptr) {
+    if (node->op != "Placeholder" && findOpKind(node->op) == nullptr &&
+        customTypeFor(node->op).empty()) {
       unsupported.add(node->op, text("node '", node->name, "'"));
     }
   }

@@ -2,7 +2,9 @@
 #include "tensorflow/tensorflow.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "layers/custom_types.hpp"
 #include "tensorflow/lowering.hpp"
 #include "tensorflow/structure.hpp"
 
@@ -42,6 +44,34 @@ std::optional<Use> firstUse(const NodeDef& input, const Wiring& wiring) {
     }
   }
   return std::nullopt;
+}
+
+// As in cv::dnn, the layer sees images as NCHW, and constant inputs as its blobs.
+Operands lowerCustomNode(const Call& call, const std::string& type, size_t outputsRead) {
+  Translator& build = call.build;
+  LayerDefinition definition{call.node.name, type, call.attributes.lists()};
+  Values inputs;
+  bool moved = false;
+  for (const Operand input : call.inputs) {
+    if (!build.constantOf(input.value)) {
+      moved |= input.moved;
+      inputs.push_back(input.value);
+    } else {
+      const bool isImage = build.rank(input.value) == 4;
+      definition.blobs.push_back(
+          build.constantOf(isImage ? build.moved(input) : build.plain(input)));
+    }
+  }
+  Operands outputs;
+  for (const ValueId value :
+       addCustomLayer(build, makeCustomLayer(definition), inputs, outputsRead)) {
+    outputs.push_back({value, moved && isImageRank(build.rank(value))});
+  }
+  return outputs;
+}
+
+std::string tensorNameOf(const Source& source) {
+  return source.output == 0 ? source.node : text(source.node, ":", source.output);
 }
 
 class Importer {
@@ -85,17 +115,66 @@ class Importer {
   }
 
   void addNode(const NodeDef& node) {
+    firstNodeOfLayer_ = build_.graph().nodes.size();
     Call call{build_, node, node.attributes};
     for (const Source& source : node.inputs) call.inputs.push_back(read(source));
+    const bool isConst = node.op == "Const";
+    if (const std::string type = isConst ? "" : customTypeFor(node.op); !type.empty()) {
+      build_.beginLayer(node.name, type);
+      return finishLayer(call, lowerCustomNode(call, type, outputsRead(node)));
+    }
+    require(findOpKind(node.op) != nullptr, "its custom layer type is no longer registered");
     const OpKind& kind = *findOpKind(node.op);
     const auto isConstant = [&](Operand input) { return build_.constantOf(input.value); };
-    const bool holdsWeights = node.op == "Const" || node.op == "Dequantize" ||
+    const bool holdsWeights = isConst || node.op == "Dequantize" ||
                               (kind.layerType == "Identity" && isConstant(call.input(0)));
-    if (!holdsWeights) build_.beginLayer(node.name, std::string(kind.layerType));
-    const Operands& outputs = results_[node.name] = kind.lower(call);
-    for (size_t i = 0; !holdsWeights && i < outputs.size(); ++i) {
-      build_.nameTensor(i == 0 ? node.name : text(node.name, ":", i), outputs[i].value);
+    if (holdsWeights) {
+      results_[node.name] = kind.lower(call);
+      return;
     }
+    build_.beginLayer(node.name, std::string(kind.layerType));
+    finishLayer(call, kind.lower(call));
+  }
+
+  size_t outputsRead(const NodeDef& node) const {
+    size_t count = 0;
+    for (const NodeDef* reader : wiring_.readers(node)) {
+      for (const Source& source : reader->inputs) {
+        if (source.node == node.name) count = std::max(count, source.output + 1);
+      }
+    }
+    constexpr size_t kMostOutputs = 1024;
+    require(count <= kMostOutputs, "its output ", count - 1, " is read, but does not exist");
+    return count;
+  }
+
+  void finishLayer(const Call& call, const Operands& outputs) {
+    const NodeDef& node = call.node;
+    const Graph& graph = build_.graph();
+    std::vector<std::string> tensors;
+    Values candidates;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::string name = tensorNameOf(node.inputs[i]);
+      if (graph.tensors.contains(name)) tensors.push_back(name);
+      candidates.push_back(call.inputs[i].value);
+    }
+    // cv::dnn has the mean and the variance first.
+    if (node.op.starts_with("FusedBatchNorm") && candidates.size() == 5) {
+      std::rotate(candidates.begin() + 1, candidates.begin() + 3, candidates.end());
+    }
+    // Kernels and matrices are read in another order of axes than the file's.
+    std::set<ValueId> listed(candidates.begin(), candidates.end());
+    for (const Node& added : std::span(graph.nodes).subspan(firstNodeOfLayer_)) {
+      for (const ValueId input : added.inputs) {
+        const bool isReordered = input != kNoValue && build_.constantOf(input).rank() >= 2;
+        if (isReordered && listed.insert(input).second) candidates.push_back(input);
+      }
+    }
+    build_.noteLayerInputs(std::move(tensors), candidates);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      build_.nameTensor(tensorNameOf({node.name, i}), outputs[i].value);
+    }
+    results_[node.name] = outputs;
   }
 
   // Weights were reordered, and their first form would double the model's memory.
@@ -118,6 +197,7 @@ class Importer {
   bool channelsFirstGraph_;
   Translator build_;
   std::map<std::string, Operands> results_;
+  size_t firstNodeOfLayer_ = 0;
 };
 
 NodeDefs readNodes(std::string_view frozenGraph, std::string_view textGraph) {

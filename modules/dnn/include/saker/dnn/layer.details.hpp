@@ -28,7 +28,7 @@ cv::Ptr<Layer> createLayer(LayerParams& params) {
 
 template <class LayerClass>
 cv::Ptr<Layer> constructLayer(LayerParams& params) {
-  return std::make_shared<LayerClass>(params);
+  return cv::Ptr<LayerClass>(std::make_shared<LayerClass>(params));
 }
 
 }  // namespace saker::dnn

@@ -1,0 +1,13 @@
+// The shape of each value of a graph as it is written, for given inputs.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace saker {
+
+// By ValueId. An absent input keeps its unknown sizes, and sizes that depend on data stay unknown.
+// Errors name the layer.
+std::deque<TensorInfo> inferValues(const Graph& graph,
+                                   std::span<const std::optional<Shape>> inputs);
+
+}  // namespace saker

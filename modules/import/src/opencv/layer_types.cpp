@@ -1,0 +1,77 @@
+// Finds and builds a layer by cv::dnn's name for its type.
+#include "opencv/layer_types.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "import/built_in_layers.hpp"
+
+namespace saker {
+namespace opencv {
+namespace {
+
+const LayerKind* findBuiltInKind(std::string_view type) {
+  for (const LayerKinds kinds :
+       {elementwiseLayers(), shapeLayers(), spatialLayers(), weightedLayers()}) {
+    const auto found = std::ranges::find(kinds, type, &LayerKind::type);
+    if (found != kinds.end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Values asInCaffe(std::string_view type, const Layer& layer) {
+  return caffe::findLayerKind(type)->lower(layer);
+}
+
+Values sameAsInCaffe(const Layer& layer) { return asInCaffe(layer.handBuiltType, layer); }
+
+Layer with(Layer layer, const std::string& key, double value) {
+  layer.settings.remove(key);
+  layer.settings.add(key, value);
+  return layer;
+}
+
+std::string upperCaseWord(const Layer& layer, std::string_view key,
+                          std::optional<std::string_view> fallback) {
+  std::string word = layer.settings.word(key, fallback);
+  for (char& letter : word) {
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  }
+  return word;
+}
+
+ValueId inputOrBlob(const Layer& layer, size_t index) {
+  if (index < layer.inputs.size()) return layer.inputs[index];
+  const size_t blob = index - layer.inputs.size();
+  return blob < layer.blobs.size() ? layer.blobs[blob] : kNoValue;
+}
+
+}  // namespace opencv
+
+bool isBuiltInLayerType(std::string_view type) { return opencv::findBuiltInKind(type) != nullptr; }
+
+Values addBuiltInLayer(Graph& graph, LayerId id, const LayerDefinition& definition, Values inputs,
+                       size_t outputsRead) {
+  const caffe::LayerKind* kind = opencv::findBuiltInKind(definition.type);
+  require(kind != nullptr, "no such layer type is built in or registered with LayerFactory");
+  require(!inputs.empty() || kind->type == "Const", "nothing is connected to its input");
+  Composer build(graph);
+  build.setLayers({id});
+  for (ValueId& input : inputs) input = build.cast(input, DType::Float32);
+  caffe::Layer layer{build, Settings(definition.settings), std::move(inputs),
+                     std::max<size_t>(outputsRead, 1)};
+  layer.handBuiltType = kind->type;
+
+  std::span blobs = definition.blobs;
+  while (!blobs.empty() && !blobs.back()) blobs = blobs.first(blobs.size() - 1);
+  for (const Tensor& blob : blobs) {
+    require(static_cast<bool>(blob), "blob ", layer.blobs.size(), " is empty");
+    layer.blobs.push_back(build.constant(blob.converted(DType::Float32)));
+  }
+  graph.layers[id].weights = layer.blobs;
+  return kind->lower(layer);
+}
+
+}  // namespace saker

@@ -1,0 +1,11 @@
+add_executable(custom_layer main.cpp)
+target_link_libraries(custom_layer PRIVATE saker::dnn)
+
+if(SAKER_HAS_CUDA)
+  add_library(saker_gamma_kernel STATIC gamma_kernel.cu)
+  target_include_directories(saker_gamma_kernel PUBLIC .)
+  target_link_libraries(saker_gamma_kernel PUBLIC CUDA::cudart)
+  target_link_libraries(custom_layer PRIVATE saker_gamma_kernel)
+  target_compile_definitions(custom_layer PRIVATE WITH_GAMMA_KERNEL)
+  add_dependencies(custom_layer saker_cuda)
+endif()

@@ -1,0 +1,6 @@
+if(TARGET saker_gamma_kernel)
+  saker_test(custom_cuda LINK saker::dnn saker_gamma_kernel saker_toy_models)
+  add_dependencies(test_custom_cuda saker_cuda)
+else()
+  message(STATUS "Skipping the tests of custom layers on the GPU: CUDA or the samples are off")
+endif()
