@@ -5,6 +5,10 @@ add_library(saker_dnn_objects OBJECT ${sources})
 target_include_directories(saker_dnn_objects PUBLIC include internal)
 target_link_libraries(saker_dnn_objects PUBLIC saker_calibrate saker_import saker_opencv::core
                       PRIVATE saker_cpu saker_cuda_target saker_engine_file saker_opencv::imgproc)
+if(SAKER_OPENCV_VERSION VERSION_GREATER_EQUAL 5)  # which moved rotated boxes out of imgproc
+  saker_find_opencv_module(geometry REQUIRED)
+  target_link_libraries(saker_dnn_objects PRIVATE saker_opencv::geometry)
+endif()
 
 add_library(saker_dnn SHARED)
 add_library(saker::dnn ALIAS saker_dnn)

@@ -10,7 +10,7 @@ if grep --invert-match --extended-regexp "$public" <<<"$symbols"; then
   echo "These symbols are not of the public API."
   exit 1
 fi
-if readelf --dynamic "$1" | grep --perl-regexp 'NEEDED.*\[lib(cu|nv|saker|opencv_(?!core|imgproc))'; then
+if readelf --dynamic "$1" | grep --perl-regexp 'NEEDED.*\[lib(cu|nv|saker|opencv_(?!core|imgproc|geometry))'; then
   echo "These libraries must not be linked."
   exit 1
 fi

@@ -9,6 +9,22 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+#if CV_VERSION_MAJOR >= 5
+TEST(PublicTensor, TakesTheRanksAndDepthsOfOpenCV5) {
+  const cv::Mat list(std::vector<int64_t>{4, -5, 6}, true);
+  EXPECT_EQ(Tensor(list).type(), ElementType::Int64);
+  EXPECT_THAT(Tensor(list).shape(), ElementsAre(3));
+  const Tensor scalar(cv::Mat(0, nullptr, CV_32F, cv::Scalar(7)));
+  EXPECT_THAT(scalar.shape(), ElementsAre());
+  EXPECT_THAT(valuesOf(scalar.toMat()), ElementsAre(7));
+
+  Net net = readNetFromONNX(
+      OnnxWriter().input("x", {3}).node("relu", "Relu", {"x"}, {"y"}).output("y", {3}).bytes());
+  net.setInput(list, "", 2, 1);
+  EXPECT_THAT(valuesOf(net.forward()), ElementsAre(6, 0, 10));
+}
+#endif
+
 TEST(PublicTensor, DescribesItself) {
   EXPECT_TRUE(Tensor().empty());
   EXPECT_TRUE(Tensor(ElementType::Bool, {2, 0}).empty());

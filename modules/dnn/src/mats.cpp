@@ -10,6 +10,9 @@ namespace {
 
 constexpr int kScalarSize = 4;
 
+// From OpenCV 5 on, a Mat may have fewer than two axes.
+int blobChannelsOf(const cv::Mat& mat) { return mat.dims > 1 ? mat.size[1] : 1; }
+
 bool differsByChannel(const cv::Scalar& mean, int64_t channels) {
   return std::any_of(mean.val, mean.val + std::min<int64_t>(channels, kScalarSize),
                      [&](double value) { return value != mean[0]; });
@@ -17,7 +20,7 @@ bool differsByChannel(const cv::Scalar& mean, int64_t channels) {
 
 // `converted` is continuous, and has the Mat's sizes and channels.
 void normalize(const cv::Mat& mat, double scale, const cv::Scalar& mean, cv::Mat& converted) {
-  const int channels = mat.size[1];
+  const int channels = blobChannelsOf(mat);
   if (!differsByChannel(mean, channels)) {
     mat.convertTo(converted, converted.depth(), scale, -mean[0] * scale);
     return;
@@ -71,6 +74,18 @@ DType typeOfDepth(int depth) {
       return DType::Float32;
     case CV_64F:
       return DType::Float64;
+#if CV_VERSION_MAJOR >= 5
+    case CV_32U:
+      return DType::UInt32;
+    case CV_64S:
+      return DType::Int64;
+    case CV_64U:
+      return DType::UInt64;
+    case CV_Bool:
+      return DType::Bool;
+    case CV_16BF:
+      return DType::BFloat16;
+#endif
     default:
       fail("a Mat of depth ", depth, " is not supported");
   }
@@ -98,8 +113,9 @@ Shape shapeForInput(const Shape& shape, const Port& input) {
 }
 
 void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
-  require(mat.size[1] <= kScalarSize || !differsByChannel(mean, kScalarSize),
-          "a mean for each channel needs a blob of at most 4 channels, found ", mat.size[1]);
+  const int channels = blobChannelsOf(mat);
+  require(channels <= kScalarSize || !differsByChannel(mean, kScalarSize),
+          "a mean for each channel needs a blob of at most 4 channels, found ", channels);
 }
 
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,

@@ -140,7 +140,7 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
   const size_t index = network.inputIndex(name);
   const saker::Port& port = network.graph().inputs[index];
   const cv::Mat mat = blob.getMat();
-  require(mat.dims > 0, "the blob for input '", port.name, "' is empty");
+  require(mat.dims > 0 || !mat.empty(), "the blob for input '", port.name, "' is empty");
   const Layout layout = layoutOf(mat);
   checkMean(mat, mean);
 

@@ -98,7 +98,7 @@ Tensor::Tensor(ElementType type, const std::vector<int64_t>& shape, Device devic
 }
 
 Tensor::Tensor(const cv::Mat& mat, Device device, int deviceIndex) {
-  if (mat.dims == 0) return;
+  if (mat.dims == 0 && mat.empty()) return;
   const Layout layout = layoutOf(mat);
   const Tensor host(detail::toPublic(layout.type), layout.shape);
   copyFromMat(mat, 1, {}, layout.type, host.data());
