@@ -54,7 +54,7 @@ check_detections() {
 # check_backend_loads SAKER_PROGRAM, after check_detections. A missing GPU is another reason.
 check_backend_loads() {
   "$1" --version
-  has_models && [[ -f $build/lib/libsaker_cuda.so ]] || return 0
+  has_models && grep --quiet libsaker_cuda "$build/cmake_install.cmake" || return 0
   "$1" bench "$models/${inputs[0]}" --backend cuda --seconds 0.01 &>>log.txt || true
   ! grep 'the CUDA backend' log.txt || die "The installed CUDA backend was not loaded."
 }

@@ -1,4 +1,6 @@
 // If and Loop, which run programs of their own in memory from the pools.
+#include <algorithm>
+
 #include "dynamic_step.hpp"
 #include "graph/limits.hpp"
 #include "graph/ops/control.hpp"

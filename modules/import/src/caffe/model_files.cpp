@@ -4,6 +4,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include "first_text_error.hpp"
 #include "graph/limits.hpp"
 #include "protobuf_file.hpp"
 #include "saker_caffe.pb.h"
@@ -14,10 +15,10 @@ namespace {
 using google::protobuf::io::Tokenizer;
 
 // Protobuf's text format as a tree of settings.
-class TextParser : public google::protobuf::io::ErrorCollector {
+class TextParser {
  public:
   explicit TextParser(const std::string& source)
-      : stream_(source.data(), static_cast<int>(source.size())), tokens_(&stream_, this) {
+      : stream_(source.data(), static_cast<int>(source.size())), tokens_(&stream_, &error_) {
     tokens_.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
     tokens_.set_allow_f_after_float(true);
   }
@@ -27,16 +28,12 @@ class TextParser : public google::protobuf::io::ErrorCollector {
     return fieldsUntil("", 0);
   }
 
-  void AddError(int line, int /*column*/, const std::string& message) override {
-    if (error_.empty()) error_ = text("line ", line + 1, ": ", message);
-  }
-
  private:
   const Tokenizer::Token& token() { return tokens_.current(); }
 
   void advance() {
     tokens_.Next();
-    require(error_.empty(), error_);
+    require(error_.description().empty(), error_.description());
   }
 
   bool take(std::string_view symbol) {
@@ -88,7 +85,7 @@ class TextParser : public google::protobuf::io::ErrorCollector {
     fields.add(key, std::move(word));
   }
 
-  std::string error_;
+  FirstTextError error_;
   google::protobuf::io::ArrayInputStream stream_;
   Tokenizer tokens_;
 };

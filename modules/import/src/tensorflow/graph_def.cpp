@@ -1,7 +1,6 @@
 // Reads TensorFlow's binary and text graphs.
 #include "tensorflow/graph_def.hpp"
 
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "first_text_error.hpp"
 #include "graph/limits.hpp"
 #include "protobuf_file.hpp"
 #include "saker_tensorflow.pb.h"
@@ -155,13 +155,6 @@ void checkNotCut(const NodeDefs& nodes) {
   }
 }
 
-struct FirstError : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int /*column*/, const std::string& message) override {
-    if (description.empty()) description = text("line ", line + 1, ": ", message);
-  }
-  std::string description;
-};
-
 }  // namespace
 
 NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone) {
@@ -173,7 +166,7 @@ NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone) {
 }
 
 NodeDefs readTextGraph(std::string_view bytes) {
-  FirstError error;
+  FirstTextError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.AllowUnknownField(true);
@@ -181,7 +174,7 @@ NodeDefs readTextGraph(std::string_view bytes) {
   file::Graph graph;
   // Merging lets a field be given twice, as TensorFlow's own reader does.
   const bool parsed = parser.MergeFromString(plainText(bytes), &graph);
-  require(parsed, "the text graph, ", error.description);
+  require(parsed, "the text graph, ", error.description());
   return nodesOf(graph);
 }
 
