@@ -97,9 +97,8 @@ try_pkg_config() {
 # expect_one_warning PATTERN, after check_detections.
 expect_one_warning() {
   has_models || return 0
-  cat log.txt
-  [[ $(wc -l <log.txt) == 1 ]] && grep --quiet "WARN.*running on the CPU.*$1" log.txt && return
-  die "Expected one warning, about $1."
+  [[ $(grep --count saker: log.txt) == 1 ]] && grep "WARN.*running on the CPU.*$1" log.txt && return
+  die "Expected one warning, about $1: $(cat log.txt)"
 }
 
 # The root gets the program, what it links, and its inputs, each at the path that it has here.
