@@ -16,8 +16,11 @@ set(same_saker "saker (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME saker)
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library with its CPU backend, the program and the manual.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SHLIBDEPS ON)
-# This also has the package run ldconfig.
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+# CPack could write the like of these, but would warn that the CUDA backend has no versioned name.
+set(control ${PROJECT_BINARY_DIR}/package)
+file(WRITE ${control}/shlibs "libsaker ${PROJECT_VERSION_MAJOR} ${same_saker}\n")
+file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME saker-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The headers, and the files for CMake and pkg-config.")
