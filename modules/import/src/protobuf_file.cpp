@@ -61,7 +61,7 @@ std::string describeFault(std::string_view bytes, size_t offset, std::vector<uin
       return text("the record at byte ", start, " ends at byte ", content + length,
                   ", but the file has ", bytes.size());
     }
-    stream.Skip(static_cast<int>(length));
+    if (!stream.Skip(static_cast<int>(length))) break;
     if (parsesAs(enclosed(bytes.substr(start, content + length - start), tags), message)) continue;
     if (length == 0) break;
     tags.push_back(tag);
