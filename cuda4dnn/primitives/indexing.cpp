@@ -124,10 +124,14 @@ Candidates scatterCandidates(const Preparation& preparation) {
   const auto data = inputView(step, 0);
   const auto updates = inputView(step, 2);
   const auto out = outputView(step);
-  const auto run = [=](const Call& call) {
+  const bool liesAlike = result.isPacked() && result == step.inputs[0].layout;
+  const auto run = [=, bytes = result.packedBytes()](const Call& call) {
     // Padding by nothing copies the data, whatever the two layouts are.
-    const cudaError_t status =
-        kernels::pad(call.gpu, call.stream, {}, data.at(call.input(0)), out.at(call.output()));
+    const cudaError_t status = liesAlike
+                                   ? cudaMemcpyAsync(call.output(), call.input(0), bytes,
+                                                     cudaMemcpyDeviceToDevice, call.stream)
+                                   : kernels::pad(call.gpu, call.stream, {}, data.at(call.input(0)),
+                                                  out.at(call.output()));
     if (status != cudaSuccess) return status;
     return kernels::scatter(call.gpu, call.stream, scattering,
                             selection.at(call.output(), call.input(1)), updates.at(call.input(2)),

@@ -90,9 +90,34 @@ class DynamicStep {
     }
     std::vector<Layout> read;
     for (const Slot& slot : slots_) read.push_back(slot.layout);
-    Slot slot =
-        newSlot(frame_, deviceOf(index), naturalLayout(rule, planned.layout.type, shape, read));
+    const Layout layout = naturalLayout(rule, planned.layout.type, shape, read);
+    Slot slot = inCallersArray(planned.buffer, layout);
+    if (slot.data == nullptr) slot = newSlot(frame_, deviceOf(index), layout);
     frame_.assign(planned, slot);
+    return slot;
+  }
+
+  // A large result that is an output, as it is or with axes added, then needs no second copy. The
+  // slot has no address for any other.
+  Slot inCallersArray(BufferId buffer, const Layout& layout) const {
+    constexpr size_t kFewestBytes = 1 << 16;
+    if (!frame_.placeOutput || layout.packedBytes() < kFewestBytes || !layout.isDense()) return {};
+    const Plan& plan = *frame_.program.plan;
+    Shape shape = layout.shape;
+    const auto unsqueezing = std::ranges::find_if(plan.steps, [&](const Step& step) {
+      return step.op.is<ops::Unsqueeze>() && step.inputs[0].buffer == buffer && step.constant(1);
+    });
+    if (unsqueezing != plan.steps.end()) {
+      const TensorInfo data{computedAs(layout.type), shape, {}};
+      const TensorInfo axes = TensorInfo::of(unsqueezing->constant(1));
+      shape = *unsqueezing->op.infer(std::vector{&data, &axes}, 1)[0].shape;
+      buffer = unsqueezing->outputs[0].buffer;
+    }
+    const auto output = std::ranges::find(plan.outputs, buffer, &Operand::buffer);
+    if (output == plan.outputs.end() || output->layout.type != layout.type) return {};
+    Slot slot =
+        frame_.placeOutput(output - plan.outputs.begin(), Layout::dense(layout.type, shape));
+    slot.layout = layout;
     return slot;
   }
 

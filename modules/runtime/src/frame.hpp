@@ -48,6 +48,9 @@ class Frame {
 
   const Program& program;
   Workplace& workplace;
+  // The caller's memory for a dense output whose size depends on data, or a slot with no address
+  // where a step cannot write there. Empty for a subprogram.
+  std::function<Slot(size_t output, const Layout& dense)> placeOutput;
 
  private:
   void runSegment(const Program::Segment& segment, const StepMarks* marks);

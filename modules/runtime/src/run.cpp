@@ -62,6 +62,7 @@ Run::Run(const Program& program, Workplace& workplace, Staging& staging, Binding
     if (frame_.isDynamic(plan_.outputs[i])) continue;
     bindOutput(i, staging.outputs[i][deviceOf(plan_.outputs[i])]);
   }
+  frame_.placeOutput = [this](size_t i, const Layout& dense) { return placeOutput(i, dense); };
 }
 
 // An array that is also an input, or an earlier output, is never written in place.
@@ -72,6 +73,20 @@ bool Run::fits(size_t output, const Layout& layout) const {
          array.shape == layout.shape && std::none_of(inputs_.begin(), inputs_.end(), isSame) &&
          std::none_of(outputs_.begin(), outputs_.begin() + static_cast<std::ptrdiff_t>(output),
                       isSame);
+}
+
+void Run::makeFit(size_t output, const Layout& dense) {
+  if (fits(output, dense)) return;
+  outputs_[output] = {dense.type, dense.shape, where_,
+                      workplace_.pool(where_).take(dense.packedBytes())};
+}
+
+Slot Run::placeOutput(size_t index, const Layout& dense) {
+  if (deviceOf(plan_.outputs[index]) != where_) return {};
+  makeFit(index, dense);
+  const Array& array = outputs_[index];
+  if (!servesAsBuffer(array, where_) || !array.strides.empty()) return {};
+  return {array.memory, array.memory.get(), dense, where_};
 }
 
 void Run::bindOutput(size_t index, GrowingMemory& standIn) {
@@ -138,10 +153,7 @@ size_t Run::fetchOutputs() {
       if (result.layout.type != dense.type || !result.layout.isDense()) {
         result = converted(frame_, result, dense);
       }
-      if (!fits(i, dense)) {
-        outputs_[i] = {dense.type, dense.shape, where_,
-                       workplace_.pool(where_).take(dense.packedBytes())};
-      }
+      makeFit(i, dense);
     }
     const void* source = result.data != nullptr ? result.data : binding_.outputs[i];
     if (source == outputs_[i].memory.get() || outputs_[i].bytes() == 0) continue;

@@ -18,6 +18,8 @@ class Run {
   // Makes the static outputs fit, on `where`, and fills in `binding`.
   Run(const Program& program, Workplace& workplace, Staging& staging, Binding& binding,
       std::span<const Array> inputs, std::vector<Array>& outputs, Device where);
+  Run(const Run&) = delete;  // its frame calls back
+  Run& operator=(const Run&) = delete;
 
   // Each returns the bytes that it queued for the other device.
   size_t sendInputs();
@@ -30,6 +32,8 @@ class Run {
  private:
   Device deviceOf(const Operand& operand) const { return plan_.buffers[operand.buffer].device; }
   bool fits(size_t output, const Layout& layout) const;
+  void makeFit(size_t output, const Layout& dense);
+  Slot placeOutput(size_t index, const Layout& dense);
   void bindOutput(size_t index, GrowingMemory& standIn);
   size_t makeBlob(size_t input);
   void scatter(const Slot& result, const Array& strided);

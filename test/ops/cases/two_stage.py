@@ -107,7 +107,8 @@ def pasting(
     trips = (
         m.Sub(m.Gather(m.Shape(masks), 0), 1) if miss == "trips" else m.Gather(m.Shape(masks), 0)
     )
-    return m.returns(m.Loop(trips, True, start, body=m.subgraph(trip, 0, True, start)))
+    pictures = m.Loop(trips, True, start, body=m.subgraph(trip, 0, True, start))
+    return m.returns(m.Unsqueeze(pictures, [1]) if name == "large" else pictures)
 
 
 def cases() -> Iterator[Model]:
@@ -116,6 +117,7 @@ def cases() -> Iterator[Model]:
     yield pyramid("no_boxes", chosen=0)
     for miss in ("ones", "columns", "order", "sum"):
         yield pyramid(f"with_other_{miss}", miss=miss)
+    yield pyramid("scattered_with_empty_levels", chosen=1, miss="ones")
     yield pasting("anywhere")
     yield pasting("odd_width", (67, 45))
     yield pasting("large", (70, 132))
