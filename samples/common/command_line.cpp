@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 #include <sstream>
 
+#include "common/class_names.hpp"
 #include "common/preprocessing.hpp"
 
 namespace samples {
@@ -106,14 +106,7 @@ void CommandLine::configure(dnn::Model& model, const dnn::Image2BlobParams& pres
 }
 
 std::vector<std::string> CommandLine::classNames(std::vector<std::string> byDefault) const {
-  if (!has("classes")) return byDefault;
-  std::ifstream file(text("classes"));
-  if (!file) throw std::runtime_error("cannot read '" + text("classes") + "'");
-  std::vector<std::string> names;
-  for (std::string line; std::getline(file, line);) {
-    names.push_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
-  }
-  return names;
+  return has("classes") ? readClassNames(text("classes")) : std::move(byDefault);
 }
 
 int runSample(int argc, char** argv, const std::string& summary, std::vector<Flag> flags,

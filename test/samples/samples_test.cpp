@@ -7,6 +7,7 @@
 #include "common/drawing.hpp"
 #include "common/preprocessing.hpp"
 #include "support/harness.hpp"
+#include "toy_models/toy_models.hpp"
 
 namespace samples {
 namespace {
@@ -40,6 +41,27 @@ TEST(ClassNames, FollowEachNumbering) {
   EXPECT_EQ(nameOfLabel(90, cocoCategories(1)), "toothbrush");
   EXPECT_EQ(nameOfLabel(15, vocClasses()), "person");
   EXPECT_EQ(nameOfLabel(12, cocoCategories(1)), "class 12");
+}
+
+TEST(ClassNames, ComeFromAnyPlainList) {
+  const saker::test::TemporaryFolder folder;
+  const auto read = [&](const std::string& text) {
+    return readClassNames(folder.write("names.txt", {text.begin(), text.end()}));
+  };
+  for (const char* text : {"cat\n\nC# book", "\xEF\xBB\xBF\tcat \r\n\r\nC# book\r\n",
+                           "cat\r\rC# book\r", "# pets\n\ncat\n\n  # others\nC# book\n"}) {
+    EXPECT_THAT(read(text), testing::ElementsAre("cat", "", "C# book")) << text;
+  }
+  const std::vector<std::pair<std::string, std::string>> others{
+      {" \n", "empty"},
+      {{'\xFF', '\xFE', 'a', '\0'}, "UTF-16"},
+      {"version https://git-lfs.github.com/spec/v1\n", "LFS"},
+      {"\n<!DOCTYPE html>", "web page"}};
+  for (const auto& other : others) {
+    EXPECT_THAT([&] { read(other.first); },
+                testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr(other.second)));
+  }
+  EXPECT_THROW(readClassNames(folder.path("")), std::runtime_error);
 }
 
 class TrainedDetector : public testing::TestWithParam<std::string> {
