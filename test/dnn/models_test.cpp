@@ -61,9 +61,14 @@ cv::Mat sideBySide(const std::vector<cv::Mat>& parts) {
 // A detector whose outputs are given tables. They depend on the image, so that nothing is folded.
 class TableDetector {
  public:
-  explicit TableDetector(int count) : objects_(scatteredObjects(count)) {
-    model_.input("image", {1, 3, kBlobSide, kBlobSide})
-        .node("least", "ReduceMin", {"image"}, {"zero"}, OnnxWriter::integer("keepdims", 0));
+  explicit TableDetector(int count, bool samplesAGrid = false) : objects_(scatteredObjects(count)) {
+    model_.input("image", {1, 3, kBlobSide, kBlobSide});
+    if (samplesAGrid) {
+      model_.constant("grid", {1, 1, 1, 2}, {0, 0})
+          .node("sample", "GridSample", {"image", "grid"}, {"sampled"});
+    }
+    model_.node("least", "ReduceMin", {samplesAGrid ? "sampled" : "image"}, {"zero"},
+                OnnxWriter::integer("keepdims", 0));
   }
 
   const Found& objects() const { return objects_; }
@@ -99,6 +104,16 @@ class TableDetector {
   }
   void give(const std::string& name, const cv::Mat1f& table) {
     compute(name, table).output(name, {1, table.rows, table.cols});
+  }
+  void giveWithScoreAndClass(const cv::Mat& coordinates) {
+    compute("front", sideBySide({coordinates, bestScores()}));
+    compute("classes", classes())
+        .node("toInteger", "Cast", {"classes"}, {"labels"},
+              OnnxWriter::integer("to", OnnxWriter::kInt64))
+        .node("toFloat", "Cast", {"labels"}, {"back"},
+              OnnxWriter::integer("to", OnnxWriter::kFloat))
+        .node("join", "Concat", {"front", "back"}, {"out"}, OnnxWriter::integer("axis", 2))
+        .output("out", {1, coordinates.rows, 6});
   }
 
  private:
@@ -171,13 +186,7 @@ TEST_P(OnTarget, DetectionReadsEachYolo) {
   expectLayout(read(x.model()), x, "yolox", "yolox");
 
   TableDetector v10(300);
-  v10.compute("front", sideBySide({v10.corners(), v10.bestScores()}));
-  v10.compute("classes", v10.classes())
-      .node("toInteger", "Cast", {"classes"}, {"labels"},
-            OnnxWriter::integer("to", OnnxWriter::kInt64))
-      .node("toFloat", "Cast", {"labels"}, {"back"}, OnnxWriter::integer("to", OnnxWriter::kFloat))
-      .node("join", "Concat", {"front", "back"}, {"out"}, OnnxWriter::integer("axis", 2))
-      .output("out", {1, 300, 6});
+  v10.giveWithScoreAndClass(v10.corners());
   expectLayout(read(v10.model()), v10, "yolov10");
 }
 
@@ -192,10 +201,14 @@ TEST_P(OnTarget, DetectionReadsEachDetr) {
   joined.give("out", sideBySide({joined.centres() / kBlobSide, joined.scores()}));
   expectLayout(read(joined.model()), joined, "rt-detr", "rt-detr");
 
-  TableDetector apart(300);
+  TableDetector ranked(300, /*samplesAGrid=*/true);
+  ranked.giveWithScoreAndClass(ranked.centres() / kBlobSide);
+  expectLayout(read(ranked.model()), ranked, "rt-detr");
+
+  TableDetector apart(300, /*samplesAGrid=*/true);
   apart.give("a", apart.centres() / kBlobSide);
   apart.give("b", logarithmOf(apart.scores() / (1 - apart.scores())));
-  expectLayout(read(apart.model()), apart, "rt-detr", "rt-detr");
+  expectLayout(read(apart.model()), apart, "rt-detr");
 
   TableDetector finished(300);
   finished.give("scores", finished.bestScores());

@@ -67,6 +67,9 @@ BoxParts partsOfOneTable(Builder& build, const DetectorOutputs& outputs) {
       return {BoxCoding::Cells, boxes, columns(5), columns(4, 5)};
     case DetectorLayout::YoloV10:
       return {BoxCoding::Corners, boxes, columns(4, 5), kNoValue, columns(5)};
+    case DetectorLayout::RtDetr:
+      if (!outputs.hasClassColumn) return {BoxCoding::Centre, boxes, columns(4)};
+      return {BoxCoding::Centre, boxes, columns(4, 5), kNoValue, columns(5)};
     default:
       return {BoxCoding::Centre, boxes, columns(4)};
   }

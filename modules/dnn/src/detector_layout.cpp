@@ -28,7 +28,7 @@ constexpr LayoutName kLayoutNames[] = {
     {"yolox", DetectorLayout::Yolox, "one [1,cells,5+classes]"},
     {"detr", DetectorLayout::Detr, "logits [1,boxes,classes+1] and boxes [1,boxes,4]"},
     {"rt-detr", DetectorLayout::RtDetr,
-     "one [1,boxes,4+classes]; logits and boxes; or scores, boxes and labels"},
+     "one [1,boxes,4+classes] or [1,boxes,6]; logits and boxes; or scores, boxes and labels"},
 };
 
 const LayoutName& rowOfLayout(DetectorLayout layout) {
@@ -66,9 +66,10 @@ bool comesFrom(const Graph& graph, const std::string& tensor) {
   return origin != nullptr && origin->op.is<T>();
 }
 
-// YOLOv10's last column is a class.
-bool endsInIntegers(const Graph& graph, const std::string& tensor) {
-  const Node* origin = originOfPart(graph, tensor, true);
+// Rows of a box, a score and a class have the shape of those with scores for two classes.
+bool endsInAClass(const Graph& graph, const DetectorOutput& output) {
+  if (output.shape.empty() || output.shape.back() != 6) return false;
+  const Node* origin = originOfPart(graph, output.name, true);
   return origin != nullptr && origin->op.is<ops::Elementwise>() &&
          graph.info(origin->inputs[0]).type == DType::Int64;
 }
@@ -120,8 +121,9 @@ std::optional<DetectorLayout> guessLayout(const DetectorProbe& probe, const Outp
   }
   if (outputs.size() != 1 || !isTable(outputs[0])) return {};
   const auto& [name, shape] = outputs[0];
-  if (shape[2] == 6 && endsInIntegers(probe.graph, name)) return DetectorLayout::YoloV10;
-  if (samplesAGrid(probe.graph)) return DetectorLayout::RtDetr;
+  const bool hasCells = probe.cells.hasCells(shape[1]) || probe.cells.hasCells(shape[2]);
+  if (!hasCells && samplesAGrid(probe.graph)) return DetectorLayout::RtDetr;
+  if (endsInAClass(probe.graph, outputs[0])) return DetectorLayout::YoloV10;
   if (probe.cells.hasCells(shape[1])) {
     // Boxes that are decoded already may have an objectness after them, or not.
     const bool isRaw = comesFrom<ops::Conv>(probe.graph, name) && !probe.cells.hasCells(shape[2]);
@@ -204,6 +206,7 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
           allLayoutNames());
 
   DetectorOutputs result{*named, outputs};
+  result.hasClassColumn = endsInAClass(probe.graph, outputs[0]);
   if (named == DetectorLayout::Detr || named == DetectorLayout::RtDetr) {
     if (OutputList parts = separateParts(outputs); !parts.empty())
       result.tensors = std::move(parts);

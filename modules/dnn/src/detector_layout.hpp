@@ -31,6 +31,7 @@ struct DetectorOutputs {
   // One, or Region's several, or scores and boxes, or those and classes.
   std::vector<DetectorOutput> tensors;
   bool boxesAreColumns = false;
+  bool hasClassColumn = false;
 
   // Else boxes are in the blob's pixels.
   bool inFractions() const;

@@ -82,7 +82,7 @@ OnnxWriter& OnnxWriter::node(const std::string& name, const std::string& op, con
 
 std::vector<unsigned char> OnnxWriter::bytes() const {
   const std::string model =
-      number(1, 7) + block(7, graph_ + block(2, "toy")) + block(8, number(2, 13));
+      number(1, 7) + block(7, graph_ + block(2, "toy")) + block(8, number(2, 16));
   return {model.begin(), model.end()};
 }
 

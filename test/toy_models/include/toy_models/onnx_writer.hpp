@@ -26,7 +26,7 @@ class OnnxWriter {
   OnnxWriter& node(const std::string& name, const std::string& op, const Names& inputs,
                    const Names& outputs, const std::string& attributes = "");
 
-  // Of opset 13.
+  // Of opset 16.
   std::vector<unsigned char> bytes() const;
 
  private:
