@@ -92,7 +92,7 @@ void appendMerged(Graph& graph, const std::vector<Node>& siblings) {
 
 // One launch in place of several, which reads the input once.
 bool mergeSiblings(Graph& graph, Compilation& compilation) {
-  if (compilation.gpu == nullptr || std::getenv("SAKER_NO_SIBLINGS") != nullptr) return false;
+  if (compilation.gpu == nullptr) return false;
   const std::vector<bool> multiplied = onlyMultiplied(graph);
   std::vector<std::vector<Node>> families;  // a node with no siblings is a family too
   std::unordered_map<std::string, size_t> numbers;
