@@ -27,6 +27,8 @@ void Frame::run(Recordings* recordings, const StepMarks* marks) {
   const Plan& plan = *program.plan;
   workplace.poison(Device::Cpu, binding_.arenas[Device::Cpu], plan.hostArenaBytes);
   workplace.poison(Device::Cuda, binding_.arenas[Device::Cuda], plan.gpuArenaBytes);
+  workplace.poison(Device::Cuda, binding_.workspaces[Device::Cuda],
+                   program.workspaceBytes[Device::Cuda]);
   if (recordings != nullptr) recordings->resize(program.segments.size());
   for (size_t i = 0; i < program.segments.size(); ++i) {
     const Program::Segment& segment = program.segments[i];

@@ -60,6 +60,7 @@ void runOnSlots(const Frame& frame, const Step& step, std::string name,
   // Recordings hold the address of the shared workspace, so it must not grow during a run.
   const size_t bytes = primitive->workspaceBytes();
   const Memory workspace = bytes > 0 ? frame.workplace.pool(step.device).take(bytes) : nullptr;
+  frame.workplace.poison(step.device, workspace.get(), bytes);
   primitive->run({read, written, workspace.get(), &frame.workplace.stream(step.device)});
 }
 
