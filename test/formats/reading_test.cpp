@@ -216,7 +216,7 @@ TEST(Refusals, SayWhatIsWrong) {
         "Const"},
        "cut short: it ends with node 'w'"},
       {tensorFlow().replaced("float_val", "tensor_shape { dim { size: 3000000000 } } float_val"),
-       "node 'k' (Const): the model's constants grow to 12000000000 bytes"},
+       "node 'k' (Const): reading the model takes 12000000"},
       {tensorFlow().withWeights("<?xml version='1.0'?><Error>"), "an XML answer"},
       {tensorFlow().withWeights("\x08\x01\x12\x01"), "SavedModel"},
       {tensorFlow().withWeights("\x89HDF\r\n"), "Keras"},

@@ -230,11 +230,22 @@ def models_past_limits() -> dict[str, tuple[Any, ...]]:
         inner = f"local.F{level - 1}"
         twice += function(f"F{level}", "(a) => (b)", f"c = {inner}(a) b = {inner}(c)")
     counts = f"many = {numbers(10**9)}"
+    wide_window = f"kernel_shape = {[2**30] * 3}, pads = {[2**29] * 6}"
     plain = VOLUME.format("2,3")
     return {
         "elements": (model("y = Neg(x)", VOLUME.format(f"{2**20},{2**20}")), "too many elements"),
         "axes": (model(f"s = {numbers(*[1] * 40)} y = Expand(x, s)", plain), "40 axes"),
         "nodes": (model("y = local.F40(x)", plain, functions=twice), "more than 250000 nodes"),
+        "window": (
+            model(f"y = MaxPool<{wide_window}>(x)", VOLUME.format("1,1,1,1,1")),
+            "(MaxPool)",
+            "too many elements",
+        ),
+        "sampled_axes": (
+            model("y = GridSample(x, x)", VOLUME.format("1," * 21 + "20"), opset=20),
+            "at most 6 spatial axes",
+        ),
+        "equation": (model(f'y = Einsum<equation = "{"i" * 2000}">(x)', plain), "at most 1024"),
         "trips": (
             model(f"{counts} y = {negating_loop('many')}", plain),
             "(Loop)",

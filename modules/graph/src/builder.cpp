@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/import_budget.hpp"
 #include "graph/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
@@ -11,6 +12,7 @@
 namespace saker {
 
 LayerId Builder::beginLayer(std::string name, std::string type) {
+  ImportBudget::spend(name.size());
   graph_.layers.push_back({std::move(name), std::move(type), {}});
   layers_ = {static_cast<LayerId>(graph_.layers.size() - 1)};
   return layers_.front();
@@ -54,6 +56,7 @@ void Builder::nameTensor(const std::string& name, ValueId value) {
 void Builder::nameTensor(const std::string& name, ValueId value, DType storedType) {
   require(computedAs(storedType) == type(value), "the tensor '", name, "' is declared as ",
           storedType, " but is computed as ", type(value));
+  ImportBudget::spend(name.size());
   graph_.tensors[name] = {name, value, storedType, {}};
   // A subgraph's layers belong to the outermost graph.
   if (!layers_.empty() && static_cast<size_t>(layers_.front()) < graph_.layers.size()) {
@@ -75,6 +78,7 @@ Values Builder::addMany(const Op& op, Values inputs, size_t outputCount) {
   require(std::ssize(nodes_) < limits::kNodes, "the model has more than ", limits::kNodes,
           " nodes");
   while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
+  ImportBudget::spend(inputs.size() * sizeof(TensorInfo));
   Values outputs;
   for (TensorInfo& info : op.infer(graph_.infos(inputs), outputCount)) {
     outputs.push_back(graph_.addValue(std::move(info)));

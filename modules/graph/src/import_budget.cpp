@@ -26,7 +26,7 @@ void ImportBudget::allowForFile(size_t bytes) {
 void ImportBudget::spend(size_t bytes) {
   if (currentBudget == nullptr) return;
   currentBudget->spent_ += bytes;
-  require(currentBudget->spent_ <= currentBudget->allowed_, "the model's constants grow to ",
+  require(currentBudget->spent_ <= currentBudget->allowed_, "reading the model takes ",
           currentBudget->spent_, " bytes; the limit for files of its size is ",
           currentBudget->allowed_);
 }

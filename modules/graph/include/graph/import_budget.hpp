@@ -1,12 +1,12 @@
-// Bounds the tensors that reading one model makes. A few bytes of a file can stand for gigabytes,
-// as a constant that repeats a value or one that is converted again for each of its readers.
+// Bounds the memory that reading one model takes. A few bytes of a file can stand for gigabytes, as
+// a constant that repeats a value, or a long name or list that is copied for each of many nodes.
 #pragma once
 
 #include <cstddef>
 
 namespace saker {
 
-// While one lives, every Tensor that its thread allocates counts against it.
+// While one lives, its thread's new tensors, nodes and names count against it.
 class ImportBudget {
  public:
   ImportBudget();

@@ -27,7 +27,7 @@ inline constexpr int kNesting = 64;
 // Of one run of a loop, with those of the loops inside it.
 inline constexpr int64_t kLoopTrips = 250'000 / kWorkDivisor;
 
-// The tensors that reading a model may make: so many bytes, and so many for each byte of its files.
+// The memory that reading a model may take: so many bytes, and so many for each byte of its files.
 inline constexpr int64_t kImportedBytes = (int64_t{2} << 30) / kWorkDivisor;
 inline constexpr int64_t kImportedBytesPerFileByte = 32;
 

@@ -85,6 +85,7 @@ void DetectionOutput::infer(Inference& io) const {
           priors);
   const int64_t corners = elementCount(priors, 2, rankOf(priors));
   require(corners == kUnknown || corners % 4 == 0, "expected 4 values a prior, found ", priors);
+  require(corners != 0, "expected at least one prior, found ", priors);
   const int64_t count = corners == kUnknown ? kUnknown : corners / 4;
   requirePerImage(io, 0, "deltas", count, 4 * locationsPerPrior());
   requirePerImage(io, 1, "scores", count, classes);

@@ -36,6 +36,10 @@ void GridSample::infer(Inference& io) const {
               mayEqual(grid.back(), io.rank(0) - 2),
           "expected data [N,C,H,W] with a grid [N,h,w,2], or the like in another rank, found ",
           data, " and ", grid);
+  // The taps of one sample double or more with each axis.
+  constexpr int kMostSampledAxes = 6;
+  require(io.rank(0) - 2 <= kMostSampledAxes, "expected at most ", kMostSampledAxes,
+          " spatial axes, found ", data);
   checkSampledMap(io);
   Shape result{data[0], data[1]};
   result.insert(result.end(), grid.begin() + 1, grid.end() - 1);

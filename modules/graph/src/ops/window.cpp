@@ -29,6 +29,7 @@ WindowGeometry filledWindow(const Window& window, const Shape& input, const Shap
     require(size == kUnknown || (size >= 1 && size <= kMostPerAxis), "the kernel ", kernel,
             " has a size outside 1 to ", kMostPerAxis);
   }
+  elementCount(kernel);  // fails on more taps than can be counted
   return {input,
           Shape(axes, kUnknown),
           kernel,

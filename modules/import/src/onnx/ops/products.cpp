@@ -161,6 +161,9 @@ std::string impliedOutput(const std::string& inputs) {
 Results einsum(const Call& node) {
   std::string equation = node.word("equation");
   std::erase(equation, ' ');
+  constexpr size_t kLongestEquation = 1024;
+  require(equation.size() <= kLongestEquation, "expected an equation of at most ", kLongestEquation,
+          " characters, found ", equation.size());
   const size_t arrow = equation.find("->");
   const std::string inputs = equation.substr(0, arrow);
   require(std::ranges::count(inputs, ',') + 1 == std::ssize(node.inputs()), "the equation '",

@@ -1,5 +1,6 @@
 // Converters of the sequence ops, which exporters use to split and join tensors. None leaves a
 // sequence in the graph.
+#include "graph/import_budget.hpp"
 #include "graph/ops/cumulative.hpp"
 #include "onnx/call.hpp"
 
@@ -32,14 +33,20 @@ Results construct(const Call& node) {
   return sequence;
 }
 
+// Every version of a sequence is kept, since a later node may read it.
+std::vector<Value> copyOfItems(const Call& node) {
+  ImportBudget::spend(itemsOf(node).size() * sizeof(Value));
+  return itemsOf(node);
+}
+
 Results insert(const Call& node) {
-  std::vector<Value> items = itemsOf(node);
+  std::vector<Value> items = copyOfItems(node);
   items.insert(items.begin() + positionOf(node, 2, std::ssize(items) + 1), node.input(1));
   return Sequence{items};
 }
 
 Results erase(const Call& node) {
-  std::vector<Value> items = itemsOf(node);
+  std::vector<Value> items = copyOfItems(node);
   items.erase(items.begin() + positionOf(node, 1, std::ssize(items)));
   return Sequence{items};
 }
@@ -75,7 +82,7 @@ Results length(const Call& node) {
 }
 
 Results joinSequence(const Call& node) {
-  std::vector<Value> items = itemsOf(node);
+  std::vector<Value> items = copyOfItems(node);
   require(!items.empty(), "the sequence is empty");
   const DType stored = items.front().storedType();
   const int64_t axis = node.integer("axis");
