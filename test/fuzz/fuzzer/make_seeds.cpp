@@ -4,8 +4,10 @@
 #include <fstream>
 #include <sstream>
 
+#include "compile/int8.hpp"
 #include "engine_file/engine_file.hpp"
 #include "fuzz/readers.hpp"
+#include "graph/ops/linear.hpp"
 #include "import/import.hpp"
 #include "runtime/tuning_record.hpp"
 
@@ -20,6 +22,23 @@ std::string contentsOf(const fs::path& file) {
   std::stringstream bytes;
   bytes << std::ifstream(file, std::ios::binary).rdbuf();
   return bytes.str();
+}
+
+std::shared_ptr<const Int8Scheme> madeUpScales(const Graph& graph) {
+  constexpr ValueRange kRange{-2, 6};
+  Int8Scheme scheme{.inputRanges = std::vector(graph.inputs.size(), kRange),
+                    .outputRanges = std::vector(graph.outputs.size(), kRange)};
+  for (const Node& node : graph.nodes) {
+    if (ops::epilogueOf(node.op) == nullptr || node.layers.empty()) continue;
+    const LayerId layer = node.layers.front();
+    scheme.ranges[{layer, false}] = scheme.ranges[{layer, true}] = kRange;
+    scheme.pinned[layer] = true;
+    const Tensor& weights = graph.info(node.inputs[ops::kWeights]).constant;
+    if (const auto* conv = node.op.as<ops::Conv>(); conv != nullptr && weights) {
+      scheme.means[layer] = Tensor::zeros(DType::Float32, {weights.shape()[1] * conv->groups});
+    }
+  }
+  return std::make_shared<const Int8Scheme>(std::move(scheme));
 }
 
 class Seeds {
@@ -55,7 +74,10 @@ class Seeds {
     add(reader,
         (config.empty() ? "" : text(contentsOf(config), kBetweenFiles)) + contentsOf(weights));
     try {
-      add("engine", encodeEngineFile({importModelFiles(weights, config)}));
+      EngineFile engine{importModelFiles(weights, config)};
+      add("engine", encodeEngineFile(engine));
+      engine.int8 = madeUpScales(engine.graph);
+      if (!engine.int8->ranges.empty()) add("engine", encodeEngineFile(engine));
     } catch (const std::exception& error) {
       logDebug(error.what());  // tests make damaged models too
     }

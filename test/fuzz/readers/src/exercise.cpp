@@ -63,13 +63,14 @@ void runOnce(const std::shared_ptr<Engine>& engine, const PlanKey& key, const Pl
 
 }  // namespace
 
-void planAndRun(Graph graph, size_t choice) {
+void planAndRun(Graph graph, size_t choice, std::shared_ptr<const Int8Scheme> scales) {
   const PlanKey key = declaredKey(graph);
   const auto shared = std::make_shared<const Graph>(std::move(graph));
   EngineSetup setup{
       {.fusion = choice % 5 != 0}, cpu::evaluate, &cpu::target(), cpu::createBackend()};
   const auto forCpu = std::make_shared<Engine>(shared, setup);
   setup.options = {.precision = choice % 3 == 0 ? Precision::Fp32 : Precision::Fp16};
+  if (scales) setup.options = {.precision = Precision::Int8, .int8 = std::move(scales)};
   setup.gpuTarget = &cuda::target();
   setup.gpu = cpu::createBackend();
   const auto forCuda = std::make_shared<Engine>(shared, setup);

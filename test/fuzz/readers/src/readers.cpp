@@ -82,7 +82,7 @@ void readEngine(std::string_view given) {
   }
   EngineFile file = decodeEngineFile(bytes);
   TuningRecord().read(file.tuning);
-  planAndRun(std::move(file.graph), std::hash<std::string>()(bytes));
+  planAndRun(std::move(file.graph), std::hash<std::string>()(bytes), file.int8);
 }
 
 // The name admits an ONNX tensor as well as a .npy file.
