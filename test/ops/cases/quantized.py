@@ -28,16 +28,17 @@ class Form:
         return m.DequantizeLinear(m.QuantizeLinear(x, *self.parameters), *self.parameters)
 
 
+# The GPU's convolutions and ONNX Runtime's fused ops round after adding the zero point. That sends
+# a tie the other way if it is odd, so those are left to test_int8, which allows for one step.
 FORMS = {
     "signed": Form(np.int8, 0),
     "unsigned": Form(np.uint8, 0),
     "signed_from_lowest": Form(np.int8, -128),
     "unsigned_centred": Form(np.uint8, 128),
-    "signed_shifted": Form(np.int8, -21),
-    "unsigned_shifted": Form(np.uint8, 99),
+    "signed_shifted": Form(np.int8, -22),
+    "unsigned_shifted": Form(np.uint8, 98),
 }
 SIGNED, UNSIGNED = FORMS["signed"], FORMS["unsigned"]
-# ONNX Runtime's fused ops round after adding the zero point, which is the same for an even one.
 EVEN = Form(np.uint8, 100)
 WIDE = Form(np.uint8, 120, 2.0**-4)
 
@@ -95,7 +96,8 @@ def pairs() -> Iterator[Model]:
 
     m = Model("saturation_and_ties")
     x = m.feed(np.arange(-600, 600, dtype=np.float32) / 128)
-    yield m.returns(*(m.QuantizeLinear(x, *form.parameters) for form in FORMS.values()))
+    forms = (*FORMS.values(), Form(np.int8, -21), Form(np.uint8, 99))
+    yield m.returns(*(m.QuantizeLinear(x, *form.parameters) for form in forms))
 
 
 def linear_ops() -> Iterator[Model]:
