@@ -118,6 +118,7 @@ TEST_F(Program, BuildsAnEngineFileThatEveryCommandOpens) {
   EXPECT_EQ(folder_.read("engine/output_1.npy"), folder_.read("source/output_1.npy"));
   succeed("bench conv.saker --seconds 0");
   succeed("profile conv.saker");
+  EXPECT_EQ(json("bench conv.saker --backend cpu --seconds 0")["precision"], "fp32");
   succeed("build conv.saker -o conv.saker");
   EXPECT_EQ(json("inspect conv.saker --backend cuda")["precision"], "fp16");
   EXPECT_EQ(json("inspect conv.saker --backend cuda --precision tf32")["precision"], "tf32");

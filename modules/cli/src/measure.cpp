@@ -32,7 +32,9 @@ double percentile(const std::vector<double>& sorted, double share) {
 }
 
 Conditions conditionsOf(Model& model) {
-  return {model.device(), model.precision(), model.facts(model.device()).name};
+  // Not the precision that was asked for: an engine file may name one that the CPU lacks.
+  const Precision used = model.network().engine().setup().options.precision;
+  return {model.device(), used, model.facts(model.device()).name};
 }
 
 double floorMs(const StepCost& cost, const DeviceFacts& device) {
