@@ -98,7 +98,7 @@ void LayerHandles::setBlob(Blueprint& blueprint, int id, int index, const cv::Ma
     blueprint.touch();
     return;
   }
-  adoptChanges(blueprint);
+  if (lent_.contains(id)) adoptChangesOf(blueprint, id);
   std::vector<saker::Tensor> blobs = blobsToKeep(blueprint, id);
   blobs.resize(blueprint.roomForBlobs(id));
   checkBlobIndex(blueprint.nameOf(id), index, blobs.size());
@@ -108,21 +108,23 @@ void LayerHandles::setBlob(Blueprint& blueprint, int id, int index, const cv::Ma
 }
 
 void LayerHandles::adoptChanges(Blueprint& blueprint) const {
-  for (const int id : lent_) {
-    std::vector<cv::Mat>& mats = layers_.at(id)->blobs;
-    const std::vector<saker::Tensor> held = blueprint.blobsOf(id);
-    std::vector<saker::Tensor> blobs = blobsToKeep(blueprint, id);
-    bool changed = mats.size() != blobs.size();
-    blobs.resize(mats.size());
-    for (size_t i = 0; i < mats.size(); ++i) {
-      if (i < held.size() && holdsBlob(mats[i], held[i])) continue;
-      blobs[i] = blobOf(mats[i]);
-      changed = true;
-    }
-    if (!changed) continue;
-    blueprint.setBlobs(id, blobs);
-    showBlobs(blueprint.blobsOf(id), mats);
+  for (const int id : lent_) adoptChangesOf(blueprint, id);
+}
+
+void LayerHandles::adoptChangesOf(Blueprint& blueprint, int id) const {
+  std::vector<cv::Mat>& mats = layers_.at(id)->blobs;
+  const std::vector<saker::Tensor> held = blueprint.blobsOf(id);
+  std::vector<saker::Tensor> blobs = blobsToKeep(blueprint, id);
+  bool changed = mats.size() != blobs.size();
+  blobs.resize(mats.size());
+  for (size_t i = 0; i < mats.size(); ++i) {
+    if (i < held.size() && holdsBlob(mats[i], held[i])) continue;
+    blobs[i] = blobOf(mats[i]);
+    changed = true;
   }
+  if (!changed) return;
+  blueprint.setBlobs(id, blobs);
+  showBlobs(blueprint.blobsOf(id), mats);
 }
 
 }  // namespace saker::dnn

@@ -20,6 +20,8 @@ class LayerHandles {
   void endLoans() { lent_.clear(); }
 
  private:
+  void adoptChangesOf(Blueprint& blueprint, int id) const;
+
   std::map<int, cv::Ptr<Layer>> layers_;
   std::set<int> lent_;
 };
