@@ -33,7 +33,13 @@ class TripCounter {
   static inline thread_local int64_t trips = 0;
 };
 
-// The results keep their memory alive.
+// A subgraph may hand on its caller's buffer or a view of another result, which would not last.
+Slot lasting(const Frame& caller, const Slot& result) {
+  if (caller.keepsElements(result)) return result;
+  return converted(caller, result, Layout::dense(result.layout.type, result.layout.shape));
+}
+
+// Each result keeps its own memory alive.
 std::vector<Slot> call(const Frame& caller, const Program& program, std::span<const Slot> inputs) {
   const Plan& plan = *program.plan;
   Workplace& workplace = caller.workplace;
@@ -57,7 +63,8 @@ std::vector<Slot> call(const Frame& caller, const Program& program, std::span<co
   }
   frame.run();
   for (size_t i = 0; i < results.size(); ++i) {
-    if (frame.isDynamic(plan.outputs[i])) results[i] = frame.slotOf(plan.outputs[i]);
+    if (frame.isDynamic(plan.outputs[i]))
+      results[i] = lasting(caller, frame.slotOf(plan.outputs[i]));
   }
   return results;
 }
@@ -68,13 +75,10 @@ std::vector<Slot> inputsFrom(const Frame& frame, const Step& step, size_t first)
   return slots;
 }
 
-// A result that is a view of the caller's own buffers would die with them.
-void assignResult(Frame& frame, const Operand& output, Slot result) {
-  result = movedTo(frame, result, frame.program.plan->buffers[output.buffer].device);
-  if (!result.owner) {
-    result = converted(frame, result, Layout::dense(result.layout.type, result.layout.shape));
-  }
-  frame.assign(output, std::move(result));
+// After no trips, a loop's results are its inputs.
+void assignResult(Frame& frame, const Operand& output, const Slot& result) {
+  const Device device = frame.program.plan->buffers[output.buffer].device;
+  frame.assign(output, lasting(frame, movedTo(frame, result, device)));
 }
 
 bool holds(const Frame& frame, const Slot& condition) {

@@ -45,6 +45,10 @@ class Frame {
   Slot slotOf(const Operand& operand) const;
   bool isDynamic(const Operand& operand) const;
   void assign(const Operand& dynamic, Slot slot);
+  // Whether holding the slot keeps its elements. Later steps reuse the frame's own arenas.
+  bool keepsElements(const Slot& slot) const {
+    return slot.owner && slot.owner != arenaOwners_[slot.device];
+  }
 
   const Program& program;
   Workplace& workplace;

@@ -179,6 +179,42 @@ def control_flow():
     )
 
 
+def branch_hands_on():
+    """The If's result is one of the body's own tensors, and outlives that tensor's last reader."""
+    m = Model("branch_in_loop_hands_on")
+    x = m.input(4, 8)
+
+    def trip(step, goes_on, total):
+        shifted = m.Add(x, m.Cast(step, to=TensorProto.FLOAT))
+        chosen = m.If(
+            m.Less(step, 2),
+            then_branch=m.subgraph(lambda: [shifted]),
+            else_branch=m.subgraph(lambda: [m.Neg(shifted)]),
+        )
+        later = m.Softmax(m.Mul(x, m.ReduceMean(chosen, keepdims=0)))
+        return [goes_on, m.Sum(total, chosen, later)]
+
+    start = np.zeros((4, 8), np.float32)
+    return m.returns(m.Loop(m.feed(3), True, start, body=m.subgraph(trip, 0, True, start)))
+
+
+def scan_of_carried():
+    """The scanned rows are views of a carried tensor, which each trip replaces."""
+    m = Model("loop_scans_what_it_carries")
+    x = m.input(5, 8)
+
+    def trip(step, goes_on, _):
+        shifted = m.Add(x, m.Cast(step, to=TensorProto.FLOAT))
+        first = m.Unsqueeze(step, [0])
+        return [goes_on, shifted, m.Slice(shifted, first, m.Add(first, 1), [0])]
+
+    start = np.zeros((5, 8), np.float32)
+    body = m.subgraph(trip, 0, True, start)
+    return m.returns(*m.Loop(m.feed(5), True, start, body=body, outputs=2))
+
+
 def cases():
     for family in (einsum, recurrent, old_opsets, pools, unknown_rank, sequences, control_flow):
         yield from family()
+    yield branch_hands_on()
+    yield scan_of_carried()
