@@ -65,7 +65,8 @@ TEST_F(Program, PrintsHelpAndVersion) {
 TEST_F(Program, CalibratesIntoAnEngineFileThatRunsInInt8) {
   std::filesystem::create_directory(folder_.path("samples"));
   for (uint32_t seed = 2; seed < 6; ++seed) {
-    writeNpyFile(folder_.path(text("samples/", seed, ".npy")), randomTensor({1, 3, 16, 16}, seed));
+    const std::string file = text("samples/", seed, seed % 2 == 0 ? ".npy" : ".NPY");
+    writeNpyFile(folder_.path(file), randomTensor({1, 3, 16, 16}, seed));
   }
   const Outcome built = saker(
       "build conv.onnx --shape 1x3x16x16 --precision int8 --calibrate samples --error-report "
@@ -171,7 +172,7 @@ TEST_F(Program, ExitsWithOneAndTheCauseOnFailure) {
       {"run conv.onnx --out-dir out", "--input"},
       {"run arithmetic.onnx --input a.npy --out-dir out", "'b'"},
       {"run conv.onnx --input image.npy --out-dir a.npy/out", "a.npy/out"},
-      {"profile conv.onnx --trace absent/trace.json", "absent/trace.json"},
+      {"profile conv.onnx --trace absent/trace.json", "'absent/trace.json': No such file"},
       {"run conv.onnx --input image.npy --out-dir out --backend cuda", "GPU"},
       {"bench conv.onnx --backend cuda", "GPU"},
       {"profile conv.onnx --backend cuda", "GPU"}};
@@ -301,6 +302,7 @@ TEST_P(ProgramOn, BenchGivesFiguresAndTheTimedOutputs) {
     EXPECT_GT(result.at("first_forward_ms"), 0);
     EXPECT_EQ(result.at("device_bytes") > 0, onGpu());
     EXPECT_EQ(result.at("gpu").is_string(), onGpu());
+    EXPECT_EQ(result.at("io"), onGpu() ? io : "host");
     EXPECT_LE(relativeError(read(io + "/output_1.npy"), read("expected/output_1.npy")),
               toleranceOf(configuration(GetParam())));
   }

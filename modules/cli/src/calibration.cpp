@@ -7,6 +7,7 @@
 
 #include "dnn/access.hpp"
 #include "dnn/calibration.hpp"
+#include "graph/letters.hpp"
 #include "import/import.hpp"
 
 namespace saker::cli {
@@ -18,7 +19,7 @@ SampleFiles npyFilesIn(const std::filesystem::path& folder) {
   SampleFiles files;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (entry.path().extension() == ".npy") files.push_back(entry.path());
+    if (inLowerCase(entry.path().extension()) == ".npy") files.push_back(entry.path());
   }
   require(!error, "--calibrate: cannot read the folder '", folder.string(), "': ", error.message());
   require(!files.empty(), "--calibrate: the folder '", folder.string(),

@@ -1,7 +1,9 @@
 // The `saker` program: its commands, its output and its exit status.
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 
 #include "dnn/graphviz.hpp"
 #include "reports.hpp"
@@ -15,9 +17,10 @@ constexpr int kWrongUsage = 2;
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
 void writeAll(const File& file, const std::string& content, const std::string& name) {
-  require(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
-              std::fflush(file.get()) == 0,
-          "cannot write ", name);
+  const bool written =
+      file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
+      std::fflush(file.get()) == 0;
+  if (!written) fail("cannot write ", name, ": ", std::generic_category().message(errno));
 }
 
 // OpenCV's logger and other libraries print to standard output, where they would break the JSON. So
@@ -50,8 +53,9 @@ std::string inspectCommand(Model& model, const Arguments& arguments) {
 std::string profileCommand(Model& model, const Arguments& arguments) {
   const Profile result = profile(model);
   if (!arguments.trace.empty()) {
+    const std::string trace = toTrace(result);
     const File file(std::fopen(arguments.trace.c_str(), "w"), std::fclose);
-    writeAll(file, toTrace(result), text("'", arguments.trace, "'"));
+    writeAll(file, trace, text("'", arguments.trace, "'"));
   }
   return arguments.json ? toJson(result) : toText(result);
 }

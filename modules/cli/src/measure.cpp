@@ -46,7 +46,8 @@ double floorMs(const StepCost& cost, const DeviceFacts& device) {
 }  // namespace
 
 Benchmark benchmark(Model& model, const Arguments& arguments) {
-  Benchmark result{.conditions = conditionsOf(model), .io = arguments.io};
+  Benchmark result{.conditions = conditionsOf(model),
+                   .io = model.keepsIoOnGpu() ? "device" : "host"};
   model.setInputs(Model::Values::WarmUp);
   result.firstForwardMs = timeForward(model);
   timeForwards(model, kMinWarmUps, kWarmUpShare * arguments.seconds);

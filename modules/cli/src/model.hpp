@@ -15,6 +15,8 @@ class Model {
   const Names& outputNames() const { return outputNames_; }
   Device device() const { return network_.settings().device; }
   Precision precision() const { return network_.settings().options.precision; }
+  // Whether inputs and outputs lie there, which needs the network to run there too.
+  bool keepsIoOnGpu() const { return io_ == dnn::Device::Cuda; }
   DeviceFacts facts(Device device);
 
   const std::optional<dnn::CalibrationReport>& errorReport() const { return errorReport_; }
