@@ -5,6 +5,7 @@
 
 #include "csl/check.hpp"
 #include "csl/resources.hpp"
+#include "environment.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -27,10 +28,10 @@ int countDevices() {
 }
 
 int architectureToUse(int ofDevice) {
-  const char* wish = std::getenv("SAKER_CUDA_ARCHITECTURE");
-  if (wish == nullptr || *wish == '\0') return ofDevice;
+  const std::string wish = environmentVariable("SAKER_CUDA_ARCHITECTURE");
+  if (wish.empty()) return ofDevice;
   char* end = nullptr;
-  const int64_t architecture = std::strtol(wish, &end, 10);
+  const int64_t architecture = std::strtol(wish.c_str(), &end, 10);
   require(*end == '\0' && architecture >= kOldestArchitecture && architecture <= ofDevice,
           "expected SAKER_CUDA_ARCHITECTURE from ", kOldestArchitecture, " to ", ofDevice,
           ", found '", wish, "'");

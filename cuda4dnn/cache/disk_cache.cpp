@@ -61,10 +61,10 @@ std::string headerOf(const std::string& key, std::string_view value) {
 }
 
 std::string usersCacheFolder() {
-  const char* caches = std::getenv("XDG_CACHE_HOME");
-  if (caches != nullptr && caches[0] == '/') return text(caches, "/saker");
-  const char* home = std::getenv("HOME");
-  return home != nullptr && home[0] == '/' ? text(home, "/.cache/saker") : "";
+  const std::string caches = environmentVariable("XDG_CACHE_HOME");
+  if (caches.starts_with('/')) return caches + "/saker";
+  const std::string home = environmentVariable("HOME");
+  return home.starts_with('/') ? home + "/.cache/saker" : "";
 }
 
 // They are private, as the kernels in them are run. Writing reports a folder that was not made.

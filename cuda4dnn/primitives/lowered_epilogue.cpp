@@ -7,8 +7,7 @@ namespace saker::cuda {
 namespace {
 
 std::optional<SimpleEpilogue> simpleEpilogueOf(const Step& step) {
-  const ScalarProgram& program = *ops::epilogueOf(step.op);
-  return program.empty() ? SimpleEpilogue() : asSimpleEpilogue(program);
+  return asSimpleEpilogue(*ops::epilogueOf(step.op));
 }
 
 std::optional<size_t> residualInputOf(const SimpleEpilogue& epilogue) {
@@ -37,7 +36,7 @@ bool isFloat32OrHalf(const Operand& operand) {
 bool LoweredEpilogue::fits(const Step& step) {
   if (step.op.as<ops::QuantizedConv>() != nullptr) return true;
   const std::optional<SimpleEpilogue> simple = simpleEpilogueOf(step);
-  if (!simple || (simple->addBefore && simple->addAfter)) return false;
+  if (!simple) return false;
   const std::optional<size_t> residual = residualInputOf(*simple);
   return isFloat32OrHalf(step.outputs[0]) && (!residual || isFloat32OrHalf(step.inputs[*residual]));
 }

@@ -1,6 +1,8 @@
 // Stand-ins for a step's operands.
 #include "tuner/scratch.hpp"
 
+#include "graph/ops/quantized.hpp"
+
 namespace saker::cuda {
 namespace {
 
@@ -56,7 +58,7 @@ std::string ScratchMap::describe(size_t byte) const {
 }
 
 Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
-  const bool isByte = type == DType::Int8 || type == DType::UInt8;
+  const bool isByte = isEightBit(type);
   if (!isFloat(type) && !isByte) return Tensor::zeros(type, shape);
   const Tensor values(DType::Float32, shape);
   uint64_t state = seed;

@@ -44,14 +44,6 @@ bool isMatrix(const Layout& layout) {
 
 }  // namespace
 
-std::string_view nameOf(Device device) { return device == Device::Cuda ? "cuda" : "cpu"; }
-
-std::string_view nameOf(Precision precision) {
-  if (precision == Precision::Int8) return "int8";
-  if (precision == Precision::Fp16) return "fp16";
-  return precision == Precision::Tf32 ? "tf32" : "fp32";
-}
-
 OperandRule ruleAt(const std::vector<OperandRule>& rules, size_t operand) {
   return rules.empty() ? OperandRule{} : rules[std::min(operand, rules.size() - 1)];
 }

@@ -6,7 +6,7 @@
 namespace saker {
 
 std::string labelOf(const Op& op);
-// By what the copy changes: "Transpose", "Slice", "Cast" or "Copy".
+// By what the copy changes: "Expand", "Transpose", "Slice", "Cast" or "Copy".
 std::string labelOfCopy(const Layout& from, const Layout& to);
 
 }  // namespace saker

@@ -97,9 +97,6 @@ Tensor parseNpy(std::string_view bytes) {
       std::ranges::reverse(stored.subspan(at, elementSize));
     }
   }
-  if (tensor.type() == DType::Bool) {
-    for (uint8_t& byte : stored) byte = byte != 0;
-  }
   if (!isFortran) return tensor;
   Ints reversed = identityPermutation(tensor.rank());
   std::ranges::reverse(reversed);

@@ -7,12 +7,6 @@
 namespace saker::rules {
 namespace {
 
-ValueId withExtra(Rewrite& at, ValueId value, int axis, int64_t extra) {
-  ops::Pad::Amounts amounts{Ints(at.rank(value), 0), Ints(at.rank(value), 0)};
-  amounts.end[axis] = extra;
-  return addZeroPadding(at, value, amounts);
-}
-
 bool isPlainConvolution(const Rewrite& at, const Node& node) {
   const auto* conv = node.op.as<ops::Conv>();
   return conv != nullptr && conv->groups == 1 && at.constantOf(node.inputs[ops::kWeights]) &&
@@ -47,7 +41,8 @@ Values padInputChannels(Rewrite& at) {
                         channels;
   if (extra == 0) return {};
   Values inputs = at.node.inputs;
-  for (const size_t i : {ops::kData, ops::kWeights}) inputs[i] = withExtra(at, inputs[i], 1, extra);
+  for (const size_t i : {ops::kData, ops::kWeights})
+    inputs[i] = appendZeros(at, inputs[i], 1, extra);
   return {at.add(at.node.op, inputs)};
 }
 
@@ -72,7 +67,7 @@ Values padChannelsAtTheirSource(Rewrite& at) {
     return {};
   }
   for (size_t i = ops::kWeights; i < inputs.size(); ++i)
-    inputs[i] = withExtra(at, inputs[i], 0, extra);
+    inputs[i] = appendZeros(at, inputs[i], 0, extra);
   return {at.add(source->op, inputs)};
 }
 

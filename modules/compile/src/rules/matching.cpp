@@ -90,9 +90,10 @@ std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node
   return amounts;
 }
 
-ValueId addZeroPadding(Builder& builder, ValueId value, const ops::Pad::Amounts& amounts) {
-  Ints pads = amounts.begin;
-  pads.insert(pads.end(), amounts.end.begin(), amounts.end.end());
+ValueId appendZeros(Builder& builder, ValueId value, int axis, int64_t extra) {
+  const size_t rank = builder.shape(value).size();
+  Ints pads(2 * rank, 0);
+  pads[rank + axis] = extra;
   return builder.add(ops::Pad{}, {value, builder.ints(pads)});
 }
 

@@ -7,12 +7,6 @@
 namespace saker::rules {
 namespace {
 
-ValueId appendZeros(Rewrite& at, ValueId value, int axis, int64_t extra) {
-  ops::Pad::Amounts amounts{Ints(at.rank(value), 0), Ints(at.rank(value), 0)};
-  amounts.end[axis] = extra;
-  return addZeroPadding(at, value, amounts);
-}
-
 // The new channels meet zero weights, and integers have no NaN, so they may hold anything.
 ValueId withMoreChannels(Rewrite& at, ValueId value, int64_t extra) {
   if (const Node* source = at.producer<ops::Quantize>(value)) {

@@ -102,6 +102,7 @@ std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
 
 // The amounts of a Pad node that adds zeros only, by constant amounts.
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);
-ValueId addZeroPadding(Builder& builder, ValueId value, const ops::Pad::Amounts& amounts);
+// The value with `extra` zeros at the end of `axis`.
+ValueId appendZeros(Builder& builder, ValueId value, int axis, int64_t extra);
 
 }  // namespace saker::rules

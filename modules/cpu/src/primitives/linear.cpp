@@ -55,7 +55,6 @@ class InterpretedEpilogue final : public Primitive {
 
 std::optional<SimpleEpilogue> asPostOps(const ScalarProgram& program, const Staging& staging,
                                         const Layout& result) {
-  if (program.empty()) return SimpleEpilogue{};
   const std::optional<SimpleEpilogue> simple = asSimpleEpilogue(program);
   if (!simple || (simple->activation && !onednn::hasActivation(simple->activation->function))) {
     return {};

@@ -54,6 +54,13 @@ inline void store(const Tensor& result, const Tensor& output) {
       .run(result.data(), output.data());
 }
 
+// A negative index counts from the end.
+inline int64_t checkedIndex(int64_t index, int64_t size) {
+  require(index >= -size && index < size, "expected an index in [", -size, ", ", size, "), found ",
+          index);
+  return index < 0 ? index + size : index;
+}
+
 // A dense tensor seen as three axes.
 struct AroundAxis {
   int64_t outer;

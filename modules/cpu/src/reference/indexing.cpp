@@ -16,12 +16,6 @@ struct Places {
   int64_t length = 1;
 };
 
-int64_t checkedIndex(int64_t index, int64_t size) {
-  require(index >= -size && index < size, "expected an index in [", -size, ", ", size, "), found ",
-          index);
-  return index < 0 ? index + size : index;
-}
-
 Places elementPlaces(const Tensors& io, int64_t givenAxis) {
   const Layout data = io.inputs[0].layout();
   const Shape& shape = io.inputs[1].shape();

@@ -103,11 +103,7 @@ void gather(const ops::Gather& op, const Tensors& io) {
   const int axis = normalizeAxis(op.axis, data.rank());
   const int64_t size = data.shape()[axis];
   Ints picks = io.inputs[1].toInts();
-  for (int64_t& pick : picks) {
-    require(pick >= -size && pick < size, "expected an index in [", -size, ", ", size, "), found ",
-            pick);
-    if (pick < 0) pick += size;
-  }
+  for (int64_t& pick : picks) pick = checkedIndex(pick, size);
   pickAlong(data, axis, picks, {}, io.output());
 }
 

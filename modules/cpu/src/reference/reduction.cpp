@@ -115,7 +115,7 @@ void softmax(const ops::Softmax& op, const Tensors& io) {
     parallelFor(split.outer * split.inner, 4 * split.size, [&](int64_t begin, int64_t end) {
       std::vector<T> column(split.inner > 1 ? split.size : 0);
       for (int64_t row = begin; row < end; ++row) {
-        const int64_t start = row / split.inner * split.size * split.inner + row % split.inner;
+        const int64_t start = split.offsetOf(row, 0);
         if (split.inner == 1) {
           softmaxOfRow(x + start, y + start, split.size, op.logarithm);
           continue;

@@ -21,8 +21,6 @@ constexpr int64_t kLeastTiles = 12;
 // Keeps the points' matrices from lying in the same sets of the cache.
 constexpr int64_t kGapBetweenPoints = 16;
 
-int64_t piecesOf(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
 // A filter's three taps as a polynomial's values at the six points, scaled to suit the transforms.
 std::array<double, kInputSide> evaluateTaps(double a, double b, double c) {
   return {
@@ -32,7 +30,7 @@ std::array<double, kInputSide> evaluateTaps(double a, double b, double c) {
 
 // From [filter, channel, 3, 3] to [panel, point, channel, filter in the panel].
 Tensor transformWeights(const float* weights, int64_t filters, int64_t channels, int64_t panel) {
-  const int64_t panels = piecesOf(filters, panel);
+  const int64_t panels = ceilDiv(filters, panel);
   Tensor packed(DType::Float32, {panels, kPoints, channels, panel});
   auto* values = static_cast<float*>(packed.data());
   const auto transformFilter = [&](int64_t filter, int64_t channel) {
@@ -64,8 +62,8 @@ struct Tiling {
   explicit Tiling(const Shape& result)
       : height(result[2]),
         width(result[3]),
-        rows(piecesOf(height, kOutputSide)),
-        columns(piecesOf(width, kOutputSide)),
+        rows(ceilDiv(height, kOutputSide)),
+        columns(ceilDiv(width, kOutputSide)),
         count(result[0] * rows * columns) {}
 
   struct Corner {
@@ -82,7 +80,7 @@ struct Tiling {
 // Many tiles share one reading of the weights, and few keep their transform in the cache.
 int64_t tilesPerBlock(int64_t tiles, int64_t channels) {
   const int64_t most = channels <= 64 ? 24 : 54;
-  return roundUp(piecesOf(tiles, piecesOf(tiles, most)), kTilesAtOnce);
+  return roundUp(ceilDiv(tiles, ceilDiv(tiles, most)), kTilesAtOnce);
 }
 
 class WinogradConvolution final : public Primitive {
@@ -111,7 +109,7 @@ class WinogradConvolution final : public Primitive {
   }
 
   void run(const Launch& launch) const override {
-    const int64_t items = piecesOf(tiling_.count, blockTiles_) * panels();
+    const int64_t items = ceilDiv(tiling_.count, blockTiles_) * panels();
     const int64_t parts = std::min<int64_t>(threads_, items);
     parallelFor(parts, tiling_.count * channels_ * filters_, [&](int64_t begin, int64_t end) {
       computeItems(launch, begin * perThread_.bytes(), items * begin / parts, items * end / parts);
@@ -122,7 +120,7 @@ class WinogradConvolution final : public Primitive {
   std::string kernelName() const override { return text("Winograd ", kernels_.name); }
 
  private:
-  int64_t panels() const { return piecesOf(filters_, kernels_.panel); }
+  int64_t panels() const { return ceilDiv(filters_, kernels_.panel); }
 
   PointMatrices matricesAt(void* address, int64_t columns) const {
     return {static_cast<float*>(address), columns, blockTiles_ * columns + kGapBetweenPoints};

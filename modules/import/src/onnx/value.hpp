@@ -106,7 +106,6 @@ inline Value less(const Operand& x, const Operand& y) { return combine(Function:
 inline Value atMost(const Operand& x, const Operand& y) {
   return combine(Function::LessOrEqual, x, y);
 }
-inline Value both(const Value& x, const Value& y) { return combine(Function::And, x, y); }
 inline Value negated(const Value& condition) { return combine(Function::Xor, condition, 1); }
 
 }  // namespace saker::onnx
