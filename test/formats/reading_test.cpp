@@ -148,6 +148,22 @@ TEST(Names, GiveALayersOwnValueAndATopsLast) {
   EXPECT_THAT(resultOf(caffe().replaced("\"b\"", "\"a\"").read(), "a_1"), ElementsAre(3, 0));
 }
 
+TEST(TensorFlowNumbers, FloorModKeepsADividendFarBelowTheDivisor) {
+  const Model model = tensorFlow().replaced("Mul", "FloorMod");
+  EXPECT_THAT(resultOf(model.replaced("1.5", "1e9").read(), "a"), ElementsAre(2, 1e9));
+  EXPECT_THAT(resultOf(model.replaced("1.5", "-1e9").read(), "a"), ElementsAre(-1e9, -2));
+  EXPECT_THAT(resultOf(model.replaced("1.5", "-2").read(), "a"), ElementsAre(0, 0));
+}
+
+TEST(TensorFlowNumbers, UnsignedConstantsMayBeListed) {
+  const Model model = tensorFlow()
+                          .replaced("DT_FLOAT float_val: 1.5", "DT_UINT32 uint32_val: 3000000000")
+                          .replaced("node { name: \"k\"", R"(
+      node { name: "k" op: "Cast" input: "u" attr { key: "DstT" value { type: DT_FLOAT } } }
+      node { name: "u")");
+  EXPECT_THAT(resultOf(model.read()), ElementsAre(6e9, 0));
+}
+
 TEST(Training, IsLeftOut) {
   expectRight(caffe().replaced(
       "input: \"x\"", "input: 'x' layer { type: 'Data' top: 'x' include { phase: TRAIN } }"));

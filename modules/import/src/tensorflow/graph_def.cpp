@@ -70,6 +70,8 @@ Tensor tensorOf(const file::Tensor& given) {
       return fromList<double>(shape, given.double_val());
     case DType::Int64:
       return fromList<int64_t>(shape, given.int64_val());
+    case DType::UInt32:
+      return fromList<uint32_t>(shape, given.uint32_val());
     case DType::Bool:
       return fromList<bool>(shape, given.bool_val());
     default:

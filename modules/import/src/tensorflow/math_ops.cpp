@@ -81,9 +81,14 @@ ValueId divide(const Call& call, const Values& x) {
 // Takes the sign of the divisor.
 ValueId floorMod(const Call& call, const Values& x) {
   Translator& build = call.build;
-  const Function remainder = isFloat(build.type(x[0])) ? Function::Fmod : Function::Remainder;
-  return build.apply(remainder,
-                     {build.apply(Function::Add, {build.apply(remainder, x), x[1]}), x[1]});
+  const DType type = build.type(x[0]);
+  const ValueId rest = build.apply(isFloat(type) ? Function::Fmod : Function::Remainder, x);
+  const ValueId zero = build.scalar(type, 0);
+  const auto less = [&](ValueId a, ValueId b) { return build.apply(Function::Less, {a, b}); };
+  const ValueId signsDiffer =
+      build.apply(Function::Where, {less(x[1], zero), less(zero, rest), less(rest, zero)});
+  return build.apply(Function::Where,
+                     {signsDiffer, build.apply(Function::Add, {rest, x[1]}), rest});
 }
 
 ValueId floorDivide(const Call& call, const Values& x) {
