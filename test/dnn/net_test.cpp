@@ -219,7 +219,7 @@ TEST(Dump, GroupsFusedLayersAndEscapesNames) {
   odd.dumpToFile(folder.path("plan.dot"));
   EXPECT_THAT(folder.read("plan.dot"), HasSubstr(R"(a\"];\\x0a\\N&amp; (Relu))"));
   EXPECT_THAT(errorOf([&] { odd.dumpToFile(folder.path("absent/plan.dot")); }),
-              HasSubstr("absent"));
+              HasSubstr("absent/plan.dot': No such file"));
 }
 
 TEST_P(OnTarget, ProfilesEachLayerButTheFusedOnes) {

@@ -1,7 +1,9 @@
 // Net: OpenCV's conventions for names, Mats and settings, over a Network.
 #include <algorithm>
+#include <cerrno>
 #include <fstream>
 #include <numeric>
+#include <system_error>
 
 #include "compile/int8.hpp"
 #include "dnn/graphviz.hpp"
@@ -329,7 +331,7 @@ void Net::dumpToFile(const cv::String& path) {
   const std::string drawing = dump();
   std::ofstream file(path);
   file << drawing << std::flush;
-  require(file.good(), "cannot write '", path, "'");
+  if (!file) fail("cannot write '", path, "': ", std::generic_category().message(errno));
 }
 
 int64_t Net::getPerfProfile(std::vector<double>& timings) {
