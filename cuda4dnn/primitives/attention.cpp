@@ -142,8 +142,6 @@ void offerOwnKernel(Candidates& candidates, const Preparation& preparation,
   }
 }
 
-}  // namespace
-
 Candidates attentionCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const Operands operands(step);
@@ -167,5 +165,9 @@ Candidates attentionCandidates(const Preparation& preparation) {
   }
   return candidates;
 }
+
+}  // namespace
+
+void addAttentionFactories(FactoryTable& table) { table.add<ops::Attention>(attentionCandidates); }
 
 }  // namespace saker::cuda

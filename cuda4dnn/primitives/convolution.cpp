@@ -134,6 +134,8 @@ void offerOwnKernels(Candidates& candidates, const Preparation& preparation) {
   }
 }
 
+namespace {
+
 Candidates convolutionCandidates(const Preparation& preparation) {
   if (preparation.step.inputs[ops::kData].layout.count() == 0) {
     return emptySumCandidates(preparation);
@@ -144,6 +146,12 @@ Candidates convolutionCandidates(const Preparation& preparation) {
   offerPlainProducts(candidates, preparation);
   offerOwnKernels(candidates, preparation);
   return candidates;
+}
+
+}  // namespace
+
+void addConvolutionFactories(FactoryTable& table) {
+  table.add<ops::Conv, ops::ConvTranspose>(convolutionCandidates);
 }
 
 }  // namespace saker::cuda

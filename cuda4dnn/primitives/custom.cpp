@@ -12,8 +12,6 @@ Tensor floatsAt(const void* address, const Shape& shape) {
   return {DType::Float32, shape, Memory(Memory(), const_cast<void*>(address))};
 }
 
-}  // namespace
-
 Candidates customCandidates(const Preparation& preparation) {
   const auto op = preparation.step.op.get<ops::Custom>();
   CustomLayer::Use use{.outputsRead = op.outputsRead};
@@ -44,5 +42,9 @@ Candidates customCandidates(const Preparation& preparation) {
   };
   return only("custom", {run, static_cast<size_t>(offsets.back())});
 }
+
+}  // namespace
+
+void addCustomFactories(FactoryTable& table) { table.add<ops::Custom>(customCandidates); }
 
 }  // namespace saker::cuda

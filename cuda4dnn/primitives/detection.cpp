@@ -51,8 +51,6 @@ kernels::RegionSettings regionSettings(const Step& step) {
   return settings;
 }
 
-}  // namespace
-
 Candidates detectionOutputCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto deltas = inputView(step, 0);
@@ -125,6 +123,15 @@ Candidates suppressionCandidates(const Preparation& preparation) {
   };
   return ownKernel(preparation, "non_max_suppression", run,
                    kernels::suppressionWorkspaceBytes(settings, scores));
+}
+
+}  // namespace
+
+void addDetectionFactories(FactoryTable& table) {
+  table.add<ops::DetectionOutput>(detectionOutputCandidates);
+  table.add<ops::Region>(regionCandidates);
+  table.add<ops::SelectBoxes>(selectBoxesCandidates);
+  table.add<ops::NonMaxSuppression>(suppressionCandidates);
 }
 
 }  // namespace saker::cuda

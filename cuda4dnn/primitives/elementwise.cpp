@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "build_terms.hpp"
+#include "graph/ops/elementwise.hpp"
+#include "graph/ops/movement.hpp"
 #include "jit/loop_source.hpp"
 #include "jit/runtime_kernel.hpp"
 #include "primitives/factories.hpp"
@@ -126,6 +128,8 @@ Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
   }};
 }
 
+namespace {
+
 Candidates elementwiseCandidates(const Preparation& preparation) {
   const auto build = [&step = preparation.step, &context = preparation.context] {
     return elementwiseKernel(context, step.op.get<ops::Elementwise>().program,
@@ -139,6 +143,13 @@ Candidates copyCandidates(const Preparation& preparation) {
     return copyKernel(context, placementsOf(step.inputs), placementsOf(step.outputs));
   };
   return {{"copy", build}};
+}
+
+}  // namespace
+
+void addElementwiseFactories(FactoryTable& table) {
+  table.add<ops::Elementwise>(elementwiseCandidates);
+  table.add<ops::Copy>(copyCandidates);
 }
 
 }  // namespace saker::cuda

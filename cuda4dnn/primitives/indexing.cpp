@@ -101,8 +101,6 @@ kernels::Scattering scatteringOf(ops::ScatterMode mode) {
   return {};
 }
 
-}  // namespace
-
 Candidates gatherCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto selection = gatheredBy(step.op, step.inputs[0].layout, step.inputs[1].layout);
@@ -154,6 +152,14 @@ Candidates rangeCandidates(const Preparation& preparation) {
   return isFloat(start.type())
              ? counting(kernels::fillFloatRange, start.toScalar(), increment.toScalar())
              : counting(kernels::fillIntegerRange, start.toInts()[0], increment.toInts()[0]);
+}
+
+}  // namespace
+
+void addIndexingFactories(FactoryTable& table) {
+  table.add<ops::Gather, ops::GatherElements, ops::GatherND>(gatherCandidates);
+  table.add<ops::ScatterElements, ops::ScatterND>(scatterCandidates);
+  table.add<ops::Range>(rangeCandidates);
 }
 
 }  // namespace saker::cuda

@@ -127,8 +127,6 @@ void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
   }
 }
 
-}  // namespace
-
 Candidates productCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   if (step.inputs[ops::kData].layout.count() == 0) return emptySumCandidates(preparation);
@@ -139,5 +137,9 @@ Candidates productCandidates(const Preparation& preparation) {
   offerConvolutions(candidates, preparation);
   return candidates;
 }
+
+}  // namespace
+
+void addProductFactories(FactoryTable& table) { table.add<ops::MatMul>(productCandidates); }
 
 }  // namespace saker::cuda

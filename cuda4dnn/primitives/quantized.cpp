@@ -7,6 +7,7 @@
 #include "primitives/own_kernel.hpp"
 
 namespace saker::cuda {
+namespace {
 
 Candidates quantizeCandidates(const Preparation& preparation) {
   const Quantization& to = preparation.step.op.get<ops::Quantize>().to;
@@ -23,6 +24,13 @@ Candidates quantizedConvolutionCandidates(const Preparation& preparation) {
           step.inputs[ops::kData].layout.shape, " to ", step.outputs[0].layout.shape);
   setCostFrom(candidates, 0, BuildCost::Slight);
   return candidates;
+}
+
+}  // namespace
+
+void addQuantizedFactories(FactoryTable& table) {
+  table.add<ops::Quantize>(quantizeCandidates);
+  table.add<ops::QuantizedConv>(quantizedConvolutionCandidates);
 }
 
 }  // namespace saker::cuda

@@ -34,8 +34,6 @@ Recurrence recurrenceOf(const Step& step) {
   return settings;
 }
 
-}  // namespace
-
 Candidates recurrentCandidates(const Preparation& preparation) {
   const Recurrence settings = recurrenceOf(preparation.step);
   const auto lengths = inputView(preparation.step, Recurrent::Lengths);
@@ -51,5 +49,9 @@ Candidates recurrentCandidates(const Preparation& preparation) {
   };
   return ownKernel(preparation, "recurrent", run, kernels::recurrenceWorkspaceBytes(settings));
 }
+
+}  // namespace
+
+void addRecurrentFactories(FactoryTable& table) { table.add<ops::Recurrent>(recurrentCandidates); }
 
 }  // namespace saker::cuda

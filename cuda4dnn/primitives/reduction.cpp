@@ -17,8 +17,6 @@ kernels::TensorView broadcastView(const Step& step, size_t input) {
   return narrowViewOf(step.inputs[input].layout.broadcastTo(step.inputs[0].layout.shape));
 }
 
-}  // namespace
-
 Candidates reduceCandidates(const Preparation& preparation) {
   static_assert(sameNumber(kernels::ReduceKind::Product, ops::Reduce::Kind::Product));
   const Step& step = preparation.step;
@@ -92,6 +90,17 @@ Candidates cumulativeCandidates(const Preparation& preparation) {
   const int axis = ops::Cumulative::axisOf(step.inputs[0].layout.rank(), step.constant(1));
   return unaryKernel(preparation, "accumulate", kernels::accumulate,
                      kernels::Accumulation{axis, op.product, op.exclusive, op.reverse});
+}
+
+}  // namespace
+
+void addReductionFactories(FactoryTable& table) {
+  table.add<ops::Reduce>(reduceCandidates);
+  table.add<ops::Softmax>(softmaxCandidates);
+  table.add<ops::LayerNorm>(layerNormCandidates);
+  table.add<ops::GroupNorm>(groupNormCandidates);
+  table.add<ops::Lrn>(lrnCandidates);
+  table.add<ops::Cumulative>(cumulativeCandidates);
 }
 
 }  // namespace saker::cuda

@@ -50,8 +50,6 @@ kernels::RoiAligning settingsOf(const ops::RoiAlign& op) {
   return {static_cast<int>(op.samplingRatio), op.spatialScale, op.halfPixel, op.maximum};
 }
 
-}  // namespace
-
 Candidates cropAndResizeCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto& op = step.op.get<ops::CropAndResize>();
@@ -128,6 +126,17 @@ Candidates gridSampleCandidates(const Preparation& preparation) {
     return kernels::gridSample(call.gpu, call.stream, settings, in.at(call.input(0)),
                                grid.at(call.input(1)), out.at(call.output()));
   });
+}
+
+}  // namespace
+
+void addSamplingFactories(FactoryTable& table) {
+  table.add<ops::CropAndResize>(cropAndResizeCandidates);
+  table.add<ops::RoiPooling>(roiPoolingCandidates);
+  table.add<ops::RoiAlign>(roiAlignCandidates);
+  table.add<ops::PyramidRoiAlign>(pyramidRoiAlignCandidates);
+  table.add<ops::PasteMasks>(pasteMasksCandidates);
+  table.add<ops::GridSample>(gridSampleCandidates);
 }
 
 }  // namespace saker::cuda

@@ -6,6 +6,7 @@
 #include "primitives/own_kernel.hpp"
 
 namespace saker::cuda {
+namespace {
 
 Candidates topKCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
@@ -44,6 +45,14 @@ Candidates nonZeroCandidates(const Preparation& preparation) {
                             static_cast<int64_t*>(call.output(1)), call.launch.workspace);
   };
   return ownKernel(preparation, "non_zero", run, kernels::nonZeroWorkspaceBytes(in));
+}
+
+}  // namespace
+
+void addSelectionFactories(FactoryTable& table) {
+  table.add<ops::TopK>(topKCandidates);
+  table.add<ops::ArgReduce>(argReduceCandidates);
+  table.add<ops::NonZero>(nonZeroCandidates);
 }
 
 }  // namespace saker::cuda

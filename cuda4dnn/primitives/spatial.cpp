@@ -81,8 +81,6 @@ uint64_t bitsOf(const Tensor& value, DType storedType) {
   return bits;
 }
 
-}  // namespace
-
 Candidates poolCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto& op = step.op.get<ops::Pool>();
@@ -147,6 +145,15 @@ Candidates padCandidates(const Preparation& preparation) {
   std::copy(begin.begin(), begin.end(), padding.begin);
   padding.valueBits = bitsOf(step.constant(2), step.outputs[0].layout.type);
   return unaryKernel(preparation, "pad", kernels::pad, padding);
+}
+
+}  // namespace
+
+void addSpatialFactories(FactoryTable& table) {
+  table.add<ops::Pool>(poolCandidates);
+  table.add<ops::PoolIndices>(poolIndicesCandidates);
+  table.add<ops::Resize>(resizeCandidates);
+  table.add<ops::Pad>(padCandidates);
 }
 
 }  // namespace saker::cuda

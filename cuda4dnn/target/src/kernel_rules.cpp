@@ -1,8 +1,19 @@
-// What the precompiled kernels take, apart from those of convolutions.
+// What CUDA asks of the operands of all ops but convolutions, products and attention.
+#include "graph/ops/cumulative.hpp"
+#include "graph/ops/custom.hpp"
 #include "graph/ops/detection.hpp"
+#include "graph/ops/elementwise.hpp"
+#include "graph/ops/group_norm.hpp"
 #include "graph/ops/indexing.hpp"
+#include "graph/ops/movement.hpp"
 #include "graph/ops/quantized.hpp"
+#include "graph/ops/recurrent.hpp"
+#include "graph/ops/reduction.hpp"
+#include "graph/ops/sampling.hpp"
+#include "graph/ops/select_boxes.hpp"
+#include "graph/ops/selection.hpp"
 #include "graph/ops/spatial.hpp"
+#include "graph/ops/two_stage.hpp"
 #include "rules.hpp"
 
 namespace saker::cuda {
@@ -63,8 +74,16 @@ size_t resizedAxisCount(const ops::Resize& op, const Inference& inputs) {
   return op.taps(inputs.shape(0), parameters[0], parameters[1], parameters[2]).size();
 }
 
-}  // namespace
+Support customRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
+  if (op.get<ops::Custom>().layer->gpuUse() != CustomLayer::GpuUse::None) return {};
+  return Support::refuse("the custom layer has no CUDA form");
+}
 
+Support anyOperandsRule(const Op& /*op*/, const Inference& /*inputs*/, Precision /*precision*/) {
+  return anyOperands();
+}
+
+// For data of any type.
 Support movingRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return ifSizesFit(op, inputs, anyOperands());
 }
@@ -73,6 +92,7 @@ Support floatRule(const Op& op, const Inference& inputs, Precision /*precision*/
   return ifFloats(op, inputs, anyOperands());
 }
 
+// For Float32, Bool and the integers that fit an Int64.
 Support numberRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   const DType type = inputs.type(0);
   if (type == DType::Float64 || type == DType::UInt64) return refuseType(op, type);
@@ -184,6 +204,33 @@ Support suppressionRule(const Op& op, const Inference& inputs, Precision /*preci
 
 Support recurrentRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return ifFloats(op, inputs, {});
+}
+
+}  // namespace
+
+void addKernelRules(RuleTable& table) {
+  table.add<ops::Custom>(customRule);
+  table.add<ops::Elementwise>(anyOperandsRule);
+  table.add<ops::Pad>(movingRule);
+  table.add<ops::Lrn, ops::PoolIndices, ops::Quantize, ops::Softmax>(floatRule);
+  table.add<ops::ArgReduce, ops::Cumulative, ops::Reduce>(numberRule);
+  table.add<ops::Pool>(poolRule);
+  table.add<ops::Resize>(resizeRule);
+  table.add<ops::GroupNorm, ops::LayerNorm>(normRule);
+  table.add<ops::Range>(rangeRule);
+  table.add<ops::Gather, ops::GatherElements, ops::GatherND>(gatherRule);
+  table.add<ops::ScatterElements, ops::ScatterND>(scatterRule);
+  table.add<ops::TopK>(topKRule);
+  table.add<ops::NonZero>(nonZeroRule);
+  table.add<ops::CropAndResize, ops::RoiAlign, ops::RoiPooling>(cropRule);
+  table.add<ops::PyramidRoiAlign>(pyramidRule);
+  table.add<ops::PasteMasks>(pasteRule);
+  table.add<ops::GridSample>(gridSampleRule);
+  table.add<ops::DetectionOutput>(detectionOutputRule);
+  table.add<ops::Region>(regionRule);
+  table.add<ops::SelectBoxes>(selectBoxesRule);
+  table.add<ops::NonMaxSuppression>(suppressionRule);
+  table.add<ops::Recurrent>(recurrentRule);
 }
 
 }  // namespace saker::cuda

@@ -1,4 +1,6 @@
 // What CUDA asks of the operands of convolutions, products and attention.
+#include "graph/ops/attention.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/quantized.hpp"
 #include "rules.hpp"
 
@@ -17,8 +19,6 @@ Support linearRule(const Op& op, const Inference& inputs, Arrangement arrangemen
   const OperandRule bias = inputs.constant(ops::kBias) != nullptr ? kHostOperand : OperandRule{};
   return {.inputs = {operand, weights, bias, wish}, .outputs = {wish}};
 }
-
-}  // namespace
 
 // The mask stays float32: in half, a large negative value would become infinite.
 Support attentionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
@@ -54,6 +54,15 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
 
 Support productRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return linearRule(op, inputs, Arrangement::Matrix);
+}
+
+}  // namespace
+
+void addLinearRules(RuleTable& table) {
+  table.add<ops::Attention>(attentionRule);
+  table.add<ops::Conv, ops::ConvTranspose>(convolutionRule);
+  table.add<ops::QuantizedConv>(quantizedConvolutionRule);
+  table.add<ops::MatMul>(productRule);
 }
 
 }  // namespace saker::cuda

@@ -1,71 +1,27 @@
-// Which rule serves which op. cuda4dnn/primitives/table.cpp must have a factory for each.
+// The CUDA target. Each op that has a rule must have a factory in cuda4dnn/primitives.
 #include "cuda4dnn/target.hpp"
 
-#include "graph/ops/custom.hpp"
 #include "rules.hpp"
 
 namespace saker::cuda {
 namespace {
 
-Support customRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
-  if (op.get<ops::Custom>().layer->gpuUse() != CustomLayer::GpuUse::None) return {};
-  return Support::refuse("the custom layer has no CUDA form");
+const RuleTable& ruleTable() {
+  static const RuleTable kRules = [] {
+    RuleTable table;
+    addKernelRules(table);
+    addLinearRules(table);
+    return table;
+  }();
+  return kRules;
 }
-
-struct Row {
-  std::string_view op;
-  Rule rule;
-};
-
-constexpr Row kRows[] = {
-    {"ArgReduce", numberRule},
-    {"Attention", attentionRule},
-    {"Conv", convolutionRule},
-    {"ConvTranspose", convolutionRule},
-    {"CropAndResize", cropRule},
-    {"Cumulative", numberRule},
-    {"Custom", customRule},
-    {"DetectionOutput", detectionOutputRule},
-    {"Elementwise", anyOperandsRule},
-    {"Gather", gatherRule},
-    {"GatherElements", gatherRule},
-    {"GatherND", gatherRule},
-    {"GridSample", gridSampleRule},
-    {"GroupNorm", normRule},
-    {"LRN", floatRule},
-    {"LayerNorm", normRule},
-    {"MatMul", productRule},
-    {"NonMaxSuppression", suppressionRule},
-    {"NonZero", nonZeroRule},
-    {"Pad", movingRule},
-    {"PasteMasks", pasteRule},
-    {"Pool", poolRule},
-    {"PoolIndices", floatRule},
-    {"PyramidRoiAlign", pyramidRule},
-    {"Quantize", floatRule},
-    {"QuantizedConv", quantizedConvolutionRule},
-    {"Range", rangeRule},
-    {"Recurrent", recurrentRule},
-    {"Reduce", numberRule},
-    {"Region", regionRule},
-    {"Resize", resizeRule},
-    {"RoiAlign", cropRule},
-    {"RoiPooling", cropRule},
-    {"ScatterElements", scatterRule},
-    {"ScatterND", scatterRule},
-    {"SelectBoxes", selectBoxesRule},
-    {"Softmax", floatRule},
-    {"TopK", topKRule},
-};
 
 class CudaTarget : public Target {
  public:
   Device device() const override { return Device::Cuda; }
 
   Support support(const Op& op, const Inference& inputs, Precision precision) const override {
-    for (const Row& row : kRows) {
-      if (row.op == op.name()) return row.rule(op, inputs, precision);
-    }
+    if (const Rule* rule = ruleTable().find(op.name())) return (*rule)(op, inputs, precision);
     return Support::refuse(text("CUDA has no primitive for ", op.name()));
   }
 
@@ -77,19 +33,11 @@ class CudaTarget : public Target {
 
 }  // namespace
 
-Support anyOperandsRule(const Op& /*op*/, const Inference& /*inputs*/, Precision /*precision*/) {
-  return {.inputs = {kAnyOperand}, .outputs = {kAnyOperand}};
-}
-
 const Target& target() {
   static const CudaTarget instance;
   return instance;
 }
 
-std::vector<std::string_view> supportedOps() {
-  std::vector<std::string_view> names;
-  for (const Row& row : kRows) names.push_back(row.op);
-  return names;
-}
+std::vector<std::string_view> supportedOps() { return ruleTable().names(); }
 
 }  // namespace saker::cuda

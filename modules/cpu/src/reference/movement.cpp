@@ -174,12 +174,8 @@ void range(const ops::Range& /*op*/, const Tensors& io) {
 }  // namespace
 
 void addMovementReferences(ReferenceTable& table) {
-  for (const OpSignature& signature :
-       {ops::Reshape::kSignature, ops::Flatten::kSignature, ops::Squeeze::kSignature,
-        ops::Unsqueeze::kSignature, ops::Transpose::kSignature, ops::Slice::kSignature,
-        ops::Expand::kSignature, ops::Split::kSignature}) {
-    table.add(signature.name, view);
-  }
+  table.add<ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze, ops::Transpose, ops::Slice,
+            ops::Expand, ops::Split>(view);
   table.add(concat);
   table.add(copy);
   table.add(gather);

@@ -15,15 +15,6 @@ void runCustomLayer(const ops::Custom& op, const Tensors& io) {
 
 }  // namespace
 
-void ReferenceTable::add(std::string_view opName, Reference reference) {
-  require(rows_.emplace(opName, std::move(reference)).second, "two references for the op ", opName);
-}
-
-const ReferenceTable::Reference* ReferenceTable::find(std::string_view opName) const {
-  const auto row = rows_.find(opName);
-  return row == rows_.end() ? nullptr : &row->second;
-}
-
 const ReferenceTable& referenceTable() {
   static const ReferenceTable kTable = [] {
     ReferenceTable table;
@@ -47,7 +38,7 @@ const ReferenceTable& referenceTable() {
 }
 
 void evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const ReferenceTable::Reference* reference = referenceTable().find(op.name());
+  const Reference* reference = referenceTable().find(op.name());
   require(reference != nullptr, "the CPU has no reference for the op ", op.name());
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.count() == 0; }))
     return;

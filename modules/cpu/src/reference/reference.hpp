@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <map>
 
 #include "graph/op.hpp"
+#include "graph/op_table.hpp"
 
 namespace saker::cpu {
 
@@ -19,22 +19,16 @@ struct Tensors {
   const Tensor& output(size_t index = 0) const { return outputs[index]; }
 };
 
-class ReferenceTable {
+using Reference = std::function<void(const Op&, const Tensors&)>;
+
+class ReferenceTable : public OpTable<Reference> {
  public:
-  using Reference = std::function<void(const Op&, const Tensors&)>;
+  using OpTable::add;
 
   template <class T>
   void add(void (*reference)(const T&, const Tensors&)) {
-    add(T::kSignature.name,
-        [reference](const Op& op, const Tensors& io) { reference(op.get<T>(), io); });
+    OpTable::add<T>([reference](const Op& op, const Tensors& io) { reference(op.get<T>(), io); });
   }
-  void add(std::string_view opName, Reference reference);
-
-  // Null for an op that has none.
-  const Reference* find(std::string_view opName) const;
-
- private:
-  std::map<std::string_view, Reference> rows_;
 };
 
 const ReferenceTable& referenceTable();
