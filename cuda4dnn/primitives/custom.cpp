@@ -17,7 +17,7 @@ Candidates customCandidates(const Preparation& preparation) {
   CustomLayer::Use use{.outputsRead = op.outputsRead};
   for (const Operand& input : preparation.step.inputs) use.inputs.push_back(input.layout.shape);
   const CustomLayer::Shapes shapes = op.layer->shapesFor(use);
-  op.layer->prepare(use);  // now, since the first run may already be recorded
+  op.layer->prepare(use);  // now, so that it comes before any recording
 
   Ints offsets{0};
   for (const Shape& shape : shapes.scratch) {

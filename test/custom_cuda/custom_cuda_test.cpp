@@ -94,7 +94,7 @@ class CustomOnGpu : public testing::TestWithParam<std::tuple<CudaMode, Target>> 
 };
 
 TEST_P(CustomOnGpu, FollowsEachFrameAndIsCalledAsItsModeSays) {
-  for (const int size : {12, 9, 12}) expectRight(net_, size, size);
+  for (const int size : {12, 9, 12, 12}) expectRight(net_, size, size);
   EXPECT_EQ(layer().capturedCalls > 0, mode() == CudaMode::Recorded);
   layer().capturedCalls = layer().directCalls = 0;
   for (int frame = 0; frame < 3; ++frame) expectRight(net_, 12, frame);
@@ -132,8 +132,8 @@ TEST_P(CustomOnGpu, ServesThreadsAndComesBackFromAnEngineFile) {
 
 TEST_P(CustomOnGpu, NamesTheLayerThatThrowsAndRunsAgain) {
   if (mode() == CudaMode::None) GTEST_SKIP() << "forwardCuda is not called";
+  expectRight(net_, 12, 0);  // the second forward is the one that is captured
   layer().isBroken = true;
-  net_.setInput(seededBlob({2, 3, 12, 12}, 0));
   EXPECT_THAT([&] { net_.forward(); },
               testing::ThrowsMessage<cv::Exception>(testing::HasSubstr("layer 'gamma' (Gamma)")));
   layer().isBroken = false;
