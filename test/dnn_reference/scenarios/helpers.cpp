@@ -44,7 +44,8 @@ SCENARIO(BlobFromImagesWithParams) {
 #if OPENCV_AT_LEAST(10)
   cv::RNG random(3);
   for (int round = 0; round < 200; ++round) {
-    const std::vector images{someImage(round, random), someImage(round, random)};
+    // cv::dnn may fill the border around a part of an image with the pixels beside that part.
+    const std::vector images{someImage(round, random).clone(), someImage(round, random).clone()};
     Image2BlobParams params({0.5, 0.25, 2, 1}, someSize(round, random, 8), {10, 50, 90, 130});
     params.swapRB = images[0].channels() > 1 && random.uniform(0, 2) == 1;
     params.paddingmode = static_cast<ImagePaddingMode>(random.uniform(0, 3));
