@@ -80,10 +80,24 @@ TEST(Int8Plans, ResidualNetworkStaysInEightBitsUpToItsAverage) {
   x = rectified(s, s.apply(Function::Add, {x, shortcut}));
   x = rectified(s, s.apply(Function::Add, {s.conv(x, 32, {.kernel = 3}), x}));
   s.output(s.dense(s.add(ops::Reduce{ops::Reduce::Kind::Mean, false}, {x, s.ints({2, 3})}), 10));
-  EXPECT_THAT(checkedSteps(s),
-              ElementsAre("Quantize int8", "Conv uint8", "MaxPool uint8", "Conv int8", "Conv uint8",
-                          "Conv uint8", "Conv float32", "ReduceMean float32", "Quantize uint8",
-                          "MatMul float32"));
+  EXPECT_THAT(
+      checkedSteps(s),
+      ElementsAre("Quantize int8", "Conv uint8", "MaxPool uint8", "Conv uint8", "Conv uint8",
+                  "Conv float32", "ReduceMean float32", "Quantize uint8", "MatMul float32"));
+}
+
+TEST(Int8Plans, AStridedShortcutJoinsTheLastConvolutionWhateverItsScale) {
+  for (const double gain : {0.05, 1.0, 20.0}) {
+    Sketch s;
+    const ValueId x = rectified(s, s.conv(s.input({2, 16, 7, 9}), 32));
+    const ValueId inner = rectified(s, s.conv(x, 16, {.kernel = 3, .stride = 2}));
+    const ValueId shortcut = s.apply(Function::Mul, {s.conv(x, 64, {.stride = 2}), s.number(gain)});
+    s.output(rectified(s, s.apply(Function::Add, {s.conv(inner, 64), shortcut})));
+    EXPECT_EQ(
+        std::ranges::count_if(checkedSteps(s),
+                              [](const std::string& step) { return step.starts_with("Conv"); }),
+        3);
+  }
 }
 
 TEST(Int8Plans, OnTheGpuAResultOverwritesAResidualThatNothingElseReads) {

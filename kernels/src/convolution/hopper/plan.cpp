@@ -173,11 +173,10 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   arguments.scalesOffset = arguments.partialsOffset + partials;
   arguments.tableOffset = arguments.scalesOffset + scales;
   plan.sharedBytes = arguments.tableOffset + tableBytes;
-  const char* most = std::getenv("SAKER_CUDA_DRY_RUN_TILES");
-  arguments.warmsUp = tilesPerBlock <= (most != nullptr ? std::stoi(most) : kMostWarmedTiles);
-  arguments.weightsComeEarly =
-      arguments.weightsStay && tiling.tile.isQuick() &&
+  const bool startsEarly =
       2 * plan.sharedBytes * divideUp(plan.blocks, gpu.multiprocessors) <= gpu.sharedBytesPerBlock;
+  arguments.warmsUp = startsEarly && tilesPerBlock <= kMostWarmedTiles;
+  arguments.weightsComeEarly = startsEarly && arguments.weightsStay && tiling.tile.isQuick();
   return true;
 }
 

@@ -57,6 +57,7 @@ Values flattenChannelsLast(Rewrite& at);
 
 // shortcuts.cpp
 Values mergeProjectionShortcut(Rewrite& at);
+Values mergeQuantizedShortcut(Rewrite& at);
 
 // fusion.cpp
 Values simplifyElementwise(Rewrite& at);
