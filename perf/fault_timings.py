@@ -46,7 +46,7 @@ class Timer:
 
     def layer_ms(self, layer: str | None, on_gpu: bool = True) -> float:
         """None stands for all steps but the transfers."""
-        steps = self.report("profile", on_gpu=on_gpu)["steps"]
+        steps = self.report("profile", *(["--io=device"] if on_gpu else []), on_gpu=on_gpu)["steps"]
         return sum(s["ms"] for s in steps if not s["transfer"] and layer in (None, *s["layers"]))
 
 

@@ -155,7 +155,7 @@ def main() -> int:
     parser.add_argument("graphs", nargs="*", help=f"default: all of {', '.join(GRAPHS)}")
     parser.add_argument("--saker", default="build/release/bin/saker")
     parser.add_argument("--backend", choices=("cpu", "cuda"), default="cuda")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     options = ["--backend", arguments.backend]
     if arguments.backend == "cuda":

@@ -84,7 +84,9 @@ TEST_F(Import, ModelsPastALimitAreRefused) {
   ASSERT_FALSE(folders.empty());
   for (const Path& folder : folders) {
     const std::string error = errorOf([&] {
-      run(importModelFiles(folder / "model.onnx"), {randomTensor({2, 3}, 1)}, configuration("cpu"));
+      Graph graph = importModelFiles(folder / "model.onnx");
+      const Tensor input = randomTensor(*graph.inputs[0].declaredShape, 1);
+      run(std::move(graph), {input}, configuration("cpu"));
     });
     std::ifstream parts(folder / "message.txt");
     for (std::string part; std::getline(parts, part);) EXPECT_THAT(error, HasSubstr(part));

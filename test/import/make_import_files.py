@@ -241,6 +241,10 @@ def models_past_limits() -> dict[str, tuple[Any, ...]]:
             "(MaxPool)",
             "too many elements",
         ),
+        "padding": (
+            model("y = MaxPool<kernel_shape = [3], pads = [0, 65536]>(x)", VOLUME.format("1,2,3")),
+            "a pad of 65536",
+        ),
         "sampled_axes": (
             model("y = GridSample(x, x)", VOLUME.format("1," * 21 + "20"), opset=20),
             "at most 6 spatial axes",

@@ -18,6 +18,7 @@ class Sweep {
   void run() {
     std::vector<Node> nodes = std::move(graph_.nodes);
     state_.values.resize(graph_.values.size());
+    twins_.reserve(nodes.size());
     for (const Node& node : nodes) countUses(node);
     for (const Port& output : graph_.outputs) ++state_.values[output.value].uses;
 

@@ -29,6 +29,10 @@ def cases():
         x = m.input(batch, 16, 6, 6)
         yield m.returns(m.Add(batch_norm(m, conv(m, x, 16, 16, 3), 16), x))
 
+    m = Model("padding_too_wide_for_a_window")
+    padded = m.Pad(m.input(1, 8, 2, 5), [0, 0, 0, 300, 0, 0, 0, 0])
+    yield m.returns(conv(m, padded, 8, 8, 3))
+
     m = Model("small_3d_convolution")
     yield m.returns(m.Conv(m.input(1, 3, 4, 5, 6), m.weights(4, 3, 3, 3, 3), m.values(4)))
 

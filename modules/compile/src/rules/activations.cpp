@@ -83,6 +83,7 @@ class ActivationMatcher {
   // Takes a product apart, but leaves `whole` as it is.
   Product productOf(const Instruction& top, int whole) const {
     constexpr size_t kMostFactors = 4;
+    constexpr int kMostParts = 24;  // shared parts could make the walk exponential
     Product product;
     std::vector<int> pending;
     const auto open = [&](const Instruction& in) {
@@ -101,7 +102,7 @@ class ActivationMatcher {
       return true;
     };
     if (!open(top)) return {};
-    while (!pending.empty()) {
+    for (int parts = 0; !pending.empty(); ++parts) {
       const int at = pending.back();
       pending.pop_back();
       if (const auto number = literal(at)) {
@@ -109,7 +110,7 @@ class ActivationMatcher {
       } else if (at == whole || !open(code_[at])) {
         product.factors.push_back(at);
       }
-      if (product.factors.size() > kMostFactors) return {};
+      if (product.factors.size() > kMostFactors || parts == kMostParts) return {};
     }
     return product;
   }
@@ -155,6 +156,11 @@ class ActivationMatcher {
   }
 
   std::optional<Instruction> gatedActivation(const Instruction& last) const {
+    // Without a gate a long chain of products would be searched in vain at each of its links.
+    constexpr Function kGates[] = {Function::Sigmoid, Function::Tanh, Function::HardSigmoid,
+                                   Function::Erf, Function::Clip};
+    if (std::ranges::find_first_of(code_, kGates, {}, &Instruction::function) == code_.end())
+      return {};
     for (int x = 0; x < std::ssize(code_); ++x) {
       const Product product = productOf(last, x);
       const std::vector<int>& factors = product.factors;

@@ -1,5 +1,6 @@
 // Folds padding, scales and shifts into convolutions, products and pooling.
 #include "compile/operand_rules.hpp"
+#include "graph/limits.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
@@ -88,6 +89,11 @@ Values foldPadIntoWindow(Rewrite& at) {
   ops::Conv padded = *conv;
   const WindowGeometry geometry = conv->geometry(at.shape(at.input(0)), at.shape(at.input(1)));
   padded.window = widened(conv->window, geometry, *amounts);
+  for (size_t axis = 0; axis < geometry.kernel.size(); ++axis) {
+    const int64_t widest = std::max(padded.window.padsBegin[axis], padded.window.padsEnd[axis]);
+    const int64_t span = (geometry.kernel[axis] - 1) * geometry.dilations[axis];
+    if (widest > span + limits::kPaddingBeyondWindow) return {};
+  }
   return {at.add(padded, inputs)};
 }
 

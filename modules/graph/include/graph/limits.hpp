@@ -17,6 +17,10 @@ inline constexpr int64_t kWorkDivisor = 1;
 inline constexpr int kAxes = 32;
 inline constexpr int64_t kElements = int64_t{1} << 36;
 
+// How much wider than its window the padding on one side may be. FCN's 100 is the most that is
+// known.
+inline constexpr int64_t kPaddingBeyondWindow = 256;
+
 // Of a graph, with functions inlined and composite ops expanded.
 inline constexpr int64_t kNodes = 250'000;
 inline constexpr int64_t kTensors = 4'000'000;

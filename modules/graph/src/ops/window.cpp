@@ -1,6 +1,7 @@
 // Output sizes and pads of sliding windows.
 #include "graph/ops/window.hpp"
 
+#include "graph/limits.hpp"
 #include "ops/window_parts.hpp"
 
 namespace saker {
@@ -52,6 +53,10 @@ WindowGeometry resolveWindow(const Window& window, const Shape& input, const Sha
       splitPadding(g, axis, std::max<int64_t>(total, 0), window.autoPad == AutoPad::SameUpper);
       continue;
     }
+    const int64_t pad = std::max(g.padsBegin[axis], g.padsEnd[axis]);
+    require(pad <= reach + limits::kPaddingBeyondWindow, "a pad of ", pad,
+            " is wider than its window of ", reach, " by more than the limit of ",
+            limits::kPaddingBeyondWindow);
     const int64_t room = input[axis] + g.padsBegin[axis] + g.padsEnd[axis] - reach;
     require(room >= (ceilMode ? 1 - stride : 0), "the window ", kernel, " with dilations ",
             g.dilations, " is larger than the padded input ", input);
