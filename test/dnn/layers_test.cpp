@@ -12,7 +12,9 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-cv::Mat rowOf(const std::vector<float>& values) { return cv::Mat(values, true).t(); }
+cv::Mat rowOf(std::vector<float> values) {
+  return cv::Mat(1, static_cast<int>(values.size()), CV_32F, values.data()).clone();
+}
 
 std::vector<float> forwardValues(Net& net, const cv::Mat& input, const std::string& name = "") {
   net.setInput(input);

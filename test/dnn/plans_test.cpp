@@ -212,7 +212,7 @@ TEST_P(OnGpu, EvictsPlansWhenMemoryRunsOutAndStaysUsable) {
   EXPECT_TRUE(isRightWith(16));
   EXPECT_EQ(net.getPlanCacheStats().plansHeld, 1);
 
-  EXPECT_THAT(errorOf([&] { isRightWith(64); }),
+  EXPECT_THAT(errorOf([&] { static_cast<void>(isRightWith(64)); }),
               AllOf(HasSubstr("out of memory: 67108864 bytes"), HasSubstr("limit is 37748736")));
   EXPECT_TRUE(isRightWith(8));
 }

@@ -1,7 +1,7 @@
 # A program of its own, so that the API's other tests run where cv::dnn is not installed.
 saker_find_opencv_module(dnn)
-if(NOT TARGET saker_opencv::dnn)
-  message(STATUS "Skipping the comparisons with cv::dnn: OpenCV's dnn module not found")
+if(NOT TARGET saker_opencv::dnn OR SAKER_OPENCV_VERSION VERSION_GREATER_EQUAL 5)
+  message(STATUS "Skipping the comparisons with cv::dnn: they need the dnn module of OpenCV 4")
   return()
 endif()
 

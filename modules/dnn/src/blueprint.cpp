@@ -156,7 +156,8 @@ size_t Blueprint::roomForBlobs(int id) const {
 // A network that is built from nothing has one input until it is told their names.
 std::vector<Blueprint::AddedInput> Blueprint::addedInputs() const {
   const bool isImplied = model_->inputs.empty() && inputs_.empty() && !added_.empty();
-  return isImplied ? std::vector<AddedInput>{{std::string(kInputLayerName)}} : inputs_;
+  if (!isImplied) return inputs_;
+  return {AddedInput{std::string(kInputLayerName)}};
 }
 
 std::vector<std::string> Blueprint::inputNames() const {

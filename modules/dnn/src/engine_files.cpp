@@ -14,7 +14,7 @@ Net netFromEngineBytes(std::string_view bytes) {
   EngineFile file = decodeEngineFile(bytes);
   Net net = Access::makeNet(std::move(file.graph), file.precision);
   Network& network = Access::networkOf(net);
-  Settings settings = network.settings();
+  NetSettings settings = network.settings();
   settings.options.shapeRanges = std::move(file.shapeRanges);
   settings.options.int8 = std::move(file.int8);
   network.configure(settings);

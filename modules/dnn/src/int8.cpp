@@ -90,7 +90,7 @@ CalibrationReport detail::calibrateFrom(Net& net, const NextSample& next,
   given.shapeRanges.insert(allowed.begin(), allowed.end());
   Calibration found = calibrateGraph(network.graph(), given, next, requestFor(options));
 
-  Settings settings = network.settings();
+  NetSettings settings = network.settings();
   settings.options.int8 = std::make_shared<const Int8Scheme>(std::move(found.scheme));
   network.configure(settings);
   net.enableInt8(true);

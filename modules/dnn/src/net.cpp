@@ -105,7 +105,7 @@ void Net::Impl::applyPreferences() {
                          : cudaTarget && (backend == DNN_BACKEND_DEFAULT || targetStandsIn);
   const bool half = target ? target == DNN_TARGET_CUDA_FP16 : halfByDefault;
   const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
-  change([&](Settings& settings) {
+  change([&](NetSettings& settings) {
     settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
     settings.options.precision = half ? Precision::Fp16 : single;
     if (int8) settings.options.precision = Precision::Int8;
@@ -252,7 +252,7 @@ void Net::enableInt8(bool int8) {
 void Net::setLayerPrecision(const cv::String& layer, LayerPrecision precision) {
   require(getLayerId(layer) > 0, "cannot pin '", layer, "': no layer has that name");
   const Graph& graph = impl_->current().graph();
-  impl_->change([&](Settings& settings) {
+  impl_->change([&](NetSettings& settings) {
     const auto toInt8 = precision == LayerPrecision::Automatic
                             ? std::nullopt
                             : std::optional(precision == LayerPrecision::Int8);
@@ -261,21 +261,21 @@ void Net::setLayerPrecision(const cv::String& layer, LayerPrecision precision) {
 }
 
 void Net::enableFusion(bool fusion) {
-  impl_->change([&](Settings& settings) { settings.options.fusion = fusion; });
+  impl_->change([&](NetSettings& settings) { settings.options.fusion = fusion; });
 }
 
 void Net::enableWinograd(bool useWinograd) {
-  impl_->change([&](Settings& settings) { settings.winograd = useWinograd; });
+  impl_->change([&](NetSettings& settings) { settings.winograd = useWinograd; });
 }
 
 void Net::enableFallback(bool fallback) {
-  impl_->change([&](Settings& settings) { settings.options.allowFallback = fallback; });
+  impl_->change([&](NetSettings& settings) { settings.options.allowFallback = fallback; });
 }
 
 void Net::forceLayerToCpu(const cv::String& layer, bool force) {
   require(getLayerId(layer) > 0, "cannot force '", layer, "' to the CPU: no layer has that name");
   const std::string& name = computingLayer(impl_->current().graph(), layer);
-  impl_->change([&](Settings& settings) {
+  impl_->change([&](NetSettings& settings) {
     if (force) {
       settings.options.forcedToCpu.insert(name);
     } else {
@@ -286,30 +286,30 @@ void Net::forceLayerToCpu(const cv::String& layer, bool force) {
 
 void Net::setMinSegmentSize(int steps) {
   require(steps >= 1, "the minimum segment size must be at least 1, found ", steps);
-  impl_->change([&](Settings& settings) { settings.options.minSegmentSize = steps; });
+  impl_->change([&](NetSettings& settings) { settings.options.minSegmentSize = steps; });
 }
 
 void Net::setCacheDir(const cv::String& path) {
-  impl_->change([&](Settings& settings) { settings.cacheDir = path; });
+  impl_->change([&](NetSettings& settings) { settings.cacheDir = path; });
 }
 
 void Net::setDevice(int deviceIndex) {
   require(deviceIndex >= 0, "a GPU's index cannot be ", deviceIndex);
-  impl_->change([&](Settings& settings) { settings.deviceIndex = deviceIndex; });
+  impl_->change([&](NetSettings& settings) { settings.deviceIndex = deviceIndex; });
 }
 
 void Net::setPlanCacheSize(int plans) {
   require(plans >= 1, "the plan cache must hold at least 1 plan, found ", plans);
-  impl_->change([&](Settings& settings) { settings.mostPlans = plans; });
+  impl_->change([&](NetSettings& settings) { settings.mostPlans = plans; });
 }
 
 void Net::setWorkspaceLimit(size_t bytes) {
-  impl_->change([&](Settings& settings) { settings.options.workspaceLimit = bytes; });
+  impl_->change([&](NetSettings& settings) { settings.options.workspaceLimit = bytes; });
 }
 
 void Net::setTuningCallback(std::function<void(double)> callback) {
   const auto progress = callback ? std::make_shared<const Progress>(std::move(callback)) : nullptr;
-  impl_->change([&](Settings& settings) { settings.progress = progress; });
+  impl_->change([&](NetSettings& settings) { settings.progress = progress; });
 }
 
 std::vector<Fallback> Net::getFallbacks() {

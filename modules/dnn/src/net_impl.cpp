@@ -23,7 +23,7 @@ bool ranksHaveChanged(const Blueprint& blueprint, const Network& network) {
 }
 
 // Its ranges were measured on other weights, or for other outputs.
-void dropCalibration(Settings& settings) {
+void dropCalibration(NetSettings& settings) {
   std::shared_ptr<const Int8Scheme>& scheme = settings.options.int8;
   if (scheme) scheme = std::make_shared<const Int8Scheme>(Int8Scheme{.pinned = scheme->pinned});
 }

@@ -36,7 +36,7 @@ struct Net::Impl {
 
   template <class Edit>
   void change(const Edit& edit) {
-    Settings settings = network.settings();
+    NetSettings settings = network.settings();
     edit(settings);
     network.configure(settings);
   }

@@ -33,7 +33,7 @@ void Net::setShapeRange(const std::vector<int64_t>& min, const std::vector<int64
   const std::string& input = network.graph().inputs[network.inputIndex(name)].name;
   const ShapeRange range{min, optimal, max};
   checkShapeRange(network.graph(), input, range);
-  Settings settings = network.settings();
+  NetSettings settings = network.settings();
   settings.options.shapeRanges[input] = range;
   network.configure(settings);
 }

@@ -61,7 +61,7 @@ size_t Network::inputIndex(std::string_view name) const {
   fail("no input is named '", name, "'; the inputs are ", known);
 }
 
-void Network::configure(const Settings& settings) {
+void Network::configure(const NetSettings& settings) {
   if (settings == settings_) return;
   settings_ = settings;
   dropSession();

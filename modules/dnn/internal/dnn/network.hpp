@@ -9,7 +9,7 @@ namespace saker {
 
 class Pipeline;
 
-struct Settings {
+struct NetSettings {
   Device device = Device::Cpu;  // the one asked for
   CompileOptions options;       // the precision is the GPU's: the CPU computes in float32
   std::string cacheDir;
@@ -18,7 +18,7 @@ struct Settings {
   size_t mostPlans = kUsualMostPlans;
   std::shared_ptr<const Progress> progress;  // null for the log
 
-  bool operator==(const Settings&) const = default;
+  bool operator==(const NetSettings&) const = default;
 };
 
 using Names = std::vector<std::string>;
@@ -51,9 +51,9 @@ class Network {
   // The first input for an empty name.
   size_t inputIndex(std::string_view name) const;
 
-  const Settings& settings() const { return settings_; }
+  const NetSettings& settings() const { return settings_; }
   // A change drops the session and keeps the inputs.
-  void configure(const Settings& settings);
+  void configure(const NetSettings& settings);
 
   // Host memory of the network's own for an input, which the caller fills. It stays at its address
   // while it is large enough and no asynchronous run reads it.
@@ -119,7 +119,7 @@ class Network {
 
   std::shared_ptr<const Graph> graph_;
   Names declaredOutputs_;
-  Settings settings_;
+  NetSettings settings_;
   std::shared_ptr<TuningRecord> tuning_ = std::make_shared<TuningRecord>();
   bool warnedOfNoGpu_ = false;
   EngineCounters earlierEngines_;

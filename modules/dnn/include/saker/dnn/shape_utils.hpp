@@ -10,7 +10,11 @@
 namespace saker::dnn {
 
 inline MatShape shape(const int* sizes, int count) { return {sizes, sizes + count}; }
+#if CV_VERSION_MAJOR >= 5
+inline MatShape shape(const cv::MatSize& size) { return {size.begin(), size.end()}; }
+#else
 inline MatShape shape(const cv::MatSize& size) { return shape(size.p, size.dims()); }
+#endif
 inline MatShape shape(const cv::Mat& mat) { return shape(mat.size); }
 inline MatShape shape(const cv::UMat& mat) { return shape(mat.size); }
 /// Of the sizes that are not negative.
