@@ -195,14 +195,14 @@ class Multiplier {
     return x * results_.inverseStep + arguments_.rescaling.lateOffset;
   }
 
-  // SiLU waits for the special-function unit, and the rest is done meanwhile.
+  // SiLU waits for the special-function unit. The conversion is done meanwhile, where there are
+  // registers for both.
   __device__ __forceinline__ void convert(const Sums& sums, Tile& fragment) const {
-    if (arguments_.rescaling.gatesEarly) {
-      scales_.apply(sums, fragment,
-                    [&](float half) { return inSteps(half * quickTanh(half) + half); });
-    } else {
-      scales_.apply(sums, fragment, [](float x) { return x; });
-    }
+    const auto gate = [&](float half) { return inSteps(half * quickTanh(half) + half); };
+    const bool gates = arguments_.rescaling.gatesEarly;
+    if (kHasSpareRegisters && gates) return scales_.apply(sums, fragment, gate);
+    scales_.apply(sums, fragment, [](float x) { return x; });
+    if (!kHasSpareRegisters && gates) fragment.transform(gate);
   }
 
   __device__ __forceinline__ void addResidual(Tile& fragment,
