@@ -157,7 +157,9 @@ class Ranking {
       crossing = {bin, before, bins[bin]};
     }
     __syncthreads();
-    return crossing;
+    const Crossing found = crossing;
+    __syncthreads();  // the next round starts by writing shared memory
+    return found;
   }
 
   // A key such that those from it to the ceiling fit the block, and are enough to be worth a batch.
