@@ -243,6 +243,7 @@ TEST_P(OnTarget, DetectionChangesThresholdsFreelyAndHasNoLimit) {
   EXPECT_EQ(net.getPlansBuilt(), 1);
   std::vector<double> timings;
   EXPECT_GT(net.getPerfProfile(timings), 0);
+  EXPECT_THAT(net.dump(), testing::HasSubstr("SelectBoxes"));  // the plan that ran
 
   for (const float threshold : {0.F, 0.05F, 0.8F})
     expectToFind(model, detector.objects(), threshold, 0);

@@ -204,7 +204,7 @@ PlanKey Network::expectedKey(const Names& names) const {
 void Network::prepare(const Names& names) { session().prepare(expectedKey(names)); }
 
 Plan Network::currentPlan() {
-  const Plan* last = session().lastPlan();
+  const Plan* last = (lastExtended_ != nullptr ? *lastExtended_ : session()).lastPlan();
   return last != nullptr ? *last : engine_->plan(expectedKey(declaredOutputs_));
 }
 
