@@ -52,6 +52,14 @@ cv::Vec4f inCells(const cv::Vec4f& box, int cell) {
   return {cells[0] - column, cells[1] - row, std::log(cells[2]), std::log(cells[3])};
 }
 
+// cv::Mat(vector) is a column in OpenCV 4 alone.
+template <class T>
+cv::Mat1f columnOfFloats(const std::vector<T>& values) {
+  cv::Mat1f column(static_cast<int>(values.size()), 1);
+  std::copy(values.begin(), values.end(), column.begin());
+  return column;
+}
+
 cv::Mat sideBySide(const std::vector<cv::Mat>& parts) {
   cv::Mat table;
   cv::hconcat(parts, table);
@@ -89,8 +97,8 @@ class TableDetector {
   cv::Mat column(float value) const {
     return cv::Mat1f(static_cast<int>(objects_.boxes.size()), 1, value);
   }
-  cv::Mat bestScores() const { return cv::Mat(objects_.scores); }
-  cv::Mat classes() const { return cv::Mat1f(cv::Mat(objects_.classes)); }
+  cv::Mat bestScores() const { return columnOfFloats(objects_.scores); }
+  cv::Mat classes() const { return columnOfFloats(objects_.classes); }
   cv::Mat1f scores() const {
     cv::Mat1f table(static_cast<int>(objects_.boxes.size()), kClassCount, 0.005F);
     for (int i = 0; i < table.rows; ++i) table(i, objects_.classes[i]) = objects_.scores[i];
