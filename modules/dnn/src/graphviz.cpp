@@ -124,7 +124,10 @@ class Drawing {
 
 std::string toGraphviz(const Plan& plan, const Graph& graph) {
   Drawing drawing(plan);
-  for (size_t i = 0; i < plan.inputs.size(); ++i) drawing.addInput(i, graph.inputs.at(i).name);
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    // A Model's decoding has an input of its own.
+    drawing.addInput(i, i < graph.inputs.size() ? graph.inputs[i].name : "thresholds");
+  }
   for (size_t i = 0; i < plan.steps.size(); ++i) drawing.addStep(i);
   for (size_t i = 0; i < plan.outputs.size(); ++i) drawing.addOutput(i);
   return drawing.finished();
