@@ -24,8 +24,8 @@ import numpy as np
 import peer
 import report
 import torch
+from peer import Outputs, on_host
 from torch import Tensor, nn
-from torch._inductor import config as inductor_config
 from torchvision.ops import box_iou
 
 BUILT_PROGRAM = Path(__file__).resolve().parent.parent / "build/release/bin/saker"
@@ -33,15 +33,9 @@ BUILT_PROGRAM = Path(__file__).resolve().parent.parent / "build/release/bin/sake
 MAX_ERROR = {"cpu": 1e-4, "fp32": 1e-3, "fp16": 1e-2}
 MAX_MISSED = {"cpu": 0.03, "fp32": 0.03, "fp16": 0.25}
 
-Outputs = list[Tensor]
-
 
 class WrongResult(Exception):
     pass
-
-
-def on_host(result: Tensor | tuple[Tensor, ...]) -> Outputs:
-    return [each.float().cpu() for each in (result if isinstance(result, tuple) else [result])]
 
 
 def relative_error(found: Tensor, expected: Tensor) -> float:
@@ -89,7 +83,7 @@ class Contest:
 
         export(network, x, folder)
         self.peer_bytes = peer.peak_bytes(network, x, case.channels_first) if self.on_gpu else 0
-        self.peer_calls = peer.calls(network, x, case.channels_first)
+        self.peer_ways = peer.ways(network, x, case.channels_first)
 
     def error_of(self, outputs: Outputs) -> float:
         if self.detects:
@@ -117,18 +111,14 @@ class Contest:
 
     def measure(self) -> report.Row:
         ours = self.bench("fp16", "device") if self.on_gpu else self.bench("cpu", "host")
-        seconds = self.arguments.seconds
-        times = {
-            call: peer.median_milliseconds(call, self.on_gpu, seconds) for call in self.peer_calls
-        }
-        fastest = min(times, key=times.__getitem__)
+        peer_ms, peer_outputs = peer.fastest(self.peer_ways, self.on_gpu, self.arguments.seconds)
         row = report.Row(
             case=self.name,
             ms=ours["median_ms"],
             p99_ms=ours["p99_ms"],
             error=ours["error"],
-            peer_ms=times[fastest],
-            peer_error=self.describe(self.error_of(on_host(fastest()))),
+            peer_ms=peer_ms,
+            peer_error=self.describe(self.error_of(peer_outputs)),
         )
         if self.on_gpu:
             row.host_ms = self.bench("fp16", "host")["median_ms"]
@@ -143,7 +133,8 @@ def run_case(
 ) -> report.Row | str:
     """Cases are prepared side by side, then have the machine one at a time. A text is a failure."""
     warnings.simplefilter("ignore")
-    inductor_config.freezing = True
+    if not arguments.cpu:
+        torch.set_num_threads(2)  # the cases export side by side
     torch.backends.cudnn.benchmark = True
     try:
         with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
@@ -153,7 +144,7 @@ def run_case(
                 prepared.wait()
             with turn:
                 row = contest.measure()
-            print(f"{name}: {row.ms:.3f} ms, ratio {row.ratio:.2f}", file=sys.stderr, flush=True)
+            print(report.table_line(row), file=sys.stderr, flush=True)
             return row
     except Exception as error:  # the other cases keep their figures
         return f"{name} failed: {error}"
@@ -161,6 +152,7 @@ def run_case(
 
 def run_group(names: list[str], arguments: argparse.Namespace) -> list[report.Row | str]:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // len(names)))
+    os.environ["TORCHINDUCTOR_FREEZING"] = "1"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as shared, context.Pool(len(names)) as pool:
         turns = (shared.Barrier(len(names)), shared.Lock())

@@ -4,6 +4,7 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import networks
@@ -11,6 +12,11 @@ import torch
 from torch import Tensor, nn
 
 Call = Callable[[], Any]
+Outputs = list[Tensor]
+
+
+def on_host(result: Tensor | tuple[Tensor, ...]) -> Outputs:
+    return [each.float().cpu() for each in (result if isinstance(result, tuple) else [result])]
 
 
 def channels_last(x: Tensor) -> torch.memory_format:
@@ -24,16 +30,14 @@ def half_input(x: Tensor, channels_first: bool) -> Tensor:
 class Graphed(nn.Module):
     """One CUDA graph, on an input that is already channels-last half."""
 
-    def __init__(self, network: nn.Module, x: Tensor, compiles: bool, channels_first: bool) -> None:
+    def __init__(self, network: Callable[[Tensor], Any], x: Tensor) -> None:
         super().__init__()
-        self.input = half_input(x, channels_first)
-        network = network.half().to(memory_format=channels_last(x))
-        self.network = torch.compile(network, dynamic=False) if compiles else network
-
+        self.input = x
+        self.network = network
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            for _ in range(3):  # compiles, and lets cuDNN time its algorithms
+            for _ in range(3):  # lets cuDNN time its algorithms
                 self.network(self.input)
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self.graph, stream=stream):
@@ -53,20 +57,34 @@ def under_autocast(network: nn.Module, x: Tensor) -> Call:
     return torch.autocast("cuda", torch.float16)(lambda: network(x))
 
 
-def graphed_call(network: nn.Module, x: Tensor, compiles: bool, channels_first: bool) -> Call:
+def prepare(
+    network: nn.Module, x: Tensor, compiles: bool, channels_first: bool
+) -> Callable[[], Call]:
+    """Compiles now. What it returns records the graph, which should have the card to itself."""
     network = copy.deepcopy(network)
-    if not isinstance(network, networks.Rcnn):
-        return Graphed(network, x, compiles, channels_first).replay
-    # Past the backbone, shapes depend on data, so the rest runs eagerly.
-    network.detector.backbone = Graphed(network.detector.backbone, x, compiles, channels_first)
-    return under_autocast(network, x)
+    # Past an R-CNN's backbone, shapes depend on data, so the rest runs eagerly.
+    part = network.detector.backbone if isinstance(network, networks.Rcnn) else network
+    part.half().to(memory_format=channels_last(x))
+    given = half_input(x, channels_first)
+    if compiles:
+        part = torch.compile(part, dynamic=False)
+        part(given)
+
+    def record() -> Call:
+        graphed = Graphed(part, given)
+        if not isinstance(network, networks.Rcnn):
+            return graphed.replay
+        network.detector.backbone = graphed
+        return under_autocast(network, x)
+
+    return record
 
 
-def calls(network: nn.Module, x: Tensor, channels_first: bool) -> list[Call]:
+def ways(network: nn.Module, x: Tensor, channels_first: bool) -> list[Callable[[], Call]]:
     """On a GPU, a CUDA graph with torch.compile and one without."""
     if not x.is_cuda:
-        return [lambda: network(x)]
-    return [graphed_call(network, x, compiles, channels_first) for compiles in (True, False)]
+        return [lambda: lambda: network(x)]
+    return [prepare(network, x, compiles, channels_first) for compiles in (True, False)]
 
 
 def peak_bytes(network: nn.Module, x: Tensor, channels_first: bool) -> int:
@@ -100,3 +118,18 @@ def median_milliseconds(call: Call, on_gpu: bool, seconds: float) -> float:
                 torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
+
+
+def fastest(ways: list[Callable[[], Call]], on_gpu: bool, seconds: float) -> tuple[float, Outputs]:
+    """The best time, and the outputs that go with it."""
+
+    @torch.no_grad()
+    def measure(way: Callable[[], Call]) -> tuple[float, Outputs]:
+        call = way()
+        milliseconds = median_milliseconds(call, on_gpu, seconds)
+        return milliseconds, on_host(call())
+
+    # PyTorch remembers cuDNN's algorithms for each thread, so a new one chooses them afresh, now
+    # that the card is quiet.
+    with ThreadPoolExecutor(1) as thread:
+        return min(thread.map(measure, ways), key=lambda result: result[0])
