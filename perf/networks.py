@@ -172,6 +172,7 @@ CASES = {
     "vit_b32": Case(vision_transformer, (32, 3, 224, 224)),
     "unet3d_b4": Case(volume_segmenter, (4, 1, 64, 64, 64)),
     "efficientnetb0_b1": Case(models.efficientnet_b0, (1, 3, 224, 224)),
+    "mobilenetv3_b1": Case(models.mobilenet_v3_large, (1, 3, 224, 224)),
     "densenet121_b1": Case(models.densenet121, (1, 3, 224, 224)),
     "convnext_tiny_b1": Case(convnext, (1, 3, 224, 224)),
     "fasterrcnn_b1": Case(lambda: Rcnn("fasterrcnn_resnet50_fpn"), (1, 3, 800, 800)),
