@@ -1,8 +1,8 @@
 // Estimates what folding a node costs.
 #include "compile/folding_budget.hpp"
 
-#include <set>
 #include <algorithm>
+#include <set>
 
 #include "compile/plan.hpp"
 #include "graph/limits.hpp"

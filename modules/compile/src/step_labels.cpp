@@ -13,7 +13,7 @@ namespace saker {
 
 std::string labelOf(const Op& op) {
   if (const auto* elementwise = op.as<ops::Elementwise>()) {
-    const std::string functions = elementwise->program.summary();
+    std::string functions = elementwise->program.summary();
     if (functions.find('+') == std::string::npos && !functions.empty()) return functions;
     const Instruction& first = elementwise->program.code.front();
     if (isEightBit(first.type) && (functions == "Cast+Mul" || functions == "Cast+Sub+Mul")) {

@@ -62,7 +62,7 @@ cv::Mat Model::Impl::onlyOutput(cv::InputArray frame) {
   setFrame(frame);
   require(outputNames.size() == 1, "expected one output, found ", outputNames.size(),
           ": choose it with setOutputNames");
-  const cv::Mat output = net.forward(outputNames[0]);
+  cv::Mat output = net.forward(outputNames[0]);
   require(!output.empty(), "the output '", outputNames[0], "' is empty");
   return output;
 }

@@ -24,7 +24,7 @@ struct LayerOperand {
   LayerId layer = 0;
   bool isResidual = false;  // else the data
   SAKER_FIELDS(layer, isResidual)
-  auto operator<=>(const LayerOperand&) const = default;
+  auto operator<=>(const LayerOperand&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Int8Scheme {

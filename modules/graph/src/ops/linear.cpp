@@ -50,7 +50,7 @@ void finishConvolution(Inference& io, int64_t channels, const WindowGeometry& ge
 }
 
 template <class T>
-Op replaced(T op, ScalarProgram epilogue) {
+Op replaced(T op, ScalarProgram&& epilogue) {
   op.epilogue = std::move(epilogue);
   return op;
 }

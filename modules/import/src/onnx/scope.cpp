@@ -190,7 +190,7 @@ void Scope::noteLayerInputs(const FileNode& node) {
   }
   // cv::dnn has the mean and the variance first.
   if (node.type == "BatchNormalization" && constants.size() == 4) {
-    std::ranges::rotate(constants, constants.begin() + 2);
+    std::rotate(constants.begin(), constants.begin() + 2, constants.end());
   }
   builder_.noteLayerInputs(std::move(tensors), constants);
 }

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the CPU tests under AddressSanitizer and UndefinedBehaviorSanitizer, or with `threads` the API's
+# tests under ThreadSanitizer.
+#
+#   scripts/sanitize.sh [threads]
+source "$(dirname "$0")/common.sh"
+preset=${1:-sanitize}
+case $preset in
+  sanitize | threads) ;;
+  -h | --help) print_usage && exit ;;
+  *) print_usage >&2 && exit 2 ;;
+esac
+
+cd "$root"
+scripts/setup.sh samples test
+configure "$preset"
+cmake --build --preset "$preset"
+ctest --preset "$preset"
