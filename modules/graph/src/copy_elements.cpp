@@ -55,6 +55,8 @@ RowCopy withStoredType(DType type, Visit visit) {
 }
 
 RowCopy rowCopy(DType from, DType to) {
+  // Memory that nothing wrote may be copied along, and only 0 and 1 may be loaded as a bool.
+  if (from == DType::Bool && to == DType::Bool) return &copyRow<uint8_t, uint8_t>;
   return withStoredType(from, [&]<class From>(From) {
     return withStoredType(to, []<class To>(To) -> RowCopy { return &copyRow<From, To>; });
   });
