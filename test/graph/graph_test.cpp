@@ -7,6 +7,8 @@
 #include <random>
 
 #include "graph/letters.hpp"
+#include "graph/limits.hpp"
+#include "graph/ops/spatial.hpp"
 #include "graph/tensor.hpp"
 
 namespace saker {
@@ -16,6 +18,14 @@ double halfByDefinition(uint16_t bits) {
   const int exponent = (bits >> 10) & 31;
   const int fraction = bits & 1023;
   return exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+}
+
+TEST(Resize, RefusesATableOverTheLimitBeforeMakingIt) {
+  const auto tapsFor = [](int64_t size) {
+    return ops::Resize{}.taps({1, 2}, {}, {}, Tensor::ofInts({1, size}));
+  };
+  EXPECT_EQ(tapsFor(1000).at(0).indices.size(), 1000);
+  EXPECT_ANY_THROW(tapsFor(limits::kResizeTaps + 1));
 }
 
 TEST(Float16, EveryValueAndEveryTieRoundsAsTheStandardSays) {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 // Compiles a function a second time for AVX2, to be chosen when the program loads. Clang cannot do
-// that to templates.
-#if defined(__x86_64__) && !defined(__clang__)
+// that to templates, and ThreadSanitizer has not started when the choice is made.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "avx2")))
 #else
 #define SAKER_WIDE_VECTORS

@@ -21,6 +21,9 @@ inline constexpr int64_t kElements = int64_t{1} << 36;
 // known.
 inline constexpr int64_t kPaddingBeyondWindow = 256;
 
+// The entries of a Resize's table for one axis: its outputs, times the inputs that each one reads.
+inline constexpr int64_t kResizeTaps = (int64_t{1} << 25) / kWorkDivisor;
+
 // Of a graph, with functions inlined and composite ops expanded.
 inline constexpr int64_t kNodes = 250'000;
 inline constexpr int64_t kTensors = 4'000'000;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/limits.hpp"
 #include "ops/axes.hpp"
 
 namespace saker::ops {
@@ -198,6 +199,9 @@ Resize::AxisTaps tapsAlong(const Resize& op, const AxisScale& axis) {
     taps.tapsPerOutput =
         static_cast<int>(checkedSize(2 * std::ceil(radius / filterScale(op, axis))));
   }
+  require(axis.output <= limits::kResizeTaps / std::max(taps.tapsPerOutput, 1), "resizing axis ",
+          axis.axis, " to ", axis.output, " elements, each from ", taps.tapsPerOutput,
+          ", is over the limit of ", limits::kResizeTaps, " in all");
   for (int64_t index = 0; index < axis.output; ++index) {
     const double position = sourcePosition(op.coordinates, axis, index);
     const auto rounded = static_cast<float>(position);
