@@ -11,7 +11,7 @@ std::optional<SimpleEpilogue> simpleEpilogueOf(const Step& step) {
 }
 
 std::optional<size_t> residualInputOf(const SimpleEpilogue& epilogue) {
-  const std::optional<int> added = epilogue.addBefore ? epilogue.addBefore : epilogue.addAfter;
+  const std::optional<int> added = epilogue.addend();
   return added ? std::optional(ops::epilogueOperand(*added)) : std::nullopt;
 }
 

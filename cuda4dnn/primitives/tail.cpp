@@ -79,7 +79,7 @@ std::optional<Tail::Fusable> Tail::fusable() const {
   if (bias) {
     parts.bias = Place::of(bias->constant, Layout::dense(output.layout.type, bias->stored.shape));
   }
-  if (const std::optional<int> added = simple->addBefore ? simple->addBefore : simple->addAfter) {
+  if (const std::optional<int> added = simple->addend()) {
     parts.residual = operands[*added - 1];
     parts.residualLast = simple->addAfter.has_value();
     if (parts.residual->layout.type != output.layout.type) return std::nullopt;

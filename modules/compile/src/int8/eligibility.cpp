@@ -24,7 +24,7 @@ void takeEpilogue(LinearLayer& layer, const Graph& graph, const Node& node) {
   const std::optional<SimpleEpilogue> simple = asSimpleEpilogue(*ops::epilogueOf(node.op));
   layer.takesEpilogue = false;
   if (!simple) return;
-  if (const std::optional<int> added = simple->addBefore ? simple->addBefore : simple->addAfter) {
+  if (const std::optional<int> added = simple->addend()) {
     const ValueId residual = node.inputs[ops::epilogueOperand(*added)];
     if (graph.info(residual).shape != graph.info(node.outputs[0]).shape) return;
     layer.residual = residual;

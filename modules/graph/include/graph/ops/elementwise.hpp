@@ -57,6 +57,8 @@ struct SimpleEpilogue {
   std::optional<int> addBefore;  // inputs of the program
   std::optional<Instruction> activation;
   std::optional<int> addAfter;
+
+  std::optional<int> addend() const { return addBefore ? addBefore : addAfter; }
 };
 std::optional<SimpleEpilogue> asSimpleEpilogue(const ScalarProgram& epilogue);
 
