@@ -198,6 +198,59 @@ TEST_P(OnTarget, DetectionReadsEachYolo) {
   expectLayout(read(v10.model()), v10, "yolov10");
 }
 
+// YOLOv8's head as it is exported: `name` joins the boxes of these cells and the sigmoid of their
+// logits, with a column for each cell.
+OnnxWriter& joinBoxesAndScores(TableDetector& detector, const std::string& name, cv::Range cells) {
+  const cv::Mat logits = logarithmOf(detector.scores() / (1 - detector.scores()));
+  detector.compute(name + "_boxes", detector.centres().rowRange(cells).t());
+  return detector.compute(name + "_logits", logits.rowRange(cells).t())
+      .node(name + "_sigmoid", "Sigmoid", {name + "_logits"}, {name + "_scores"})
+      .node(name + "_join", "Concat", {name + "_boxes", name + "_scores"}, {name},
+            OnnxWriter::integer("axis", 1));
+}
+
+TEST_P(OnTarget, DetectionReadsYolosScoresFromASigmoid) {
+  TableDetector whole(kCellCount);
+  joinBoxesAndScores(whole, "out", cv::Range::all()).output("out", {1, -1, kCellCount});
+  expectLayout(read(whole.model()), whole, "yolov8");
+
+  TableDetector byLevel(kCellCount);
+  joinBoxesAndScores(byLevel, "fine", {0, 32 * 32});
+  joinBoxesAndScores(byLevel, "coarse", {32 * 32, kCellCount})
+      .node("levels", "Concat", {"fine", "coarse"}, {"out"}, OnnxWriter::integer("axis", 2))
+      .output("out", {1, -1, kCellCount});
+  expectLayout(read(byLevel.model()), byLevel, "yolov8");
+}
+
+TEST(Models, DetectionRefusesYolosKeypointsAndAngles) {
+  TableDetector detector(kCellCount);
+  joinBoxesAndScores(detector, "front", cv::Range::all());
+  detector.compute("angle", cv::Mat1f(1, kCellCount, 0.5F));
+  detector.compute("place", cv::Mat1f(2, kCellCount, 99.F))
+      .node("see", "Sigmoid", {"angle"}, {"visible"})
+      .node("point", "Concat", {"place", "visible"}, {"keypoint"}, OnnxWriter::integer("axis", 1));
+  const cv::Mat3b frame(256, 512, cv::Vec3b());
+  // Some exporters merge the concats.
+  for (const Strings& parts : {Strings{"front", "keypoint"}, Strings{"front", "angle"},
+                               Strings{"front_boxes", "front_scores", "keypoint"}}) {
+    for (const std::string output : {"columns", "rows"}) {
+      OnnxWriter whole = detector.model();
+      whole.node("append", "Concat", parts, {"columns"}, OnnxWriter::integer("axis", -2))
+          .node("turn", "Transpose", {"columns"}, {"rows"}, OnnxWriter::integers("perm", {0, 2, 1}))
+          .output(output, {1, -1, -1});
+      DetectionModel model = letterboxing(readNetFromONNX(whole.bytes()));
+      if (output == "rows") model.setOutputLayout("yolov8");
+      Found found;
+      EXPECT_THAT(errorOf([&] { model.detect(frame, found.classes, found.scores, found.boxes); }),
+                  HasSubstr("poses, oriented boxes or masks"))
+          << testing::PrintToString(parts) << " in " << output;
+      std::vector<cv::Mat> outputs;
+      model.predict(frame, outputs);
+      EXPECT_EQ(outputs.size(), 1);
+    }
+  }
+}
+
 TEST_P(OnTarget, DetectionReadsEachDetr) {
   TableDetector detr(100);
   const cv::Mat noObject = 1 - (kClassCount - 1) * 0.005 - detr.bestScores();

@@ -51,8 +51,8 @@ std::string describeOutputs(const OutputList& outputs) {
 }
 
 // The node that computes a tensor's first or last part, behind any views and concats.
-const Node* originOfPart(const Graph& graph, const std::string& tensor, bool last) {
-  const Node* node = nodeThatWrites(graph, graph.findTensor(tensor).value);
+const Node* originOfPart(const Graph& graph, ValueId tensor, bool last) {
+  const Node* node = nodeThatWrites(graph, tensor);
   while (node != nullptr && (isViewOp(node->op) || node->op.is<ops::Concat>())) {
     const bool takesLast = last && node->op.is<ops::Concat>();
     node = nodeThatWrites(graph, takesLast ? node->inputs.back() : node->inputs.front());
@@ -62,16 +62,36 @@ const Node* originOfPart(const Graph& graph, const std::string& tensor, bool las
 
 template <class T>
 bool comesFrom(const Graph& graph, const std::string& tensor) {
-  const Node* origin = originOfPart(graph, tensor, false);
+  const Node* origin = originOfPart(graph, graph.findTensor(tensor).value, false);
   return origin != nullptr && origin->op.is<T>();
 }
 
 // Rows of a box, a score and a class have the shape of those with scores for two classes.
 bool endsInAClass(const Graph& graph, const DetectorOutput& output) {
   if (output.shape.empty() || output.shape.back() != 6) return false;
-  const Node* origin = originOfPart(graph, output.name, true);
+  const Node* origin = originOfPart(graph, graph.findTensor(output.name).value, true);
   return origin != nullptr && origin->op.is<ops::Elementwise>() &&
          graph.info(origin->inputs[0]).type == DType::Int64;
+}
+
+bool isSigmoid(const Node* node) {
+  const auto* op = node != nullptr ? node->op.as<ops::Elementwise>() : nullptr;
+  return op != nullptr && op->program.result().function == Function::Sigmoid;
+}
+
+// YOLOv8's other heads append keypoints, an angle or a mask's coefficients to the class scores,
+// along `axis`. The shape is a detector's all the same, but only the scores come straight from a
+// sigmoid.
+bool goesOnAfterScores(const Graph& graph, const std::string& tensor, int64_t axis) {
+  const Node* node = nodeThatWrites(graph, graph.findTensor(tensor).value);
+  if (const auto* transpose = node != nullptr ? node->op.as<ops::Transpose>() : nullptr) {
+    axis = transpose->permutationFor(3)[axis];
+    node = nodeThatWrites(graph, node->inputs[0]);
+  }
+  const auto* concat = node != nullptr ? node->op.as<ops::Concat>() : nullptr;
+  return concat != nullptr && normalizeAxis(concat->axis, 3) == axis && node->inputs.size() > 1 &&
+         isSigmoid(originOfPart(graph, node->inputs.end()[-2], true)) &&
+         !isSigmoid(originOfPart(graph, node->inputs.back(), false));
 }
 
 // RT-DETR's attention does, and DETR's does not.
@@ -216,6 +236,11 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
   }
   require(areOfLayout(result), "the layout ", detectorLayoutName(*named), " has the outputs ",
           rowOfLayout(*named).form, "; found ", describeOutputs(outputs));
+  require(named != DetectorLayout::YoloV8 ||
+              !goesOnAfterScores(probe.graph, outputs[0].name, result.boxesAreColumns ? 1 : 2),
+          "the output ", describeOutputs(outputs),
+          " has more values after its class scores, as that of a model for poses, oriented boxes "
+          "or masks has; DetectionModel does not decode those: use predict");
   return result;
 }
 
