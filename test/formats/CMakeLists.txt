@@ -10,8 +10,8 @@ foreach(family caffe darknet tensorflow text_graph)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
 endforeach()
 
-# A locale with a decimal comma, which few systems have installed.
-execute_process(COMMAND localedef -i de_DE -f ISO-8859-1 ${CMAKE_CURRENT_BINARY_DIR}/de_DE
+# A locale with a decimal comma and another capital for i, which few systems have installed.
+execute_process(COMMAND localedef -i tr_TR -f ISO-8859-9 ${CMAKE_CURRENT_BINARY_DIR}/tr_TR
                 OUTPUT_QUIET ERROR_QUIET)
 
 target_compile_definitions(test_formats PRIVATE SAKER_LOCALES="${CMAKE_CURRENT_BINARY_DIR}"

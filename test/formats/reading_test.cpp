@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <clocale>
 #include <cstdlib>
 #include <fstream>
 #include <random>
+#include <saker/dnn.hpp>
 
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
@@ -117,15 +119,33 @@ TEST(TextFiles, MayHaveUnknownFields) {
   expectRight(tensorFlow().replaced("name:", unknown));
 }
 
-TEST(TextFiles, AreReadAlikeWhereTheLocaleHasADecimalComma) {
-  const std::string before = std::setlocale(LC_NUMERIC, nullptr);
-  setenv("LOCPATH", SAKER_LOCALES, 1);
-  const bool found = std::setlocale(LC_NUMERIC, "de_DE") != nullptr;
-  unsetenv("LOCPATH");
-  if (!found) GTEST_SKIP() << "localedef could not make de_DE; the package `locales` has it";
-  EXPECT_STREQ(std::localeconv()->decimal_point, ",");
+class TurkishLocale : public testing::Test {
+ protected:
+  void SetUp() override {
+    setenv("LOCPATH", SAKER_LOCALES, 1);
+    const bool found = std::setlocale(LC_ALL, "tr_TR") != nullptr;
+    unsetenv("LOCPATH");
+    if (!found) GTEST_SKIP() << "localedef could not make tr_TR; the package `locales` has it";
+  }
+  void TearDown() override { std::setlocale(LC_ALL, before_.c_str()); }
+
+ private:
+  const std::string before_ = std::setlocale(LC_ALL, nullptr);
+};
+
+TEST_F(TurkishLocale, LeavesTextFilesTheirDecimalPoint) {
+  ASSERT_STREQ(std::localeconv()->decimal_point, ",");
   for (const Model& model : models()) expectRight(model);
-  std::setlocale(LC_NUMERIC, before.c_str());
+}
+
+TEST_F(TurkishLocale, LeavesAHandBuiltLayerItsWordsInEitherCase) {
+  ASSERT_NE(std::toupper('i'), 'I');
+  dnn::LayerParams params;
+  params.set("reduce", "min");
+  dnn::Net net;
+  net.addLayerToPrev("least", "Reduce", params);
+  net.setInput(cv::Matx13f(5, 2, 7));
+  EXPECT_EQ(net.forward().at<float>(0), 2);
 }
 
 std::vector<std::string> layersOf(const Graph& graph) {

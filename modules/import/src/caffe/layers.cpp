@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/letters.hpp"
 #include "graph/ops/detection.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
@@ -500,11 +501,10 @@ constexpr LayerKind kLayerKinds[] = {
 }  // namespace
 
 const LayerKind* findLayerKind(std::string_view type) {
-  std::string letters(type);
+  std::string letters = inLowerCase(std::string(type));
   std::erase(letters, '_');
-  const auto sameLetter = [](char a, char b) { return (a | ' ') == (b | ' '); };
   for (const LayerKind& kind : kLayerKinds) {
-    if (std::ranges::equal(kind.type, letters, sameLetter)) return &kind;
+    if (inLowerCase(std::string(kind.type)) == letters) return &kind;
   }
   return nullptr;
 }

@@ -2,7 +2,6 @@
 #include "opencv/layer_types.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "import/built_in_layers.hpp"
 
@@ -36,8 +35,8 @@ Layer with(Layer layer, const std::string& key, double value) {
 std::string upperCaseWord(const Layer& layer, std::string_view key,
                           std::optional<std::string_view> fallback) {
   std::string word = layer.settings.word(key, fallback);
-  for (char& letter : word) {
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  for (char& letter : word) {  // not by std::toupper, which in Turkish does not make an I of an i
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
   }
   return word;
 }

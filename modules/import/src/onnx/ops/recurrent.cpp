@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/letters.hpp"
 #include "graph/ops/linear.hpp"
 #include "onnx/call.hpp"
 
@@ -42,12 +43,11 @@ std::vector<Activation> listedActivations(const Call& node) {
     if (found == nullptr || next >= found->numbers.size()) return;
     value = static_cast<float>(found->numbers[next++]);
   };
-  const auto sameLetter = [](char a, char b) { return (a | ' ') == (b | ' '); };
   size_t alphas = 0;
   size_t betas = 0;
   for (const std::string& name : node.find("activations")->texts) {
     const auto* known = std::ranges::find_if(kActivations, [&](const NamedActivation& each) {
-      return std::ranges::equal(each.name, name, sameLetter);
+      return inLowerCase(std::string(each.name)) == inLowerCase(name);
     });
     require(known != std::end(kActivations), "unknown activation '", name, "'");
     Activation& activation = result.emplace_back(known->defaults);
