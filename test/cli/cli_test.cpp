@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "import/import.hpp"
+#include "support/files.hpp"
 #include "support/harness.hpp"
 #include "toy_models/toy_models.hpp"
 

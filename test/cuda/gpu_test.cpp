@@ -12,8 +12,8 @@
 #include "graph/ops/movement.hpp"
 #include "primitives/elementwise.hpp"
 #include "stream.hpp"
+#include "support/files.hpp"
 #include "support/harness.hpp"
-#include "temporary_folder.hpp"
 #include "tuner/rehearsal.hpp"
 #include "tuner/scratch.hpp"
 #include "tuner/tuner.hpp"
@@ -22,6 +22,7 @@ namespace saker::cuda {
 namespace {
 
 using enum DType;
+using test::TemporaryFolder;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 using Bytes = std::vector<uint8_t>;

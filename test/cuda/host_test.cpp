@@ -12,7 +12,7 @@
 #include "jit/loop_source.hpp"
 #include "jit/runtime_kernel.hpp"
 #include "primitives/factories.hpp"
-#include "temporary_folder.hpp"
+#include "support/files.hpp"
 #include "tuner/progress_meter.hpp"
 #include "tuner/untimed.hpp"
 
@@ -20,6 +20,7 @@ namespace saker::cuda {
 namespace {
 
 using enum DType;
+using test::TemporaryFolder;
 
 TEST(CudaTables, EveryOpThatTheTargetTakesHasAFactory) {
   for (const std::string_view op : supportedOps()) EXPECT_NE(findFactory(op), nullptr) << op;

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "gamma_layer.hpp"
+#include "support/files.hpp"
 #include "toy_models/toy_models.hpp"
 
 namespace saker::dnn {

@@ -7,12 +7,11 @@
 namespace saker::dnn {
 namespace {
 
+using test::bytesOf;
 using test::convolutionalModel;
 using test::TemporaryFolder;
 using testing::AllOf;
 using testing::HasSubstr;
-
-std::vector<uchar> bytesOf(const std::string& text) { return {text.begin(), text.end()}; }
 
 std::ptrdiff_t filesIn(const std::string& folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});

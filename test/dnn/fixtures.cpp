@@ -3,6 +3,7 @@
 
 #include <opencv2/core/utils/logger.hpp>
 
+#include "support/errors.hpp"
 #include "support/harness.hpp"
 
 namespace saker::dnn {
@@ -26,12 +27,7 @@ cv::Mat referenceFor(const OnnxWriter& model, const cv::Mat& input, const std::s
 }
 
 std::string errorOf(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const cv::Exception& error) {
-    return error.what();
-  }
-  return "(nothing was thrown)";
+  return test::errorOf<cv::Exception>(work);
 }
 
 std::string logOf(const std::function<void()>& work) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <saker/dnn.hpp>
 
+#include "support/files.hpp"
 #include "toy_models/toy_models.hpp"
 
 namespace saker::dnn {

@@ -8,8 +8,7 @@ namespace {
 
 using testing::HasSubstr;
 
-// Rounding in cv::resize is the same everywhere on x86; other processors' own code may be a step
-// off.
+// cv::resize rounds alike on all of x86; its code for other processors may be a step off.
 #ifdef __x86_64__
 constexpr double kStepsOffResize = 0;
 #else

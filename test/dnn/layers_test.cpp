@@ -8,6 +8,7 @@
 namespace saker::dnn {
 namespace {
 
+using test::bytesOf;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -26,8 +27,6 @@ LayerParams holding(const std::vector<cv::Mat>& blobs) {
   params.blobs = blobs;
   return params;
 }
-
-std::vector<uchar> asBuffer(const std::string& text) { return {text.begin(), text.end()}; }
 
 // Multiplies by `factor`, then adds its blob's first element. It works on its input, as OpenCV lets
 // a layer that can run in place do.
@@ -189,9 +188,9 @@ TEST(CustomLayers, TakeDarknetSectionsAndActivations) {
   weights[4] = 2;
   const float numbers[] = {1, 10, 100};  // the bias, and a weight for each of two channels
   weights.append(reinterpret_cast<const char*>(numbers), sizeof numbers);
-  Net net = readNetFromDarknet(asBuffer("[net]\nchannels=2\n[affine]\nfactor=3\n"
-                                        "[convolutional]\nfilters=1\nsize=1\nactivation=twice\n"),
-                               asBuffer(weights));
+  Net net = readNetFromDarknet(bytesOf("[net]\nchannels=2\n[affine]\nfactor=3\n"
+                                       "[convolutional]\nfilters=1\nsize=1\nactivation=twice\n"),
+                               bytesOf(weights));
   EXPECT_THAT(net.getLayerNames(), ElementsAre("affine_0", "conv_1", "twice_2"));
   EXPECT_THAT(forwardValues(net, rowOf({1, 2}).reshape(1, {1, 2, 1, 1})), ElementsAre(1262));
 }

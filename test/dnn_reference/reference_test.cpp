@@ -1,12 +1,11 @@
 // The same calls to Saker and to cv::dnn give the same results.
 #include <gmock/gmock.h>
 
-#include <fstream>
 #include <opencv2/dnn.hpp>
 #include <saker/dnn.hpp>
 
+#include "support/files.hpp"
 #include "support/harness.hpp"
-#include "toy_models/toy_models.hpp"
 
 namespace {
 
@@ -61,11 +60,6 @@ TEST(Suppression, IsStrictAndCutsBeforeItSuppresses) {
   EXPECT_THROW(ours::NMSBoxes(boxes, {0.5F}, 0.5F, 0.5F, kept), cv::Exception);
 }
 
-std::vector<uchar> bytesOf(const std::string& file) {
-  std::ifstream stream(file, std::ios::binary);
-  return {std::istreambuf_iterator(stream), {}};
-}
-
 TEST(LikeOpenCv, ReadsTwoFilesInEveryWay) {
   const std::string folder = saker::test::trainedModelsFolder().string();
   if (folder.empty()) GTEST_SKIP() << "no trained models";
@@ -77,17 +71,19 @@ TEST(LikeOpenCv, ReadsTwoFilesInEveryWay) {
   for (const auto& [framework, weightsName, configName] : models) {
     const std::string weights = folder + weightsName;
     const std::string config = folder + configName;
+    const std::vector weightBytes = saker::test::bytesOf(saker::test::contentsOf(weights));
+    const std::vector configBytes = saker::test::bytesOf(saker::test::contentsOf(config));
     std::vector nets{ours::readNet(weights, config), ours::readNet(config, weights),
-                     ours::readNet(framework, bytesOf(weights), bytesOf(config))};
+                     ours::readNet(framework, weightBytes, configBytes)};
     if (framework == "darknet") {
       nets.push_back(ours::readNetFromDarknet(config, weights));
-      nets.push_back(ours::readNetFromDarknet(bytesOf(config), bytesOf(weights)));
+      nets.push_back(ours::readNetFromDarknet(configBytes, weightBytes));
     } else if (framework == "caffe") {
       nets.push_back(ours::readNetFromCaffe(config, weights));
-      nets.push_back(ours::readNetFromCaffe(bytesOf(config), bytesOf(weights)));
+      nets.push_back(ours::readNetFromCaffe(configBytes, weightBytes));
     } else {
       nets.push_back(ours::readNetFromTensorflow(weights, config));
-      nets.push_back(ours::readNetFromTensorflow(bytesOf(weights), bytesOf(config)));
+      nets.push_back(ours::readNetFromTensorflow(weightBytes, configBytes));
     }
     const auto expected = theirs::readNet(weights, config).getUnconnectedOutLayersNames();
     for (const ours::Net& net : nets) {

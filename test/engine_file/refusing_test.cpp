@@ -13,6 +13,7 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
 #include "import/files.hpp"
+#include "support/errors.hpp"
 
 namespace saker::test {
 namespace {
@@ -71,12 +72,7 @@ std::string withSection(const std::string& tag, char flags) {
 }
 
 std::string refusalOf(const std::string& bytes) {
-  try {
-    decodeEngineFile(bytes);
-    return "accepted";
-  } catch (const std::exception& error) {
-    return error.what();
-  }
+  return errorOf([&] { decodeEngineFile(bytes); });
 }
 
 TEST(Refusing, AFileCutAnywhere) {
@@ -202,7 +198,7 @@ TEST(Refusing, MalformedGraphs) {
        "stored with float16"},
       {[](Graph& g) { g = nestedGraph(1, DType::Int64); }, "takes int64, found float32"},
       {[](Graph& g) { g = nestedGraph(65); }, "nest more than 64 deep"},
-      {[](Graph& g) { g = nestedGraph(64); }, "accepted"},
+      {[](Graph& g) { g = nestedGraph(64); }, kNothingThrown},
   };
   for (const auto& [spoil, what] : cases) {
     Graph graph = smallGraph();

@@ -1,19 +1,19 @@
 // What the Caffe, Darknet and TensorFlow importers tolerate, how they name things, and what they
 // refuse.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <clocale>
 #include <cstdlib>
-#include <fstream>
 #include <random>
 #include <saker/dnn.hpp>
 
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
 #include "import/import.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
 
 namespace saker::test {
 namespace {
@@ -81,15 +81,6 @@ std::vector<double> resultOf(Graph graph, const std::string& tensor = "") {
 
 void expectRight(const Model& model) {
   EXPECT_THAT(resultOf(model.read()), ElementsAre(3, 0)) << model.config;
-}
-
-std::string errorOf(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 TEST(TextFiles, MayBeSavedInAnyUsualWay) {
@@ -264,15 +255,11 @@ TEST(Refusals, SayWhatIsWrong) {
 
 class Files : public testing::Test {
  protected:
-  void SetUp() override { create_directories(folder_); }
-  void TearDown() override { remove_all(folder_); }
-
-  Path write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(folder_ / name, std::ios::binary) << bytes;
-    return folder_ / name;
+  Path write(const std::string& name, const std::string& contents) const {
+    return folder_.write(name, bytesOf(contents));
   }
 
-  const Path folder_ = Path(testing::TempDir()) / text("saker_formats_", getpid());
+  const TemporaryFolder folder_;
 };
 
 TEST_F(Files, ComeInEitherOrderAndAnyCase) {
@@ -284,7 +271,7 @@ TEST_F(Files, ComeInEitherOrderAndAnyCase) {
 }
 
 TEST_F(Files, OfTrainingFormatsAreRefusedWithHowToConvertThem) {
-  for (const Path& model : {write("saved_model.pb", "x"), folder_}) {
+  for (const Path& model : {write("saved_model.pb", "x"), Path(folder_.path())}) {
     EXPECT_THAT(errorOf([&] { importModelFiles(model); }),
                 AllOf(HasSubstr(model.string()), HasSubstr("is a TensorFlow SavedModel"),
                       HasSubstr("tf2onnx")));
@@ -293,11 +280,6 @@ TEST_F(Files, OfTrainingFormatsAreRefusedWithHowToConvertThem) {
     EXPECT_THAT(errorOf([&] { importModelFiles(write(name, "x")); }),
                 AllOf(HasSubstr("is a Keras model"), HasSubstr("model.export")));
   }
-}
-
-std::string bytesOf(const Path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  return {std::istreambuf_iterator<char>(stream), {}};
 }
 
 // A flipped bit mostly turns a digit, a size or an index into another one.
@@ -312,7 +294,7 @@ TEST(DamagedFiles, GiveAnErrorOrASoundGraph) {
   int refused = 0;
   for (const auto& [family, format, config, weights] : families) {
     for (const Path& folder : caseFolders(Path(SAKER_RECORDED_CASES) / family)) {
-      const Model whole{format, bytesOf(folder / config), bytesOf(folder / weights)};
+      const Model whole{format, contentsOf(folder / config), contentsOf(folder / weights)};
       for (int round = 0; round < 40; ++round) {
         Model model = whole;
         std::string& bytes = model.config.empty() || round % 4 == 0 ? model.weights : model.config;

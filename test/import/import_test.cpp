@@ -5,10 +5,11 @@
 
 #include <fstream>
 #include <random>
-#include <sstream>
 
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/harness.hpp"
 
 namespace saker::test {
@@ -28,21 +29,6 @@ class Import : public testing::Test {
 
   const Path root_ = SAKER_IMPORT_FILES;
 };
-
-std::string errorOf(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-std::string contentsOf(const Path& file) {
-  std::stringstream bytes;
-  bytes << std::ifstream(file, std::ios::binary).rdbuf();
-  return bytes.str();
-}
 
 std::vector<std::string> layerNames(const Graph& graph) {
   std::vector<std::string> names;
@@ -139,7 +125,7 @@ TEST_F(Import, DamagedModelsGiveAnErrorOrAWellFormedGraph) {
       bytes[random() % bytes.size()] = static_cast<char>(random());
       Graph graph;
       errorOf([&] { graph = importModel(ModelFormat::Onnx, {bytes, {}, folder / "model.onnx"}); });
-      ASSERT_EQ(errorOf([&] { graph.verify(); }), "no error") << folder << " round " << round;
+      ASSERT_NO_THROW(graph.verify()) << folder << " round " << round;
     }
   }
 }
@@ -157,7 +143,8 @@ TEST_F(Import, TensorFilesAreReadInEveryTypeAndEncoding) {
 }
 
 TEST_F(Import, NpyFilesAreWrittenAsNumPyWritesThem) {
-  const Path written = root_ / "written.npy";
+  const TemporaryFolder folder;
+  const Path written = folder.path("written.npy");
   for (const auto& entry : std::filesystem::directory_iterator(root_ / "tensors")) {
     if (entry.path().stem().extension() != ".plain") continue;
     writeNpyFile(written, readTensorFile(entry.path()));

@@ -6,8 +6,8 @@
 #include "common/detector.hpp"
 #include "common/drawing.hpp"
 #include "common/preprocessing.hpp"
+#include "support/files.hpp"
 #include "support/harness.hpp"
-#include "toy_models/toy_models.hpp"
 
 namespace samples {
 namespace {
@@ -46,7 +46,7 @@ TEST(ClassNames, FollowEachNumbering) {
 TEST(ClassNames, ComeFromAnyPlainList) {
   const saker::test::TemporaryFolder folder;
   const auto read = [&](const std::string& text) {
-    return readClassNames(folder.write("names.txt", {text.begin(), text.end()}));
+    return readClassNames(folder.write("names.txt", saker::test::bytesOf(text)));
   };
   for (const char* text : {"cat\n\nC# book", "\xEF\xBB\xBF\tcat \r\n\r\nC# book\r\n",
                            "cat\r\rC# book\r", "# pets\n\ncat\n\n  # others\nC# book\n"}) {

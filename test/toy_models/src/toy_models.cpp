@@ -1,10 +1,6 @@
 // The small models that the tests of the API and of the program share.
 #include "toy_models/toy_models.hpp"
 
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-
 namespace saker::test {
 
 OnnxWriter convolutionalModel() {
@@ -48,27 +44,6 @@ OnnxWriter identityModel(const OnnxWriter::Sizes& shape, OnnxWriter::Type type) 
       .input("x", shape, type)
       .node("same", "Identity", {"x"}, {"y"})
       .output("y", shape, type);
-}
-
-TemporaryFolder::TemporaryFolder()
-    : path_((std::filesystem::temp_directory_path() / "saker-test-XXXXXX").string()) {
-  if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-std::string TemporaryFolder::write(const std::string& name,
-                                   const std::vector<unsigned char>& bytes) const {
-  std::ofstream(path(name), std::ios::binary) << std::string(bytes.begin(), bytes.end());
-  return path(name);
-}
-
-std::string TemporaryFolder::read(const std::string& name) const {
-  std::ifstream file(path(name), std::ios::binary);
-  return {std::istreambuf_iterator(file), {}};
 }
 
 }  // namespace saker::test

@@ -18,21 +18,4 @@ OnnxWriter arithmeticModel();
 OnnxWriter identityModel(const OnnxWriter::Sizes& shape,
                          OnnxWriter::Type type = OnnxWriter::kFloat);
 
-// A new folder, which goes with the object.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  std::string path(const std::string& name) const { return path_ + "/" + name; }
-  // Gives the file's path.
-  std::string write(const std::string& name, const std::vector<unsigned char>& bytes) const;
-  std::string read(const std::string& name) const;
-
- private:
-  std::string path_;
-};
-
 }  // namespace saker::test
