@@ -1,5 +1,4 @@
-// Times the variants of our convolution kernels on single layers, to see which should be
-// offered.
+// Times the variants of our convolution kernels on single layers, to see which should be offered.
 //
 //   convolution_variants [MOST] < layers
 //
@@ -68,8 +67,15 @@ Layer parseLayer(const std::string& line) {
   std::string activation, residual, precision;
   std::istringstream(line) >> batch >> inputs >> outputs >> sizes[0] >> sizes[1] >> sizes[2] >>
       taps >> stride >> groups >> activation >> residual >> precision;
-  if (residual.empty() || std::min({taps, stride, groups}) < 1) {
-    throw std::runtime_error("expected 9 numbers and 2 words, found '" + line + "'");
+  const auto isAmong = [](const std::string& word, std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
+  };
+  if (std::min({batch, inputs, outputs, sizes[0], sizes[1], sizes[2], taps, stride, groups}) < 1 ||
+      !isAmong(activation, {"relu", "silu", "gelu"}) ||
+      !isAmong(residual, {"none", "before", "after"}) || !isAmong(precision, {"", "int8"})) {
+    throw std::runtime_error(
+        "expected 9 positive numbers, relu|silu|gelu, none|before|after and maybe int8; found '" +
+        line + "'");
   }
   const ElementType type = precision == "int8" ? ElementType::UInt8 : ElementType::Float16;
   Layer layer{{.input = channelsLast(type, batch, inputs, sizes), .groups = groups}};

@@ -1,6 +1,5 @@
 // What a program that serves frames meets: new shapes, threads and frames in flight.
 #include <algorithm>
-#include <barrier>
 #include <cstdio>
 #include <deque>
 
@@ -20,7 +19,7 @@ constexpr const char* kUsage = R"(usage: serving WHAT MODEL
 The model takes one image. It runs in FP16, or on the CPU where there is no GPU.
 )";
 
-// Calls a second, after as many to warm up.
+// Calls a second, after a warm-up.
 double rateOf(const std::function<void()>& work) {
   double rate = 0;
   for (const double seconds : {0.2, 0.8}) {
@@ -38,6 +37,9 @@ void measureNewShapes(const std::string& model, int mostImages) {
   Net net = readForGpu(model);
   const Sizes optimal = declaredShape(net);
   const Sizes max{mostImages, optimal[1], 2 * optimal[2], 2 * optimal[3]};
+  if (mostImages * (max[2] / kStep) * (max[3] / kStep) <= static_cast<int64_t>(kShapes)) {
+    throw std::runtime_error("the declared input is too small for a range of enough shapes");
+  }
   net.setShapeRange({1, optimal[1], kStep, kStep}, optimal, max);
   std::vector<Tensor> outputs;
   const auto timeForward = [&](const cv::Mat& blob) {
@@ -111,21 +113,20 @@ void measureWidths(const std::string& model) {
 
 double throughputOf(const Net& net, int threads, Device io) {
   const cv::Mat blob = randomBlob(declaredShape(net));
-  std::barrier ready(threads);
+  // All are ready before any starts, so that no thread's set-up falls into another's timing.
+  std::vector<std::function<void()>> servers(threads);
+  for (std::function<void()>& serve : servers) {
+    Net own = net.share();
+    if (io == Device::Cuda) own.setInput(Tensor(blob, io));
+    serve = [own, &blob, io, outputs = std::vector<Tensor>()]() mutable {
+      if (io == Device::Cpu) own.setInput(blob);
+      own.forward(outputs, {}, io);
+    };
+    serve();
+  }
   std::vector<std::future<double>> rates(threads);
-  for (std::future<double>& rate : rates) {
-    rate = std::async(std::launch::async, [&] {
-      Net own = net.share();
-      std::vector<Tensor> outputs;
-      if (io == Device::Cuda) own.setInput(Tensor(blob, io));
-      const auto serve = [&] {
-        if (io == Device::Cpu) own.setInput(blob);
-        own.forward(outputs, {}, io);
-      };
-      serve();
-      ready.arrive_and_wait();
-      return rateOf(serve);
-    });
+  for (int i = 0; i < threads; ++i) {
+    rates[i] = std::async(std::launch::async, rateOf, std::cref(servers[i]));
   }
   double total = 0;
   for (std::future<double>& rate : rates) total += rate.get();
@@ -135,6 +136,7 @@ double throughputOf(const Net& net, int threads, Device io) {
 void measureThreads(const std::string& model) {
   const Net net = readForGpu(model);
   for (const Device io : {Device::Cpu, Device::Cuda}) {
+    if (io == Device::Cuda && getAvailableTargets(DNN_BACKEND_CUDA).empty()) continue;
     const double one = throughputOf(net, 1, io);
     const double four = throughputOf(net, 4, io);
     std::printf("input and output on the %s: %.0f forwards/s in one thread, %.0f in four: %.2fx\n",
@@ -156,15 +158,20 @@ double asynchronousRateOf(Net& net, const std::function<void()>& setFrame) {
   });
 }
 
+std::vector<cv::Mat> noisyFrames(cv::Size size) {
+  std::vector<cv::Mat> frames(8);  // more than the processor's nearer caches hold
+  for (cv::Mat& frame : frames) {
+    frame.create(size, CV_8UC3);
+    cv::randu(frame, 0, 256);
+  }
+  return frames;
+}
+
 void measureVideo(const std::string& model) {
   Net net = readForGpu(model);
   const Sizes shape = declaredShape(net);
   const cv::Size size(static_cast<int>(shape.at(3)), static_cast<int>(shape.at(2)));
-  std::vector<cv::Mat> frames(8);  // more than the processor's nearer caches hold
-  for (cv::Mat& frame : frames) {
-    frame.create(1080, 1920, CV_8UC3);
-    cv::randu(frame, 0, 256);
-  }
+  const std::vector<cv::Mat> frames = noisyFrames({1920, 1080});
   size_t count = 0;
   const auto nextFrame = [&]() -> const cv::Mat& { return frames[++count % frames.size()]; };
   const auto setBlob = [&] { net.setInput(blobFromImage(nextFrame(), 1 / 255.0, size, {}, true)); };
@@ -201,11 +208,7 @@ void measureDetection(const std::string& file) {
                         DNN_LAYOUT_NCHW,
                         DNN_PMODE_LETTERBOX_TOP_LEFT,
                         cv::Scalar::all(114)});
-  std::vector<cv::Mat> frames(8);
-  for (cv::Mat& frame : frames) {
-    frame.create(480, 640, CV_8UC3);
-    cv::randu(frame, 0, 256);
-  }
+  const std::vector<cv::Mat> frames = noisyFrames({640, 480});
   std::vector<int> classes;
   std::vector<float> scores;
   std::vector<cv::Rect> boxes;
