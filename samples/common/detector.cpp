@@ -24,12 +24,19 @@ std::vector<Family> families() {
     const dnn::Image2BlobParams input =
         name == "yolox" ? letterboxed(1, false, dnn::DNN_PMODE_LETTERBOX_TOP_LEFT)
                         : letterboxed(1 / 255.0, true, dnn::DNN_PMODE_LETTERBOX);
-    return Family{name, name, input, false, 0.4F, overlap, cocoClasses()};
+    return Family{.name = name,
+                  .layout = name,
+                  .input = input,
+                  .overlap = overlap,
+                  .classNames = cocoClasses()};
   };
   const auto suppressing = [](const std::string& name, const dnn::Image2BlobParams& input,
                               std::vector<std::string> classNames) {
-    return Family{name, "detection-output",   input, name == "faster-rcnn", 0.4F,
-                  0,    std::move(classNames)};
+    return Family{.name = name,
+                  .layout = "detection-output",
+                  .input = input,
+                  .followsPhoto = name == "faster-rcnn",
+                  .classNames = std::move(classNames)};
   };
   return {
       yolo("yolox", 0.45F),
