@@ -103,6 +103,7 @@ std::optional<std::string> DiskCache::find(const std::string& key) const {
   return std::string(value);
 }
 
+// Unlike DraftFile it does not sync, which would slow tuning: the checksum catches a torn entry.
 void DiskCache::store(const std::string& key, const std::string& value) const {
   if (folder_.empty()) return;
   static std::atomic<int> drafts = 0;
