@@ -239,7 +239,7 @@ class Prepared final : public WeightStore {
       movedBytes_ += layout.packedBytes();
     }
     const Step* steps[] = {&step_};
-    primitive_ = backend.prepare(steps, *this, [&](size_t) { return given.name; })[0];
+    primitive_ = backend.prepare(steps, *this, [&](size_t) { return given.name; }, {})[0];
     workspace_ = allocate(primitive_->workspaceBytes());
   }
 

@@ -93,7 +93,7 @@ class Bench final : public WeightStore {
 
   std::shared_ptr<const Primitive> prepare(const Step& step) {
     const Step* steps[] = {&step};
-    return backend_.prepare(steps, *this, [&](size_t) { return step.op.key(); })[0];
+    return backend_.prepare(steps, *this, [&](size_t) { return step.op.key(); }, {})[0];
   }
 
   void run(const Primitive& primitive, const std::vector<const void*>& inputs,

@@ -39,7 +39,7 @@ class Frames : public testing::TestWithParam<std::string> {
             << "frame " << frame << ", output " << i;
       }
     }
-    return engine->plansBuilt();
+    return engine->counters().plansBuilt;
   }
 };
 

@@ -90,7 +90,7 @@ void evaluateInOddLayouts(const Op& op, std::span<const Tensor> inputs,
   const std::shared_ptr<Backend> backend = cpu::createBackend();
   UnsharedWeights weights;
   const std::array<const Step*, 1> steps{&step};
-  const auto primitive = backend->prepare(steps, weights, [&](size_t) { return op.key(); })[0];
+  const auto primitive = backend->prepare(steps, weights, [&](size_t) { return op.key(); }, {})[0];
   const Memory workspace = backend->allocate(primitive->workspaceBytes());
   std::memset(workspace.get(), kPoison, primitive->workspaceBytes());
   primitive->run({sources, destinations, workspace.get(), backend->newStream().get()});

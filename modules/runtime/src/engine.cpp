@@ -138,8 +138,6 @@ const EngineSetup& Engine::setup() const { return state_->setup; }
 
 const Devices& Engine::devices() const { return *state_->devices; }
 
-int64_t Engine::plansBuilt() const { return state_->plansBuilt; }
-
 EngineCounters Engine::counters() const {
   const Devices& devices = *state_->devices;
   return {.plansBuilt = state_->plansBuilt,

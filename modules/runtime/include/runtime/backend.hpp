@@ -142,11 +142,6 @@ class Backend {
   virtual std::vector<std::shared_ptr<const Primitive>> prepare(
       std::span<const Step* const> steps, WeightStore& weights,
       const std::function<std::string(size_t)>& describe, const PrepareOptions& options) = 0;
-  std::vector<std::shared_ptr<const Primitive>> prepare(
-      std::span<const Step* const> steps, WeightStore& weights,
-      const std::function<std::string(size_t)>& describe) {
-    return prepare(steps, weights, describe, {});
-  }
 
   virtual DeviceFacts facts(Precision precision) const = 0;
 };

@@ -61,7 +61,6 @@ class Engine {
   // Empties the plan cache. A plan's memory is freed once no session holds it.
   void evictPlans();
 
-  int64_t plansBuilt() const;
   EngineCounters counters() const;
 
  private:
