@@ -15,7 +15,7 @@ std::optional<size_t> residualInputOf(const SimpleEpilogue& epilogue) {
   return added ? std::optional(ops::epilogueOperand(*added)) : std::nullopt;
 }
 
-kernels::Activation activationOf(Function function) {
+kernels::Activation activationFor(Function function) {
   switch (function) {
 #define SAKER_CASE(name, expression) \
   case Function::name:               \
@@ -41,6 +41,11 @@ bool LoweredEpilogue::fits(const Step& step) {
   return isFloat32OrHalf(step.outputs[0]) && (!residual || isFloat32OrHalf(step.inputs[*residual]));
 }
 
+kernels::Activation LoweredEpilogue::activationOf(const Step& step) {
+  const std::optional<Instruction> activation = simpleEpilogueOf(step).value().activation;
+  return activation ? activationFor(activation->function) : kernels::Activation::None;
+}
+
 LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
   if (const Tensor bias = step.constant(ops::kBias)) {
     constantBias_ = weights.get(bias, Layout::dense(DType::Float32, bias.shape()));
@@ -61,7 +66,7 @@ LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
 
 void LoweredEpilogue::setActivation(const std::optional<Instruction>& activation) {
   if (!activation) return;
-  epilogue_.activation = activationOf(activation->function);
+  epilogue_.activation = activationFor(activation->function);
   epilogue_.a = static_cast<float>(activation->a);
   epilogue_.b = static_cast<float>(activation->b);
 }

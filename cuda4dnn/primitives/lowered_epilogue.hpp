@@ -1,6 +1,7 @@
 // A convolution's or product's bias and epilogue, in the form that precompiled kernels take.
 #pragma once
 
+#include "graph/ops/elementwise.hpp"
 #include "kernels/epilogue.hpp"
 #include "primitive.hpp"
 
@@ -11,6 +12,8 @@ class LoweredEpilogue {
   // Whether the step's epilogue is empty, or an activation and at most one addition. That of a
   // QuantizedConv always is.
   static bool fits(const Step& step);
+  // Of a float step that fits.
+  static kernels::Activation activationOf(const Step& step);
 
   // The step must fit. A constant bias is uploaded, and copies of this keep it alive.
   LoweredEpilogue(const Step& step, WeightStore& weights);

@@ -5,7 +5,6 @@
 
 #include "csl/check.hpp"
 #include "graph/ops/quantized.hpp"
-#include "kernels/convolution.hpp"
 #include "primitives/lowered_epilogue.hpp"
 #include "stream.hpp"
 
@@ -19,20 +18,27 @@ int narrowed(int64_t value) {
 
 template <class Convolution>
 kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv) {
-  const Operand& data = step.inputs[ops::kData];
-  const Layout& output = step.outputs[0].layout;
-  kernels::ConvolutionProblem problem{.input = viewOf(data.layout),
-                                      .output = viewOf(output),
-                                      .groups = narrowed(conv.groups),
-                                      .transposed = std::is_same_v<Convolution, ops::ConvTranspose>,
-                                      .inputAlignment = data.alignment()};
+  kernels::ConvolutionProblem problem = windowProblemOf(
+      step,
+      conv.geometry(step.inputs[ops::kData].layout.shape, step.constant(ops::kWeights).shape()));
+  problem.groups = narrowed(conv.groups);
+  problem.transposed = std::is_same_v<Convolution, ops::ConvTranspose>;
   const size_t residual =
       std::is_same_v<Convolution, ops::QuantizedConv> ? ops::kResidual : ops::epilogueOperand(1);
   if (step.has(residual)) {
-    problem.residual = viewOf(step.inputs[residual].layout.broadcastTo(output.shape));
+    problem.residual =
+        viewOf(step.inputs[residual].layout.broadcastTo(step.outputs[0].layout.shape));
   }
-  const WindowGeometry window =
-      conv.geometry(data.layout.shape, step.constant(ops::kWeights).shape());
+  return problem;
+}
+
+}  // namespace
+
+kernels::ConvolutionProblem windowProblemOf(const Step& step, const WindowGeometry& window) {
+  const Operand& data = step.inputs[ops::kData];
+  kernels::ConvolutionProblem problem{.input = viewOf(data.layout),
+                                      .output = viewOf(step.outputs[0].layout),
+                                      .inputAlignment = data.alignment()};
   const size_t first = std::size(problem.axes) - window.input.size();
   for (size_t i = 0; i < window.input.size(); ++i) {
     problem.axes[first + i] = {narrowed(window.input[i]),     narrowed(window.output[i]),
@@ -42,14 +48,14 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
   return problem;
 }
 
-kernels::ConvolutionProblem problemOf(const Step& step) {
+kernels::ConvolutionProblem convolutionProblemOf(const Step& step) {
   if (const auto* conv = step.op.as<ops::Conv>()) return problemOf(step, *conv);
   if (const auto* conv = step.op.as<ops::QuantizedConv>()) return problemOf(step, *conv);
   return problemOf(step, step.op.get<ops::ConvTranspose>());
 }
 
-Memory packedWeights(const Tensor& weights, const kernels::WeightPacking& packing,
-                     WeightStore& store) {
+Memory packedWeights(const Step& step, const kernels::WeightPacking& packing, WeightStore& store) {
+  const Tensor weights = step.constant(ops::kWeights);
   return store.get(weights, text("convolution ", packing.form, " of ", weights.shape()), [&] {
     Tensor packed(DType::UInt8, {static_cast<int64_t>(packing.bytes)});
     packing.pack(weights.converted(DType::Float32).values<const float>().data(), packed.data());
@@ -57,8 +63,9 @@ Memory packedWeights(const Tensor& weights, const kernels::WeightPacking& packin
   });
 }
 
-Kernel kernelOf(const Step& step, const kernels::ConvolutionVariant& variant, WeightStore& store) {
-  return {[weights = packedWeights(step.constant(ops::kWeights), variant.weights, store),
+Kernel convolutionKernel(const Step& step, const kernels::ConvolutionVariant& variant,
+                         WeightStore& store) {
+  return {[weights = packedWeights(step, variant.weights, store),
            epilogue = LoweredEpilogue(step, store),
            start = variant.launch](const Launch& launch, cudaStream_t stream) {
     SAKER_CHECK(start({launch.inputs[ops::kData], weights.get(), launch.outputs[0],
@@ -66,8 +73,6 @@ Kernel kernelOf(const Step& step, const kernels::ConvolutionVariant& variant, We
                       stream));
   }};
 }
-
-}  // namespace
 
 Candidates ownConvolutionCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
@@ -79,9 +84,9 @@ Candidates ownConvolutionCandidates(const Preparation& preparation) {
   const size_t most = kernels::kUsualVariantCount * (step.op.is<ops::QuantizedConv>() ? 3 : 1);
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, problemOf(step), most)) {
+       kernels::convolutionVariants(preparation.gpu, convolutionProblemOf(step), most)) {
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
-                            return std::optional(kernelOf(step, variant, store));
+                            return std::optional(convolutionKernel(step, variant, store));
                           }});
   }
   return candidates;

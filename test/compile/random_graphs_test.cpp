@@ -68,6 +68,16 @@ class Generator {
     return activated(y);
   }
 
+  // Two layers that may become one step.
+  ValueId paired(ValueId x) {
+    const int64_t channels = among({4, 8, 20, 40});
+    const ValueId middle = activated(s_.conv(x, channels, {among({1, 3})}));
+    if (s_.shape(x)[1] > 4)
+      return activated(s_.conv(middle, channels, {among({3, 5}), 1, channels}));
+    const Window window{.padsBegin = {1, 1}, .padsEnd = {1, below(2)}};
+    return s_.add(ops::Pool{ops::Pool::Kind::Max, {3, 2}, window}, {middle});
+  }
+
   ValueId broadcastConstant(ValueId x) {
     Shape shape(s_.shape(x).begin() + below(5), s_.shape(x).end());
     for (int64_t& size : shape) size = below(2) == 0 ? size : 1;
@@ -104,7 +114,7 @@ class Generator {
   ValueId grow(ValueId x) {
     const auto kind = below(2) == 0 ? ops::Pool::Kind::Max : ops::Pool::Kind::Average;
     const int axis = static_cast<int>(among({0, 1, 1, 1, 2, 3}));
-    switch (below(14)) {
+    switch (below(15)) {
       case 0:
       case 1:
         return s_.concat({partner(x, axis), x}, axis);
@@ -129,6 +139,8 @@ class Generator {
       }
       case 10:
         return s_.add(ops::Softmax{axis}, {x});
+      case 11:
+        return paired(x);
       default:
         return convolved(x);
     }

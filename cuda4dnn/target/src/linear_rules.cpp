@@ -1,5 +1,6 @@
 // What CUDA asks of the operands of convolutions, products and attention.
 #include "graph/ops/attention.hpp"
+#include "graph/ops/layer_pairs.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/quantized.hpp"
 #include "rules.hpp"
@@ -52,6 +53,13 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
   return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
 }
 
+// The compiler makes pairs only of float32 layers with constant weights, and only for FP16.
+Support layerPairRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
+  const OperandRule data{Arrangement::ChannelsLast, Storage::Compute};
+  const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};
+  return {.inputs = {op.is<ops::ConvPool>() ? kAnyOperand : data, kHostOperand}, .outputs = {wish}};
+}
+
 Support productRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return linearRule(op, inputs, Arrangement::Matrix);
 }
@@ -61,6 +69,7 @@ Support productRule(const Op& op, const Inference& inputs, Precision /*precision
 void addLinearRules(RuleTable& table) {
   table.add<ops::Attention>(attentionRule);
   table.add<ops::Conv, ops::ConvTranspose>(convolutionRule);
+  table.add<ops::ConvDepthwise, ops::ConvPool>(layerPairRule);
   table.add<ops::QuantizedConv>(quantizedConvolutionRule);
   table.add<ops::MatMul>(productRule);
 }

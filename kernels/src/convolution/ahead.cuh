@@ -1,7 +1,6 @@
 // Doing work ahead of the wait for earlier kernels, where it costs nothing. Left alone, the
 // compiler puts the wait first, and loads of weights and index arithmetic after it. It would move
-// loads through
-// __ldg in any case, so weights are read with plain ones.
+// loads through __ldg in any case, so weights are read with plain ones.
 #pragma once
 
 #include "launch.cuh"

@@ -222,10 +222,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Ins
 }  // namespace
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry) {
-  if (!geometry.isFlat() || geometry.groups != geometry.inputChannels ||
-      geometry.groups != geometry.outputChannels || !geometry.input.areForward()) {
-    return {};
-  }
+  if (!geometry.isDepthwise() || !geometry.input.areForward()) return {};
   Variants variants;
   for (const Instance& instance : kInstances) {
     if (!suits(instance, geometry)) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convolution/geometry.hpp"
+#include "kernels/layer_pairs.hpp"
 
 namespace saker::kernels::convolution {
 
@@ -11,5 +12,10 @@ Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
 Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);
+
+std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu, const Geometry& first,
+                                                        const Geometry& depthwise, size_t most);
+Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChannels,
+                            const Geometry& maximum, size_t most);
 
 }  // namespace saker::kernels::convolution

@@ -20,6 +20,11 @@ inline int divideUp(int64_t value, int64_t divisor) {
   return static_cast<int>((value + divisor - 1) / divisor);
 }
 
+inline bool isClamp(Activation activation) {
+  return activation == Activation::None || activation == Activation::Relu ||
+         activation == Activation::Clip;
+}
+
 struct Pixel {
   int image;
   int at[kAxes];
@@ -92,6 +97,9 @@ struct Geometry {
     const ConvolutionAxis& depth = axes[kDepth];
     return depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
   }
+  bool isDepthwise() const {
+    return isFlat() && groups == inputChannels && groups == outputChannels;
+  }
   // Whether the input's channels can be read `count` at a time, in one access.
   bool readsPacksOf(int count) const;
   bool readsPiecesOf(int bytes) const { return readsPacksOf(bytes / inputBytes()); }
@@ -130,10 +138,7 @@ struct Results {
   bool isUsual = false;
   bool isUsualInBytes = false;
 
-  bool clamps() const {
-    return activation == Activation::None || activation == Activation::Relu ||
-           activation == Activation::Clip;
-  }
+  bool clamps() const { return isClamp(activation); }
 
   // For a kernel whose threads hold `pack` neighbouring channels.
   static Results of(const Geometry& geometry, const ConvolutionOperands& operands, int pack);

@@ -49,6 +49,13 @@ __device__ __forceinline__ float gated(float x, float t) {
   return half * quickTanh(t) + half;
 }
 
+// See Results::isUsual.
+__device__ __forceinline__ float activatedUsually(const Results& results, float x) {
+  return results.activation == Activation::Silu
+             ? gated(x, 0.5F * x)
+             : activated<Activation::Clip>(x, results.a, results.b);
+}
+
 // Whose bias and scale a channel has, in a kernel for 8-bit input. Any channel has one.
 __device__ __forceinline__ int filterOf(const Results& results, uint32_t channel) {
   return results.filters.split(channel);
@@ -231,9 +238,7 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   for (int i = 0; i < kCount; ++i) {
     const float x =
         kCount == kPackSize && results.addsBefore ? values[i] + added[i] * step : values[i];
-    const float y = results.activation == Activation::Silu
-                        ? gated(x, 0.5F * x)
-                        : activated<Activation::Clip>(x, results.a, results.b);
+    const float y = activatedUsually(results, x);
     values[i] = kCount == kPackSize && results.addsAfter ? y + added[i] * step : y;
   }
   if constexpr (kInBytes) {

@@ -39,6 +39,15 @@ bool isModest(const ConvolutionAxis& axis) {
          int64_t{axis.output} * axis.stride < kMostElements;
 }
 
+bool fitsKernels(const ConvolutionProblem& problem) {
+  return isAddressable(problem.input) && isAddressable(problem.output) &&
+         isAddressable(problem.residual) && std::ranges::all_of(problem.axes, isModest);
+}
+
+bool fitsPairKernels(const ConvolutionProblem& first, const ConvolutionProblem& second) {
+  return fitsKernels(first) && fitsKernels(second) && !first.transposed && !second.transposed;
+}
+
 Geometry geometryOf(const ConvolutionProblem& problem) {
   Geometry geometry{.batch = static_cast<int>(problem.input.sizes[0]),
                     .inputChannels = static_cast<int>(problem.input.sizes[1]),
@@ -87,10 +96,7 @@ Variants transposedVariants(const Gpu& gpu, Geometry geometry, size_t most) {
 }  // namespace
 
 Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, size_t most) {
-  if (!isAddressable(problem.input) || !isAddressable(problem.output) ||
-      !isAddressable(problem.residual) || !std::ranges::all_of(problem.axes, isModest)) {
-    return {};
-  }
+  if (!fitsKernels(problem)) return {};
   const Geometry geometry = geometryOf(problem);
   if (problem.transposed)
     return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
@@ -106,6 +112,23 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   }
   variants.resize(std::min(variants.size(), most));
   return variants;
+}
+
+std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu,
+                                                        const ConvolutionProblem& first,
+                                                        const ConvolutionProblem& depthwise,
+                                                        size_t most) {
+  if (!fitsPairKernels(first, depthwise)) return {};
+  return convolution::depthwisePairVariants(gpu, geometryOf(first), geometryOf(depthwise), most);
+}
+
+Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, size_t most) {
+  if (!fitsPairKernels(problem.convolution, problem.maximum) ||
+      !convolution::isClamp(problem.activation)) {
+    return {};
+  }
+  return convolution::pooledStemVariants(gpu, geometryOf(problem.convolution),
+                                         problem.filterChannels, geometryOf(problem.maximum), most);
 }
 
 }  // namespace saker::kernels

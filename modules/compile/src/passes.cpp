@@ -48,6 +48,7 @@ const std::vector<Pass>& passes() {
       {"merge siblings", true, {}, mergeSiblings},
       {"nest concats", true, {}, nestConcats},
       {"pad channels", false, {padInputChannels, padChannelsAtTheirSource}},
+      {"pair layers", true, {pairWithDepthwise, pairStemWithPool}},
   };
   return kPasses;
 }

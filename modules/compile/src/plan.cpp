@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/ops/attention.hpp"
+#include "graph/ops/layer_pairs.hpp"
 #include "graph/ops/quantized.hpp"
 
 namespace saker {
@@ -31,6 +32,15 @@ double operationsOf(const Step& step) {
   if (step.op.is<ops::Conv>() || step.op.is<ops::QuantizedConv>()) {
     return 2 * results * countFrom(shape(ops::kWeights), 1);
   }
+  const auto firstOfPair = [&](const ops::Conv& first) {
+    const Shape middle = ops::middleShapeOf(first, shape(ops::kData), shape(ops::kWeights));
+    return 2 * countFrom(middle, 0) * static_cast<double>(shape(ops::kData)[1]) *
+           countFrom(shape(ops::kWeights), 2);
+  };
+  if (const auto* pair = step.op.as<ops::ConvDepthwise>()) {
+    return firstOfPair(pair->first) + 2 * results * countFrom(shape(ops::kDepthwiseWeights), 1);
+  }
+  if (const auto* pair = step.op.as<ops::ConvPool>()) return firstOfPair(pair->first) + results;
   if (step.op.is<ops::ConvTranspose>()) {
     return 2 * countFrom(shape(ops::kData), 0) * countFrom(shape(ops::kWeights), 1);
   }

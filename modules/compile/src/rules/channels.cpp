@@ -13,16 +13,6 @@ bool isPlainConvolution(const Rewrite& at, const Node& node) {
          at.type(node.outputs[0]) == DType::Float32 && at.hasRank(node.outputs[0]);
 }
 
-// How many channels the visited node appends, if that is all it does.
-int64_t appendedChannels(const Rewrite& at) {
-  const auto amounts = zeroPadding(at, &at.node);
-  if (!amounts || amounts->end.size() < 3) return 0;
-  Ints end(amounts->end.size(), 0);
-  if (amounts->begin != end) return 0;
-  end[1] = amounts->end[1];
-  return amounts->end == end ? end[1] : 0;
-}
-
 bool keepsZero(const Rewrite& at, const ScalarProgram& epilogue) {
   if (epilogue.empty()) return true;
   const Tensor zero = Tensor::scalar(DType::Float32, 0);
@@ -32,6 +22,15 @@ bool keepsZero(const Rewrite& at, const ScalarProgram& epilogue) {
 }
 
 }  // namespace
+
+int64_t appendedChannels(const Rewrite& at, const Node* node) {
+  const auto amounts = zeroPadding(at, node);
+  if (!amounts || amounts->end.size() < 3) return 0;
+  Ints end(amounts->end.size(), 0);
+  if (amounts->begin != end) return 0;
+  end[1] = amounts->end[1];
+  return amounts->end == end ? end[1] : 0;
+}
 
 Values padInputChannels(Rewrite& at) {
   if (!isPlainConvolution(at, at.node) || at.compilation.isForcedToCpu(at.node)) return {};
@@ -48,7 +47,7 @@ Values padInputChannels(Rewrite& at) {
 
 // A convolution writes the zeros from zero weights, and a concat takes them as one more part.
 Values padChannelsAtTheirSource(Rewrite& at) {
-  const int64_t extra = appendedChannels(at);
+  const int64_t extra = appendedChannels(at, &at.node);
   const Node* source = extra > 0 ? at.soleProducer(at.input(0)) : nullptr;
   if (source == nullptr) return {};
   at.standFor({source});

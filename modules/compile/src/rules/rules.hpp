@@ -82,6 +82,10 @@ bool nestConcats(Graph& graph, Compilation& compilation);
 Values padInputChannels(Rewrite& at);
 Values padChannelsAtTheirSource(Rewrite& at);
 
+// layer_pairs.cpp
+Values pairWithDepthwise(Rewrite& at);
+Values pairStemWithPool(Rewrite& at);
+
 // The function of a node that applies just one to its inputs, in their order; otherwise null.
 const Instruction* soleInstruction(const Node* node);
 
@@ -103,6 +107,8 @@ std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
 
 // The amounts of a Pad node that adds zeros only, by constant amounts.
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);
+// How many channels of zeros the node appends, if that is all it does; otherwise 0.
+int64_t appendedChannels(const Rewrite& at, const Node* node);
 // The value with `extra` zeros at the end of `axis`.
 ValueId appendZeros(Builder& builder, ValueId value, int axis, int64_t extra);
 

@@ -3,6 +3,7 @@
 
 #include "cpu/cpu.hpp"
 #include "graph/ops/attention.hpp"
+#include "graph/ops/layer_pairs.hpp"
 #include "graph/ops/reduction.hpp"
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
@@ -114,6 +115,29 @@ void convolution(const Convolution& op, const Tensors& io) {
   });
 }
 
+Tensor middleOfPair(const ops::Conv& first, const Tensor& data, const Tensors& io) {
+  const Tensor& weights = io.inputs[ops::kWeights];
+  Tensor middle(data.type(), ops::middleShapeOf(first, data.shape(), weights.shape()));
+  evaluate(first, std::array{data, weights, io.input(ops::kBias)}, {&middle, 1});
+  return middle;
+}
+
+void convDepthwise(const ops::ConvDepthwise& op, const Tensors& io) {
+  const std::array inputs{middleOfPair(op.first, io.inputs[ops::kData], io),
+                          io.inputs[ops::kDepthwiseWeights], io.input(ops::kDepthwiseBias)};
+  evaluate(op.depthwise, inputs, io.outputs);
+}
+
+void convPool(const ops::ConvPool& op, const Tensors& io) {
+  const Tensor& data = io.inputs[ops::kData];
+  Shape shape = data.shape();
+  shape[1] = io.inputs[ops::kWeights].shape()[1];
+  const Tensor padded = Tensor::zeros(data.type(), shape);
+  copyElements(data.data(), data.layout(), padded.data(),
+               {data.type(), data.shape(), padded.layout().strides});
+  evaluate(op.pool, std::array{middleOfPair(op.first, padded, io)}, io.outputs);
+}
+
 Shape batchAxes(const Shape& shape) {
   return {shape.begin(), shape.end() - std::min(rankOf(shape), 2)};
 }
@@ -179,6 +203,8 @@ void addLinearReferences(ReferenceTable& table) {
   table.add(elementwise);
   table.add(convolution<ops::Conv>);
   table.add(convolution<ops::ConvTranspose>);
+  table.add(convDepthwise);
+  table.add(convPool);
   table.add(matMul);
   table.add(attention);
 }

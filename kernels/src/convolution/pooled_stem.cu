@@ -1,0 +1,453 @@
+// A convolution of an image and the max pooling after it. A block converts a patch of the image to
+// interleaved float16, multiplies it by weights that stay in registers, and pools the results in
+// shared memory. While one block of a multiprocessor loads or pools, the other multiplies.
+#include "convolution/families.hpp"
+#include "convolution/pair_tiles.hpp"
+#include "convolution/results.cuh"
+#include "convolution/warp_product.cuh"
+#include "launch.cuh"
+
+namespace saker::kernels::convolution {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kLanes;
+constexpr int kBlocksPerMultiprocessor = 2;
+constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
+constexpr int kMostChannels = 4;
+constexpr int kMostStride = 8;
+constexpr int kPoolTaps = 3;  // at most, along each axis
+constexpr int kGroups = 2;    // of columns, in a block
+constexpr int kColumns = kGroups * kColumnGroup;
+constexpr int kPixelVectors = kColumns / kPackSize;
+constexpr int kMiddlePitch = kPixelVectors + 1;  // so that neighbouring pixels meet other banks
+constexpr int kPoolingTeams = kThreads / kPixelVectors;
+constexpr int kLoadsInFlight = 9;  // pixels, of each thread
+
+// A line of a window is a run of words in the patch, or a few. An instruction takes one word of
+// each of eight runs, so a thread finds all its operands at constant distances from two addresses.
+constexpr int kRuns = 8;
+
+struct Arguments {
+  ConvolutionAxis axes[kAxes];
+  PairTiling tiling;
+  Rectangle patch;  // of the image, that a tile reads
+  int patchPitch;   // in words
+  int pixelHalves;  // in the patch: the channels, and a zero if windows would not start on words
+  int runOffsets[kRuns];
+  int channels;
+  Strides strides;
+  const void* input;
+  const uint4* weights;
+  Results results;
+};
+
+// The dynamic shared memory.
+struct Shared {
+  float* bias;
+  uint4* middle;
+  uint32_t* patch;
+
+  __host__ __device__ static int middleVectors(const PairTiling& tiling) {
+    return (tiling.span.pixels + kProductRows - 1) / kProductRows * kProductRows * kMiddlePitch;
+  }
+
+  static int bytes(const Arguments& arguments) {
+    return kColumns * sizeof(float) + middleVectors(arguments.tiling) * sizeof(uint4) +
+           arguments.patch.height * arguments.patchPitch * sizeof(uint32_t);
+  }
+
+  __device__ __forceinline__ Shared(const Arguments& arguments, uint4* memory)
+      : bias(reinterpret_cast<float*>(memory)),
+        middle(reinterpret_cast<uint4*>(bias + kColumns)),
+        patch(reinterpret_cast<uint32_t*>(middle + middleVectors(arguments.tiling))) {}
+};
+
+// Workers stay in one column of a rectangle and go down it, which leaves little arithmetic for
+// each pixel. The rectangle is no wider than there are workers.
+struct Descent {
+  int column;
+  int firstRow;  // beyond the rectangle for a worker that is left over
+  int rowStep;
+
+  __device__ __forceinline__ Descent(const Rectangle& area, uint32_t worker, int workers)
+      : rowStep(area.width.divide(workers)) {
+    column = area.width.split(worker);
+    firstRow = worker < rowStep ? worker : area.height;
+  }
+};
+
+// A thread's column of the patch that a tile reads.
+template <class Element>
+class PatchColumn {
+ public:
+  __device__ __forceinline__ PatchColumn(const Arguments& arguments, int tile)
+      : arguments_(arguments), descent_(arguments.patch, threadIdx.x, kThreads) {
+    const PairTiling& tiling = arguments.tiling;
+    Pixel top = cornerOf(arguments.axes, cornerOf(tiling.axes, tiling.firstPixelOf(tile)));
+    top.at[kWidth] += descent_.column;
+    offset_ = arguments.strides.offsetOf(top);
+    const bool inside = static_cast<uint32_t>(top.at[kWidth]) < arguments.axes[kWidth].input;
+    const int end = min(arguments.patch.height, arguments.axes[kHeight].input - top.at[kHeight]);
+    firstPresent_ = max(-top.at[kHeight], 0);
+    presentRows_ = inside ? max(end - firstPresent_, 0) : 0;
+  }
+
+  __device__ __forceinline__ void copyTo(uint32_t* patch) const {
+    __half* column = reinterpret_cast<__half*>(patch) + descent_.column * arguments_.pixelHalves;
+#pragma unroll 1
+    for (int first = descent_.firstRow; first < arguments_.patch.height;
+         first += kLoadsInFlight * descent_.rowStep) {
+      Element values[kLoadsInFlight][kMostChannels];
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight * kMostChannels; ++i) {
+        const int row = first + i / kMostChannels * descent_.rowStep;
+        const int channel = i % kMostChannels;
+        values[i / kMostChannels][channel] =
+            isPresent(row) && channel < arguments_.channels ? *at(row, channel) : Element(0.0F);
+      }
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight * kMostChannels; ++i) {
+        const int row = first + i / kMostChannels * descent_.rowStep;
+        const int channel = i % kMostChannels;
+        if (row < arguments_.patch.height && channel < arguments_.pixelHalves) {
+          column[2 * row * arguments_.patchPitch + channel] = values[i / kMostChannels][channel];
+        }
+      }
+    }
+  }
+
+  // Eight neighbouring columns share their cache lines, so each takes every eighth of its rows.
+  __device__ __forceinline__ void prefetch() const {
+#pragma unroll 1
+    for (int row = descent_.firstRow + descent_.column % 8 * descent_.rowStep;
+         row < arguments_.patch.height; row += 8 * descent_.rowStep) {
+#pragma unroll
+      for (int channel = 0; channel < kMostChannels; ++channel) {
+        if (isPresent(row) && channel < arguments_.channels) {
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(at(row, channel)));
+        }
+      }
+    }
+  }
+
+ private:
+  __device__ __forceinline__ bool isPresent(int row) const {
+    return static_cast<uint32_t>(row - firstPresent_) < presentRows_;
+  }
+
+  __device__ __forceinline__ const Element* at(uint32_t row, int channel) const {
+    const Strides& strides = arguments_.strides;
+    const auto offset = static_cast<int>(offset_ + row * strides.axes[kHeight]);
+    return static_cast<const Element*>(arguments_.input) + channel * strides.channel + offset;
+  }
+
+  const Arguments& arguments_;
+  Descent descent_;
+  uint32_t offset_;  // of the top, which may lie in the padding
+  int firstPresent_;
+  uint32_t presentRows_;
+};
+
+template <int kSteps>
+struct Weights {
+  static constexpr int kVectors = (kSteps + 1) / 2;
+  uint4 words[kGroups * kColumnBlocks][kVectors];
+
+  __device__ __forceinline__ explicit Weights(const Arguments& arguments) {
+#pragma unroll
+    for (int i = 0; i < kGroups * kColumnBlocks * kVectors; ++i) {
+      const int block = i / kVectors;
+      const int group = blockIdx.y * kGroups + block / kColumnBlocks;
+      const int line = (group * kVectors + i % kVectors) * kColumnBlocks + block % kColumnBlocks;
+      words[block][i % kVectors] = group * kColumnGroup < arguments.results.channels
+                                       ? arguments.weights[line * kLanes + threadIdx.x % kLanes]
+                                       : uint4{};
+    }
+  }
+};
+
+// Of a pixel's vectors in shared memory, a thread's two are neighbours.
+__device__ __forceinline__ int channelOfVector(int vector) {
+  return vector % kGroups * kColumnGroup + vector / kGroups * kPackSize;
+}
+
+template <int kSteps>
+__device__ __forceinline__ void computeMiddle(const Arguments& arguments,
+                                              const Weights<kSteps>& weights,
+                                              const Shared& shared) {
+  const Rectangle& span = arguments.tiling.span;
+  const int quarter = threadIdx.x % 4;
+  const int runs[] = {arguments.runOffsets[quarter], arguments.runOffsets[quarter + 4]};
+  const int rowStep = arguments.axes[kHeight].stride * arguments.patchPitch;
+  const int columnStep = arguments.axes[kWidth].stride * arguments.pixelHalves / 2;
+#pragma unroll 1
+  for (int first = threadIdx.x / kLanes * kProductRows; first < span.pixels;
+       first += kWarps * kProductRows) {
+    const int upperRow = first + threadIdx.x % kLanes / 4;
+    const auto windowOf = [&](int row) {
+      const Pixel within = span.locate({}, min(row, span.pixels - 1));
+      return shared.patch + within.at[kHeight] * rowStep + within.at[kWidth] * columnStep;
+    };
+    const uint32_t* upper = windowOf(upperRow);
+    const uint32_t* lower = windowOf(upperRow + 8);
+    float sums[kGroups * kColumnBlocks][4];
+#pragma unroll
+    for (int block = 0; block < kGroups * kColumnBlocks; ++block) {
+      const int channel = channelOfVector(quarter * kGroups + block / kColumnBlocks);
+      const float2 bias =
+          reinterpret_cast<const float2*>(shared.bias + channel)[block % kColumnBlocks];
+      sums[block][0] = sums[block][2] = bias.x;
+      sums[block][1] = sums[block][3] = bias.y;
+    }
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      const uint2 upperWords{upper[runs[0] + step], upper[runs[1] + step]};
+      const uint2 lowerWords{lower[runs[0] + step], lower[runs[1] + step]};
+#pragma unroll
+      for (int block = 0; block < kGroups * kColumnBlocks; ++block) {
+        multiplyAdd(sums[block], upperWords, lowerWords,
+                    halfOf(weights.words[block][step / 2], step % 2));
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kGroups; ++i) {
+      const int row = i / kGroups;
+      const auto word = [&](int block) {
+        const float* pair = &sums[i % kGroups * kColumnBlocks + block][2 * row];
+        return packHalves(pair[0], pair[1]);
+      };
+      shared.middle[(upperRow + 8 * row) * kMiddlePitch + quarter * kGroups + i % kGroups] = {
+          word(0), word(1), word(2), word(3)};
+    }
+  }
+}
+
+// The clamp comes after the maximum, with which it commutes.
+__device__ __forceinline__ void clampAndStore(const Results& results,
+                                              const Destination& destination,
+                                              Vector<__half2, 4> pairs) {
+  if (__builtin_expect(results.output.inHalfPacks(), true)) {
+#pragma unroll
+    for (__half2& pair : pairs.words) {
+      pair =
+          __hmin2_nan(__hmax2_nan(pair, __float2half2_rn(results.a)), __float2half2_rn(results.b));
+    }
+    *reinterpret_cast<uint4*>(static_cast<__half*>(results.output.data) + destination.output) =
+        reinterpret_cast<const uint4&>(pairs);
+    return;
+  }
+  float values[kPackSize];
+  unpackHalves(reinterpret_cast<const uint4&>(pairs), values);
+  activateAs<Activation::Clip>(results, values);
+  storeResults(results, destination, values);
+}
+
+// A tap outside the window or the image reads the nearest inside, which changes no maximum.
+__device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
+                                           const Shared& shared) {
+  const PairTiling& tiling = arguments.tiling;
+  const Descent descent(tiling.tile, threadIdx.x / kPixelVectors, kPoolingTeams);
+  const int vector = threadIdx.x % kPixelVectors;
+  const int channel = blockIdx.y * kColumns + channelOfVector(vector);
+  Pixel pixel = tiling.firstPixelOf(tile);
+  const Pixel spanCorner = cornerOf(tiling.axes, pixel);
+  const int end = min(pixel.at[kHeight] + tiling.tile.height, tiling.axes[kHeight].output);
+  pixel.at[kWidth] += descent.column;
+  pixel.at[kHeight] += descent.firstRow;
+  if (channel >= arguments.results.channels || pixel.at[kWidth] >= tiling.axes[kWidth].output)
+    return;
+  const auto inSpan = [&](int axis, int tap) {
+    const ConvolutionAxis& along = tiling.axes[axis];
+    const int at = pixel.at[axis] * along.stride - along.pad + min(tap, along.taps - 1);
+    return min(max(at, 0), along.input - 1) - spanCorner.at[axis];
+  };
+  const uint4* columns[kPoolTaps];
+#pragma unroll
+  for (int tap = 0; tap < kPoolTaps; ++tap) {
+    columns[tap] = shared.middle + inSpan(kWidth, tap) * kMiddlePitch + vector;
+  }
+  const int linePitch = tiling.span.width.value * kMiddlePitch;
+#pragma unroll 1
+  for (; pixel.at[kHeight] < end; pixel.at[kHeight] += descent.rowStep) {
+    Vector<__half2, 4> most;
+#pragma unroll
+    for (int tap = 0; tap < kPoolTaps * kPoolTaps; ++tap) {
+      const uint4 bits = columns[tap % kPoolTaps][inSpan(kHeight, tap / kPoolTaps) * linePitch];
+      const auto& pairs = reinterpret_cast<const Vector<__half2, 4>&>(bits);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        most.words[i] = tap == 0 ? pairs.words[i] : __hmax2_nan(most.words[i], pairs.words[i]);
+      }
+    }
+    clampAndStore(arguments.results, Destination(arguments.results, pixel, channel), most);
+  }
+}
+
+// Blocks along y take further output channels.
+template <class Element, int kSteps>
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    pooledStem(const __grid_constant__ Arguments arguments) {
+  extern __shared__ uint4 memory[];
+  releaseNextKernel();
+  const Shared shared(arguments, memory);
+  const Weights<kSteps> weights(arguments);
+  float bias[1];
+  loadBias(arguments.results, blockIdx.y * kColumns + threadIdx.x, bias);
+  waitForEarlierKernels();
+  PatchColumn<Element>(arguments, blockIdx.x).prefetch();
+  if (threadIdx.x < kColumns) shared.bias[threadIdx.x] = *bias;
+#pragma unroll 1
+  for (int tile = blockIdx.x; tile < arguments.tiling.tiles; tile += gridDim.x) {
+    PatchColumn<Element>(arguments, tile).copyTo(shared.patch);
+    const int next = tile + gridDim.x;
+    if (next < arguments.tiling.tiles) PatchColumn<Element>(arguments, next).prefetch();
+    __syncthreads();
+    computeMiddle(arguments, weights, shared);
+    __syncthreads();
+    poolMiddle(arguments, tile, shared);
+  }
+}
+
+struct Instance {
+  int steps;  // the words of a run
+  void (*single)(Arguments);
+  void (*half)(Arguments);
+};
+
+template <int kSteps>
+constexpr Instance instance() {
+  return {kSteps, pooledStem<float, kSteps>, pooledStem<__half, kSteps>};
+}
+
+const Instance kInstances[] = {instance<3>(), instance<6>(), instance<11>()};
+
+// Cuts a window into runs of `steps` words. The last of a line moves back to end with the line, and
+// has zero weights where it overlaps the one before.
+struct Runs {
+  const Geometry& geometry;
+  int steps;
+
+  int pixelHalves() const {
+    return geometry.inputChannels + geometry.inputChannels * geometry.axes[kWidth].stride % 2;
+  }
+  int lines() const { return geometry.axes[kHeight].taps; }
+  int lineWords() const { return divideUp(geometry.axes[kWidth].taps * pixelHalves(), 2); }
+  int count() const { return lines() * divideUp(lineWords(), steps); }
+  int lineOf(int run) const { return run % lines(); }
+  int firstOwnWordOf(int run) const { return run / lines() * steps; }
+  int firstWordOf(int run) const {
+    return std::min(firstOwnWordOf(run), std::max(lineWords() - steps, 0));
+  }
+
+  // In the order of fragmentWeights: a thread's vector has two steps of its two runs.
+  ProductOrder order(int filterChannels) const {
+    Geometry filter = geometry;
+    filter.inputChannels = filterChannels;
+    const int across = geometry.axes[kWidth].taps;
+    ProductOrder order("runs of " + std::to_string(steps) + " for " +
+                           std::to_string(geometry.inputChannels) + " in " +
+                           std::to_string(pixelHalves()),
+                       filter);
+    for (int i = 0; i < divideUp(steps, 2) * kFragmentBytes / 2; ++i) {
+      const int step = i / 32 * 2 + i / 4 % 2;
+      const int run = i / 8 % 4 + i / 2 % 2 * 4;
+      const int word = firstWordOf(run) + step;
+      const int x = (2 * word + i % 2) / pixelHalves();
+      const int channel = (2 * word + i % 2) % pixelHalves();
+      const bool exists = run < count() && step < steps && word >= firstOwnWordOf(run) &&
+                          x < across && channel < geometry.inputChannels;
+      order.add(filter, exists ? lineOf(run) * across + x : filter.taps(), channel);
+    }
+    return order;
+  }
+};
+
+Arguments argumentsOf(const Runs& runs, const PairTiling& tiling) {
+  const Geometry& geometry = runs.geometry;
+  Arguments arguments{};
+  std::copy_n(geometry.axes, kAxes, arguments.axes);
+  arguments.tiling = tiling;
+  arguments.pixelHalves = runs.pixelHalves();
+  const int readPixels = divideUp(2 * std::max(runs.lineWords(), runs.steps), runs.pixelHalves());
+  const int width = (tiling.span.width.value - 1) * geometry.axes[kWidth].stride + readPixels;
+  arguments.patch = Rectangle(reachOf(geometry.axes[kHeight], tiling.span.height), width);
+  // With 8 more than a multiple of 16, four lines of eight windows meet all 32 banks.
+  arguments.patchPitch = divideUp(divideUp(width * runs.pixelHalves(), 2) - 8, 16) * 16 + 8;
+  for (int i = 0; i < kRuns; ++i) {
+    const int run = std::min(i, runs.count() - 1);
+    arguments.runOffsets[i] = runs.lineOf(run) * arguments.patchPitch + runs.firstWordOf(run);
+  }
+  arguments.channels = geometry.inputChannels;
+  arguments.strides = geometry.input;
+  return arguments;
+}
+
+// Rough cycles of the busiest multiprocessor. The other block hides much of what is not products.
+std::optional<double> estimateCycles(const Gpu& gpu, const Runs& runs, const PairTiling& tiling) {
+  const Arguments arguments = argumentsOf(runs, tiling);
+  const int room = gpu.sharedBytesPerBlock / kBlocksPerMultiprocessor - kReservedSharedBytes;
+  const int patchWidth = arguments.patch.width.value;
+  const int tileWidth = tiling.tile.width.value;
+  if (Shared::bytes(arguments) > room || patchWidth > kThreads || tileWidth > kPoolingTeams) {
+    return std::nullopt;
+  }
+  const int64_t tiles = int64_t{tiling.tiles} * divideUp(runs.geometry.outputChannels, kColumns);
+  const int turns = divideUp(tiles, gpu.multiprocessors);
+  const double products = divideUp(tiling.span.pixels, kWarps * kProductRows) * 60.0 * runs.steps;
+  const double rest =
+      divideUp(arguments.patch.height, kThreads / patchWidth * kLoadsInFlight) * 900.0 +
+      divideUp(tiling.tile.height, kPoolingTeams / tileWidth) * 250.0;
+  return turns * products + divideUp(turns, kBlocksPerMultiprocessor) * rest;
+}
+
+bool suits(const Geometry& stem, const Geometry& maximum) {
+  bool fits = stem.isFlat() && stem.groups == 1 && !stem.isQuantized() && !stem.residualType &&
+              stem.inputChannels <= kMostChannels;
+  for (const int axis : {kHeight, kWidth}) {
+    const ConvolutionAxis& window = stem.axes[axis];
+    const ConvolutionAxis& pool = maximum.axes[axis];
+    const bool hasNoEmptyWindow =
+        pool.pad < pool.taps && int64_t{pool.output - 1} * pool.stride - pool.pad < pool.input;
+    fits = fits && window.dilation == 1 && window.stride <= kMostStride &&
+           window.taps <= 2 * kRuns && pool.dilation == 1 && pool.taps <= kPoolTaps &&
+           pool.stride <= kMostStride && hasNoEmptyWindow;
+  }
+  return fits;
+}
+
+}  // namespace
+
+Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChannels,
+                            const Geometry& maximum, size_t most) {
+  if (!suits(stem, maximum)) return {};
+  const Instance* instance =
+      std::find_if(std::begin(kInstances), std::end(kInstances), [&](const Instance& each) {
+        return Runs{stem, each.steps}.count() <= kRuns;
+      });
+  if (instance == std::end(kInstances)) return {};
+  const Runs runs{stem, instance->steps};
+  const auto kernel = stem.inputType == ElementType::Float16 ? instance->half : instance->single;
+  const int columnTiles = divideUp(stem.outputChannels, kColumns);
+  const int mostBlocks = divideUp(gpu.multiprocessors * kBlocksPerMultiprocessor, columnTiles);
+
+  const WeightPacking weights = fragmentWeights(runs.order(filterChannels));
+  const auto estimate = [&](const PairTiling& each) { return estimateCycles(gpu, runs, each); };
+  Variants variants;
+  for (const PairTiling& tiling : bestTilings(maximum, most, estimate)) {
+    const Arguments fixed = argumentsOf(runs, tiling);
+    const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles), dim3(kThreads),
+                            static_cast<size_t>(Shared::bytes(fixed))};
+    const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
+      Arguments arguments = fixed;
+      arguments.input = operands.input;
+      arguments.weights = static_cast<const uint4*>(operands.weights);
+      arguments.results = Results::of(maximum, operands, kPackSize);
+      return launch(gpu, stream, shape, kernel, arguments);
+    };
+    variants.push_back({"mma_pool_" + tiling.name(), weights, run});
+  }
+  return variants;
+}
+
+}  // namespace saker::kernels::convolution

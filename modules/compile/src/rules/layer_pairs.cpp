@@ -1,0 +1,95 @@
+// Joins a convolution and the layer that alone reads it, where CUDA has a kernel for the two. The
+// tuner still times them apart, so a pair that the kernel does not suit loses nothing.
+#include "graph/ops/layer_pairs.hpp"
+
+#include <algorithm>
+
+#include "rules/rules.hpp"
+
+namespace saker::rules {
+namespace {
+
+bool pairsLayers(const Rewrite& at) {
+  return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
+         floatPrecisionOf(at.compilation.options.precision) == Precision::Fp16;
+}
+
+// Whether it is over a plane of known size, with constant weights and at most an activation.
+bool isPairable(const Rewrite& at, const Node& conv) {
+  const ValueId result = conv.outputs[0];
+  const std::optional<SimpleEpilogue> epilogue =
+      asSimpleEpilogue(conv.op.get<ops::Conv>().epilogue);
+  return epilogue && conv.inputs.size() <= ops::kBias + 1 && at.isStatic(result) &&
+         at.isStatic(conv.inputs[ops::kData]) && at.rank(result) == 4 &&
+         at.type(result) == DType::Float32 && at.constantOf(conv.inputs[ops::kWeights]) &&
+         at.isSettled(conv.input(ops::kBias));
+}
+
+// The ungrouped convolution that only the visited node reads.
+const Node* firstOfPair(const Rewrite& at) {
+  const Node* first = at.soleProducer<ops::Conv>(at.input(0));
+  const bool suits =
+      first != nullptr && first->op.get<ops::Conv>().groups == 1 && isPairable(at, *first);
+  return suits ? first : nullptr;
+}
+
+bool isPlainWindow(const WindowGeometry& window, int64_t mostTaps) {
+  return std::ranges::max(window.kernel) <= mostTaps && std::ranges::max(window.dilations) == 1;
+}
+
+bool onlyClamps(const ScalarProgram& epilogue) {
+  const std::optional<Instruction> activation = asSimpleEpilogue(epilogue)->activation;
+  return !activation || activation->function == Function::Relu ||
+         (activation->function == Function::Clip && activation->a <= activation->b);
+}
+
+}  // namespace
+
+// Larger layers are bound by memory and not by latency, and their own kernels move it better.
+Values pairWithDepthwise(Rewrite& at) {
+  constexpr int64_t kMostProducts = 256;
+  constexpr int64_t kMostMiddleElements = 1 << 24;
+  constexpr int64_t kAlignedChannels = 4;
+  const auto* depthwise = at.node.op.as<ops::Conv>();
+  if (depthwise == nullptr || !pairsLayers(at) || !isPairable(at, at.node)) return {};
+  const Node* first = firstOfPair(at);
+  if (first == nullptr) return {};
+  const Shape middle = at.shape(at.input(ops::kData));
+  const Shape weights = at.shape(at.input(ops::kWeights));
+  const int64_t channels = middle[1];
+  const WindowGeometry window = depthwise->geometry(middle, weights);
+  if (depthwise->groups != channels || weights[0] != channels || channels % kAlignedChannels != 0 ||
+      (window.kernel != Shape{3, 3} && window.kernel != Shape{5, 5}) || !isPlainWindow(window, 5) ||
+      std::ranges::max(window.strides) > 2 ||
+      elementCount(at.shape(first->inputs[ops::kWeights]), 1, 4) > kMostProducts ||
+      elementCount(middle) > kMostMiddleElements) {
+    return {};
+  }
+  at.standFor({first, &at.node});
+  return {at.add(ops::ConvDepthwise{first->op.get<ops::Conv>(), *depthwise},
+                 {first->inputs[ops::kData], first->inputs[ops::kWeights], first->input(ops::kBias),
+                  at.input(ops::kWeights), at.input(ops::kBias)})};
+}
+
+// The kernel reads the image as it lies, so the step that pads its channels goes too.
+Values pairStemWithPool(Rewrite& at) {
+  constexpr int64_t kMostChannels = 4;
+  const auto* pool = at.node.op.as<ops::Pool>();
+  if (pool == nullptr || pool->kind != ops::Pool::Kind::Max || !pairsLayers(at)) return {};
+  const Node* first = firstOfPair(at);
+  if (first == nullptr) return {};
+  const auto& stem = first->op.get<ops::Conv>();
+  ValueId image = first->inputs[ops::kData];
+  const Shape weights = at.shape(first->inputs[ops::kWeights]);
+  if (weights[1] > kMostChannels || !onlyClamps(stem.epilogue) ||
+      !isPlainWindow(stem.geometry(at.shape(image), weights), 7) ||
+      !isPlainWindow(pool->geometry(at.shape(at.input(0))), 3)) {
+    return {};
+  }
+  if (const Node* pad = at.producer(image); appendedChannels(at, pad) > 0) image = pad->inputs[0];
+  at.standFor({first, &at.node});
+  return {at.add(ops::ConvPool{stem, *pool},
+                 {image, first->inputs[ops::kWeights], first->input(ops::kBias)})};
+}
+
+}  // namespace saker::rules
