@@ -28,12 +28,38 @@ constexpr int kLoadsInFlight = 9;  // pixels, of each thread
 // each of eight runs, so a thread finds all its operands at constant distances from two addresses.
 constexpr int kRuns = 8;
 
+// Each worker goes down a part of one column of a rectangle, which leaves little arithmetic for
+// each pixel. The rectangle is no wider than there are workers.
+struct Strips {
+  Divisor width;
+  int height = 0;
+  int rows = 0;  // of a strip
+
+  Strips() = default;
+  Strips(const Rectangle& area, int workers)
+      : width(area.width), height(area.height), rows(divideUp(height, workers / width.value)) {}
+};
+
+struct Strip {
+  int column;
+  int begin;
+  int end;  // no greater than `begin` for a worker that is left over
+
+  __device__ __forceinline__ Strip(const Strips& strips, uint32_t worker) {
+    column = strips.width.split(worker);
+    begin = worker * strips.rows;
+    end = min(begin + strips.rows, strips.height);
+  }
+};
+
 struct Arguments {
   ConvolutionAxis axes[kAxes];
   PairTiling tiling;
   Rectangle patch;  // of the image, that a tile reads
   int patchPitch;   // in words
   int pixelHalves;  // in the patch: the channels, and a zero if windows would not start on words
+  Strips loading;   // of the patch
+  Strips pooling;   // of the tile
   int runOffsets[kRuns];
   int channels;
   Strides strides;
@@ -63,90 +89,100 @@ struct Shared {
         patch(reinterpret_cast<uint32_t*>(middle + middleVectors(arguments.tiling))) {}
 };
 
-// Workers stay in one column of a rectangle and go down it, which leaves little arithmetic for
-// each pixel. The rectangle is no wider than there are workers.
-struct Descent {
-  int column;
-  int firstRow;  // beyond the rectangle for a worker that is left over
-  int rowStep;
-
-  __device__ __forceinline__ Descent(const Rectangle& area, uint32_t worker, int workers)
-      : rowStep(area.width.divide(workers)) {
-    column = area.width.split(worker);
-    firstRow = worker < rowStep ? worker : area.height;
-  }
-};
-
-// A thread's column of the patch that a tile reads.
+// A thread's strip of the patch that a tile reads.
 template <class Element>
-class PatchColumn {
+class PatchStrip {
  public:
-  __device__ __forceinline__ PatchColumn(const Arguments& arguments, int tile)
-      : arguments_(arguments), descent_(arguments.patch, threadIdx.x, kThreads) {
+  __device__ __forceinline__ PatchStrip(const Arguments& arguments, int tile)
+      : arguments_(arguments), strip_(arguments.loading, threadIdx.x) {
     const PairTiling& tiling = arguments.tiling;
     Pixel top = cornerOf(arguments.axes, cornerOf(tiling.axes, tiling.firstPixelOf(tile)));
-    top.at[kWidth] += descent_.column;
+    top.at[kWidth] += strip_.column;
     offset_ = arguments.strides.offsetOf(top);
     const bool inside = static_cast<uint32_t>(top.at[kWidth]) < arguments.axes[kWidth].input;
-    const int end = min(arguments.patch.height, arguments.axes[kHeight].input - top.at[kHeight]);
-    firstPresent_ = max(-top.at[kHeight], 0);
-    presentRows_ = inside ? max(end - firstPresent_, 0) : 0;
+    begin_ = min(max(strip_.begin, -top.at[kHeight]), strip_.end);
+    end_ = inside ? min(strip_.end, arguments.axes[kHeight].input - top.at[kHeight]) : begin_;
   }
 
   __device__ __forceinline__ void copyTo(uint32_t* patch) const {
-    __half* column = reinterpret_cast<__half*>(patch) + descent_.column * arguments_.pixelHalves;
+    __half* column = reinterpret_cast<__half*>(patch) + strip_.column * arguments_.pixelHalves;
+    const int pitch = 2 * arguments_.patchPitch;
+    switch (arguments_.channels) {
+      case 1:
+        copyImage<1>(column, pitch);
+        break;
+      case 2:
+        copyImage<2>(column, pitch);
+        break;
+      case 3:
+        copyImage<3>(column, pitch);
+        break;
+      default:
+        copyImage<kMostChannels>(column, pitch);
+    }
+    const auto clear = [&](int begin, int end) {
 #pragma unroll 1
-    for (int first = descent_.firstRow; first < arguments_.patch.height;
-         first += kLoadsInFlight * descent_.rowStep) {
-      Element values[kLoadsInFlight][kMostChannels];
+      for (int row = begin; row < end; ++row) {
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight * kMostChannels; ++i) {
-        const int row = first + i / kMostChannels * descent_.rowStep;
-        const int channel = i % kMostChannels;
-        values[i / kMostChannels][channel] =
-            isPresent(row) && channel < arguments_.channels ? *at(row, channel) : Element(0.0F);
-      }
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight * kMostChannels; ++i) {
-        const int row = first + i / kMostChannels * descent_.rowStep;
-        const int channel = i % kMostChannels;
-        if (row < arguments_.patch.height && channel < arguments_.pixelHalves) {
-          column[2 * row * arguments_.patchPitch + channel] = values[i / kMostChannels][channel];
+        for (int channel = 0; channel < kMostChannels; ++channel) {
+          if (channel < arguments_.channels) column[row * pitch + channel] = 0.0F;
         }
       }
-    }
+    };
+    clear(strip_.begin, begin_);
+    clear(max(begin_, end_), strip_.end);
   }
 
   // Eight neighbouring columns share their cache lines, so each takes every eighth of its rows.
   __device__ __forceinline__ void prefetch() const {
 #pragma unroll 1
-    for (int row = descent_.firstRow + descent_.column % 8 * descent_.rowStep;
-         row < arguments_.patch.height; row += 8 * descent_.rowStep) {
+    for (int row = begin_ + strip_.column % 8; row < end_; row += 8) {
 #pragma unroll
       for (int channel = 0; channel < kMostChannels; ++channel) {
-        if (isPresent(row) && channel < arguments_.channels) {
-          asm volatile("prefetch.global.L2 [%0];" ::"l"(at(row, channel)));
-        }
+        const Element* source = planeOf(min(channel, arguments_.channels - 1)) + offsetOf(row);
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
       }
     }
   }
 
  private:
-  __device__ __forceinline__ bool isPresent(int row) const {
-    return static_cast<uint32_t>(row - firstPresent_) < presentRows_;
+  // A batch that overshoots copies the last row again, so that no load has a condition.
+  template <int kChannels>
+  __device__ __forceinline__ void copyImage(__half* column, int pitch) const {
+    const Element* planes[kChannels];
+#pragma unroll
+    for (int channel = 0; channel < kChannels; ++channel) {
+      planes[channel] = planeOf(channel);
+      asm volatile("" : "+l"(planes[channel]));  // or it is worked out again for each load
+    }
+#pragma unroll 1
+    for (int first = begin_; first < end_; first += kLoadsInFlight) {
+      Element values[kLoadsInFlight][kChannels];
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight * kChannels; ++i) {
+        const int row = min(first + i / kChannels, end_ - 1);
+        values[i / kChannels][i % kChannels] = __ldca(planes[i % kChannels] + offsetOf(row));
+      }
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight * kChannels; ++i) {
+        const int row = min(first + i / kChannels, end_ - 1);
+        column[row * pitch + i % kChannels] = values[i / kChannels][i % kChannels];
+      }
+    }
   }
 
-  __device__ __forceinline__ const Element* at(uint32_t row, int channel) const {
-    const Strides& strides = arguments_.strides;
-    const auto offset = static_cast<int>(offset_ + row * strides.axes[kHeight]);
-    return static_cast<const Element*>(arguments_.input) + channel * strides.channel + offset;
+  __device__ __forceinline__ const Element* planeOf(int channel) const {
+    return static_cast<const Element*>(arguments_.input) + channel * arguments_.strides.channel;
+  }
+  __device__ __forceinline__ int offsetOf(uint32_t row) const {
+    return static_cast<int>(offset_ + row * arguments_.strides.axes[kHeight]);
   }
 
   const Arguments& arguments_;
-  Descent descent_;
-  uint32_t offset_;  // of the top, which may lie in the padding
-  int firstPresent_;
-  uint32_t presentRows_;
+  Strip strip_;
+  uint32_t offset_;  // of the patch's first row, which may lie in the padding
+  int begin_;        // the rows of the strip that lie in the image
+  int end_;
 };
 
 template <int kSteps>
@@ -247,14 +283,14 @@ __device__ __forceinline__ void clampAndStore(const Results& results,
 __device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
                                            const Shared& shared) {
   const PairTiling& tiling = arguments.tiling;
-  const Descent descent(tiling.tile, threadIdx.x / kPixelVectors, kPoolingTeams);
+  const Strip strip(arguments.pooling, threadIdx.x / kPixelVectors);
   const int vector = threadIdx.x % kPixelVectors;
   const int channel = blockIdx.y * kColumns + channelOfVector(vector);
   Pixel pixel = tiling.firstPixelOf(tile);
   const Pixel spanCorner = cornerOf(tiling.axes, pixel);
-  const int end = min(pixel.at[kHeight] + tiling.tile.height, tiling.axes[kHeight].output);
-  pixel.at[kWidth] += descent.column;
-  pixel.at[kHeight] += descent.firstRow;
+  const int end = min(pixel.at[kHeight] + strip.end, tiling.axes[kHeight].output);
+  pixel.at[kWidth] += strip.column;
+  pixel.at[kHeight] += strip.begin;
   if (channel >= arguments.results.channels || pixel.at[kWidth] >= tiling.axes[kWidth].output)
     return;
   const auto inSpan = [&](int axis, int tap) {
@@ -269,7 +305,7 @@ __device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
   }
   const int linePitch = tiling.span.width.value * kMiddlePitch;
 #pragma unroll 1
-  for (; pixel.at[kHeight] < end; pixel.at[kHeight] += descent.rowStep) {
+  for (; pixel.at[kHeight] < end; ++pixel.at[kHeight]) {
     Vector<__half2, 4> most;
 #pragma unroll
     for (int tap = 0; tap < kPoolTaps * kPoolTaps; ++tap) {
@@ -295,13 +331,18 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   float bias[1];
   loadBias(arguments.results, blockIdx.y * kColumns + threadIdx.x, bias);
   waitForEarlierKernels();
-  PatchColumn<Element>(arguments, blockIdx.x).prefetch();
+  PatchStrip<Element>(arguments, blockIdx.x).prefetch();
   if (threadIdx.x < kColumns) shared.bias[threadIdx.x] = *bias;
+  if (arguments.pixelHalves > arguments.channels) {
+    const int words = arguments.patch.height * arguments.patchPitch;
+    for (int word = threadIdx.x; word < words; word += kThreads) shared.patch[word] = 0;
+    __syncthreads();
+  }
 #pragma unroll 1
   for (int tile = blockIdx.x; tile < arguments.tiling.tiles; tile += gridDim.x) {
-    PatchColumn<Element>(arguments, tile).copyTo(shared.patch);
+    PatchStrip<Element>(arguments, tile).copyTo(shared.patch);
     const int next = tile + gridDim.x;
-    if (next < arguments.tiling.tiles) PatchColumn<Element>(arguments, next).prefetch();
+    if (next < arguments.tiling.tiles) PatchStrip<Element>(arguments, next).prefetch();
     __syncthreads();
     computeMiddle(arguments, weights, shared);
     __syncthreads();
@@ -344,6 +385,7 @@ struct Runs {
   ProductOrder order(int filterChannels) const {
     Geometry filter = geometry;
     filter.inputChannels = filterChannels;
+    filter.inputType = ElementType::Float16;
     const int across = geometry.axes[kWidth].taps;
     ProductOrder order("runs of " + std::to_string(steps) + " for " +
                            std::to_string(geometry.inputChannels) + " in " +
@@ -363,7 +405,8 @@ struct Runs {
   }
 };
 
-Arguments argumentsOf(const Runs& runs, const PairTiling& tiling) {
+// Nothing for a tile that is too wide.
+std::optional<Arguments> argumentsOf(const Runs& runs, const PairTiling& tiling) {
   const Geometry& geometry = runs.geometry;
   Arguments arguments{};
   std::copy_n(geometry.axes, kAxes, arguments.axes);
@@ -374,6 +417,9 @@ Arguments argumentsOf(const Runs& runs, const PairTiling& tiling) {
   arguments.patch = Rectangle(reachOf(geometry.axes[kHeight], tiling.span.height), width);
   // With 8 more than a multiple of 16, four lines of eight windows meet all 32 banks.
   arguments.patchPitch = divideUp(divideUp(width * runs.pixelHalves(), 2) - 8, 16) * 16 + 8;
+  if (width > kThreads || tiling.tile.width.value > kPoolingTeams) return std::nullopt;
+  arguments.loading = Strips(arguments.patch, kThreads);
+  arguments.pooling = Strips(tiling.tile, kPoolingTeams);
   for (int i = 0; i < kRuns; ++i) {
     const int run = std::min(i, runs.count() - 1);
     arguments.runOffsets[i] = runs.lineOf(run) * arguments.patchPitch + runs.firstWordOf(run);
@@ -385,19 +431,14 @@ Arguments argumentsOf(const Runs& runs, const PairTiling& tiling) {
 
 // Rough cycles of the busiest multiprocessor. The other block hides much of what is not products.
 std::optional<double> estimateCycles(const Gpu& gpu, const Runs& runs, const PairTiling& tiling) {
-  const Arguments arguments = argumentsOf(runs, tiling);
+  const std::optional<Arguments> arguments = argumentsOf(runs, tiling);
   const int room = gpu.sharedBytesPerBlock / kBlocksPerMultiprocessor - kReservedSharedBytes;
-  const int patchWidth = arguments.patch.width.value;
-  const int tileWidth = tiling.tile.width.value;
-  if (Shared::bytes(arguments) > room || patchWidth > kThreads || tileWidth > kPoolingTeams) {
-    return std::nullopt;
-  }
+  if (!arguments || Shared::bytes(*arguments) > room) return std::nullopt;
   const int64_t tiles = int64_t{tiling.tiles} * divideUp(runs.geometry.outputChannels, kColumns);
   const int turns = divideUp(tiles, gpu.multiprocessors);
   const double products = divideUp(tiling.span.pixels, kWarps * kProductRows) * 60.0 * runs.steps;
   const double rest =
-      divideUp(arguments.patch.height, kThreads / patchWidth * kLoadsInFlight) * 900.0 +
-      divideUp(tiling.tile.height, kPoolingTeams / tileWidth) * 250.0;
+      divideUp(arguments->loading.rows, kLoadsInFlight) * 900.0 + arguments->pooling.rows * 250.0;
   return turns * products + divideUp(turns, kBlocksPerMultiprocessor) * rest;
 }
 
@@ -435,7 +476,7 @@ Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChan
   const auto estimate = [&](const PairTiling& each) { return estimateCycles(gpu, runs, each); };
   Variants variants;
   for (const PairTiling& tiling : bestTilings(maximum, most, estimate)) {
-    const Arguments fixed = argumentsOf(runs, tiling);
+    const Arguments fixed = argumentsOf(runs, tiling).value();
     const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles), dim3(kThreads),
                             static_cast<size_t>(Shared::bytes(fixed))};
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {

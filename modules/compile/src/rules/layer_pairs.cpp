@@ -48,7 +48,8 @@ bool onlyClamps(const ScalarProgram& epilogue) {
 // Larger layers are bound by memory and not by latency, and their own kernels move it better.
 Values pairWithDepthwise(Rewrite& at) {
   constexpr int64_t kMostProducts = 256;
-  constexpr int64_t kMostMiddleElements = 1 << 24;
+  constexpr int64_t kStepProducts = 32;  // the kernel computes no fewer for each element
+  constexpr int64_t kMostWork = 3 << 24;
   constexpr int64_t kAlignedChannels = 4;
   const auto* depthwise = at.node.op.as<ops::Conv>();
   if (depthwise == nullptr || !pairsLayers(at) || !isPairable(at, at.node)) return {};
@@ -57,12 +58,12 @@ Values pairWithDepthwise(Rewrite& at) {
   const Shape middle = at.shape(at.input(ops::kData));
   const Shape weights = at.shape(at.input(ops::kWeights));
   const int64_t channels = middle[1];
+  const int64_t products = elementCount(at.shape(first->inputs[ops::kWeights]), 1, 4);
   const WindowGeometry window = depthwise->geometry(middle, weights);
   if (depthwise->groups != channels || weights[0] != channels || channels % kAlignedChannels != 0 ||
       (window.kernel != Shape{3, 3} && window.kernel != Shape{5, 5}) || !isPlainWindow(window, 5) ||
-      std::ranges::max(window.strides) > 2 ||
-      elementCount(at.shape(first->inputs[ops::kWeights]), 1, 4) > kMostProducts ||
-      elementCount(middle) > kMostMiddleElements) {
+      std::ranges::max(window.strides) > 2 || products > kMostProducts ||
+      elementCount(middle) > kMostWork / std::max(products, kStepProducts)) {
     return {};
   }
   at.standFor({first, &at.node});
