@@ -14,6 +14,7 @@ namespace saker::cuda {
 namespace {
 
 constexpr std::chrono::milliseconds kBudget(1200);
+constexpr size_t kMostPasses = 3;
 constexpr int kRehearsalRounds = 7;
 // Smaller gains are noise.
 constexpr double kLeastGain = 3e-4;
@@ -163,6 +164,20 @@ void promote(std::vector<Contest>& contests, const std::string& key, const std::
   }
 }
 
+// The name of the kernel with which the plan is fastest, unless that is the first.
+std::optional<std::string> betterKernelOf(Stage& stage, const Contest& contest) {
+  const std::vector<double> times = stage.time(contest);
+  const size_t best = std::ranges::min_element(times) - times.begin();
+  std::string report = text("the whole plan by its ", contest.step->label, " to ",
+                            contest.step->outputs[0].layout.shape, ":");
+  for (size_t i = 0; i < times.size(); ++i) {
+    report += text("  ", contest.kernels[i].name, " ", std::round(times[i] * 10) / 10, " us");
+  }
+  logDebug(report);
+  if (times[best] >= times[0] * (1 - kLeastGain)) return std::nullopt;
+  return contest.kernels[best].name;
+}
+
 }  // namespace
 
 void rehearse(const std::shared_ptr<Context>& context, std::vector<Contest>& contests) {
@@ -170,19 +185,14 @@ void rehearse(const std::shared_ptr<Context>& context, std::vector<Contest>& con
   if (open.empty()) return;
   Stage stage(context, contests);
   const auto deadline = std::chrono::steady_clock::now() + kBudget;
-  for (const Contest* contest : open) {
+  // What suits a step depends on its neighbours' kernels, so a change reopens the other races.
+  size_t settled = 0;
+  for (size_t turn = 0; turn < kMostPasses * open.size() && settled < open.size(); ++turn) {
     if (std::chrono::steady_clock::now() > deadline) break;
-    const std::vector<double> times = stage.time(*contest);
-    const size_t best = std::ranges::min_element(times) - times.begin();
-    std::string report = text("the whole plan by its ", contest->step->label, " to ",
-                              contest->step->outputs[0].layout.shape, ":");
-    for (size_t i = 0; i < times.size(); ++i) {
-      report += text("  ", contest->kernels[i].name, " ", std::round(times[i] * 10) / 10, " us");
-    }
-    logDebug(report);
-    if (times[best] >= times[0] * (1 - kLeastGain)) continue;
-    const std::string winner = contest->kernels[best].name;
-    promote(contests, contest->key, winner);
+    const Contest& contest = *open[turn % open.size()];
+    const std::optional<std::string> winner = betterKernelOf(stage, contest);
+    if (winner) promote(contests, contest.key, *winner);
+    settled = winner ? 1 : settled + 1;
   }
 }
 

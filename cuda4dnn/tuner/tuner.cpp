@@ -18,7 +18,7 @@
 namespace saker::cuda {
 namespace {
 
-constexpr size_t kMostContenders = 6;
+constexpr size_t kMostContenders = 8;
 constexpr double kContendingRatio = 1.35;
 // A shorter plan stays in the caches, so its kernels run as they did alone.
 constexpr size_t kFewestRehearsedSteps = 8;

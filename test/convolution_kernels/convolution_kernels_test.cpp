@@ -26,6 +26,9 @@ const std::vector<Case>& cases() {
     {"pointwise_narrow", 2, 16, 24, {37, 41}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before},
     {"pointwise_strided", 2, 72, 136, {15, 14}, {1, 1}, 2, 1, 0, 0, 1, Gelu},
     {"pointwise_one_pixel", 5, 200, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, kSingle},
+    {"one_row", 1, 2040, 1003, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, kSingle},
+    {"three_rows", 3, 24, 5, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::After, kSpacedImages, kSlice},
+    {"four_rows", 2, 1032, 42, {2, 1}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::Before, kSlice, kPlanes, false},
     {"pointwise_odd_planes", 2, 32, 3, {5, 9, 11}, {1, 1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::Before, {}, kPlanes},
     {"pointwise_spaced", 3, 72, 72, {9, 13}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kSpacedImages, kSpacedImages},
     {"window", 3, 64, 72, {17, 21}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSlice, kSlice},
@@ -90,6 +93,7 @@ const std::vector<Case>& cases() {
     {"int8_grouped", 1, 8, 8, {9, 10}, {5, 5}, 1, 1, 2, 2, 4, Relu, Residual::None, kSigned, kUnsigned},
     {"half_to_int8_window", 2, 40, 72, {11, 13}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kHalf, kSignedSlice, true, false, kHalf, 3},
     {"half_to_int8_adding_int8", 2, 40, 72, {11, 13}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
+    {"half_to_int8_two_rows", 2, 600, 20, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
     {"half_to_int8_depthwise", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kHalf, kUnsigned},
     {"half_to_int8_depthwise_5", 1, 6, 6, {9, 10}, {5, 5}, 1, 1, 2, 2, 6, None, Residual::Before, kHalf, kSigned},
   };

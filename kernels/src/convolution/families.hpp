@@ -10,6 +10,7 @@ using Variants = std::vector<ConvolutionVariant>;
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
+Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
 Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);
 

@@ -93,6 +93,10 @@ struct Geometry {
   int outputPixels() const {
     return batch * axes[kDepth].output * axes[kHeight].output * axes[kWidth].output;
   }
+  PixelWalk outputWalk() const {
+    return {{Divisor(axes[kDepth].output), Divisor(axes[kHeight].output),
+             Divisor(axes[kWidth].output)}};
+  }
   bool isFlat() const {
     const ConvolutionAxis& depth = axes[kDepth];
     return depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;

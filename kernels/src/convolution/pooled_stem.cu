@@ -1,6 +1,6 @@
-// A convolution of an image and the max pooling after it. A block converts a patch of the image to
-// interleaved float16, multiplies it by weights that stay in registers, and pools the results in
-// shared memory. While one block of a multiprocessor loads or pools, the other multiplies.
+// A convolution of an image and the max pooling after it. A team of warps converts a patch of the
+// image to interleaved float16, multiplies it by weights that stay in registers, and pools the
+// results in shared memory. While one team of a block loads or pools, the other multiplies.
 #include "convolution/families.hpp"
 #include "convolution/pair_tiles.hpp"
 #include "convolution/results.cuh"
@@ -11,9 +11,8 @@ namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kLanes;
-constexpr int kBlocksPerMultiprocessor = 2;
-constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
+constexpr int kThreads = kWarps * kLanes;  // of a team
+constexpr int kMostTeams = 2;
 constexpr int kMostChannels = 4;
 constexpr int kMostStride = 8;
 constexpr int kPoolTaps = 3;  // at most, along each axis
@@ -21,8 +20,8 @@ constexpr int kGroups = 2;    // of columns, in a block
 constexpr int kColumns = kGroups * kColumnGroup;
 constexpr int kPixelVectors = kColumns / kPackSize;
 constexpr int kMiddlePitch = kPixelVectors + 1;  // so that neighbouring pixels meet other banks
-constexpr int kPoolingTeams = kThreads / kPixelVectors;
-constexpr int kLoadsInFlight = 9;  // pixels, of each thread
+constexpr int kPooledAtOnce = kThreads / kPixelVectors;  // pixels
+constexpr int kLoadsInFlight = 9;                        // pixels, of each thread
 
 // A line of a window is a run of words in the patch, or a few. An instruction takes one word of
 // each of eight runs, so a thread finds all its operands at constant distances from two addresses.
@@ -68,7 +67,7 @@ struct Arguments {
   Results results;
 };
 
-// The dynamic shared memory.
+// A team's part of the dynamic shared memory.
 struct Shared {
   float* bias;
   uint4* middle;
@@ -78,13 +77,13 @@ struct Shared {
     return (tiling.span.pixels + kProductRows - 1) / kProductRows * kProductRows * kMiddlePitch;
   }
 
-  static int bytes(const Arguments& arguments) {
+  __host__ __device__ static int bytes(const Arguments& arguments) {
     return kColumns * sizeof(float) + middleVectors(arguments.tiling) * sizeof(uint4) +
            arguments.patch.height * arguments.patchPitch * sizeof(uint32_t);
   }
 
   __device__ __forceinline__ Shared(const Arguments& arguments, uint4* memory)
-      : bias(reinterpret_cast<float*>(memory)),
+      : bias(reinterpret_cast<float*>(memory + threadIdx.y * (bytes(arguments) / sizeof(uint4)))),
         middle(reinterpret_cast<uint4*>(bias + kColumns)),
         patch(reinterpret_cast<uint32_t*>(middle + middleVectors(arguments.tiling))) {}
 };
@@ -320,32 +319,52 @@ __device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
   }
 }
 
-// Blocks along y take further output channels.
+// Left alone, the teams would stay in step and wait for the tensor cores at the same time. So each
+// multiplies only once the other has passed it the turn.
+__device__ __forceinline__ void meetTeam() {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.y), "n"(kThreads) : "memory");
+}
+__device__ __forceinline__ void awaitTurn() {
+  asm volatile("bar.sync %0, %1;" ::"r"(3 + threadIdx.y), "n"(2 * kThreads) : "memory");
+}
+__device__ __forceinline__ void passTurnOn() {
+  asm volatile("bar.arrive %0, %1;" ::"r"(4 - threadIdx.y), "n"(2 * kThreads) : "memory");
+}
+
+// A block is threads by teams, which take its tiles in turn. Blocks along y take further channels.
 template <class Element, int kSteps>
-__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+__global__ void __launch_bounds__(kMostTeams* kThreads, 1)
     pooledStem(const __grid_constant__ Arguments arguments) {
   extern __shared__ uint4 memory[];
   releaseNextKernel();
+  const int tiles = arguments.tiling.tiles;
+  const int firstTile = blockIdx.x + threadIdx.y * gridDim.x;
+  const int tileStep = blockDim.y * gridDim.x;
+  if (firstTile >= tiles) return waitForEarlierKernels();
   const Shared shared(arguments, memory);
   const Weights<kSteps> weights(arguments);
   float bias[1];
   loadBias(arguments.results, blockIdx.y * kColumns + threadIdx.x, bias);
   waitForEarlierKernels();
-  PatchStrip<Element>(arguments, blockIdx.x).prefetch();
+  PatchStrip<Element>(arguments, firstTile).prefetch();
   if (threadIdx.x < kColumns) shared.bias[threadIdx.x] = *bias;
   if (arguments.pixelHalves > arguments.channels) {
     const int words = arguments.patch.height * arguments.patchPitch;
     for (int word = threadIdx.x; word < words; word += kThreads) shared.patch[word] = 0;
-    __syncthreads();
+    meetTeam();
   }
 #pragma unroll 1
-  for (int tile = blockIdx.x; tile < arguments.tiling.tiles; tile += gridDim.x) {
+  for (int tile = firstTile; tile < tiles; tile += tileStep) {
     PatchStrip<Element>(arguments, tile).copyTo(shared.patch);
-    const int next = tile + gridDim.x;
-    if (next < arguments.tiling.tiles) PatchStrip<Element>(arguments, next).prefetch();
-    __syncthreads();
+    if (tile + tileStep < tiles) PatchStrip<Element>(arguments, tile + tileStep).prefetch();
+    if (tile == blockIdx.x) {
+      meetTeam();
+    } else {
+      awaitTurn();
+    }
     computeMiddle(arguments, weights, shared);
-    __syncthreads();
+    if (tile + gridDim.x < tiles) passTurnOn();
+    meetTeam();
     poolMiddle(arguments, tile, shared);
   }
 }
@@ -417,9 +436,9 @@ std::optional<Arguments> argumentsOf(const Runs& runs, const PairTiling& tiling)
   arguments.patch = Rectangle(reachOf(geometry.axes[kHeight], tiling.span.height), width);
   // With 8 more than a multiple of 16, four lines of eight windows meet all 32 banks.
   arguments.patchPitch = divideUp(divideUp(width * runs.pixelHalves(), 2) - 8, 16) * 16 + 8;
-  if (width > kThreads || tiling.tile.width.value > kPoolingTeams) return std::nullopt;
+  if (width > kThreads || tiling.tile.width.value > kPooledAtOnce) return std::nullopt;
   arguments.loading = Strips(arguments.patch, kThreads);
-  arguments.pooling = Strips(tiling.tile, kPoolingTeams);
+  arguments.pooling = Strips(tiling.tile, kPooledAtOnce);
   for (int i = 0; i < kRuns; ++i) {
     const int run = std::min(i, runs.count() - 1);
     arguments.runOffsets[i] = runs.lineOf(run) * arguments.patchPitch + runs.firstWordOf(run);
@@ -429,17 +448,18 @@ std::optional<Arguments> argumentsOf(const Runs& runs, const PairTiling& tiling)
   return arguments;
 }
 
-// Rough cycles of the busiest multiprocessor. The other block hides much of what is not products.
+// Rough cycles of the busiest multiprocessor. The other team hides much of what is not products.
 std::optional<double> estimateCycles(const Gpu& gpu, const Runs& runs, const PairTiling& tiling) {
   const std::optional<Arguments> arguments = argumentsOf(runs, tiling);
-  const int room = gpu.sharedBytesPerBlock / kBlocksPerMultiprocessor - kReservedSharedBytes;
+  const int room = gpu.sharedBytesPerBlock / kMostTeams;
   if (!arguments || Shared::bytes(*arguments) > room) return std::nullopt;
   const int64_t tiles = int64_t{tiling.tiles} * divideUp(runs.geometry.outputChannels, kColumns);
   const int turns = divideUp(tiles, gpu.multiprocessors);
-  const double products = divideUp(tiling.span.pixels, kWarps * kProductRows) * 60.0 * runs.steps;
+  const double products =
+      divideUp(tiling.span.pixels, kWarps * kProductRows) * (200 + 56.0 * runs.steps);
   const double rest =
       divideUp(arguments->loading.rows, kLoadsInFlight) * 900.0 + arguments->pooling.rows * 250.0;
-  return turns * products + divideUp(turns, kBlocksPerMultiprocessor) * rest;
+  return std::max(turns * products + rest, divideUp(turns, kMostTeams) * (products + rest));
 }
 
 bool suits(const Geometry& stem, const Geometry& maximum) {
@@ -470,15 +490,17 @@ Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChan
   const Runs runs{stem, instance->steps};
   const auto kernel = stem.inputType == ElementType::Float16 ? instance->half : instance->single;
   const int columnTiles = divideUp(stem.outputChannels, kColumns);
-  const int mostBlocks = divideUp(gpu.multiprocessors * kBlocksPerMultiprocessor, columnTiles);
+  const int mostBlocks = std::max(gpu.multiprocessors / columnTiles, 1);
 
   const WeightPacking weights = fragmentWeights(runs.order(filterChannels));
   const auto estimate = [&](const PairTiling& each) { return estimateCycles(gpu, runs, each); };
   Variants variants;
   for (const PairTiling& tiling : bestTilings(maximum, most, estimate)) {
     const Arguments fixed = argumentsOf(runs, tiling).value();
-    const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles), dim3(kThreads),
-                            static_cast<size_t>(Shared::bytes(fixed))};
+    const int teams = tiling.tiles > mostBlocks ? kMostTeams : 1;
+    const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles),
+                            dim3(kThreads, teams),
+                            static_cast<size_t>(teams * Shared::bytes(fixed))};
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
       Arguments arguments = fixed;
       arguments.input = operands.input;

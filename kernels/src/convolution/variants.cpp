@@ -67,9 +67,10 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
-  Variants variants = large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes
-                          ? convolution::warpGemmVariants(gpu, geometry)
-                          : Variants();
+  Variants variants = convolution::matrixVectorVariants(gpu, geometry);
+  if (large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes) {
+    std::ranges::move(convolution::warpGemmVariants(gpu, geometry), std::back_inserter(variants));
+  }
   variants.insert(variants.end(), large.begin(), large.end());
   return variants;
 }

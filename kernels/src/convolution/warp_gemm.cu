@@ -127,15 +127,6 @@ constexpr Instance instance() {
 const Instance kInstances[] = {instance<1, 1>(), instance<1, 2>(), instance<1, kMostSteps>(),
                                instance<2, 1>()};
 
-Arguments argumentsOf(const Geometry& geometry) {
-  Arguments arguments{WarpProduct::of(geometry)};
-  for (int axis = 0; axis < kAxes; ++axis) {
-    arguments.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
-  }
-  arguments.rows = geometry.outputPixels();
-  return arguments;
-}
-
 int tilesOf(const Arguments& arguments, const Instance& instance) {
   return divideUp(arguments.rows, instance.blocks * kProductRows) *
          static_cast<int>(arguments.product.columnGroups.value);
@@ -167,7 +158,7 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
   const std::optional<Rewriting> rewriting = inVectors(original);
   if (!rewriting) return {};
   const Geometry& geometry = rewriting->geometry;
-  const Arguments fixed = argumentsOf(geometry);
+  const Arguments fixed{WarpProduct::of(geometry), geometry.outputWalk(), geometry.outputPixels()};
   const WeightPacking weights = warpProductWeights(*rewriting);
   Variants variants;
   for (const Instance& instance : kInstances) {

@@ -145,6 +145,15 @@ WeightPacking fragmentWeights(ProductOrder order) {
   return matrixWeights("fragments", std::move(order), {kFragmentBytes, kVectorChannels, placeOf});
 }
 
+WeightPacking filterWeights(ProductOrder order) {
+  constexpr int kInOrder = 2;  // channels to a thread, with which columnOf moves none
+  const int64_t filterBytes = std::ssize(order.sources) * order.elementBytes;
+  const auto placeOf = [=](int64_t column) {
+    return ColumnPlace{column * filterBytes, kVectorBytes, 0};
+  };
+  return matrixWeights("filters", std::move(order), {kVectorBytes, kInOrder, placeOf});
+}
+
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {
   const int64_t taps = geometry.spreadPixels();
   const int64_t filters = geometry.outputChannels / taps;

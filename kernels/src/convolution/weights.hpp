@@ -46,6 +46,9 @@ inline constexpr int kFragmentBytes = 64;
 // registers of mma.sync in whole lines.
 WeightPacking fragmentWeights(ProductOrder order);
 
+// Filter after filter, each a whole number of vectors.
+WeightPacking filterWeights(ProductOrder order);
+
 // The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 
