@@ -1,7 +1,8 @@
 saker_module(kernels PUBLIC CUDA::cudart saker_function_table)
 
 # The matrix kernels' operands are float16, which is coarser than fast math.
-set_source_files_properties(src/convolution/warp_gemm.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+set_source_files_properties(src/convolution/warp_gemm.cu src/convolution/depthwise_pair.cu
+                            PROPERTIES COMPILE_OPTIONS --use_fast_math)
 
 # Code with wgmma exists for sm_90a alone.
 get_target_property(portable_sources saker_kernels SOURCES)

@@ -145,17 +145,15 @@ void expectDistinctNames(const std::vector<Variant>& variants) {
   EXPECT_EQ(names.size(), variants.size());
 }
 
-TEST(LayerPairVariants, ExistWithDistinctNamesOnOldAndNewCards) {
-  for (const Gpu& gpu : {kH100, Gpu{75, 40, 64 << 10}}) {
-    for (const PairCase& c : depthwiseCases()) {
-      SCOPED_TRACE(c.first.name);
-      const PairExample pair(c);
-      expectDistinctNames(depthwisePairVariants(gpu, pair.first.problem(), pair.second.problem()));
-    }
-    for (const PairCase& c : stemCases()) {
-      SCOPED_TRACE(c.first.name);
-      expectDistinctNames(pooledStemVariants(gpu, PairExample(c).stemProblem()));
-    }
+TEST(LayerPairVariants, ExistWithDistinctNames) {
+  for (const PairCase& c : depthwiseCases()) {
+    SCOPED_TRACE(c.first.name);
+    const PairExample pair(c);
+    expectDistinctNames(depthwisePairVariants(kH100, pair.first.problem(), pair.second.problem()));
+  }
+  for (const PairCase& c : stemCases()) {
+    SCOPED_TRACE(c.first.name);
+    expectDistinctNames(pooledStemVariants(kH100, PairExample(c).stemProblem()));
   }
 }
 
@@ -197,6 +195,7 @@ TEST_P(DepthwisePairs, MatchPlainLoops) {
 using PooledStems = OnGpu<PairCase>;
 
 TEST_P(PooledStems, MatchPlainLoops) {
+  if (whole.architecture != 90) GTEST_SKIP() << "the kernel is for sm_90 alone";
   PairExample pair(GetParam());
   pair.solveFirst();
   pair.solveAsMaximum();

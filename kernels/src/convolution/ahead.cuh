@@ -12,6 +12,11 @@ __device__ __forceinline__ void computeNow(int& value) { asm volatile("" : "+r"(
 __device__ __forceinline__ void computeNow(uint32_t& value) { asm volatile("" : "+r"(value)); }
 __device__ __forceinline__ void computeNow(float& value) { asm volatile("" : "+f"(value)); }
 
+template <class Element>
+__device__ __forceinline__ void computeNow(const Element*& address) {
+  asm volatile("" : "+l"(address));
+}
+
 template <class Vector>
 __device__ __forceinline__ auto computeNow(Vector& vector) -> decltype(void(vector.w)) {
   computeNow(vector.x);

@@ -49,8 +49,9 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
   float bias[kPackSize];
   loadBias(arguments.middle, columnGroup * kColumnGroup + threadIdx.x % 4 * kPackSize, bias);
   uint32_t masks[] = {rowOf(0).exists ? ~0U : 0, rowOf(1).exists ? ~0U : 0};
-  waitAfterComputing(round.weights, round.offsets, bias, masks);
+  waitAfterComputing(round.weights, round.sources, bias, masks);
 
+  round.load();
   float sums[1][kColumnBlocks][4] = {};
   round.multiply(product, sums);
   float values[2 * kPackSize];
@@ -119,7 +120,7 @@ __device__ __forceinline__ void computeWindow(const Arguments& arguments, const 
 
 // A block is lanes by warps.
 template <int kSteps, int kTaps>
-__global__ void __launch_bounds__(kMostWarps* kLanes)
+__global__ void __launch_bounds__(kMostWarps* kLanes, 1)
     depthwisePair(const __grid_constant__ Arguments arguments) {
   __shared__ Shared<kTaps> shared;
   releaseNextKernel();

@@ -47,6 +47,12 @@ std::optional<int> Strides::pitch(int batch, const int (&sizes)[kAxes], int chan
   return found.value_or(channels);
 }
 
+bool Geometry::isPointwise() const {
+  return std::ranges::all_of(axes, [](const ConvolutionAxis& axis) {
+    return axis.taps == 1 && axis.pad == 0 && axis.stride == 1 && axis.input == axis.output;
+  });
+}
+
 bool Geometry::readsPacksOf(int count) const {
   return inputChannels % count == 0 && input.keepsPacksOf(count) &&
          inputAlignment % static_cast<size_t>(count * inputBytes()) == 0;

@@ -101,6 +101,8 @@ struct Geometry {
     const ConvolutionAxis& depth = axes[kDepth];
     return depth.input == 1 && depth.output == 1 && depth.taps == 1 && depth.pad == 0;
   }
+  // Whether each output pixel reads the input pixel in its own place, and no other.
+  bool isPointwise() const;
   bool isDepthwise() const {
     return isFlat() && groups == inputChannels && groups == outputChannels;
   }

@@ -82,11 +82,8 @@ const Instance kInstances[] = {{2, matrixVector<2>}, {5, matrixVector<5>}, {8, m
 }  // namespace
 
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry) {
-  const auto keepsPixels = [](const ConvolutionAxis& axis) {
-    return axis.taps == 1 && axis.pad == 0 && axis.stride == 1 && axis.input == axis.output;
-  };
   if (geometry.inputType != ElementType::Float16 || geometry.outputPixels() > kMostRows ||
-      !geometry.readsVectors() || !std::all_of(geometry.axes, geometry.axes + kAxes, keepsPixels)) {
+      !geometry.readsVectors() || !geometry.isPointwise()) {
     return {};
   }
   const Arguments fixed{geometry.outputWalk(), geometry.outputPixels(), geometry.input,

@@ -21,7 +21,7 @@ struct Arguments {
 
 // A block is lanes by the warps that split a sum by tiles. Sum is int32_t for 8-bit input.
 template <class Sum, int kBlocks, int kSteps>
-__global__ void __launch_bounds__(kMostWarps* kLanes, 2)
+__global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 1)
     warpGemm(const __grid_constant__ Arguments arguments) {
   constexpr int kRows = 2 * kBlocks;  // of a thread, each with a pack of channels
   constexpr bool kIntegers = std::is_integral_v<Sum>;
@@ -53,8 +53,9 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, 2)
     loadBias(results, channel, bias);
   }
   Destination destination(results, arguments.walk.locate(firstRow + 8 * split), channel);
-  waitAfterComputing(round.weights, round.offsets, bias, destination.output, destination.residual);
+  waitAfterComputing(round.weights, round.sources, bias, destination.output, destination.residual);
 
+  round.load();
   Residual<kPackSize> residual;
   if (finishes(split)) residual.load(results, destination);
   Sum sums[kBlocks][kColumnBlocks][4] = {};
@@ -63,6 +64,7 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, 2)
   for (int step = (split + splits) * kSteps; step < arguments.product.steps;
        step += splits * kSteps) {
     round.prepare(arguments.product, step, columnGroup, rowOf);
+    round.load();
     round.multiply(arguments.product, sums);
   }
 

@@ -33,6 +33,7 @@ struct WarpProduct {
   Divisor piecesPerTap;
   PixelWalk taps;
   bool signedBytes = false;
+  bool isPointwise = false;
   const uint4* input = nullptr;
   const uint4* weights = nullptr;
 
@@ -49,6 +50,7 @@ struct WarpProduct {
     product.columnGroups = Divisor(divideUp(geometry.outputChannels, kColumnGroup));
     product.piecesPerTap = Divisor(geometry.inputChannels / vectorChannels);
     product.signedBytes = geometry.inputType == ElementType::Int8;
+    product.isPointwise = geometry.isPointwise();
     return product;
   }
 
@@ -64,26 +66,47 @@ struct ProductRow {
   bool exists;
 };
 
-// What a thread needs for some steps, all known before the input is. The lane is threadIdx.x.
+// What the padding reads, so that no load has a condition.
+static __device__ const uint4 kZeroVector = {};
+
+// Some steps of a sum. All but the pixels is known before the input is. The lane is threadIdx.x.
 template <int kRows, int kSteps>
 struct Round {
   uint4 weights[kSteps][kColumnBlocks];
-  int offsets[kSteps][kRows];  // into the input; negative in the padding
+  const uint4* sources[kSteps][kRows];
+  uint4 pixels[kSteps][kRows];
 
   template <class RowOf>
   __device__ __forceinline__ void prepare(const WarpProduct& product, int firstStep,
                                           int columnGroup, RowOf rowOf) {
+    const uint4* group = product.weights + threadIdx.x +
+                         int64_t{columnGroup} * product.steps * kColumnBlocks * kLanes;
 #pragma unroll
     for (int i = 0; i < kSteps; ++i) {
       const int step = firstStep + i;
-      const bool exists = step < product.steps;
-      const uint4* from = product.weights + threadIdx.x +
-                          (int64_t{columnGroup} * product.steps + step) * kColumnBlocks * kLanes;
+      const uint4* from = group + step * kColumnBlocks * kLanes;
 #pragma unroll
       for (int block = 0; block < kColumnBlocks; ++block) {
-        weights[i][block] = exists ? from[block * kLanes] : uint4{};
+        weights[i][block] = step < product.steps ? from[block * kLanes] : uint4{};
       }
-      uint32_t piece = step * 4 + threadIdx.x % 4;
+    }
+    const uint32_t firstPiece = firstStep * 4 + threadIdx.x % 4;
+    if (product.isPointwise) {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const ProductRow read = rowOf(row);
+        const uint4* first = product.input + product.strides.offsetOf(read.pixel) + firstPiece;
+#pragma unroll
+        for (int i = 0; i < kSteps; ++i) {
+          const bool exists = read.exists && firstPiece + 4 * i < product.piecesPerTap.value;
+          sources[i][row] = exists ? first + 4 * i : &kZeroVector;
+        }
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kSteps; ++i) {
+      uint32_t piece = firstPiece + 4 * i;
       const int vector = product.piecesPerTap.split(piece);
       const Pixel tap = product.taps.locate(piece);
 #pragma unroll
@@ -97,19 +120,31 @@ struct Round {
           at = at * along.stride + tap.at[axis] * along.dilation - along.pad;
           inside &= static_cast<uint32_t>(at) < along.input;
         }
-        offsets[i][row] = inside ? product.strides.offsetOf(read.pixel) + vector : -1;
+        const uint4* source = product.input + (product.strides.offsetOf(read.pixel) + vector);
+        sources[i][row] = inside ? source : &kZeroVector;
       }
+    }
+  }
+
+  __device__ __forceinline__ void load() {
+#pragma unroll
+    for (int i = 0; i < kSteps * kRows; ++i) {
+      pixels[i / kRows][i % kRows] = __ldca(sources[i / kRows][i % kRows]);
     }
   }
 
   template <class Sum>
   __device__ __forceinline__ void multiply(const WarpProduct& product,
-                                           Sum (&sums)[kRows / 2][kColumnBlocks][4]) const {
-    uint4 pixels[kSteps][kRows];
+                                           Sum (&sums)[kRows / 2][kColumnBlocks][4]) {
+    // Or the assembler saves registers by putting loads after products that wait for earlier ones.
+    __syncwarp();
+    // An instruction reads two rows' words from four adjacent registers. Loaded words would be
+    // copied there for each instruction; computed ones are put there once. The grid has one layer.
 #pragma unroll
     for (int i = 0; i < kSteps * kRows; ++i) {
-      const int offset = offsets[i / kRows][i % kRows];
-      pixels[i / kRows][i % kRows] = offset >= 0 ? product.input[offset] : uint4{};
+      uint4& words = pixels[i / kRows][i % kRows];
+      const uint32_t zero = blockIdx.z;
+      words = {words.x ^ zero, words.y ^ zero, words.z ^ zero, words.w ^ zero};
     }
     const auto multiplyWith = [&](auto instruction) {
 #pragma unroll

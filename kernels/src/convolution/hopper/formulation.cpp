@@ -140,14 +140,10 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
 }  // namespace
 
 std::optional<int> matrixPitch(const Geometry& geometry) {
-  int sizes[kAxes] = {};
-  for (int i = 0; i < kAxes; ++i) {
-    const ConvolutionAxis& axis = geometry.axes[i];
-    if (axis.taps != 1 || axis.pad != 0 || axis.stride != 1 || axis.input != axis.output)
-      return std::nullopt;
-    sizes[i] = axis.input;
-  }
-  return geometry.input.pitch(geometry.batch, sizes, geometry.inputChannels);
+  if (!geometry.isPointwise()) return std::nullopt;
+  const auto& [depth, height, width] = geometry.axes;
+  return geometry.input.pitch(geometry.batch, {depth.input, height.input, width.input},
+                              geometry.inputChannels);
 }
 
 std::optional<int> resultPitch(const Geometry& geometry, const Strides& strides) {

@@ -1,18 +1,20 @@
-// A convolution of an image and the max pooling after it. A team of warps converts a patch of the
-// image to interleaved float16, multiplies it by weights that stay in registers, and pools the
-// results in shared memory. While one team of a block loads or pools, the other multiplies.
+// A convolution of an image and the max pooling after it. A block converts a patch of the image to
+// interleaved float16, takes the rows of its products from there, and pools the results in shared
+// memory. While one block of a multiprocessor loads or pools, the other multiplies.
+#include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
+#include "convolution/hopper/block.cuh"
+#include "convolution/hopper/wgmma.cuh"
 #include "convolution/pair_tiles.hpp"
 #include "convolution/results.cuh"
-#include "convolution/warp_product.cuh"
-#include "launch.cuh"
+#include "convolution/weights.hpp"
 
 namespace saker::kernels::convolution {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kLanes;  // of a team
-constexpr int kMostTeams = 2;
+constexpr int kThreads = 2 * kWarpgroupThreads;
+constexpr int kBlocksPerMultiprocessor = 2;
+constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
 constexpr int kMostChannels = 4;
 constexpr int kMostStride = 8;
 constexpr int kPoolTaps = 3;  // at most, along each axis
@@ -26,6 +28,8 @@ constexpr int kLoadsInFlight = 9;                        // pixels, of each thre
 // A line of a window is a run of words in the patch, or a few. An instruction takes one word of
 // each of eight runs, so a thread finds all its operands at constant distances from two addresses.
 constexpr int kRuns = 8;
+constexpr int kStepBytes = kRuns * sizeof(uint32_t);
+constexpr int kStepVectors = kColumns * kStepBytes / sizeof(uint4);  // of the weights
 
 // Each worker goes down a part of one column of a rectangle, which leaves little arithmetic for
 // each pixel. The rectangle is no wider than there are workers.
@@ -64,26 +68,30 @@ struct Arguments {
   Strides strides;
   const void* input;
   const uint4* weights;
+  int stepVectors;  // of all columns' weights
   Results results;
 };
 
-// A team's part of the dynamic shared memory.
+// The dynamic shared memory.
 struct Shared {
+  uint4* weights;
   float* bias;
   uint4* middle;
   uint32_t* patch;
 
   __host__ __device__ static int middleVectors(const PairTiling& tiling) {
-    return (tiling.span.pixels + kProductRows - 1) / kProductRows * kProductRows * kMiddlePitch;
+    return (tiling.span.pixels + kBlockRows - 1) / kBlockRows * kBlockRows * kMiddlePitch;
   }
 
-  __host__ __device__ static int bytes(const Arguments& arguments) {
-    return kColumns * sizeof(float) + middleVectors(arguments.tiling) * sizeof(uint4) +
+  static int bytes(const Arguments& arguments, int steps) {
+    return (steps * kStepVectors + middleVectors(arguments.tiling)) * sizeof(uint4) +
+           kColumns * sizeof(float) +
            arguments.patch.height * arguments.patchPitch * sizeof(uint32_t);
   }
 
-  __device__ __forceinline__ Shared(const Arguments& arguments, uint4* memory)
-      : bias(reinterpret_cast<float*>(memory + threadIdx.y * (bytes(arguments) / sizeof(uint4)))),
+  __device__ __forceinline__ Shared(const Arguments& arguments, int steps, uint4* memory)
+      : weights(memory),
+        bias(reinterpret_cast<float*>(weights + steps * kStepVectors)),
         middle(reinterpret_cast<uint4*>(bias + kColumns)),
         patch(reinterpret_cast<uint32_t*>(middle + middleVectors(arguments.tiling))) {}
 };
@@ -184,23 +192,17 @@ class PatchStrip {
   int end_;
 };
 
+// Columns beyond the last are zeros.
 template <int kSteps>
-struct Weights {
-  static constexpr int kVectors = (kSteps + 1) / 2;
-  uint4 words[kGroups * kColumnBlocks][kVectors];
-
-  __device__ __forceinline__ explicit Weights(const Arguments& arguments) {
-#pragma unroll
-    for (int i = 0; i < kGroups * kColumnBlocks * kVectors; ++i) {
-      const int block = i / kVectors;
-      const int group = blockIdx.y * kGroups + block / kColumnBlocks;
-      const int line = (group * kVectors + i % kVectors) * kColumnBlocks + block % kColumnBlocks;
-      words[block][i % kVectors] = group * kColumnGroup < arguments.results.channels
-                                       ? arguments.weights[line * kLanes + threadIdx.x % kLanes]
-                                       : uint4{};
-    }
+__device__ __forceinline__ void requestWeights(const Arguments& arguments, const Shared& shared) {
+  const int vector = blockIdx.y * kStepVectors + threadIdx.x % kStepVectors;
+  const bool present = vector < arguments.stepVectors;
+  for (int step = threadIdx.x / kStepVectors; step < kSteps; step += kThreads / kStepVectors) {
+    const uint4* to = shared.weights + step * kStepVectors + threadIdx.x % kStepVectors;
+    const uint4* from = arguments.weights + (present ? step * arguments.stepVectors + vector : 0);
+    copyPiece<sizeof(uint4)>(__cvta_generic_to_shared(to), from, present);
   }
-};
+}
 
 // Of a pixel's vectors in shared memory, a thread's two are neighbours.
 __device__ __forceinline__ int channelOfVector(int vector) {
@@ -208,48 +210,56 @@ __device__ __forceinline__ int channelOfVector(int vector) {
 }
 
 template <int kSteps>
-__device__ __forceinline__ void computeMiddle(const Arguments& arguments,
-                                              const Weights<kSteps>& weights,
-                                              const Shared& shared) {
+__device__ __forceinline__ void computeMiddle(const Arguments& arguments, const Shared& shared) {
+  constexpr int kBlocks = kColumns / 8;
+  constexpr int kGroupBlocks = kBlocks / kGroups;
   const Rectangle& span = arguments.tiling.span;
   const int quarter = threadIdx.x % 4;
   const int runs[] = {arguments.runOffsets[quarter], arguments.runOffsets[quarter + 4]};
   const int rowStep = arguments.axes[kHeight].stride * arguments.patchPitch;
   const int columnStep = arguments.axes[kWidth].stride * arguments.pixelHalves / 2;
+  const uint32_t weights = descriptorAddress(__cvta_generic_to_shared(shared.weights));
+  const int rowInBlock =
+      threadIdx.x % kWarpgroupThreads / kWarpSize * kWarpRows + threadIdx.x % kWarpSize / 4;
+  // The shuffle tells the compiler that whole warps branch together.
+  const int warpgroup = __shfl_sync(~0U, threadIdx.x / kWarpgroupThreads, 0);
 #pragma unroll 1
-  for (int first = threadIdx.x / kLanes * kProductRows; first < span.pixels;
-       first += kWarps * kProductRows) {
-    const int upperRow = first + threadIdx.x % kLanes / 4;
-    const auto windowOf = [&](int row) {
-      const Pixel within = span.locate({}, min(row, span.pixels - 1));
-      return shared.patch + within.at[kHeight] * rowStep + within.at[kWidth] * columnStep;
-    };
-    const uint32_t* upper = windowOf(upperRow);
-    const uint32_t* lower = windowOf(upperRow + 8);
-    float sums[kGroups * kColumnBlocks][4];
+  for (int first = warpgroup * kBlockRows; first < span.pixels; first += 2 * kBlockRows) {
+    const int upperRow = first + rowInBlock;
+    uint32_t rows[kSteps][4];
 #pragma unroll
-    for (int block = 0; block < kGroups * kColumnBlocks; ++block) {
-      const int channel = channelOfVector(quarter * kGroups + block / kColumnBlocks);
-      const float2 bias =
-          reinterpret_cast<const float2*>(shared.bias + channel)[block % kColumnBlocks];
-      sums[block][0] = sums[block][2] = bias.x;
-      sums[block][1] = sums[block][3] = bias.y;
+    for (int i = 0; i < 4; ++i) {
+      const Pixel within = span.locate({}, min(upperRow + i % 2 * 8, span.pixels - 1));
+      const uint32_t* run = shared.patch + within.at[kHeight] * rowStep +
+                            within.at[kWidth] * columnStep + runs[i / 2];
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) rows[step][i] = run[step];
     }
+    float sums[4 * kBlocks];
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) {
+      const int channel = channelOfVector(quarter * kGroups + block / kGroupBlocks);
+      const float2 bias =
+          reinterpret_cast<const float2*>(shared.bias + channel)[block % kGroupBlocks];
+      sums[4 * block] = sums[4 * block + 2] = bias.x;
+      sums[4 * block + 1] = sums[4 * block + 3] = bias.y;
+    }
+    computeNow(rows);
+    computeNow(sums);
+    beginProducts();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const uint2 upperWords{upper[runs[0] + step], upper[runs[1] + step]};
-      const uint2 lowerWords{lower[runs[0] + step], lower[runs[1] + step]};
-#pragma unroll
-      for (int block = 0; block < kGroups * kColumnBlocks; ++block) {
-        multiplyAdd(sums[block], upperWords, lowerWords,
-                    halfOf(weights.words[block][step / 2], step % 2));
-      }
+      multiplyAddHeld(sums, rows[step],
+                      descriptor(weights + step * kStepVectors, descriptorLayout(kStepBytes)));
     }
+    commitProducts();
+    waitForProducts<0>();
+    computeNow(sums);
 #pragma unroll
     for (int i = 0; i < 2 * kGroups; ++i) {
       const int row = i / kGroups;
       const auto word = [&](int block) {
-        const float* pair = &sums[i % kGroups * kColumnBlocks + block][2 * row];
+        const float* pair = &sums[4 * (i % kGroups * kGroupBlocks + block) + 2 * row];
         return packHalves(pair[0], pair[1]);
       };
       shared.middle[(upperRow + 8 * row) * kMiddlePitch + quarter * kGroups + i % kGroups] = {
@@ -319,52 +329,35 @@ __device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
   }
 }
 
-// Left alone, the teams would stay in step and wait for the tensor cores at the same time. So each
-// multiplies only once the other has passed it the turn.
-__device__ __forceinline__ void meetTeam() {
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.y), "n"(kThreads) : "memory");
-}
-__device__ __forceinline__ void awaitTurn() {
-  asm volatile("bar.sync %0, %1;" ::"r"(3 + threadIdx.y), "n"(2 * kThreads) : "memory");
-}
-__device__ __forceinline__ void passTurnOn() {
-  asm volatile("bar.arrive %0, %1;" ::"r"(4 - threadIdx.y), "n"(2 * kThreads) : "memory");
-}
-
-// A block is threads by teams, which take its tiles in turn. Blocks along y take further channels.
+// Blocks along y take further output channels.
 template <class Element, int kSteps>
-__global__ void __launch_bounds__(kMostTeams* kThreads, 1)
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     pooledStem(const __grid_constant__ Arguments arguments) {
-  extern __shared__ uint4 memory[];
+  extern __shared__ __align__(kStageAlignment) uint4 memory[];
   releaseNextKernel();
-  const int tiles = arguments.tiling.tiles;
-  const int firstTile = blockIdx.x + threadIdx.y * gridDim.x;
-  const int tileStep = blockDim.y * gridDim.x;
-  if (firstTile >= tiles) return waitForEarlierKernels();
-  const Shared shared(arguments, memory);
-  const Weights<kSteps> weights(arguments);
+  const Shared shared(arguments, kSteps, memory);
+  requestWeights<kSteps>(arguments, shared);
   float bias[1];
   loadBias(arguments.results, blockIdx.y * kColumns + threadIdx.x, bias);
-  waitForEarlierKernels();
-  PatchStrip<Element>(arguments, firstTile).prefetch();
-  if (threadIdx.x < kColumns) shared.bias[threadIdx.x] = *bias;
   if (arguments.pixelHalves > arguments.channels) {
     const int words = arguments.patch.height * arguments.patchPitch;
     for (int word = threadIdx.x; word < words; word += kThreads) shared.patch[word] = 0;
-    meetTeam();
+    __syncthreads();
   }
+  waitForEarlierKernels();
+  const int tiles = arguments.tiling.tiles;
 #pragma unroll 1
-  for (int tile = firstTile; tile < tiles; tile += tileStep) {
+  for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     PatchStrip<Element>(arguments, tile).copyTo(shared.patch);
-    if (tile + tileStep < tiles) PatchStrip<Element>(arguments, tile + tileStep).prefetch();
+    if (tile + gridDim.x < tiles) PatchStrip<Element>(arguments, tile + gridDim.x).prefetch();
     if (tile == blockIdx.x) {
-      meetTeam();
-    } else {
-      awaitTurn();
+      if (threadIdx.x < kColumns) shared.bias[threadIdx.x] = *bias;
+      waitForPieces();
+      fenceAsyncProxy();
     }
-    computeMiddle(arguments, weights, shared);
-    if (tile + gridDim.x < tiles) passTurnOn();
-    meetTeam();
+    __syncthreads();
+    computeMiddle<kSteps>(arguments, shared);
+    __syncthreads();
     poolMiddle(arguments, tile, shared);
   }
 }
@@ -400,7 +393,6 @@ struct Runs {
     return std::min(firstOwnWordOf(run), std::max(lineWords() - steps, 0));
   }
 
-  // In the order of fragmentWeights: a thread's vector has two steps of its two runs.
   ProductOrder order(int filterChannels) const {
     Geometry filter = geometry;
     filter.inputChannels = filterChannels;
@@ -410,14 +402,14 @@ struct Runs {
                            std::to_string(geometry.inputChannels) + " in " +
                            std::to_string(pixelHalves()),
                        filter);
-    for (int i = 0; i < divideUp(steps, 2) * kFragmentBytes / 2; ++i) {
-      const int step = i / 32 * 2 + i / 4 % 2;
-      const int run = i / 8 % 4 + i / 2 % 2 * 4;
+    for (int i = 0; i < steps * kRuns * 2; ++i) {
+      const int step = i / (2 * kRuns);
+      const int run = i / 2 % kRuns;
       const int word = firstWordOf(run) + step;
       const int x = (2 * word + i % 2) / pixelHalves();
       const int channel = (2 * word + i % 2) % pixelHalves();
-      const bool exists = run < count() && step < steps && word >= firstOwnWordOf(run) &&
-                          x < across && channel < geometry.inputChannels;
+      const bool exists = run < count() && word >= firstOwnWordOf(run) && x < across &&
+                          channel < geometry.inputChannels;
       order.add(filter, exists ? lineOf(run) * across + x : filter.taps(), channel);
     }
     return order;
@@ -443,23 +435,24 @@ std::optional<Arguments> argumentsOf(const Runs& runs, const PairTiling& tiling)
     const int run = std::min(i, runs.count() - 1);
     arguments.runOffsets[i] = runs.lineOf(run) * arguments.patchPitch + runs.firstWordOf(run);
   }
+  arguments.stepVectors =
+      paddedColumns(geometry.outputChannels, kVectorChannels) * kStepBytes / sizeof(uint4);
   arguments.channels = geometry.inputChannels;
   arguments.strides = geometry.input;
   return arguments;
 }
 
-// Rough cycles of the busiest multiprocessor. The other team hides much of what is not products.
+// Rough cycles of the busiest multiprocessor. The other block hides much of what is not products.
 std::optional<double> estimateCycles(const Gpu& gpu, const Runs& runs, const PairTiling& tiling) {
   const std::optional<Arguments> arguments = argumentsOf(runs, tiling);
-  const int room = gpu.sharedBytesPerBlock / kMostTeams;
-  if (!arguments || Shared::bytes(*arguments) > room) return std::nullopt;
+  const int room = gpu.sharedBytesPerBlock / kBlocksPerMultiprocessor - kReservedSharedBytes;
+  if (!arguments || Shared::bytes(*arguments, runs.steps) > room) return std::nullopt;
   const int64_t tiles = int64_t{tiling.tiles} * divideUp(runs.geometry.outputChannels, kColumns);
   const int turns = divideUp(tiles, gpu.multiprocessors);
-  const double products =
-      divideUp(tiling.span.pixels, kWarps * kProductRows) * (200 + 56.0 * runs.steps);
+  const double products = divideUp(tiling.span.pixels, kBlockRows) * (100 + 32.0 * runs.steps);
   const double rest =
       divideUp(arguments->loading.rows, kLoadsInFlight) * 900.0 + arguments->pooling.rows * 250.0;
-  return std::max(turns * products + rest, divideUp(turns, kMostTeams) * (products + rest));
+  return turns * products + divideUp(turns, kBlocksPerMultiprocessor) * rest;
 }
 
 bool suits(const Geometry& stem, const Geometry& maximum) {
@@ -481,7 +474,7 @@ bool suits(const Geometry& stem, const Geometry& maximum) {
 
 Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChannels,
                             const Geometry& maximum, size_t most) {
-  if (!suits(stem, maximum)) return {};
+  if (gpu.architecture != 90 || !suits(stem, maximum)) return {};
   const Instance* instance =
       std::find_if(std::begin(kInstances), std::end(kInstances), [&](const Instance& each) {
         return Runs{stem, each.steps}.count() <= kRuns;
@@ -490,17 +483,16 @@ Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChan
   const Runs runs{stem, instance->steps};
   const auto kernel = stem.inputType == ElementType::Float16 ? instance->half : instance->single;
   const int columnTiles = divideUp(stem.outputChannels, kColumns);
-  const int mostBlocks = std::max(gpu.multiprocessors / columnTiles, 1);
+  const int mostBlocks = divideUp(gpu.multiprocessors * kBlocksPerMultiprocessor, columnTiles);
 
-  const WeightPacking weights = fragmentWeights(runs.order(filterChannels));
+  const WeightPacking weights =
+      swizzledWeights(runs.order(filterChannels), kStepBytes, kVectorChannels);
   const auto estimate = [&](const PairTiling& each) { return estimateCycles(gpu, runs, each); };
   Variants variants;
   for (const PairTiling& tiling : bestTilings(maximum, most, estimate)) {
     const Arguments fixed = argumentsOf(runs, tiling).value();
-    const int teams = tiling.tiles > mostBlocks ? kMostTeams : 1;
-    const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles),
-                            dim3(kThreads, teams),
-                            static_cast<size_t>(teams * Shared::bytes(fixed))};
+    const LaunchShape shape{dim3(std::min(tiling.tiles, mostBlocks), columnTiles), dim3(kThreads),
+                            static_cast<size_t>(Shared::bytes(fixed, runs.steps))};
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
       Arguments arguments = fixed;
       arguments.input = operands.input;
@@ -508,7 +500,7 @@ Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChan
       arguments.results = Results::of(maximum, operands, kPackSize);
       return launch(gpu, stream, shape, kernel, arguments);
     };
-    variants.push_back({"mma_pool_" + tiling.name(), weights, run});
+    variants.push_back({"wgmma_pool_" + tiling.name(), weights, run});
   }
   return variants;
 }
