@@ -10,6 +10,7 @@ __host__ __device__ constexpr bool holdsBytes(ElementType type) {
 }
 
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kWordBytes = 4;
 
 // For float32, float16 and the 8-bit types.
 constexpr int elementBytesOf(ElementType type) {

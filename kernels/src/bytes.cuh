@@ -5,8 +5,6 @@
 
 namespace saker::kernels {
 
-inline constexpr int kWordBytes = 4;
-
 // Whether the elements at position 0 of a set of axes, a bit for each, start on multiples of
 // `bytes`.
 inline bool isAligned(const TensorView& view, uint32_t axes, int bytes) {

@@ -16,7 +16,7 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
 
 std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu, const Geometry& first,
                                                         const Geometry& depthwise, size_t most);
-Variants pooledStemVariants(const Gpu& gpu, const Geometry& stem, int filterChannels,
+Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, int filterChannels,
                             const Geometry& maximum, size_t most);
 
 }  // namespace saker::kernels::convolution

@@ -54,8 +54,9 @@ subgraphs and model-local functions. Tensors may be bool, integers of 8 to 64 bi
 float16 or bfloat16; the last two are computed as float32. A model with other ops than those below is
 refused, with a list of all of them.
 
-Not supported: sequences as inputs, as outputs or across subgraphs, optionals, maps, strings, sparse tensors, complex numbers, 8-bit floats,
-types under 8 bits, random and training ops, and the ops of other domains.
+Not supported: sequences as inputs, as outputs or across subgraphs, optionals, maps, strings, sparse
+tensors, complex numbers, 8-bit floats, types under 8 bits, random and training ops, and the ops of
+other domains but for those of `com.microsoft` in the table.
 
 ## Conformance
 
