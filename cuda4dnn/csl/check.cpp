@@ -1,20 +1,18 @@
 // Turns the CUDA runtime's statuses into errors that name the call.
 #include "csl/check.hpp"
 
-#include <atomic>
-
 #include "graph/error.hpp"
 
 namespace saker::cuda {
 namespace {
 
-std::atomic<int64_t> shortageCount = 0;
+thread_local int64_t shortageCount = 0;
 
 }  // namespace
 
 int64_t memoryShortages() { return shortageCount; }
 
-void noteMemoryShortage() { ++shortageCount; }
+void noteMemoryShortage(int64_t times) { shortageCount += times; }
 
 void failCall(std::string_view call, std::string_view reason) {
   fail(call.substr(0, call.find('(')), " failed: ", reason);

@@ -13,10 +13,10 @@ namespace saker::cuda {
 
 void checkStatus(cudaError_t status, std::string_view call);
 
-// How many calls in this process have failed for want of the GPU's memory. Errors are caught and
+// How many calls for this thread have failed for want of the GPU's memory. Errors are caught and
 // reworded on their way up, so it is a change in this count that tells such a failure from others.
 int64_t memoryShortages();
-void noteMemoryShortage();
+void noteMemoryShortage(int64_t times = 1);
 
 }  // namespace saker::cuda
 

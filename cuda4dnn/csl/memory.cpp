@@ -24,20 +24,27 @@ void release(int device, cudaError_t (*free)(void*), void* block) noexcept {
 // Whole units, so that even an empty block has an address of its own.
 size_t blockSize(size_t bytes) { return std::max(bytes, kBufferAlignment); }
 
+[[noreturn]] void refuseMemory(size_t bytes, size_t held, const std::string& why) {
+  noteMemoryShortage();
+  fail("the GPU is out of memory: ", bytes, " bytes are needed beside the ", held,
+       " that Saker holds, and ", why);
+}
+
 }  // namespace
 
 DeviceAllocator::DeviceAllocator(int device)
     : device_(device),
       limit_(bytesFromEnvironment("SAKER_CUDA_MEMORY_LIMIT_MIB").value_or(SIZE_MAX)) {}
 
-void DeviceAllocator::refuse(size_t bytes, const std::string& why) const {
-  noteMemoryShortage();
-  fail("the GPU is out of memory: ", bytes, " bytes are needed beside the ", bytesInUse(),
-       " that Saker holds, and ", why);
+// One atomic step checks and counts, or two threads could both be given the last of the room.
+void DeviceAllocator::reserve(size_t bytes) const {
+  size_t held = *bytesInUse_;
+  do {
+    if (bytes > limit_ - held) refuseMemory(bytes, held, text("its limit is ", limit_));
+  } while (!bytesInUse_->compare_exchange_weak(held, held + bytes));
 }
 
-Memory DeviceAllocator::allocate(size_t bytes) const {
-  if (bytes > limit_ - std::min(limit_, bytesInUse())) refuse(bytes, text("its limit is ", limit_));
+void* DeviceAllocator::allocateReserved(size_t bytes) const {
   const DeviceGuard guard(device_);
   void* block = nullptr;
   const cudaError_t status = cudaMalloc(&block, blockSize(bytes));
@@ -46,10 +53,21 @@ Memory DeviceAllocator::allocate(size_t bytes) const {
     size_t free = 0;
     size_t total = 0;
     SAKER_CHECK(cudaMemGetInfo(&free, &total));
-    refuse(bytes, text(free, " of the card's ", total, " are free"));
+    refuseMemory(bytes, bytesInUse() - bytes, text(free, " of the card's ", total, " are free"));
   }
   checkStatus(status, "cudaMalloc");
-  *bytesInUse_ += bytes;
+  return block;
+}
+
+Memory DeviceAllocator::allocate(size_t bytes) const {
+  reserve(bytes);
+  void* block = nullptr;
+  try {
+    block = allocateReserved(bytes);
+  } catch (...) {
+    *bytesInUse_ -= bytes;
+    throw;
+  }
   return {block, [device = device_, bytesInUse = bytesInUse_, bytes](void* freed) {
             release(device, cudaFree, freed);
             *bytesInUse -= bytes;

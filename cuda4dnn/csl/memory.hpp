@@ -16,7 +16,8 @@ class DeviceAllocator {
   size_t bytesInUse() const { return *bytesInUse_; }
 
  private:
-  [[noreturn]] void refuse(size_t bytes, const std::string& why) const;
+  void reserve(size_t bytes) const;
+  void* allocateReserved(size_t bytes) const;
 
   int device_;
   size_t limit_;

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "csl/check.hpp"
 #include "csl/resources.hpp"
 
 namespace saker::cuda {
@@ -25,12 +26,18 @@ void forEachInParallel(int device, size_t count, const std::function<void(size_t
       }
     }
   };
+  std::atomic<int64_t> shortagesOfOthers = 0;
+  const auto help = [&] {
+    drain();
+    shortagesOfOthers += memoryShortages();
+  };
   {
     static const size_t cores = std::thread::hardware_concurrency();
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min({count, cores, kMostThreads})) helpers.emplace_back(drain);
+    while (helpers.size() + 1 < std::min({count, cores, kMostThreads})) helpers.emplace_back(help);
     drain();
   }
+  noteMemoryShortage(shortagesOfOthers);
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }

@@ -7,7 +7,8 @@
 namespace saker::cuda {
 
 // Calls `work` with each number below `count`, on threads that have `device` current. If calls
-// throw, the first one's exception is passed on once all have ended.
+// throw, the first one's exception is passed on once all have ended. Their shortages of memory
+// count as the calling thread's.
 void forEachInParallel(int device, size_t count, const std::function<void(size_t)>& work);
 
 }  // namespace saker::cuda

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <latch>
 #include <random>
 #include <thread>
 
@@ -14,6 +15,7 @@
 #include "stream.hpp"
 #include "support/files.hpp"
 #include "support/harness.hpp"
+#include "tuner/parallel.hpp"
 #include "tuner/rehearsal.hpp"
 #include "tuner/scratch.hpp"
 #include "tuner/tuner.hpp"
@@ -58,6 +60,40 @@ class Gpu : public testing::Test {
 TEST_F(Gpu, NamesADeviceThatIsNotThere) {
   EXPECT_THAT([] { Context({.deviceIndex = 4096}); },
               ThrowsMessage<std::exception>(HasSubstr("found 4096")));
+}
+
+TEST_F(Gpu, KeepsToTheMemoryLimitWhenThreadsAllocateAtOnce) {
+  constexpr int kThreads = 8;
+  constexpr size_t kBytes = size_t{3} << 20;
+  setenv("SAKER_CUDA_MEMORY_LIMIT_MIB", "7", 1);
+  const DeviceAllocator allocator(context->device());
+  unsetenv("SAKER_CUDA_MEMORY_LIMIT_MIB");
+  std::vector<Memory> blocks(kThreads);
+  std::latch start(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (Memory& block : blocks) {
+    threads.emplace_back([&] {
+      start.arrive_and_wait();
+      try {
+        block = allocator.allocate(kBytes);
+      } catch (const std::exception& error) {
+        EXPECT_THAT(error.what(), HasSubstr("its limit is"));
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(blocks, testing::Contains(testing::NotNull()).Times(2));
+  EXPECT_EQ(allocator.bytesInUse(), 2 * kBytes);
+}
+
+TEST_F(Gpu, CountsTheShortagesOfParallelWorkAsItsCallers) {
+  constexpr int kItems = 64;
+  const auto askTooMuch = [&](size_t /*item*/) { context->allocator().allocate(size_t{1} << 50); };
+  const int64_t earlier = memoryShortages();
+  EXPECT_THAT([&] { forEachInParallel(context->device(), kItems, askTooMuch); },
+              ThrowsMessage<std::exception>(HasSubstr("out of memory")));
+  EXPECT_EQ(memoryShortages() - earlier, kItems);
 }
 
 TEST_F(Gpu, CountsMemoryThatOutlivesItsContext) {

@@ -7,6 +7,8 @@
 #include "build_terms.hpp"
 #include "cache/disk_cache.hpp"
 #include "cache/object_cache.hpp"
+#include "csl/check.hpp"
+#include "csl/memory.hpp"
 #include "cuda4dnn/target.hpp"
 #include "graph/ops/movement.hpp"
 #include "jit/loop_source.hpp"
@@ -33,6 +35,22 @@ TEST(CudaTables, ChannelsArePaddedToWhatTensorCoresLoad) {
   EXPECT_EQ(target().paddedChannels(12, Precision::Fp16), 16);
   EXPECT_EQ(target().paddedChannels(64, Precision::Fp16), 64);
   EXPECT_EQ(target().paddedChannels(10, Precision::Tf32), 12);
+}
+
+// Or one network would evict its plans, and blame memory for an error, because another ran short.
+TEST(MemoryShortages, AreCountedForEachThread) {
+  const int64_t earlier = memoryShortages();
+  std::jthread([] {
+    EXPECT_ANY_THROW(checkStatus(cudaErrorMemoryAllocation, "cudaMalloc"));
+    EXPECT_EQ(memoryShortages(), 1);
+  }).join();
+  EXPECT_EQ(memoryShortages(), earlier);
+}
+
+TEST(DeviceAllocator, CountsNothingForAFailedAllocation) {
+  const DeviceAllocator allocator(4096);
+  EXPECT_ANY_THROW(allocator.allocate(1024));
+  EXPECT_EQ(allocator.bytesInUse(), 0);
 }
 
 TEST(DiskCache, GivesBackWhatAnotherInstanceStored) {

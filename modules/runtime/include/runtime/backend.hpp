@@ -129,7 +129,7 @@ class Backend {
   virtual Memory allocateHost(size_t bytes) = 0;
   // What allocate() has handed out and not got back.
   virtual size_t bytesInUse() const = 0;
-  // Grows whenever something fails for want of the device's memory.
+  // Grows whenever work for the calling thread fails for want of the device's memory.
   virtual int64_t shortages() const { return 0; }
   // Whether primitives can use the memory at this address.
   virtual bool reaches(const void* /*address*/) const { return true; }
