@@ -1,7 +1,8 @@
 """Compares loading and planning 20,000 nodes with 2,000, for several shapes of graph.
 
 Each figure is that of `saker inspect`, less what a graph of 20 nodes takes: the least CPU time
-of some runs, and the peak memory. The exit status is 1 if a ratio is over 15.
+of some runs, and that run's peak memory. The sizes take turns, so that a busy spell of the machine
+falls on all of them. The exit status is 1 if a ratio is over 15.
 """
 
 import argparse
@@ -136,18 +137,27 @@ class Usage:
     mebibytes: float
 
 
-def measure(command: list[str], runs: int) -> Usage:
+def measure(command: list[str]) -> Usage:
     """GNU time starts the program: a child of this process would count its memory too."""
-    usages = []
-    for _ in range(runs):
-        with tempfile.NamedTemporaryFile("r") as peak:
-            timed = ["time", "--format=%M", f"--output={peak.name}", *command]
-            child = subprocess.Popen(timed, stdout=subprocess.DEVNULL)
-            _, child.returncode, used = os.wait4(child.pid, 0)
-            if child.returncode != 0:
-                sys.exit(f"failed: {' '.join(command)}")
-            usages.append(Usage(used.ru_utime + used.ru_stime, int(peak.read()) / 1024))
-    return min(usages, key=lambda usage: usage.seconds)
+    with tempfile.NamedTemporaryFile("r") as peak:
+        timed = ["time", "--format=%M", f"--output={peak.name}", *command]
+        child = subprocess.Popen(timed, stdout=subprocess.DEVNULL)
+        _, child.returncode, used = os.wait4(child.pid, 0)
+        if child.returncode != 0:
+            sys.exit(f"failed: {' '.join(command)}")
+        return Usage(used.ru_utime + used.ru_stime, int(peak.read()) / 1024)
+
+
+def best_of_each_size(write: Writer, inspect: list[str], runs: int) -> list[Usage]:
+    with tempfile.TemporaryDirectory() as root:
+        commands = []
+        for count in (TINY, SMALL, LARGE):
+            folder = Path(root, str(count))
+            folder.mkdir()
+            model, *config = write(folder, count)
+            commands.append([*inspect, str(model), *(f"--config={c}" for c in config)])
+        rounds = [[measure(command) for command in commands] for _ in range(runs)]
+    return [min(size, key=lambda usage: usage.seconds) for size in zip(*rounds, strict=True)]
 
 
 def main() -> int:
@@ -155,26 +165,19 @@ def main() -> int:
     parser.add_argument("graphs", nargs="*", help=f"default: all of {', '.join(GRAPHS)}")
     parser.add_argument("--saker", default="build/release/bin/saker")
     parser.add_argument("--backend", choices=("cpu", "cuda"), default="cuda")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=11)
     arguments = parser.parse_args()
-    options = ["--backend", arguments.backend]
+    inspect = [arguments.saker, "inspect", "--backend", arguments.backend]
     if arguments.backend == "cuda":
-        options += ["--precision", "fp16"]
+        inspect += ["--precision", "fp16"]
 
     print(f"| Graph | {SMALL} nodes | {LARGE} nodes | Time ratio | Memory ratio |")
     print("|---|---|---|---|---|")
     worst = 0.0
     for name in arguments.graphs or GRAPHS:
-        usages = []
-        for count in (TINY, SMALL, LARGE):
-            with tempfile.TemporaryDirectory() as folder:
-                model, *config = GRAPHS[name](Path(folder), count)
-                command = [arguments.saker, "inspect", str(model), *options]
-                usages.append(measure(command + [f"--config={c}" for c in config], arguments.runs))
-        start = usages[0]
+        start, *usages = best_of_each_size(GRAPHS[name], inspect, arguments.runs)
         small, large = (
-            Usage(each.seconds - start.seconds, each.mebibytes - start.mebibytes)
-            for each in usages[1:]
+            Usage(each.seconds - start.seconds, each.mebibytes - start.mebibytes) for each in usages
         )
         ratios = (large.seconds / small.seconds, large.mebibytes / small.mebibytes)
         cells = [f"{each.seconds:.3f} s, {each.mebibytes:.0f} MiB" for each in (small, large)]

@@ -41,7 +41,8 @@ Labels nodesAfterPass(std::string_view pass, const Sketch& sketch) {
                           std::make_shared<const std::vector<SourceLayer>>(sketch.graph().layers)};
   bool found = false;
   for (const Pass& each : passes()) {
-    if (each.name == pass || each.name == "simplify") runPass(each, graph, compilation);
+    const bool isFirst = each.name == "simplify";
+    if (isFirst || each.name == pass) runPass(each, graph, compilation, !isFirst);
     found = found || each.name == pass;
   }
   EXPECT_TRUE(found) << "no pass is named " << pass;

@@ -76,6 +76,22 @@ const PassCase kCases[] = {
        return s.apply(F::Sub, {s.apply(F::Exp, {x}), s.apply(F::Tanh, {s.apply(F::Exp, {x})})});
      },
      {"Exp", "Tanh", "Sub"}},
+    {"finds_twins_among_many_readers", "simplify",
+     [](Sketch& s) {
+       const ValueId x = image(s);
+       for (int i = 0; i < 200; ++i) s.output(s.apply(F::LeakyRelu, {x}, i % 100 / 256.0));
+       return s.apply(F::LeakyRelu, {x}, 0.5);
+     },
+     Labels(101, "LeakyRelu")},
+    {"finds_the_twin_from_before_a_later_passes_first_change",
+     "cancel transposes",
+     [](Sketch& s) {
+       const ValueId x = image(s);
+       const ValueId early = s.apply(F::Tanh, {s.apply(F::Exp, {x})});
+       const ValueId back = s.transpose(s.transpose(x, {0, 2, 3, 1}), {0, 3, 1, 2});
+       return s.apply(F::Sub, {s.apply(F::Exp, {back}), early});
+     },
+     {"Exp", "Tanh", "Sub"}},
     {"joins_the_halves_of_a_split",
      "simplify",
      [](Sketch& s) {

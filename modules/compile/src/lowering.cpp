@@ -29,6 +29,8 @@ Operand portOperand(Plan& plan, Buffer::Kind kind, size_t index, Device device, 
 Plan startPlan(const PlacedGraph& placed, const Compilation& compilation) {
   Plan plan{
       .device = placed.mainDevice, .precision = placed.precision, .layers = compilation.layers};
+  plan.steps.reserve(placed.nodes.size());
+  plan.buffers.reserve(placed.values.size());
   for (const Port& port : placed.graph.outputs) {
     const PlacedValue& value = placed.values[port.value];
     plan.outputs.push_back(

@@ -111,6 +111,8 @@ bool canOverwriteResidual(const Plan& plan, size_t index, const std::vector<Life
 // The GPU's 8-bit convolutions read each element of the residual before they write its result. In
 // one buffer, the two take half the room in the cache.
 void overwriteDeadResiduals(Plan& plan) {
+  const auto isQuantized = [](const Step& step) { return step.op.is<ops::QuantizedConv>(); };
+  if (std::ranges::none_of(plan.steps, isQuantized)) return;
   std::vector<Lifetime> lives = lifetimesOf(plan);
   std::map<BufferId, BufferId> moved;
   const auto follow = [&](std::vector<Operand>& operands) {

@@ -54,8 +54,11 @@ const std::vector<Pass>& passes() {
 }
 
 void optimize(Graph& graph, Compilation& compilation) {
+  bool settled = false;
   for (const Pass& pass : passes()) {
-    if (compilation.options.fusion || !pass.fuses) runPass(pass, graph, compilation);
+    if (pass.fuses && !compilation.options.fusion) continue;
+    runPass(pass, graph, compilation, settled);
+    settled = true;
   }
 }
 

@@ -28,15 +28,14 @@ class Placer {
       : placed_(placed), compilation_(compilation) {}
 
   void run(std::vector<Node> nodes) {
+    placed_.nodes.reserve(nodes.size());
     for (Node& node : nodes) assign(placed_.nodes.emplace_back(PlacedNode{std::move(node)}));
     link();
     if (placed_.mainDevice == Device::Cpu) return;
     schedule();
     if (compilation_.options.minSegmentSize > 1) keepIslandsOnCpu();
-    addTransfers();
-    link();
+    if (lacksTransfers()) addTransfers();
     schedule();
-    link();
   }
 
  private:
@@ -135,17 +134,25 @@ class Placer {
       }
       if (waitingFor[index] == 0) ready.emplace(urgencyOf(nodes[index]), index);
     }
-    std::vector<PlacedNode> ordered;
+    std::vector<size_t> order;
     while (!ready.empty()) {
-      ordered.push_back(std::move(nodes[ready.top().second]));
+      order.push_back(ready.top().second);
       ready.pop();
-      for (const ValueId output : ordered.back().outputs) {
+      for (const ValueId output : nodes[order.back()].outputs) {
         for (const PlacedValue::Use& use : placed_.values[output].uses) {
           if (--waitingFor[use.node] == 0) ready.emplace(urgencyOf(nodes[use.node]), use.node);
         }
       }
     }
-    nodes = std::move(ordered);
+    if (!std::ranges::is_sorted(order)) reorder(order);
+  }
+
+  void reorder(const std::vector<size_t>& order) {
+    std::vector<PlacedNode> ordered;
+    ordered.reserve(order.size());
+    for (const size_t index : order) ordered.push_back(std::move(placed_.nodes[index]));
+    placed_.nodes = std::move(ordered);
+    link();
   }
 
   void keepIslandsOnCpu() {
@@ -176,16 +183,31 @@ class Placer {
     return node.device;
   }
 
+  bool liesElsewhere(const PlacedNode& node, size_t input) const {
+    const ValueId value = node.inputs[input];
+    const std::optional<Device> needed = deviceNeeded(node, input);
+    return isComputed(value) && needed && needed != placed_.values[value].device;
+  }
+
+  bool lacksTransfers() const {
+    for (const PlacedNode& node : placed_.nodes) {
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (liesElsewhere(node, i)) return true;
+      }
+    }
+    return false;
+  }
+
   void addTransfers() {
     std::vector<PlacedNode> nodes;
+    nodes.reserve(placed_.nodes.size());
     Values moved(placed_.values.size(), kNoValue);
     for (PlacedNode& node : placed_.nodes) {
       for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (!liesElsewhere(node, i)) continue;
         ValueId& input = node.inputs[i];
-        const std::optional<Device> needed = deviceNeeded(node, i);
-        if (!isComputed(input) || !needed || needed == placed_.values[input].device) continue;
         if (moved[input] == kNoValue) {
-          nodes.push_back(transferOf(input, *needed));
+          nodes.push_back(transferOf(input, *deviceNeeded(node, i)));
           moved[input] = nodes.back().outputs[0];
         }
         input = moved[input];
@@ -193,6 +215,7 @@ class Placer {
       nodes.push_back(std::move(node));
     }
     placed_.nodes = std::move(nodes);
+    link();
   }
 
   PlacedNode transferOf(ValueId value, Device to) {

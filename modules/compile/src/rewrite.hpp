@@ -15,7 +15,7 @@ struct PassState {
     int depth = 0;             // nodes on the longest path from the inputs
     ValueId replacement = kNoValue;
   };
-  std::deque<std::optional<Node>> kept;  // reset when nothing reads a node any more
+  std::vector<std::optional<Node>> kept;  // reset when nothing reads a node any more
   std::vector<ValueState> values;
 };
 

@@ -1,29 +1,32 @@
 // Runs a pass over a graph in one sweep.
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
-#include "rewrite.hpp"
+#include "twin_finder.hpp"
 
 namespace saker {
 namespace {
 
 class Sweep {
  public:
-  Sweep(const Pass& pass, Graph& graph, Compilation& compilation)
-      : pass_(pass), graph_(graph), compilation_(compilation) {}
+  Sweep(const Pass& pass, Graph& graph, Compilation& compilation, bool settled)
+      : pass_(pass), graph_(graph), compilation_(compilation), settled_(settled) {}
 
   void run() {
     std::vector<Node> nodes = std::move(graph_.nodes);
     state_.values.resize(graph_.values.size());
-    twins_.reserve(nodes.size());
+    state_.kept.reserve(nodes.size());
     for (const Node& node : nodes) countUses(node);
     for (const Port& output : graph_.outputs) ++state_.values[output.value].uses;
 
-    for (Node& node : nodes) visit(std::move(node));
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      prefetchAhead(std::span(nodes).subspan(i));
+      visit(std::move(nodes[i]));
+    }
 
+    graph_.nodes = std::move(nodes);  // for its memory
     graph_.nodes.clear();
     for (std::optional<Node>& node : state_.kept) {
       if (node) graph_.nodes.push_back(std::move(*node));
@@ -31,7 +34,32 @@ class Sweep {
     for (Port& output : graph_.outputs) output.value = current(output.value);
   }
 
+  bool isStillSettled() const { return settled_; }
+
  private:
+  // A node's lists and shapes are small blocks all over the heap, which the processor cannot guess.
+  // Each stage reads what the one before has asked for.
+  void prefetchAhead(std::span<const Node> coming) const {
+    constexpr size_t kStage = 4;
+    if (coming.size() <= 3 * kStage) return;
+    const Node& last = coming[3 * kStage];
+    for (const Values* list : {&last.inputs, &last.outputs, &last.layers}) {
+      __builtin_prefetch(list->data());
+    }
+    if (settled_) return;
+    for (const Values Node::*list : {&Node::inputs, &Node::outputs}) {
+      for (const ValueId value : coming[2 * kStage].*list) {
+        if (value == kNoValue) continue;
+        __builtin_prefetch(&graph_.info(value).shape);
+        __builtin_prefetch(&graph_.info(value).constant.storage());
+      }
+      for (const ValueId value : coming[kStage].*list) {
+        if (value == kNoValue || !graph_.info(value).shape) continue;
+        __builtin_prefetch(graph_.info(value).shape->data());
+      }
+    }
+  }
+
   void visit(Node node) {
     for (ValueId& input : node.inputs) input = current(input);
     std::vector<Node> added;
@@ -41,20 +69,33 @@ class Sweep {
       keep(std::move(node));
       return;
     }
+    unsettle();
     release(node.inputs);
     for (Node& each : added) visit(std::move(each));
   }
 
   // Whether the node's outputs have become constants or other values.
   bool dissolve(const Node& node, std::vector<Node>& added) {
+    if (!settled_ && inferAndFold(node)) return true;
+    Values results = applyRules(node, added);
+    if (results.empty() && !settled_) {
+      if (const Node* twin = twins_.findOrNote(node, state_.kept.size())) results = twin->outputs;
+    }
+    for (size_t i = 0; i < results.size(); ++i) replace(node.outputs[i], results[i]);
+    return !results.empty();
+  }
+
+  // Nodes from here on may be twins of those kept so far.
+  void unsettle() {
+    if (!std::exchange(settled_, false)) return;
+    for (size_t i = 0; i < state_.kept.size(); ++i) twins_.findOrNote(*state_.kept[i], i);
+  }
+
+  bool inferAndFold(const Node& node) {
     std::vector<TensorInfo> outputs = node.op.infer(graph_.infos(node.inputs), node.outputs.size());
     const bool folded = fold(node, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) graph_.values[node.outputs[i]] = outputs[i];
-    if (folded) return true;
-    Values results = applyRules(node, added);
-    if (results.empty()) results = findTwin(node);
-    for (size_t i = 0; i < results.size(); ++i) replace(node.outputs[i], results[i]);
-    return !results.empty();
+    return folded;
   }
 
   bool fold(const Node& node, std::vector<TensorInfo>& outputs) {
@@ -118,19 +159,6 @@ class Sweep {
     require(fits, "pass '", pass_.name, "' changed a type or a shape");
   }
 
-  // The outputs of an earlier node that computes the same. Otherwise notes this one, which is kept.
-  Values findTwin(const Node& node) {
-    std::string key = text(node.op.key(), node.outputs.size(), compilation_.isForcedToCpu(node));
-    for (const ValueId input : node.inputs) {
-      const bool isConstant = input != kNoValue && graph_.info(input).constant;
-      key += isConstant ? identityOf(graph_.info(input).constant) : text("#", input);
-    }
-    const auto [entry, isNew] = twins_.try_emplace(std::move(key), state_.kept.size());
-    if (!isNew && state_.kept[entry->second]) return state_.kept[entry->second]->outputs;
-    entry->second = state_.kept.size();
-    return {};
-  }
-
   void keep(Node node) {
     int depth = 0;
     for (const ValueId input : node.inputs) {
@@ -186,15 +214,18 @@ class Sweep {
   const Pass& pass_;
   Graph& graph_;
   Compilation& compilation_;
+  bool settled_;
   PassState state_;
-  std::unordered_map<std::string, size_t> twins_;
+  TwinFinder twins_{graph_, state_, compilation_};
 };
 
 }  // namespace
 
-void runPass(const Pass& pass, Graph& graph, Compilation& compilation) {
+void runPass(const Pass& pass, Graph& graph, Compilation& compilation, bool settled) {
   if (pass.prepare != nullptr && !pass.prepare(graph, compilation)) return;
-  Sweep(pass, graph, compilation).run();
+  Sweep sweep(pass, graph, compilation, settled && pass.prepare == nullptr);
+  sweep.run();
+  if (sweep.isStillSettled()) return;
   withContext([&] { return text("after pass '", pass.name, "'"); }, [&] { graph.verify(); });
 }
 

@@ -24,7 +24,9 @@ struct Pass {
 const std::vector<Pass>& passes();
 
 // Visits the nodes in order, and then those that rules add. Every pass also infers shapes, folds
-// constants, merges nodes that compute the same, and drops what nothing reads.
-void runPass(const Pass& pass, Graph& graph, Compilation& compilation);
+// constants, merges nodes that compute the same, and drops what nothing reads. A graph is
+// `settled` if it is as another pass left it. All that is then done already, up to the first
+// change.
+void runPass(const Pass& pass, Graph& graph, Compilation& compilation, bool settled = false);
 
 }  // namespace saker

@@ -159,6 +159,7 @@ class Parser {
 
   std::vector<FileNode> nodes(Repeated<file::Node>& messages) const {
     std::vector<FileNode> result;
+    result.reserve(messages.size());
     for (file::Node& message : messages) {
       FileNode& node = result.emplace_back(
           FileNode{message.name(),

@@ -43,18 +43,18 @@ Value withStoredType(const Value& result, const Call& call) {
 }  // namespace
 
 LayerNames::LayerNames(const Body& body) {
-  for (const Declaration& output : body.outputs) outputs_.insert(output.name);
+  for (const Declaration& output : body.outputs) outputs_->insert(output.name);
 }
 
 std::string LayerNames::claim(const FileNode& node, const std::string& prefix) {
   const std::string output = prefix + (node.outputs.empty() ? node.type : node.outputs.front());
   const auto take = [&](const std::string& name) {
-    const bool isAnotherOutput = outputs_.contains(name) && (name != output || !prefix.empty());
-    return name != prefix && !isAnotherOutput && taken_.insert(name).second;
+    const bool isAnotherOutput = outputs_->contains(name) && (name != output || !prefix.empty());
+    return name != prefix && !isAnotherOutput && taken_->insert(name).second;
   };
   if (take(prefix + node.name)) return prefix + node.name;
   std::string name = output;
-  while (!take(name)) name = text(name, "_", taken_.size());
+  while (!take(name)) name = text(name, "_", taken_->size());
   return name;
 }
 
@@ -84,14 +84,14 @@ Value Scope::constant(const Tensor& tensor) const {
 }
 
 void Scope::bind(const std::string& name, const Value& value) {
-  values_[name] = value;
+  (*values_)[name] = value;
   if (depth_ == 0) builder_.nameTensor(name, value.id(), value.storedType());
 }
 
 Value Scope::find(const std::string& name) const {
-  const auto found = values_.find(name);
+  const auto found = values_->find(name);
   require(knows(name), "nothing writes '", name, "'");
-  require(found != values_.end(), "'", name,
+  require(found != values_->end(), "'", name,
           "' is a sequence, which is not supported beyond the sequence ops of one graph");
   return found->second;
 }
@@ -103,7 +103,7 @@ const Sequence& Scope::findSequence(const std::string& name) const {
 }
 
 bool Scope::knows(const std::string& name) const {
-  return values_.contains(name) || sequences_.contains(name);
+  return values_->contains(name) || sequences_.contains(name);
 }
 
 std::optional<int> Scope::declaredRank(const std::string& name) const {
@@ -162,14 +162,14 @@ std::optional<FileNode> Scope::withConstantsApart(const FileNode& node) {
   std::optional<FileNode> apart;
   std::set<ValueId> seen;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const auto found = values_.find(node.inputs[i]);
-    if (found == values_.end() || !found->second || !found->second.constant()) continue;
+    const auto found = values_->find(node.inputs[i]);
+    if (found == values_->end() || !found->second || !found->second.constant()) continue;
     const Value value = found->second;
     if (isFloat(value.type()) && !seen.insert(value.id()).second) {
       if (!apart) apart = node;
       while (knows(apart->inputs[i]))
-        apart->inputs[i] += text("#", value.id(), "#", values_.size());
-      values_[apart->inputs[i]] = constant(value.constant()).storedAs(value.storedType());
+        apart->inputs[i] += text("#", value.id(), "#", values_->size());
+      (*values_)[apart->inputs[i]] = constant(value.constant()).storedAs(value.storedType());
     }
   }
   return apart;
@@ -180,8 +180,8 @@ void Scope::noteLayerInputs(const FileNode& node) {
   Names tensors;
   Values constants;
   for (const std::string& name : node.inputs) {
-    const auto found = values_.find(name);
-    if (found == values_.end() || !found->second) continue;
+    const auto found = values_->find(name);
+    if (found == values_->end() || !found->second) continue;
     if (found->second.constant()) {
       constants.push_back(found->second.id());
     } else if (depth_ == 0) {

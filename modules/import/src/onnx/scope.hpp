@@ -4,6 +4,7 @@
 #include <set>
 
 #include "onnx/call.hpp"
+#include "scratch_names.hpp"
 
 namespace saker::onnx {
 
@@ -15,11 +16,11 @@ class LayerNames {
   explicit LayerNames(const Body& body);
   std::string claim(const FileNode& node, const std::string& prefix);
   // False if a node already has that name, as its first output is that output.
-  bool claimOutput(const std::string& name) { return taken_.insert(name).second; }
+  bool claimOutput(const std::string& name) { return taken_->insert(name).second; }
 
  private:
-  NameSet outputs_;
-  NameSet taken_;
+  ScratchNames outputs_;
+  ScratchNames taken_;
 };
 
 class Scope {
@@ -67,7 +68,7 @@ class Scope {
   std::vector<LayerId> layers_;
   ByName<const Attribute*> arguments_;
   const Body* body_ = nullptr;
-  ByName<Value> values_;
+  ScratchByName<Value> values_;
   ByName<Sequence> sequences_;
 };
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "layers/custom_types.hpp"
+#include "scratch_names.hpp"
 #include "tensorflow/lowering.hpp"
 #include "tensorflow/structure.hpp"
 
@@ -104,11 +105,11 @@ class Importer {
     const DType type = typeAttribute(node, "dtype", DType::Float32);
     const ValueId value =
         build_.addInput(node.name, type == DType::UInt8 ? DType::Float32 : type, shape);
-    results_[node.name] = {{value, moved}};
+    (*results_)[node.name] = {{value, moved}};
   }
 
   Operand read(const Source& source) const {
-    const Operands& outputs = results_.at(source.node);
+    const Operands& outputs = results_->at(source.node);
     require(source.output < outputs.size(), "output ", source.output, " of '", source.node,
             "' is unsupported or does not exist");
     return outputs[source.output];
@@ -129,7 +130,7 @@ class Importer {
     const bool holdsWeights = isConst || node.op == "Dequantize" ||
                               (kind.layerType == "Identity" && isConstant(call.input(0)));
     if (holdsWeights) {
-      results_[node.name] = kind.lower(call);
+      (*results_)[node.name] = kind.lower(call);
       return;
     }
     build_.beginLayer(node.name, std::string(kind.layerType));
@@ -174,7 +175,7 @@ class Importer {
     for (size_t i = 0; i < outputs.size(); ++i) {
       build_.nameTensor(tensorNameOf({node.name, i}), outputs[i].value);
     }
-    results_[node.name] = outputs;
+    (*results_)[node.name] = outputs;
   }
 
   // Weights were reordered, and their first form would double the model's memory.
@@ -196,7 +197,7 @@ class Importer {
   Wiring wiring_;
   bool channelsFirstGraph_;
   Translator build_;
-  std::map<std::string, Operands> results_;
+  ScratchByName<Operands> results_;
   size_t firstNodeOfLayer_ = 0;
 };
 
