@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the CPU tests under AddressSanitizer and UndefinedBehaviorSanitizer, or with `threads` the API's
-# tests under ThreadSanitizer.
+# Runs the CPU tests under AddressSanitizer and UndefinedBehaviorSanitizer, or with `threads` those of
+# the API, the plan cache and the CPU's loops under ThreadSanitizer.
 #
 #   scripts/sanitize.sh [threads]
 source "$(dirname "$0")/common.sh"

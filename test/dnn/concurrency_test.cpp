@@ -54,6 +54,26 @@ TEST_P(OnTarget, DeliversSeveralOutputsAndErrorsAsynchronously) {
   EXPECT_TRUE(agrees(outputs[1].toMat(), a - b));
 }
 
+// Either thread may then be the last to hold a result or an error.
+TEST_P(OnTarget, LetsAsynchronousResultsGoAsSoonAsTheyArrive) {
+  Net net = read(arithmeticModel());
+  const cv::Mat a = randomMat({3, 4}, 1);
+  net.setInput(a, "a");
+  cv::Mat found;
+  for (int round = 0; round < 20; ++round) {
+    EXPECT_THAT(errorOf([&] { net.forwardAsync("sum").get(found); }), HasSubstr("is not set"));
+    EXPECT_THAT(errorOf([&] { net.forwardAsync({"sum"}, device()).get(); }),
+                HasSubstr("is not set"));
+  }
+  for (int round = 0; round < 200; ++round) {
+    const cv::Mat b = randomMat({3, 4}, round);
+    net.setInput(b, "b");
+    net.forwardAsync("sum").get(found);
+    EXPECT_TRUE(agrees(found, a + b));
+    EXPECT_TRUE(agrees(net.forwardAsync({"sum"}, device()).get()[0].toMat(), a + b));
+  }
+}
+
 TEST_P(OnTarget, SharesPlansAndWeightsBetweenThreads) {
   constexpr int kThreads = 4;
   constexpr int kFrames = 20;
