@@ -1,8 +1,8 @@
 """Compares loading and planning 20,000 nodes with 2,000, for several shapes of graph.
 
 Each figure is that of `saker inspect`, less what a graph of 20 nodes takes: the least CPU time
-of some runs, and that run's peak memory. The sizes take turns, so that a busy spell of the machine
-falls on all of them. The exit status is 1 if a ratio is over 15.
+of some runs, and their median peak memory. The sizes take turns, so that a busy spell of the
+machine falls on all of them. The exit status is 1 if a ratio is over 15.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,7 @@ def measure(command: list[str]) -> Usage:
         return Usage(used.ru_utime + used.ru_stime, int(peak.read()) / 1024)
 
 
-def best_of_each_size(write: Writer, inspect: list[str], runs: int) -> list[Usage]:
+def usage_of_each_size(write: Writer, inspect: list[str], runs: int) -> list[Usage]:
     with tempfile.TemporaryDirectory() as root:
         commands = []
         for count in (TINY, SMALL, LARGE):
@@ -157,7 +158,10 @@ def best_of_each_size(write: Writer, inspect: list[str], runs: int) -> list[Usag
             model, *config = write(folder, count)
             commands.append([*inspect, str(model), *(f"--config={c}" for c in config)])
         rounds = [[measure(command) for command in commands] for _ in range(runs)]
-    return [min(size, key=lambda usage: usage.seconds) for size in zip(*rounds, strict=True)]
+    return [
+        Usage(min(run.seconds for run in size), median(run.mebibytes for run in size))
+        for size in zip(*rounds, strict=True)
+    ]
 
 
 def main() -> int:
@@ -175,7 +179,7 @@ def main() -> int:
     print("|---|---|---|---|---|")
     worst = 0.0
     for name in arguments.graphs or GRAPHS:
-        start, *usages = best_of_each_size(GRAPHS[name], inspect, arguments.runs)
+        start, *usages = usage_of_each_size(GRAPHS[name], inspect, arguments.runs)
         small, large = (
             Usage(each.seconds - start.seconds, each.mebibytes - start.mebibytes) for each in usages
         )

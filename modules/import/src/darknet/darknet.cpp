@@ -2,6 +2,7 @@
 #include "darknet/darknet.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "darknet/model_files.hpp"
@@ -53,7 +54,7 @@ std::string customActivationType(const std::string& name) {
 struct Features {
   ValueId value = kNoValue;
   int64_t channels = 0;
-  Shape nominalSize;
+  std::array<int64_t, 2> nominalSize{};
   std::string name;
   bool isRead = false;
 };
@@ -122,7 +123,7 @@ class Importer {
     const Shape shape{1, net.count("channels", 3), net.count("height", 416),
                       net.count("width", 416)};
     const ValueId value = build_.addInput("data", DType::Float32, shape);
-    outputs_.push_back({value, shape[1], spatialSizes(shape), "data"});
+    outputs_.push_back({value, shape[1], {shape[2], shape[3]}, "data"});
   }
 
   void addSection(const Section& section) {
@@ -162,8 +163,9 @@ class Importer {
     require(!shapes.empty() && shapes[0].size() >= 2,
             "getMemoryShapes must give a batch and channels for the input size in [net]");
     now_.channels = shapes[0][1];
-    now_.nominalSize = spatialSizes(shapes[0]);
-    now_.nominalSize.resize(2, 1);
+    Shape size = spatialSizes(shapes[0]);
+    size.resize(2, 1);
+    now_.nominalSize = {size[0], size[1]};
     finish(addCustomLayer(build_, layer, inputs, 1)[0]);
   }
 
@@ -267,7 +269,7 @@ class Importer {
 
   void connected(const Settings& settings) {
     const int64_t outputs = settings.count("output");
-    const int64_t inputs = elementCount({now_.channels, elementCount(now_.nominalSize)});
+    const int64_t inputs = elementCount({now_.channels, now_.nominalSize[0], now_.nominalSize[1]});
     const bool normalizes = settings.flag("batch_normalize");
     const ValueId bias = nextWeights({outputs});
     const ValueId matrix = nextWeights({outputs, inputs});
