@@ -26,7 +26,8 @@ Step partOf(const Step& pair, Op op, std::vector<Operand> inputs, const Operand&
           .device = pair.device,
           .precision = pair.precision,
           .inputs = std::move(inputs),
-          .outputs = {output}};
+          .outputs = {output},
+          .dynamic = pair.dynamic};
 }
 
 Operand inputOf(const Step& step, size_t index) {

@@ -53,7 +53,7 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
   return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
 }
 
-// The compiler makes pairs only of float32 layers with constant weights, and only for FP16.
+// The compiler makes pairs only of float32 layers with constant weights that run in FP16.
 Support layerPairRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
   const OperandRule data{Arrangement::ChannelsLast, Storage::Compute};
   const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};

@@ -49,6 +49,10 @@ def stems():
             outputs.append(m.MaxPool(ACTIVATIONS[activation](m, y), strides=[2, 2], **pooling))
         yield m.returns(outputs[0], conv(m, outputs[1], filters, 8))
 
+    m = Model("stem_of_a_padded_image")
+    image = m.Pad(m.input(1, 2, 9, 8), [0, 0, 0, 0, 0, 1, 0, 0])
+    yield m.returns(m.MaxPool(conv(m, image, 3, 8, 3), kernel_shape=[2, 2]))
+
     m = Model("stem_of_a_mirrored_image")
     image = m.Slice(m.input(2, 3, 12, 14), [-1, -1], [-4, -15], [1, 3], [-1, -1])
     yield m.returns(m.MaxPool(m.Conv(image, m.weights(16, 3, 3, 3)), kernel_shape=[3, 3]))

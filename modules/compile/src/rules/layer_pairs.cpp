@@ -1,5 +1,5 @@
 // Joins a convolution and the layer that alone reads it, where CUDA has a kernel for the two. The
-// tuner still times them apart, so a pair that the kernel does not suit loses nothing.
+// tuner also times them apart, which is how they run where that kernel does not suit the card.
 #include "graph/ops/layer_pairs.hpp"
 
 #include <algorithm>
@@ -9,9 +9,26 @@
 namespace saker::rules {
 namespace {
 
+// A short segment may yet move to the CPU, which has only a reference for pairs.
 bool pairsLayers(const Rewrite& at) {
+  const CompileOptions& options = at.compilation.options;
   return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
-         floatPrecisionOf(at.compilation.options.precision) == Precision::Fp16;
+         floatPrecisionOf(options.precision) == Precision::Fp16 && options.minSegmentSize <= 1;
+}
+
+// Kernels count in 32 bits, and an image may gain three channels.
+bool hasOrdinarySize(const Rewrite& at, ValueId value) {
+  constexpr int64_t kMostElements = INT32_MAX / 4;
+  const int64_t count = at.isStatic(value) ? elementCount(at.shape(value)) : 0;
+  return count > 0 && count <= kMostElements;
+}
+
+// Layers that run apart keep what lies between them in scratch memory.
+bool fitsWorkspace(const Rewrite& at, const Node& first) {
+  const auto halves = static_cast<size_t>(elementCount(at.shape(first.inputs[ops::kData])) +
+                                          elementCount(at.shape(first.outputs[0])));
+  return halves * sizeOf(DType::Float16) + 2 * kBufferAlignment <=
+         at.compilation.options.workspaceLimit;
 }
 
 // Whether it is over a plane of known size, with constant weights and at most an activation.
@@ -19,8 +36,8 @@ bool isPairable(const Rewrite& at, const Node& conv) {
   const ValueId result = conv.outputs[0];
   const std::optional<SimpleEpilogue> epilogue =
       asSimpleEpilogue(conv.op.get<ops::Conv>().epilogue);
-  return epilogue && conv.inputs.size() <= ops::kBias + 1 && at.isStatic(result) &&
-         at.isStatic(conv.inputs[ops::kData]) && at.rank(result) == 4 &&
+  return epilogue && conv.inputs.size() <= ops::kBias + 1 && hasOrdinarySize(at, result) &&
+         hasOrdinarySize(at, conv.inputs[ops::kData]) && at.rank(result) == 4 &&
          at.type(result) == DType::Float32 && at.constantOf(conv.inputs[ops::kWeights]) &&
          at.isSettled(conv.input(ops::kBias));
 }
@@ -28,8 +45,9 @@ bool isPairable(const Rewrite& at, const Node& conv) {
 // The ungrouped convolution that only the visited node reads.
 const Node* firstOfPair(const Rewrite& at) {
   const Node* first = at.soleProducer<ops::Conv>(at.input(0));
-  const bool suits =
-      first != nullptr && first->op.get<ops::Conv>().groups == 1 && isPairable(at, *first);
+  const bool suits = first != nullptr && first->op.get<ops::Conv>().groups == 1 &&
+                     isPairable(at, *first) && hasOrdinarySize(at, at.output()) &&
+                     fitsWorkspace(at, *first);
   return suits ? first : nullptr;
 }
 
@@ -87,8 +105,13 @@ Values pairStemWithPool(Rewrite& at) {
       !isPlainWindow(pool->geometry(at.shape(at.input(0))), 3)) {
     return {};
   }
-  if (const Node* pad = at.producer(image); appendedChannels(at, pad) > 0) image = pad->inputs[0];
-  at.standFor({first, &at.node});
+  std::vector<const Node*> joined{first, &at.node};
+  if (const Node* pad = at.producer(image);
+      appendedChannels(at, pad) > 0 && hasOrdinarySize(at, pad->inputs[0])) {
+    image = pad->inputs[0];
+    joined.push_back(pad);
+  }
+  at.standFor(joined);
   return {at.add(ops::ConvPool{stem, *pool},
                  {image, first->inputs[ops::kWeights], first->input(ops::kBias)})};
 }
