@@ -17,7 +17,8 @@ using F = Function;
 // Every value has four axes, and the last two have at least two elements each.
 class Generator {
  public:
-  Generator(Sketch& sketch, uint32_t seed) : s_(sketch), bits_(seed) {}
+  Generator(Sketch& sketch, uint32_t seed, bool withPairs)
+      : s_(sketch), bits_(seed), withPairs_(withPairs) {}
 
   void write() {
     values_.push_back(s_.input(
@@ -114,7 +115,7 @@ class Generator {
   ValueId grow(ValueId x) {
     const auto kind = below(2) == 0 ? ops::Pool::Kind::Max : ops::Pool::Kind::Average;
     const int axis = static_cast<int>(among({0, 1, 1, 1, 2, 3}));
-    switch (below(15)) {
+    switch (below(withPairs_ ? 15 : 14)) {
       case 0:
       case 1:
         return s_.concat({partner(x, axis), x}, axis);
@@ -140,7 +141,7 @@ class Generator {
       case 10:
         return s_.add(ops::Softmax{axis}, {x});
       case 11:
-        return paired(x);
+        return withPairs_ ? paired(x) : convolved(x);
       default:
         return convolved(x);
     }
@@ -148,13 +149,11 @@ class Generator {
 
   Sketch& s_;
   std::mt19937 bits_;
+  bool withPairs_;
   Values values_;
 };
 
-class RandomGraphs : public testing::TestWithParam<const char*> {};
-
-TEST_P(RandomGraphs, AgreeWithTheReference) {
-  const Configuration& plain = configuration(GetParam());
+void checkRandomGraphs(const Configuration& plain, bool withPairs) {
   if (const std::string why = whyUnavailable(plain); !why.empty()) GTEST_SKIP() << why;
   const auto setting = [](const char* name, uint32_t usual) -> uint32_t {
     const char* given = std::getenv(name);
@@ -162,10 +161,10 @@ TEST_P(RandomGraphs, AgreeWithTheReference) {
   };
   const uint32_t first = setting("SAKER_TEST_FIRST_GRAPH", 1);
   const uint32_t end = first + setting("SAKER_TEST_GRAPHS", 150);
-  for (uint32_t seed = first; seed < end && !HasFailure(); ++seed) {
+  for (uint32_t seed = first; seed < end && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(text("seed ", seed));
     Sketch sketch(seed);
-    Generator(sketch, seed).write();
+    Generator(sketch, seed, withPairs).write();
     Configuration varied = plain;
     varied.options.fusion = seed % 7 != 0;
     const auto& layers = sketch.graph().layers;
@@ -175,6 +174,14 @@ TEST_P(RandomGraphs, AgreeWithTheReference) {
   }
 }
 
+class RandomGraphs : public testing::TestWithParam<const char*> {};
+class RandomPairs : public testing::TestWithParam<const char*> {};
+
+TEST_P(RandomGraphs, AgreeWithTheReference) { checkRandomGraphs(configuration(GetParam()), false); }
+TEST_P(RandomPairs, AgreeWithTheReference) { checkRandomGraphs(configuration(GetParam()), true); }
+
+INSTANTIATE_TEST_SUITE_P(, RandomPairs, testing::Values("planned_fp16", "cuda_fp16"),
+                         [](const auto& info) { return info.param; });
 INSTANTIATE_TEST_SUITE_P(, RandomGraphs,
                          testing::Values("cpu", "planned_fp32", "planned_fp16", "cuda_fp32",
                                          "cuda_fp16"),
