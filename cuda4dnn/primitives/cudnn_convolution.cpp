@@ -27,12 +27,6 @@ struct Route {
   bool compiled = false;
 };
 
-Ints channelsLastOrder(int rank) {
-  Ints order = identityPermutation(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
 bool isPackedAndAligned(const Place& place) {
   return place.layout.isPackedChannelsLast() && place.alignment >= kCudnnAlignment;
 }

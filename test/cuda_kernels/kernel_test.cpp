@@ -44,13 +44,6 @@ constexpr Style kStyles[] = {
     {"random", {Order::Random, kHalf}, {Order::Random, kFloat}},
 };
 
-// As a float of any width it is NaN, and as an index -1.
-Tensor poisoned(DType type, const Shape& shape) {
-  Tensor tensor(type, shape);
-  std::memset(tensor.data(), 0xFF, tensor.bytes());
-  return tensor;
-}
-
 bool haveSameBits(const Tensor& first, const Tensor& second) {
   return std::memcmp(first.data(), second.data(), first.bytes()) == 0;
 }

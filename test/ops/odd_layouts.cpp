@@ -6,18 +6,12 @@
 #include <random>
 
 #include "cpu/cpu.hpp"
+#include "support/harness.hpp"
 
 namespace saker::test {
 namespace {
 
 // As a float of any width, this is NaN.
-constexpr uint8_t kPoison = 0xFF;
-
-Tensor poisoned(DType type, const Shape& shape) {
-  Tensor tensor(type, shape);
-  std::memset(tensor.data(), kPoison, tensor.bytes());
-  return tensor;
-}
 
 class UnsharedWeights final : public WeightStore {
  public:

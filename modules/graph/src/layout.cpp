@@ -37,10 +37,14 @@ Layout Layout::dense(DType type, const Shape& shape) {
   return packed(type, shape, identityPermutation(rankOf(shape)));
 }
 
+Ints channelsLastOrder(int rank) {
+  Ints order = identityPermutation(rank);
+  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
 Layout Layout::channelsLast(DType type, const Shape& shape) {
-  Ints order = identityPermutation(rankOf(shape));
-  if (order.size() > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return packed(type, shape, order);
+  return packed(type, shape, channelsLastOrder(rankOf(shape)));
 }
 
 // Axes of size 1 keep their places, as their strides mean nothing.

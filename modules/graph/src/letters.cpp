@@ -1,6 +1,7 @@
 // ASCII's letter case and UTF-8's well-formed sequences.
 #include "graph/letters.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -30,6 +31,12 @@ std::string inLowerCase(std::string word) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return word;
+}
+
+std::string_view takeUntil(std::string_view& rest, char separator) {
+  const std::string_view taken = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
+  return taken;
 }
 
 std::string printable(std::string_view name, std::string_view kept) {

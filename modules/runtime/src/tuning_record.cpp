@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "graph/letters.hpp"
+
 namespace saker {
 namespace {
 
@@ -10,12 +12,6 @@ constexpr size_t kHashDigits = 16;
 constexpr size_t kMostEntries = 32768;
 
 // Takes what stands before the next `end` off the front of `rest`.
-std::string_view takeUpTo(std::string_view& rest, char end) {
-  const std::string_view taken = rest.substr(0, rest.find(end));
-  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
-  return taken;
-}
-
 }  // namespace
 
 // FNV-1a.
@@ -60,10 +56,10 @@ std::string TuningRecord::bytes() const {
 
 void TuningRecord::read(std::string_view bytes) {
   while (!bytes.empty()) {
-    std::string_view line = takeUpTo(bytes, '\n');
-    const std::string_view hash = takeUpTo(line, '\t');
+    std::string_view line = takeUntil(bytes, '\n');
+    const std::string_view hash = takeUntil(line, '\t');
     Words words;
-    while (!line.empty()) words.emplace_back(takeUpTo(line, '\t'));
+    while (!line.empty()) words.emplace_back(takeUntil(line, '\t'));
     if (hash.size() == kHashDigits && !words.empty()) put(std::string(hash), std::move(words));
   }
 }

@@ -107,6 +107,12 @@ RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuratio
   return result;
 }
 
+Tensor poisoned(DType type, const Shape& shape) {
+  Tensor tensor(type, shape);
+  std::memset(tensor.data(), kPoison, tensor.bytes());
+  return tensor;
+}
+
 Tensor randomTensor(Shape shape, uint32_t seed, float low, float high) {
   Tensor tensor(DType::Float32, std::move(shape));
   std::mt19937 bits(seed);

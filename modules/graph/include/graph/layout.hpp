@@ -9,6 +9,9 @@
 
 namespace saker {
 
+// The axes of [N,C,...] from the slowest to the fastest, where that is C.
+Ints channelsLastOrder(int rank);
+
 struct Layout {
   DType type = DType::Float32;  // as stored
   Shape shape;

@@ -5,15 +5,10 @@
 #include <cstring>
 #include <set>
 
+#include "graph/letters.hpp"
+
 namespace saker::darknet {
 namespace {
-
-// Returns what comes before the separator and leaves what comes after it.
-std::string_view takeUntil(std::string_view& rest, char separator) {
-  const std::string_view taken = rest.substr(0, rest.find(separator));
-  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
-  return taken;
-}
 
 // `keys` are those that the last section has so far.
 void readLine(std::string_view source, int number, std::vector<Section>& sections,

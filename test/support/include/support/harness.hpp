@@ -38,6 +38,10 @@ struct RunResult {
 // Runs twice, with the arena poisoned, and fails unless both runs give the same bits.
 RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuration& configuration);
 
+// Every byte is kPoison, which is NaN as a float of any width, and -1 as an index.
+inline constexpr uint8_t kPoison = 0xFF;
+Tensor poisoned(DType type, const Shape& shape);
+
 // Seeded, uniform in [low, high).
 Tensor randomTensor(Shape shape, uint32_t seed, float low = -1, float high = 1);
 
