@@ -11,8 +11,6 @@
 namespace saker::test {
 namespace {
 
-// As a float of any width, this is NaN.
-
 class UnsharedWeights final : public WeightStore {
  public:
   Memory get(const Tensor& /*constant*/, const std::string& /*form*/,

@@ -11,7 +11,6 @@ namespace {
 constexpr size_t kHashDigits = 16;
 constexpr size_t kMostEntries = 32768;
 
-// Takes what stands before the next `end` off the front of `rest`.
 }  // namespace
 
 // FNV-1a.
