@@ -23,6 +23,23 @@ std::ptrdiff_t likeness(const std::string& name, const std::string& winner) {
   return std::ranges::mismatch(name, winner).in1 - name.begin();
 }
 
+// A library is asked only where one won, as it is loaded then. Otherwise loading it could take half
+// a second, which is far longer than packing weights for a kernel of our own.
+std::vector<const Candidate*> quickAmong(std::vector<const Candidate*> ranking,
+                                         const Precedent& precedent) {
+  std::ptrdiff_t ownLikeness = 0;
+  for (const Candidate* each : ranking) {
+    if (each->cost != BuildCost::Slight) continue;
+    ownLikeness = std::max(ownLikeness, likeness(each->name, precedent.winner));
+  }
+  std::erase_if(ranking, [&](const Candidate* each) {
+    return each->cost == BuildCost::Compiling ||
+           (each->cost == BuildCost::Planning &&
+            likeness(each->name, precedent.winner) <= ownLikeness);
+  });
+  return ranking;
+}
+
 std::optional<NamedKernel> buildFirst(const std::vector<const Candidate*>& ranking,
                                       size_t workspaceLimit) {
   std::optional<NamedKernel> best;
@@ -53,11 +70,9 @@ std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& pr
                                          const PrepareOptions& options) {
   const std::vector<const Candidate*> ranking = rankUntimed(offer, precedent);
   if (options.effort == Effort::Reuse && ranking.size() > 1) {
-    std::vector<const Candidate*> uncompiled = ranking;
-    std::erase_if(uncompiled,
-                  [](const Candidate* each) { return each->cost == BuildCost::Compiling; });
     const BuildScope frugal({.effort = Effort::Reuse, .mayPackWeights = false});
-    std::optional<NamedKernel> ready = buildFirst(uncompiled, options.workspaceLimit);
+    std::optional<NamedKernel> ready =
+        buildFirst(quickAmong(ranking, precedent), options.workspaceLimit);
     if (ready && ready->kernel.workspaceBytes <= options.workspaceLimit) return ready;
     logDebug(text(offer.describe(), " has no kernel ready for this shape"));
   }

@@ -16,7 +16,8 @@ struct Precedent {
 std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent);
 
 // The first of those that builds within the workspace limit, else the one that exceeds it least.
-// With Effort::Reuse, those whose weights are packed come first. Nothing if none builds.
+// With Effort::Reuse, those come first that need no weights packed and no library loaded. Nothing
+// if none builds.
 std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& precedent,
                                          const PrepareOptions& options);
 

@@ -169,6 +169,33 @@ TEST(UntimedChoice, WeighsCostThenThePrecedentThenWeightsAndWorkspace) {
   EXPECT_EQ(choice({}, {Effort::Reuse, 0}), "compiled");
 }
 
+// Asking a library for a kernel may load it, which takes far longer than packing a filter.
+TEST(UntimedChoice, AsksALibraryAtANewShapeOnlyWhereOneWonOrNothingElseBuilds) {
+  bool asked = false;
+  const auto askLibrary = [&] {
+    asked = true;
+    return std::optional(Kernel());
+  };
+  const auto pack = [] {
+    require(BuildTerms::current().mayPackWeights, "not packed");
+    return std::optional(Kernel());
+  };
+  const Step step{.op = ops::Copy{}, .outputs = {{.layout = Layout::dense(Float32, {100})}}};
+  Offer offer{&step, {{"cudnn fused 0", askLibrary}, {"wgmma_64_b7", pack, BuildCost::Slight}}, [] {
+                return std::string("the layer");
+              }};
+  const auto choice = [&](const std::string& winner) {
+    return chooseUntimed(offer, {winner, 400}, {Effort::Reuse}).value_or(NamedKernel()).name;
+  };
+  for (const char* winner : {"mma_16x32", "wgmma_128_b9", ""}) {
+    EXPECT_EQ(choice(winner), "wgmma_64_b7") << winner;
+  }
+  EXPECT_FALSE(asked);
+  EXPECT_EQ(choice("cudnn fused 2"), "cudnn fused 0");
+  offer.candidates.back().build = [] { return std::optional<Kernel>(); };
+  EXPECT_EQ(choice("mma_16x32"), "cudnn fused 0");
+}
+
 TEST(ObjectCache, KeepsWhatIsInUseWhenItIsFull) {
   ObjectCache cache(2);
   int made = 0;
