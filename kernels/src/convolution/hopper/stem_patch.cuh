@@ -4,6 +4,7 @@
 
 #include <cuda_fp16.h>
 
+#include "convolution/ahead.cuh"
 #include "convolution/hopper/pooled_stem.hpp"
 
 namespace saker::kernels::convolution::stem {
@@ -84,7 +85,7 @@ class PatchStrip {
 #pragma unroll
     for (int channel = 0; channel < kChannels; ++channel) {
       planes[channel] = planeOf(channel);
-      asm volatile("" : "+l"(planes[channel]));  // or it is worked out again for each load
+      computeNow(planes[channel]);  // or it is worked out again for each load
     }
 #pragma unroll 1
     for (int first = begin_; first < end_; first += kLoadsInFlight) {
