@@ -15,11 +15,22 @@ constexpr const char* kUsage = R"(usage: endurance WHAT MODEL
   steady   10,000 forwards at one shape, then one within a workspace of 2 MiB
   threads  100,000 forwards in 8 threads, with shapes that change and plans that are evicted
   reloads  200 cycles of load, forward and destroy
-The model takes one image, for `threads` of any size. It runs in FP16 on a GPU that nothing else
-uses. The exit status is 1 if a result is wrong.
+  crowded  first forwards on a card that is nearly full, and again once it has room; also in FP32
+The model takes one image, for `threads` and `crowded` of any size. It runs in FP16 on a GPU that
+nothing else uses. The exit status is 1 if a result is wrong.
 )";
 
 constexpr double kMostError = 1e-2;  // of FP16 against the CPU, for each output
+
+struct CardMemory {
+  size_t free = 0;
+  size_t total = 0;
+
+  CardMemory() {
+    const cudaError_t error = cudaMemGetInfo(&free, &total);
+    if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
+  }
+};
 
 // The card's figure counts what the driver and the libraries hold too.
 void reportMemory(const std::string& when) {
@@ -30,12 +41,9 @@ void reportMemory(const std::string& when) {
   }
   double residentKiB = 0;
   status >> residentKiB;
-  size_t free = 0;
-  size_t total = 0;
-  const cudaError_t error = cudaMemGetInfo(&free, &total);
-  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
+  const CardMemory card;
   std::printf("%s: %.1f MiB on the host, %zu MiB on the card\n", when.c_str(), residentKiB / 1024,
-              (total - free) >> 20);
+              (card.total - card.free) >> 20);
 }
 
 struct Sample {
@@ -127,6 +135,46 @@ void reload(const std::string& model) {
   }
 }
 
+using Ballast = std::vector<std::unique_ptr<void, decltype(&cudaFree)>>;
+
+// Takes the card's memory, as another program might, until about `left` bytes are free.
+Ballast fillCard(size_t left) {
+  Ballast blocks;
+  for (size_t bytes = size_t{16} << 30; bytes >= size_t{2} << 20; bytes /= 2) {
+    void* block = nullptr;
+    while (CardMemory().free >= left + bytes && cudaMalloc(&block, bytes) == cudaSuccess) {
+      blocks.emplace_back(block, cudaFree);
+    }
+  }
+  static_cast<void>(cudaGetLastError());
+  return blocks;
+}
+
+void runCrowded(const std::string& model) {
+  Net onCpu = readNet(model);
+  Sizes shape{1, declaredShape(onCpu).at(1), 32, 64};
+  std::vector<Tensor> outputs;
+  for (const size_t leftMiB : {0, 8, 32, 64, 128, 192, 256, 384}) {
+    shape[2] += 32;  // so that no kernel is ready
+    const Sample sample(onCpu, shape);
+    for (const Target target : {DNN_TARGET_CUDA, DNN_TARGET_CUDA_FP16}) {
+      Net net = readForGpu(model);
+      net.setPreferableTarget(target);
+      net.enableFallback(false);
+      std::printf("%s with %zu MiB free: ", target == DNN_TARGET_CUDA ? "FP32" : "FP16", leftMiB);
+      try {
+        const Ballast ballast = fillCard(leftMiB << 20);
+        sample.check(net, outputs);
+        std::puts("right");
+      } catch (const cv::Exception& error) {
+        std::puts(error.err.c_str());
+      }
+      sample.check(net, outputs);
+    }
+  }
+  std::puts("each network is right once the card has room");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -137,6 +185,8 @@ int main(int argc, char** argv) try {
     runInThreads(argv[2]);
   } else if (what == "reloads") {
     reload(argv[2]);
+  } else if (what == "crowded") {
+    runCrowded(argv[2]);
   } else {
     std::fputs(kUsage, stderr);
     return 2;

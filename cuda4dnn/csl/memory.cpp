@@ -30,6 +30,14 @@ size_t blockSize(size_t bytes) { return std::max(bytes, kBufferAlignment); }
        " that Saker holds, and ", why);
 }
 
+struct CardMemory {
+  size_t free = 0;
+  size_t total = 0;
+
+  CardMemory() { SAKER_CHECK(cudaMemGetInfo(&free, &total)); }
+  std::string describe() const { return text(free, " of the card's ", total, " are free"); }
+};
+
 }  // namespace
 
 DeviceAllocator::DeviceAllocator(int device)
@@ -50,10 +58,7 @@ void* DeviceAllocator::allocateReserved(size_t bytes) const {
   const cudaError_t status = cudaMalloc(&block, blockSize(bytes));
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
-    size_t free = 0;
-    size_t total = 0;
-    SAKER_CHECK(cudaMemGetInfo(&free, &total));
-    refuseMemory(bytes, bytesInUse() - bytes, text(free, " of the card's ", total, " are free"));
+    refuseMemory(bytes, bytesInUse() - bytes, CardMemory().describe());
   }
   checkStatus(status, "cudaMalloc");
   return block;
@@ -72,6 +77,12 @@ Memory DeviceAllocator::allocate(size_t bytes) const {
             release(device, cudaFree, freed);
             *bytesInUse -= bytes;
           }};
+}
+
+void DeviceAllocator::requireFree(size_t bytes) const {
+  const DeviceGuard guard(device_);
+  const CardMemory card;
+  if (card.free < bytes) refuseMemory(bytes, bytesInUse(), card.describe());
 }
 
 Memory DeviceAllocator::allocatePinned(size_t bytes) const {

@@ -14,6 +14,8 @@ class DeviceAllocator {
   Memory allocate(size_t bytes) const;
   Memory allocatePinned(size_t bytes) const;
   size_t bytesInUse() const { return *bytesInUse_; }
+  // Fails as an allocation would if the card has less free. The limit does not count here.
+  void requireFree(size_t bytes) const;
 
  private:
   void reserve(size_t bytes) const;

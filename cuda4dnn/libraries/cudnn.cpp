@@ -6,6 +6,9 @@
 namespace saker::cuda {
 namespace {
 
+// With this much free, loading an engine's code does not fail for want of memory.
+constexpr size_t kRoomForEngines = size_t{64} << 20;
+
 std::string keyOf(const std::optional<Layout>& layout) {
   return layout ? text(layout->type, layout->shape, layout->strides) : "-";
 }
@@ -29,7 +32,10 @@ std::optional<Kernel> kernelOf(Context& context, const Problem& problem, size_t 
   const std::string key = text(engines, " cuDNN engines of ", keyOf(problem));
   const auto plans = context.objects().get<CudnnPlans>(key, [&] {
     const CudnnLease handle = context.libraries().leaseCudnn(nullptr);
-    return Owned<const CudnnPlans*, destroyPlans>(new CudnnPlans(handle.get(), problem, engines));
+    Owned<const CudnnPlans*, destroyPlans> made(new CudnnPlans(handle.get(), problem, engines));
+    // cuDNN does not say that it was memory which its engines lacked. Such a verdict is not kept.
+    if (made->count() == 0) context.allocator().requireFree(kRoomForEngines);
+    return made;
   });
   require(engine > 0 || plans->count() > 0, plans->whyNone());
   if (engine >= plans->count()) return std::nullopt;
