@@ -14,10 +14,11 @@ using namespace workload;
 constexpr const char* kUsage = R"(usage: endurance WHAT MODEL
   steady   10,000 forwards at one shape, then one within a workspace of 2 MiB
   threads  100,000 forwards in 8 threads, with shapes that change and plans that are evicted
+  soak     the same for 1,000,000 forwards
   reloads  200 cycles of load, forward and destroy
   crowded  first forwards on a card that is nearly full, and again once it has room; also in FP32
-The model takes one image, for `threads` and `crowded` of any size. It runs in FP16 on a GPU that
-nothing else uses. The exit status is 1 if a result is wrong.
+The model takes one image, for `threads`, `soak` and `crowded` of any size. It runs in FP16 on a GPU
+that nothing else uses. The exit status is 1 if a result is wrong.
 )";
 
 constexpr double kMostError = 1e-2;  // of FP16 against the CPU, for each output
@@ -42,7 +43,10 @@ void reportMemory(const std::string& when) {
   double residentKiB = 0;
   status >> residentKiB;
   const CardMemory card;
-  std::printf("%s: %.1f MiB on the host, %zu MiB on the card\n", when.c_str(), residentKiB / 1024,
+  const auto heap = mallinfo2();
+  std::printf("%s: %.1f MiB on the host, %.1f MiB of heap in use, %zu MiB on the card\n",
+              when.c_str(), residentKiB / 1024,
+              static_cast<double>(heap.uordblks + heap.hblkhd) / (1 << 20),
               (card.total - card.free) >> 20);
 }
 
@@ -83,10 +87,9 @@ void runSteadily(const std::string& model) {
   std::puts("right within a workspace of 2 MiB");
 }
 
-void runInThreads(const std::string& model) {
+void runInThreads(const std::string& model, int forwards) {
   constexpr int kThreads = 8;
-  constexpr int kRounds = 5;
-  constexpr int kForwardsEach = 100000 / kThreads / kRounds;
+  constexpr int kForwardsEach = 2500;  // between two reports
   constexpr int kSides = 5;
   constexpr int kUsualShapes = 12;  // with the rare ones, more than the plan cache holds
   constexpr int kRarity = 200;
@@ -104,7 +107,7 @@ void runInThreads(const std::string& model) {
   net.setShapeRange(shapeOf(0), shapeOf(kUsualShapes), shapeOf(kSides * kSides - 1));
   std::vector<Net> nets(kThreads);
   for (Net& each : nets) each = net.share();
-  for (int round = 1; round <= kRounds; ++round) {
+  for (int round = 1; round * kThreads * kForwardsEach <= forwards; ++round) {
     std::vector<std::future<void>> threads(kThreads);
     for (int thread = 0; thread < kThreads; ++thread) {
       threads[thread] = std::async(std::launch::async, [&, thread] {
@@ -182,7 +185,9 @@ int main(int argc, char** argv) try {
   if (what == "steady") {
     runSteadily(argv[2]);
   } else if (what == "threads") {
-    runInThreads(argv[2]);
+    runInThreads(argv[2], 100000);
+  } else if (what == "soak") {
+    runInThreads(argv[2], 1000000);
   } else if (what == "reloads") {
     reload(argv[2]);
   } else if (what == "crowded") {
