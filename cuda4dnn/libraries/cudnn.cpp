@@ -6,7 +6,7 @@
 namespace saker::cuda {
 namespace {
 
-// With this much free, loading an engine's code does not fail for want of memory.
+// An estimate of the most that loading an engine's code takes; cuDNN gives no figure.
 constexpr size_t kRoomForEngines = size_t{64} << 20;
 
 std::string keyOf(const std::optional<Layout>& layout) {
