@@ -1,0 +1,126 @@
+"""A NaN or an infinity reaches the outputs that read it, and no others."""
+
+import numpy as np
+from case import Model
+from layers import ACTIVATION_OPSET, ACTIVATIONS, conv
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+ODD_VALUES = {"nan": np.nan, "infinity": np.inf}
+AFTER = {
+    "plain": lambda m, x: x,
+    "relu": lambda m, x: m.Relu(x),
+    "relu6": lambda m, x: m.Clip(x, 0.0, 6.0),
+}
+# fmt: off
+# name: input, filters, window, attributes
+CONVOLUTIONS = {
+    "3x3":               ((2, 32, 16, 18), 40, 3, {}),
+    "3x3_stride2":       ((1, 16, 15, 14), 24, 3, dict(strides=[2, 2])),
+    "1x1":               ((2, 32, 12, 13), 48, 1, {}),
+    "depthwise":         ((2, 32, 14, 15), 32, 3, dict(group=32)),
+    "depthwise_stride2": ((1, 24, 17, 16), 24, 5, dict(group=24, strides=[2, 2])),
+    "grouped":           ((1, 32, 12, 13), 32, 3, dict(group=8)),
+}
+# fmt: on
+
+
+class MaxPool(OpRun):
+    """Of two axes. It passes a NaN on, as PyTorch's does; the evaluator's own leaves it out."""
+
+    def _run(self, x, kernel_shape, strides, pads, **_):
+        margins = [(0, 0), (0, 0), pads[0::2], pads[1::2]]
+        padded = np.pad(x, margins, constant_values=-np.inf)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, kernel_shape, axis=(2, 3))
+        return (windows[:, :, :: strides[0], :: strides[1]].max(axis=(4, 5)),)
+
+
+def run_numpy(model, inputs):
+    """ONNX Runtime's treatment of NaN depends on the op and on the element's place."""
+    with np.errstate(all="ignore"):
+        outputs = ReferenceEvaluator(model, new_ops=[MaxPool]).run(None, inputs)
+    return [np.asarray(output) for output in outputs]
+
+
+def model(name):
+    return Model(name, ACTIVATION_OPSET, run_numpy)
+
+
+def image_with(m, shape, odd):
+    """One element inside the first image is `odd`, and one in a corner of the last is `-odd`."""
+    values = m.values(*shape)
+    values[0, 1, 4, 7] = odd
+    values[-1, -1, -1, 0] = -odd
+    return m.feed(values)
+
+
+def max_pool(m, x):
+    return m.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+
+def convolutions(kind, odd):
+    for name, (shape, filters, size, attributes) in CONVOLUTIONS.items():
+        for after, activate in AFTER.items():
+            m = model(f"{kind}_{name}_{after}")
+            y = conv(m, image_with(m, shape, odd), shape[1], filters, size, **attributes)
+            yield m.returns(activate(m, y))
+
+    for size in (1, 3):
+        m = model(f"{kind}_{size}x{size}_residual")
+        x, shortcut = m.input(1, 32, 16, 16), image_with(m, (1, 32, 16, 16), odd)
+        yield m.returns(m.Relu(m.Add(conv(m, x, 32, 32, size), m.Neg(shortcut))))
+
+    m = model(f"{kind}_expansion_and_depthwise")
+    middle = m.Relu(conv(m, image_with(m, (1, 16, 14, 15), odd), 16, 48))
+    yield m.returns(m.Clip(conv(m, middle, 48, 48, 3, group=48), 0.0, 6.0))
+
+    m = model(f"{kind}_transposed")
+    x = image_with(m, (1, 16, 8, 9), odd)
+    yield m.returns(m.Relu(m.ConvTranspose(x, m.weights(16, 8, 2, 2), strides=[2, 2])))
+
+    m = model(f"{kind}_product")
+    x = image_with(m, (1, 2, 9, 32), odd)
+    yield m.returns(m.Relu(m.Add(m.MatMul(x, m.weights(32, 24)), m.values(24))))
+
+
+def stems(kind, odd):
+    for size, stride in ((3, 1), (3, 2), (7, 2)):
+        for after, activate in AFTER.items():
+            for pools in (False, True):
+                m = model(f"{kind}_stem_{size}x{size}_stride{stride}_{after}" + "_pool" * pools)
+                image = image_with(m, (2, 3, 32, 36), odd)
+                y = activate(m, conv(m, image, 3, 32, size, strides=[stride] * 2))
+                yield m.returns(max_pool(m, y) if pools else y)
+
+
+def activations(kind, odd):
+    for name, activate in ACTIVATIONS.items():
+        m = model(f"{kind}_activation_{name}")
+        x = image_with(m, (1, 16, 8, 9), odd)
+        yield m.returns(activate(m, x), activate(m, conv(m, x, 16, 24)))
+
+
+def extremes(kind, odd):
+    shape = (2, 24, 9, 40)
+    m = model(f"{kind}_max_and_min")
+    x, y = image_with(m, shape, odd), m.input(*shape)
+    yield m.returns(m.Max(x, y), m.Max(y, x), m.Min(x, y), m.Min(y, x), m.Max(x, 0.0))
+
+    m = model(f"{kind}_pooling")
+    x = image_with(m, shape, odd)
+    yield m.returns(max_pool(m, x), m.GlobalMaxPool(x), m.GlobalAveragePool(x))
+
+    for op in ("ReduceMax", "ReduceMin", "ReduceSum"):
+        m = model(f"{kind}_{op.lower()}")
+        x = image_with(m, shape, odd)
+        yield m.returns(*(m.node(op, x, axes) for axes in ([1], [3], [2, 3])))
+
+    m = model(f"{kind}_softmax")
+    x = image_with(m, shape, odd)
+    yield m.returns(m.Softmax(x, axis=1), m.Softmax(x, axis=3))
+
+
+def cases():
+    for kind, odd in ODD_VALUES.items():
+        for family in (convolutions, stems, activations, extremes):
+            yield from family(kind, odd)
