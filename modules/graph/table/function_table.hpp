@@ -7,7 +7,7 @@
 
 // clang-format off
 
-// One floating-point operand. These also run inside convolutions and products.
+// One floating-point operand. These also run inside convolutions and products, and pass NaN on.
 #define SAKER_ACTIVATIONS(X)                                                                      \
   X(Relu,        x < T(0) ? T(0) : x)                                                             \
   X(Clip,        x < a ? a : (x > b ? b : x))                                                     \
@@ -15,7 +15,7 @@
   X(Sigmoid,     T(1) / (T(1) + exp(-x)))                                                         \
   X(Silu,        x / (T(1) + exp(-x)))                                                            \
   X(Tanh,        tanh(x))                                                                         \
-  X(HardSigmoid, fmin(fmax(a * x + b, T(0)), T(1)))                                               \
+  X(HardSigmoid, a * x + b < T(0) ? T(0) : (a * x + b > T(1) ? T(1) : a * x + b))                 \
   X(HardSwish,   x * fmin(fmax(x / T(6) + T(0.5), T(0)), T(1)))                                   \
   X(Gelu,        T(0.5) * x * (T(1) + erf(x * T(0.7071067811865476))))                            \
   X(GeluTanh,    x / (T(1) + exp(T(-1.5957691216057308) * (x + T(0.044715) * x * x * x))))        \
