@@ -12,7 +12,7 @@ target_link_libraries(saker_cuda4dnn
   PUBLIC saker_runtime saker_kernels
   PRIVATE saker_cudnn CUDA::cublasLt CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
 
-# It exports one function and its version, and never links libcuda, so that it loads where there is
+# It exports two functions and its version, and never links libcuda, so that it loads where there is
 # no driver.
 add_library(saker_cuda SHARED entry.cpp)
 target_compile_definitions(saker_cuda PRIVATE SAKER_VERSION="${PROJECT_VERSION}")

@@ -15,15 +15,18 @@ class CudaPrimitive final : public Primitive {
  public:
   CudaPrimitive(std::shared_ptr<Context> context, NamedKernel chosen)
       : context_(std::move(context)), chosen_(std::move(chosen)) {}
+  ~CudaPrimitive() override { releasing_.begin(context_->device()); }
 
   void run(const Launch& launch) const override {
     const DeviceGuard guard(context_->device());
     chosen_.kernel.run(launch, CudaStream::of(launch).get());
   }
   size_t workspaceBytes() const override { return chosen_.kernel.workspaceBytes; }
+  bool checksInputs() const override { return chosen_.kernel.checksInputs; }
   std::string kernelName() const override { return chosen_.name; }
 
  private:
+  ReleaseGuard releasing_;
   std::shared_ptr<Context> context_;
   NamedKernel chosen_;
 };
@@ -79,7 +82,7 @@ class CudaBackend final : public Backend {
     GuardedWeights guarded(weights);
     std::vector<Offer> offers(steps.size());
     // Ranking a convolution's variants takes long enough to matter at a new shape.
-    forEachInParallel(context_->device(), steps.size(), [&](size_t i) {
+    forEachInParallel(*context_, steps.size(), [&](size_t i) {
       const auto name = [&describe, i] { return describe(i); };
       const auto list = [&] { return candidatesFor(*steps[i], guarded); };
       offers[i] = {steps[i], withContext(name, list), name};

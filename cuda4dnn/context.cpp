@@ -1,6 +1,7 @@
 // Opens a device, or says why it cannot be used.
 #include "context.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "csl/check.hpp"
@@ -13,19 +14,6 @@ namespace {
 constexpr int kOldestArchitecture = 75;
 
 std::string versionText(int version) { return text(version / 1000, ".", version % 1000 / 10); }
-
-int countDevices() {
-  int driver = 0;
-  SAKER_CHECK(cudaDriverGetVersion(&driver));
-  require(driver != 0, "no NVIDIA driver is installed");
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  require(status != cudaErrorInsufficientDriver, "the NVIDIA driver supports CUDA ",
-          versionText(driver), ", but this build needs ", versionText(CUDART_VERSION));
-  require(status != cudaErrorNoDevice, "the NVIDIA driver finds no GPU");
-  checkStatus(status, "cudaGetDeviceCount");
-  return count;
-}
 
 int architectureToUse(int ofDevice) {
   const std::string wish = environmentVariable("SAKER_CUDA_ARCHITECTURE");
@@ -40,8 +28,34 @@ int architectureToUse(int ofDevice) {
 
 }  // namespace
 
+int countDevices() {
+  int driver = 0;
+  SAKER_CHECK(cudaDriverGetVersion(&driver));
+  require(driver != 0, "no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  require(status != cudaErrorInsufficientDriver, "the NVIDIA driver supports CUDA ",
+          versionText(driver), ", but this build needs ", versionText(CUDART_VERSION));
+  require(status != cudaErrorNoDevice, "the NVIDIA driver finds no GPU");
+  checkStatus(status, "cudaGetDeviceCount");
+  int newest = 0;
+  for (int device = 0; device < count; ++device) {
+    int major = 0;
+    int minor = 0;
+    SAKER_CHECK(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+    SAKER_CHECK(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device));
+    newest = std::max(newest, major * 10 + minor);
+  }
+  require(newest >= kOldestArchitecture, "expected a GPU of sm_", kOldestArchitecture,
+          " or later, found sm_", newest);
+  return count;
+}
+
 Context::Context(const BackendOptions& options)
-    : device_(options.deviceIndex), allocator_(device_), disk_(options.cacheDir) {
+    : device_(options.deviceIndex),
+      exitGate_(options.exitGate),
+      allocator_(device_),
+      disk_(options.cacheDir) {
   const int devices = countDevices();
   require(device_ >= 0 && device_ < devices, "expected a CUDA device from 0 to ", devices - 1,
           ", found ", device_);
@@ -55,10 +69,12 @@ Context::Context(const BackendOptions& options)
           " or later, found ", deviceName_, " (sm_", gpu_.architecture, ")");
   deviceArchitecture_ = gpu_.architecture;
   gpu_.architecture = architectureToUse(deviceArchitecture_);
-  const DeviceGuard guard(device_);  // fails if another process has the device to itself
+  openDevice(device_);  // fails if another process has the device to itself
   static std::once_flag loaded;
   std::call_once(loaded, watchForProcessExit);
 }
+
+Context::~Context() { releasing_.begin(device_); }
 
 int Context::attribute(cudaDeviceAttr attribute) const {
   int value = 0;

@@ -4,17 +4,23 @@
 #include "cache/disk_cache.hpp"
 #include "cache/object_cache.hpp"
 #include "csl/memory.hpp"
+#include "csl/resources.hpp"
 #include "kernels/tensor_view.hpp"
 #include "libraries/handles.hpp"
 
 namespace saker::cuda {
 
+// Fails with the reason if none can be used. It opens none.
+int countDevices();
+
 class Context {
  public:
   // Fails with the reason if there is no driver, no such device or too old a one.
   explicit Context(const BackendOptions& options);
+  ~Context();
 
   int device() const { return device_; }
+  ExitGate* exitGate() const { return exitGate_; }  // may be null
   const std::string& deviceName() const { return deviceName_; }
   // What kernels are chosen for, which SAKER_CUDA_ARCHITECTURE may make an older card.
   const kernels::Gpu& gpu() const { return gpu_; }
@@ -30,7 +36,9 @@ class Context {
  private:
   static constexpr size_t kCachedObjects = 2048;
 
+  ReleaseGuard releasing_;
   int device_;
+  ExitGate* exitGate_;
   std::string deviceName_;
   int deviceArchitecture_ = 0;
   kernels::Gpu gpu_;

@@ -3,28 +3,76 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <utility>
 
 #include "csl/check.hpp"
+#include "csl/driver.hpp"
 #include "kernels/frames.hpp"
+#include "kernels/inspection.hpp"
+#include "primitive.hpp"
 
 namespace saker::cuda {
 namespace {
 
 struct CudaEvent final : Event {
-  OwnedEvent event = makeEvent(cudaEventDefault);
+  CudaEvent(int itsDevice, unsigned flags) : device(itsDevice) {
+    const DeviceGuard guard(device);
+    event = makeEvent(flags);
+  }
+  ~CudaEvent() override { releasing.begin(device); }
+
+  bool isReached() const override {
+    const DeviceGuard guard(device);
+    const CUresult status = driver().cuEventQuery(event.get());
+    if (status != CUDA_ERROR_NOT_READY) checkStatus(status, "cuEventQuery");
+    return status == CUDA_SUCCESS;
+  }
+
+  void wait() const override {
+    const DeviceGuard guard(device);
+    SAKER_CHECK(cudaEventSynchronize(event.get()));
+  }
 
   double millisecondsSince(const Event& earlier) const override {
+    const DeviceGuard guard(device);
     float milliseconds = 0;
     SAKER_CHECK(cudaEventElapsedTime(
         &milliseconds, static_cast<const CudaEvent&>(earlier).event.get(), event.get()));
     return milliseconds;
   }
+
+  ReleaseGuard releasing;
+  int device;
+  OwnedEvent event;
 };
 
 struct CudaRecording final : Recording {
+  explicit CudaRecording(int itsDevice) : device(itsDevice) {}
+  ~CudaRecording() override { releasing.begin(device); }
+
+  ReleaseGuard releasing;
+  int device;
   OwnedGraphExec graph;
 };
+
+// To touch a default stream would spoil a capture that it is part of, or would wait for.
+bool hasWorkToFollow(CUstream stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult asked = driver().cuStreamIsCapturing(stream, &capture);
+  if (asked == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+    return false;
+  }
+  checkStatus(asked, "cuStreamIsCapturing");
+  const CUresult status = driver().cuStreamQuery(stream);
+  if (status != CUDA_ERROR_NOT_READY) checkStatus(status, "cuStreamQuery");
+  return status == CUDA_ERROR_NOT_READY;
+}
+
+kernels::TensorView coalescedView(const void* data, Layout layout) {
+  coalesce({&layout, 1});
+  return viewOf(layout).at(data);
+}
 
 void copyOn(cudaStream_t stream, void* destination, const void* source, size_t bytes) {
   if (bytes == 0) return;
@@ -35,17 +83,23 @@ void copyOn(cudaStream_t stream, void* destination, const void* source, size_t b
 
 CudaStream::CudaStream(std::shared_ptr<Context> context) : context_(std::move(context)) {
   const DeviceGuard guard(context_->device());
-  stream_ = makeStream();
+  running_.main = makeStream();
   ordering_ = makeEvent(cudaEventDisableTiming);
 }
 
 // The next holder of the cuDNN handle must not find this stream's work still using it.
 CudaStream::~CudaStream() {
+  releasing_.begin(context_->device());
   if (cudnn_) Releaser<cudaStreamSynchronize>()(get());
 }
 
 cudnnContext* CudaStream::cudnn() {
-  if (!cudnn_) cudnn_ = context_->libraries().leaseCudnn(get());
+  if (!cudnn_) {
+    cudnn_ = context_->libraries().leaseCudnn(get());
+  } else if (cudnnsStream_ != get()) {
+    setCudnnStream(cudnn_.get(), get());
+  }
+  cudnnsStream_ = get();
   return cudnn_.get();
 }
 
@@ -62,21 +116,24 @@ void CudaStream::order(cudaStream_t earlier, cudaStream_t later) {
 void CudaStream::copyAside(void* destination, const void* source, size_t bytes, Event* start,
                            Event* end) {
   const DeviceGuard guard(context_->device());
-  if (!sideStream_) sideStream_ = makeStream();
-  order(get(), sideStream_.get());
+  OwnedStream& side = active_->side;
+  if (!side && active_ == &recording_) side = makeCaptureStream(context_->device());
+  if (!side) side = makeStream();
+  order(get(), side.get());
   copiesAside_ = true;
-  if (start != nullptr) markOn(sideStream_.get(), *start);
-  copyOn(sideStream_.get(), destination, source, bytes);
-  if (end != nullptr) markOn(sideStream_.get(), *end);
+  if (start != nullptr) markOn(side.get(), *start);
+  copyOn(side.get(), destination, source, bytes);
+  if (end != nullptr) markOn(side.get(), *end);
 }
 
 void CudaStream::joinCopies() {
   if (!std::exchange(copiesAside_, false)) return;
   const DeviceGuard guard(context_->device());
-  order(sideStream_.get(), get());
+  order(active_->side.get(), get());
 }
 
 void CudaStream::wait() {
+  const DeviceGuard guard(context_->device());
   joinCopies();
   SAKER_CHECK(cudaStreamSynchronize(get()));
 }
@@ -97,9 +154,46 @@ void CudaStream::lead(void* callersStream) {
   order(get(), static_cast<cudaStream_t>(callersStream));
 }
 
-std::unique_ptr<Event> CudaStream::newEvent() {
+// Asking costs less than ordering, and they are mostly idle.
+void CudaStream::followDefaultStreams() {
   const DeviceGuard guard(context_->device());
-  return std::make_unique<CudaEvent>();
+  for (const cudaStream_t stream : {cudaStreamLegacy, cudaStreamPerThread}) {
+    if (hasWorkToFollow(stream)) order(stream, get());
+  }
+}
+
+void CudaStream::follow(const Event& event) {
+  const DeviceGuard guard(context_->device());
+  SAKER_CHECK(cudaStreamWaitEvent(get(), static_cast<const CudaEvent&>(event).event.get()));
+}
+
+void CudaStream::survey(const void* floats, const Layout& layout, Peaks* peaks,
+                        uint32_t* notFinite) {
+  const DeviceGuard guard(context_->device());
+  SAKER_CHECK(
+      kernels::survey(context_->gpu(), get(), coalescedView(floats, layout), peaks, notFinite));
+}
+
+void CudaStream::sample(const void* numbers, const Layout& layout, std::span<float> samples) {
+  const DeviceGuard guard(context_->device());
+  // Behind a dense layout, coalescing keeps the row-major order.
+  std::array<Layout, 2> layouts{Layout::dense(layout.type, layout.shape), layout};
+  coalesce(layouts);
+  SAKER_CHECK(kernels::sample(context_->gpu(), get(), viewOf(layouts[1]).at(numbers),
+                              samples.data(), static_cast<int>(samples.size())));
+}
+
+void CudaStream::dither(void* halves, const Layout& layout, uint32_t seed) {
+  const DeviceGuard guard(context_->device());
+  SAKER_CHECK(kernels::dither(context_->gpu(), get(), coalescedView(halves, layout), seed));
+}
+
+std::unique_ptr<Event> CudaStream::newEvent() {
+  return std::make_unique<CudaEvent>(context_->device(), cudaEventDefault);
+}
+
+std::unique_ptr<Event> CudaStream::newFence() {
+  return std::make_unique<CudaEvent>(context_->device(), cudaEventDisableTiming);
 }
 
 // Without the flag, a capture would take the event for a mere dependency and never record it.
@@ -123,25 +217,36 @@ cudaError_t CudaStream::endCapture(OwnedGraph& graph) {
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(get(), &captured);
   graph.reset(captured);
+  active_ = &running_;
   return status;
 }
 
 std::unique_ptr<Recording> CudaStream::record(const std::function<void()>& queueWork) {
   const DeviceGuard guard(context_->device());
   joinCopies();  // a graph cannot wait for work outside itself
-  SAKER_CHECK(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal));
+  if (!recording_.main) recording_.main = makeCaptureStream(context_->device());
+  Queues& queues = recording_.main ? recording_ : running_;
+  SAKER_CHECK(cudaStreamBeginCapture(queues.main.get(), cudaStreamCaptureModeRelaxed));
+  active_ = &queues;
   capturing_ = true;
-  OwnedGraph graph;
+  std::exception_ptr error;
   try {
     queueWork();
     joinCopies();
   } catch (...) {
-    if (endCapture(graph) != cudaSuccess) static_cast<void>(cudaGetLastError());
-    throw;
+    error = std::current_exception();
   }
-  checkStatus(endCapture(graph), "cudaStreamEndCapture");
+  OwnedGraph graph;
+  const cudaError_t status = endCapture(graph);
+  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
+  if (status == cudaErrorStreamCaptureInvalidated) {
+    notePassingFailure();
+    if (!recording_.main) return nullptr;
+  }
+  if (error) std::rethrow_exception(error);
+  checkStatus(status, "cudaStreamEndCapture");
   cudaGraphExec_t executable = nullptr;
-  auto recording = std::make_unique<CudaRecording>();
+  auto recording = std::make_unique<CudaRecording>(context_->device());
   SAKER_CHECK(cudaGraphInstantiate(&executable, graph.get(), 0));
   recording->graph.reset(executable);
   return recording;

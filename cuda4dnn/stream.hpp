@@ -14,7 +14,8 @@ class CudaStream final : public Stream {
   // Every launch on this backend has a stream of this backend.
   static CudaStream& of(const Launch& launch) { return static_cast<CudaStream&>(*launch.stream); }
 
-  cudaStream_t get() const { return stream_.get(); }
+  // Where work is queued now, which is another stream during a recording.
+  cudaStream_t get() const { return active_->main.get(); }
   // The handle that queues on this stream. The device must be current.
   cudnnContext* cudnn();
   // True and false in turn, for kernels that can sweep their tensors in either direction.
@@ -28,8 +29,15 @@ class CudaStream final : public Stream {
   void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override;
   void follow(void* callersStream) override;
   void lead(void* callersStream) override;
+  void followDefaultStreams() override;
+  void follow(const Event& event) override;
+
+  void survey(const void* floats, const Layout& layout, Peaks* peaks, uint32_t* notFinite) override;
+  void sample(const void* numbers, const Layout& layout, std::span<float> samples) override;
+  void dither(void* halves, const Layout& layout, uint32_t seed) override;
 
   std::unique_ptr<Event> newEvent() override;
+  std::unique_ptr<Event> newFence() override;
   void mark(Event& event) override;
 
   void beginRange(const std::string& name) override;
@@ -39,16 +47,24 @@ class CudaStream final : public Stream {
   void replay(const Recording& recording) override;
 
  private:
+  struct Queues {
+    OwnedStream main;
+    OwnedStream side;  // made when first needed
+  };
+
   void markOn(cudaStream_t stream, Event& event) const;
   // Makes what `later` queues from now on wait for what `earlier` has queued.
   void order(cudaStream_t earlier, cudaStream_t later);
   cudaError_t endCapture(OwnedGraph& graph);
 
+  ReleaseGuard releasing_;
   std::shared_ptr<Context> context_;
-  OwnedStream stream_;
-  OwnedStream sideStream_;
+  Queues running_;
+  Queues recording_;  // empty where `running_` has to serve for that too
+  Queues* active_ = &running_;
   OwnedEvent ordering_;
   CudnnLease cudnn_;
+  cudaStream_t cudnnsStream_ = nullptr;
   bool backwards_ = false;
   bool capturing_ = false;
   bool copiesAside_ = false;  // that are not joined yet

@@ -17,6 +17,10 @@ void checkStatus(cudaError_t status, std::string_view call);
 // reworded on their way up, so it is a change in this count that tells such a failure from others.
 int64_t memoryShortages();
 void noteMemoryShortage(int64_t times = 1);
+// The same for every failure that says nothing about the work that failed: those, and a capture
+// that another thread has spoilt.
+int64_t passingFailures();
+void notePassingFailure();
 
 }  // namespace saker::cuda
 

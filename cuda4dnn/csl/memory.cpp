@@ -14,7 +14,6 @@ void release(int device, cudaError_t (*free)(void*), void* block) noexcept {
   if (processIsExiting()) return;
   try {
     const DeviceGuard guard(device);
-    const OutsideCapture outside;
     checkStatus(free(block), "freeing memory");
   } catch (const std::exception& error) {
     logDebug(error.what());

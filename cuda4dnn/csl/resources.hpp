@@ -4,7 +4,10 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <optional>
 #include <type_traits>
+
+struct CUctx_st;
 
 namespace saker::cuda {
 
@@ -34,7 +37,17 @@ using OwnedGraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 OwnedStream makeStream();
 OwnedEvent makeEvent(unsigned flags);
 
-// Makes a device current, and puts the caller's back.
+// A stream to capture graphs on, which no cudaDeviceSynchronize waits for. That call fails, and
+// spoils the capture, if any thread makes it while an ordinary stream captures. Null where the
+// driver has no such streams.
+OwnedStream makeCaptureStream(int device);
+
+// Starts the device's primary context, also after a cudaDeviceReset. Like the runtime's own, it
+// then lasts as long as the process.
+void openDevice(int device);
+
+// Makes a device current, and puts back the caller's context or its lack of one: cudaSetDevice
+// would open GPU 0 for that. It also lets this thread allocate and wait while any thread captures.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);
@@ -43,21 +56,19 @@ class DeviceGuard {
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  int device_;
-  int previous_ = 0;
+  CUctx_st* previous_ = nullptr;
+  CUctx_st* own_ = nullptr;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-// Lets this thread allocate and free although it may be capturing a graph.
-class OutsideCapture {
+// As the first member of a class whose destructor calls begin(), it keeps the device current while
+// the other members go.
+class ReleaseGuard {
  public:
-  OutsideCapture() { exchangeMode(); }
-  ~OutsideCapture() { exchangeMode(); }
-  OutsideCapture(const OutsideCapture&) = delete;
-  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  void begin(int device) noexcept;
 
  private:
-  void exchangeMode();
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  std::optional<DeviceGuard> guard_;
 };
 
 }  // namespace saker::cuda

@@ -30,6 +30,9 @@ inline float16 to_float16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored.bits) : "f"(value));
   return stored;
 }
+// Masks hold minus infinity in float32, so that is no sign of an overflow.
+inline bool isSound(float stored) { return stored < __uint_as_float(0x7f800000); }
+inline bool isSound(float16 stored) { return isSound(fabsf(widen(stored))); }
 inline float widen(bfloat16 stored) { return __uint_as_float(uint32(stored.bits) << 16); }
 inline bfloat16 to_bfloat16(float value) {
   const uint32 bits = __float_as_uint(value);
@@ -121,7 +124,7 @@ constexpr std::string_view kDirectBody = R"cuda(
   if (n >= job.totalSteps) return;
 $  Pack<Output, kWidth> results;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) results.at[i] = compute($);
+  for (int i = 0; i < kWidth; ++i) results.at[i] = compute(sound, $);
   reinterpret_cast<Pack<Output, kWidth>&>(job.element<Output>(0, from, 0)) = results;
 )cuda";
 
@@ -141,7 +144,7 @@ $  }
 #pragma unroll
   for (int pass = 0; pass < kTile; pass += kThreads / kTile) {
     const int row = firstRow + pass;
-    if (lane < left0 && row < left1) job.element<Output>(0, from, lane, row) = compute($);
+    if (lane < left0 && row < left1) job.element<Output>(0, from, lane, row) = compute(sound, $);
   }
 )cuda";
 
@@ -202,11 +205,16 @@ std::string valueOf(const ScalarProgram& program, const Instruction& instruction
 }
 
 std::string computeFunction(const ScalarProgram& program, const LoopForm& form) {
-  std::string parameters;
+  std::string parameters = "bool& sound";
+  std::string checks;
   for (size_t i = 1; i < form.operands.size(); ++i) {
-    appendToList(parameters, text(form.operands[i].type, " in", i));
+    const DType type = form.operands[i].type;
+    appendToList(parameters, text(type, " in", i));
+    if (type == DType::Float32 || type == DType::Float16) {
+      checks += text("  sound &= isSound(in", i, ");\n");
+    }
   }
-  std::string source = text("__forceinline__ Output compute(", parameters, ") {\n");
+  std::string source = text("__forceinline__ Output compute(", parameters, ") {\n", checks);
   for (size_t i = 0; i < program.code.size(); ++i) {
     const Instruction& instruction = program.code[i];
     source += text("  const ", instruction.type, " v", i, " = ",
@@ -271,8 +279,11 @@ std::string loopSource(const ScalarProgram& program, const LoopForm& form, size_
               form.rank, ", ", form.operands.size(), ">;\n", computeFunction(program, form),
               "extern \"C\" __global__ void __launch_bounds__(kThreads)\n"
               "run(const __grid_constant__ Jobs<Job, ",
-              capacity, "> jobs) {\n  releaseNextKernel();\n  const Job& job = jobs.current();",
-              form.isTiled() ? tiledBody(form) : directBody(form), "}\n");
+              capacity,
+              "> jobs, uint32* notFinite) {\n  releaseNextKernel();\n  bool sound = true;\n"
+              "  const Job& job = jobs.current();",
+              form.isTiled() ? tiledBody(form) : directBody(form),
+              "  if (!sound && notFinite != nullptr) *notFinite = 1;\n}\n");
 }
 
 }  // namespace saker::cuda

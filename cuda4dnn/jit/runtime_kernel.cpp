@@ -74,8 +74,7 @@ std::string compileKernel(const std::string& source, int architecture) {
 std::shared_ptr<const RuntimeKernel> RuntimeKernel::get(Context& context, std::string_view prelude,
                                                         const std::string& body) {
   return context.objects().get<RuntimeKernel>(body, [&] {
-    return std::make_shared<RuntimeKernel>(cachedCode(context, text(prelude, body)),
-                                           context.gpu().architecture);
+    return std::make_shared<RuntimeKernel>(cachedCode(context, text(prelude, body)), context.gpu());
   });
 }
 
@@ -84,8 +83,7 @@ std::shared_ptr<const RuntimeKernel> RuntimeKernel::find(Context& context,
   return context.objects().find<RuntimeKernel>(body);
 }
 
-RuntimeKernel::RuntimeKernel(std::string code, int architecture)
-    : code_(std::move(code)), startsEarly_(architecture >= 90) {
+RuntimeKernel::RuntimeKernel(std::string code, const kernels::Gpu& gpu) : code_(std::move(code)) {
   cudaLibrary_t library = nullptr;
   SAKER_CHECK(
       cudaLibraryLoadData(&library, code_.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
@@ -94,15 +92,16 @@ RuntimeKernel::RuntimeKernel(std::string code, int architecture)
   // Asking loads the kernel now rather than in the middle of a run.
   cudaFuncAttributes facts{};
   SAKER_CHECK(cudaFuncGetAttributes(&facts, static_cast<const void*>(kernel_)));
+  startsEarly_ = kernels::mayStartEarly(gpu, facts);
 }
 
 void RuntimeKernel::launch(cudaStream_t stream, unsigned blocks, unsigned threads,
-                           void* argument) const {
+                           std::span<void*> arguments) const {
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{blocks, threads, 0, stream, &early, startsEarly_ ? 1U : 0U};
-  SAKER_CHECK(cudaLaunchKernelExC(&config, kernel_, &argument));
+  SAKER_CHECK(cudaLaunchKernelExC(&config, kernel_, arguments.data()));
 }
 
 }  // namespace saker::cuda

@@ -144,7 +144,9 @@ std::optional<Kernel> ltKernel(Context& context, const LtProduct& product, size_
                                addend, &description.c, launch.outputs[0], &description.d,
                                &chosen.algo, launch.workspace, chosen.workspaceSize, stream));
   };
-  return Kernel{run, chosen.workspaceSize};
+  return Kernel{.run = run,
+                .workspaceBytes = chosen.workspaceSize,
+                .mayLoseNan = product.activation == LtProduct::Activation::Relu};
 }
 
 }  // namespace saker::cuda

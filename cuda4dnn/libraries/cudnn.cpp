@@ -52,7 +52,9 @@ std::optional<Kernel> kernelOf(Context& context, const Problem& problem, size_t 
 
 std::optional<Kernel> cudnnKernel(Context& context, const CudnnConvolution& convolution,
                                   size_t engine, size_t engines) {
-  return kernelOf(context, convolution, engine, engines);
+  std::optional<Kernel> kernel = kernelOf(context, convolution, engine, engines);
+  if (kernel) kernel->mayLoseNan = convolution.activation == CudnnConvolution::Activation::Relu;
+  return kernel;
 }
 
 std::optional<Kernel> cudnnKernel(Context& context, const CudnnAttention& attention, size_t engine,

@@ -112,12 +112,11 @@ void describe(Graph& graph, const CudnnAttention& attention) {
 }
 
 void deselectEngines(Graph& graph, const CudnnConvolution& convolution) {
-  // An FFT spreads one NaN over a whole image, and Winograd's transforms lose too much in half.
-  graph.deselect_numeric_notes({Note::FFT, Note::REDUCED_PRECISION_REDUCTION});
-  if (convolution.data.type == DType::Float16) graph.deselect_numeric_notes({Note::WINOGRAD});
-  if (!convolution.tensorCores) {
-    graph.deselect_numeric_notes({Note::TENSOR_CORE, Note::DOWN_CONVERT_INPUTS});
-  }
+  // An FFT spreads one NaN over a whole image, and Winograd's transforms over a tile. The other two
+  // compute in less than the precision that was asked for.
+  graph.deselect_numeric_notes(
+      {Note::FFT, Note::WINOGRAD, Note::REDUCED_PRECISION_REDUCTION, Note::DOWN_CONVERT_INPUTS});
+  if (!convolution.tensorCores) graph.deselect_numeric_notes({Note::TENSOR_CORE});
   if (!convolution.compiledEngines) {
     graph.deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
   }

@@ -28,7 +28,6 @@ cudnnContext* LibraryHandles::takeIdleCudnn() {
 }
 
 CudnnLease LibraryHandles::leaseCudnn(cudaStream_t stream) {
-  const OutsideCapture outside;
   cudnnContext* handle = takeIdleCudnn();
   if (handle == nullptr) SAKER_CHECK(cudnnCreate(&handle));
   CudnnLease lease(handle, [this](cudnnContext* returned) {
@@ -37,8 +36,12 @@ CudnnLease LibraryHandles::leaseCudnn(cudaStream_t stream) {
   });
   static std::once_flag loaded;
   std::call_once(loaded, watchForProcessExit);
-  SAKER_CHECK(cudnnSetStream(handle, stream));
+  setCudnnStream(handle, stream);
   return lease;
+}
+
+void setCudnnStream(cudnnContext* handle, cudaStream_t stream) {
+  SAKER_CHECK(cudnnSetStream(handle, stream));
 }
 
 cublasLtContext* LibraryHandles::cublasLt() {

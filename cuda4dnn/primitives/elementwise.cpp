@@ -2,6 +2,7 @@
 #include "primitives/elementwise.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "build_terms.hpp"
 #include "graph/ops/elementwise.hpp"
@@ -21,8 +22,11 @@ struct LoopLaunch {
   std::shared_ptr<const RuntimeKernel> kernel;
   std::shared_ptr<const RuntimeKernel> spare;  // kept loaded for other sizes
 
-  void queue(std::span<const void* const> addresses, cudaStream_t stream) const {
-    kernel->launch(stream, arguments.blocks(), kLoopThreads, arguments.with(addresses).data());
+  void queue(std::span<const void* const> addresses, uint32_t* notFinite,
+             cudaStream_t stream) const {
+    std::vector<std::byte> jobs = arguments.with(addresses);
+    std::array<void*, 2> both{jobs.data(), &notFinite};
+    kernel->launch(stream, arguments.blocks(), kLoopThreads, both);
   }
 };
 
@@ -100,32 +104,38 @@ Kernel elementwiseKernel(Context& context, const ScalarProgram& program,
     operands.push_back({input.layout.broadcastTo(output.layout.shape), input.alignment});
   }
   const Loop loop = planLoop(operands, output.layout.count());
-  return {[work = launchOf(context, program, {loop}, 1, output.layout.rank())](
-              const Launch& launch, cudaStream_t stream) {
-    std::vector<const void*> addresses{launch.outputs[0]};
-    addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
-    work.queue(addresses, stream);
-  }};
+  return {.run =
+              [work = launchOf(context, program, {loop}, 1, output.layout.rank())](
+                  const Launch& launch, cudaStream_t stream) {
+                std::vector<const void*> addresses{launch.outputs[0]};
+                addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
+                work.queue(addresses, launch.notFinite, stream);
+              },
+          .checksInputs = true};
 }
 
 Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
                   const std::vector<Placement>& outputs) {
   std::vector<std::pair<LoopLaunch, std::vector<size_t>>> launches;
+  bool readsFloats = true;  // and not mere bits
   for (CopyGroup& group : groupCopies(inputs, outputs)) {
+    readsFloats &= isFloat(group.loops[0].layouts[1].type);
     const ScalarProgram pass{{{Function::Input, computedAs(group.loops[0].layouts[1].type)}}};
     const int rank = outputs[group.pairs[0]].layout.rank();
     launches.emplace_back(launchOf(context, pass, group.loops, kCopiesPerLaunch, rank),
                           std::move(group.pairs));
   }
-  return {[launches = std::move(launches)](const Launch& launch, cudaStream_t stream) {
-    for (const auto& [work, pairs] : launches) {
-      std::vector<const void*> addresses;
-      for (const size_t pair : pairs) {
-        addresses.insert(addresses.end(), {launch.outputs[pair], launch.inputs[pair]});
-      }
-      work.queue(addresses, stream);
-    }
-  }};
+  return {.run =
+              [launches = std::move(launches)](const Launch& launch, cudaStream_t stream) {
+                for (const auto& [work, pairs] : launches) {
+                  std::vector<const void*> addresses;
+                  for (const size_t pair : pairs) {
+                    addresses.insert(addresses.end(), {launch.outputs[pair], launch.inputs[pair]});
+                  }
+                  work.queue(addresses, launch.notFinite, stream);
+                }
+              },
+          .checksInputs = readsFloats};
 }
 
 namespace {

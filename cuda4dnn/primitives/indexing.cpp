@@ -105,7 +105,8 @@ Candidates gatherCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   const auto selection = gatheredBy(step.op, step.inputs[0].layout, step.inputs[1].layout);
   return ownKernel(preparation, "gather", [selection, out = outputView(step)](const Call& call) {
-    return kernels::gather(call.gpu, call.stream, selection.at(call.input(0), call.input(1)),
+    return kernels::gather(call.gpu, call.stream,
+                           selection.at(call.input(0), call.input(1), call.launch.badIndex),
                            out.at(call.output()));
   });
 }
@@ -132,8 +133,8 @@ Candidates scatterCandidates(const Preparation& preparation) {
                                                   out.at(call.output()));
     if (status != cudaSuccess) return status;
     return kernels::scatter(call.gpu, call.stream, scattering,
-                            selection.at(call.output(), call.input(1)), updates.at(call.input(2)),
-                            call.launch.workspace);
+                            selection.at(call.output(), call.input(1), call.launch.badIndex),
+                            updates.at(call.input(2)), call.launch.workspace);
   };
   size_t workspaceBytes = 0;
   SAKER_CHECK(kernels::scatterWorkspaceBytes(scattering, selection, workspaceBytes));

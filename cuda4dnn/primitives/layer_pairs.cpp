@@ -85,16 +85,19 @@ void offerInTurn(Candidates& candidates, const Preparation& preparation, const C
 
 Kernel depthwisePairKernel(const Step& first, const Step& second,
                            const kernels::DepthwisePairVariant& variant, WeightStore& store) {
-  return {[weights = packedWeights(first, variant.weights, store),
+  return {
+      .run =
+          [weights = packedWeights(first, variant.weights, store),
            depthwiseWeights = packedWeights(second, variant.depthwiseWeights, store),
            epilogue = LoweredEpilogue(first, store),
            depthwiseEpilogue = LoweredEpilogue(second, store),
            start = variant.launch](const Launch& launch, cudaStream_t stream) {
-    SAKER_CHECK(
-        start({launch.inputs[ops::kData], weights.get(), nullptr, epilogue.at(launch)},
-              {nullptr, depthwiseWeights.get(), launch.outputs[0], depthwiseEpilogue.at(launch)},
-              stream));
-  }};
+            SAKER_CHECK(start(
+                {launch.inputs[ops::kData], weights.get(), nullptr, epilogue.at(launch)},
+                {nullptr, depthwiseWeights.get(), launch.outputs[0], depthwiseEpilogue.at(launch)},
+                stream));
+          },
+      .checksInputs = true};
 }
 
 Candidates depthwisePairCandidates(const Preparation& preparation) {

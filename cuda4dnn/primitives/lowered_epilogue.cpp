@@ -95,6 +95,7 @@ void LoweredEpilogue::lowerQuantized(const Step& step, WeightStore& weights) {
 
 kernels::Epilogue LoweredEpilogue::at(const Launch& launch) const {
   kernels::Epilogue placed = epilogue_;
+  placed.notFinite = launch.notFinite;
   if (biasIsInput_) placed.bias = static_cast<const float*>(launch.inputs[ops::kBias]);
   if (residualInput_) placed.residual = placed.residual.at(launch.inputs[*residualInput_]);
   return placed;

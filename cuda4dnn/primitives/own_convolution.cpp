@@ -65,13 +65,15 @@ Memory packedWeights(const Step& step, const kernels::WeightPacking& packing, We
 
 Kernel convolutionKernel(const Step& step, const kernels::ConvolutionVariant& variant,
                          WeightStore& store) {
-  return {[weights = packedWeights(step, variant.weights, store),
-           epilogue = LoweredEpilogue(step, store),
-           start = variant.launch](const Launch& launch, cudaStream_t stream) {
-    SAKER_CHECK(start({launch.inputs[ops::kData], weights.get(), launch.outputs[0],
-                       epilogue.at(launch), CudaStream::of(launch).turnAround()},
-                      stream));
-  }};
+  return {.run =
+              [weights = packedWeights(step, variant.weights, store),
+               epilogue = LoweredEpilogue(step, store),
+               start = variant.launch](const Launch& launch, cudaStream_t stream) {
+                SAKER_CHECK(start({launch.inputs[ops::kData], weights.get(), launch.outputs[0],
+                                   epilogue.at(launch), CudaStream::of(launch).turnAround()},
+                                  stream));
+              },
+          .checksInputs = true};
 }
 
 Candidates ownConvolutionCandidates(const Preparation& preparation) {

@@ -40,12 +40,12 @@ Candidates recurrentCandidates(const Preparation& preparation) {
   const auto run = [=](const Call& call) {
     const auto in = [&](size_t input) { return static_cast<const float*>(call.input(input)); };
     const auto out = [&](size_t output) { return static_cast<float*>(call.output(output)); };
-    return kernels::recur(
-        call.gpu, call.stream, settings,
-        {in(Recurrent::Steps), in(Recurrent::Weights), in(Recurrent::Bias),
-         lengths.at(call.input(Recurrent::Lengths)), in(Recurrent::Hidden),
-         in(Recurrent::CellState), in(Recurrent::Peepholes), out(0), out(1), out(2)},
-        call.launch.workspace);
+    return kernels::recur(call.gpu, call.stream, settings,
+                          {in(Recurrent::Steps), in(Recurrent::Weights), in(Recurrent::Bias),
+                           lengths.at(call.input(Recurrent::Lengths)), in(Recurrent::Hidden),
+                           in(Recurrent::CellState), in(Recurrent::Peepholes), out(0), out(1),
+                           out(2), call.launch.badIndex},
+                          call.launch.workspace);
   };
   return ownKernel(preparation, "recurrent", run, kernels::recurrenceWorkspaceBytes(settings));
 }

@@ -49,7 +49,7 @@ void Sequence::Stage::run(const Launch& launch, cudaStream_t stream) const {
   std::ranges::transform(inputs, read.begin(), locate);
   std::ranges::transform(outputs, written.begin(), locate);
   void* workspace = static_cast<std::byte*>(launch.workspace) + workspaceOffset;
-  kernel.run({read, written, workspace, launch.stream}, stream);
+  kernel.run({read, written, workspace, launch.stream, launch.notFinite}, stream);
 }
 
 size_t Sequence::reserve(size_t bytes) {
@@ -118,10 +118,14 @@ void Sequence::addCopy(const Place& source, const Place& destination) {
 }
 
 Kernel Sequence::finish() {
+  // The stages before the last pass an overflow on, or report it too.
+  const bool checksInputs = !stages_.empty() && stages_.back().kernel.checksInputs;
+  const bool mayLoseNan =
+      std::ranges::any_of(stages_, [](const Stage& stage) { return stage.kernel.mayLoseNan; });
   return {[stages = std::move(stages_)](const Launch& launch, cudaStream_t stream) {
             for (const Stage& stage : stages) stage.run(launch, stream);
           },
-          workspaceBytes_};
+          workspaceBytes_, checksInputs, mayLoseNan};
 }
 
 void offerSequences(Candidates& candidates, const Preparation& preparation, const std::string& name,

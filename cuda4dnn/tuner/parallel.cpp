@@ -6,20 +6,24 @@
 #include <thread>
 #include <vector>
 
+#include "context.hpp"
 #include "csl/check.hpp"
-#include "csl/resources.hpp"
+#include "runtime/exit_gate.hpp"
 
 namespace saker::cuda {
 
-void forEachInParallel(int device, size_t count, const std::function<void(size_t)>& work) {
+void forEachInParallel(const Context& context, size_t count,
+                       const std::function<void(size_t)>& work) {
   // Each thread may take a cuDNN handle, and the libraries' locks leave little to gain beyond this.
   constexpr size_t kMostThreads = 16;
   std::vector<std::exception_ptr> errors(count);
   std::atomic<size_t> next = 0;
+  ExitGate* const gate = context.exitGate();
   const auto drain = [&] {
     for (size_t i = next++; i < count; i = next++) {
       try {
-        const DeviceGuard guard(device);
+        if (gate != nullptr) gate->requireOpen();
+        const DeviceGuard guard(context.device());
         work(i);
       } catch (...) {
         errors[i] = std::current_exception();
@@ -28,7 +32,11 @@ void forEachInParallel(int device, size_t count, const std::function<void(size_t
   };
   std::atomic<int64_t> shortagesOfOthers = 0;
   const auto help = [&] {
-    drain();
+    if (gate != nullptr) {
+      gate->passIfOpen(drain);
+    } else {
+      drain();
+    }
     shortagesOfOthers += memoryShortages();
   };
   {

@@ -6,9 +6,12 @@
 
 namespace saker::cuda {
 
+class Context;
+
 // Calls `work` with each number below `count`, on threads that have `device` current. If calls
 // throw, the first one's exception is passed on once all have ended. Their shortages of memory
 // count as the calling thread's.
-void forEachInParallel(int device, size_t count, const std::function<void(size_t)>& work);
+void forEachInParallel(const Context& context, size_t count,
+                       const std::function<void(size_t)>& work);
 
 }  // namespace saker::cuda

@@ -1,14 +1,15 @@
 // Tells a listener how far tuning is, once it has taken long enough for a user to wonder.
 #pragma once
 
+#include <atomic>
 #include <chrono>
-#include <mutex>
+#include <thread>
 
 #include "runtime/backend.hpp"
 
 namespace saker::cuda {
 
-// Threads may advance it together.
+// Threads may advance it together. Only the one that made it calls the listener.
 class ProgressMeter {
  public:
   explicit ProgressMeter(Progress listener,
@@ -16,10 +17,10 @@ class ProgressMeter {
       : listener_(std::move(listener)), interval_(interval), due_(Clock::now() + interval) {}
 
   void advance(double share) {
-    const std::lock_guard lock(mutex_);
-    done_ += share;
-    if (!listener_ || done_ >= 1 || Clock::now() < due_) return;
-    listener_(done_);
+    const double done = done_ += share;
+    if (std::this_thread::get_id() != owner_) return;
+    if (!listener_ || done >= 1 || Clock::now() < due_) return;
+    listener_(done);
     told_ = true;
     due_ = Clock::now() + interval_;
   }
@@ -34,9 +35,9 @@ class ProgressMeter {
 
   Progress listener_;
   std::chrono::milliseconds interval_;
-  std::mutex mutex_;
+  std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point due_;
-  double done_ = 0;
+  std::atomic<double> done_ = 0;
   bool told_ = false;
 };
 

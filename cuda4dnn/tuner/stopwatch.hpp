@@ -16,6 +16,7 @@ class Stopwatch {
       work();
       stream.mark(*end_);
     });
+    require(recording_ != nullptr, "another thread has spoilt the capture");
   }
 
   void queue() const { stream_.replay(*recording_); }

@@ -1,6 +1,8 @@
 // Runs a step's kernels on stand-in operands.
 #include "tuner/test_bed.hpp"
 
+#include "csl/check.hpp"
+
 namespace saker::cuda {
 
 TestBed::TestBed(std::shared_ptr<Context> context)
@@ -32,6 +34,20 @@ void TestBed::fillInputs() {
 
 void TestBed::queue(const Kernel& kernel) {
   kernel.run({inputs_, outputs_, memory() + map_->workspace.begin, &stream_}, stream_.get());
+}
+
+bool TestBed::passesNanOn(const Kernel& kernel) {
+  constexpr int kNanByte = 0xFF;
+  if (!notFinite_) notFinite_ = context_->allocator().allocatePinned(sizeof(uint32_t));
+  uint32_t& found = *static_cast<uint32_t*>(notFinite_.get());
+  found = 0;
+  const auto [begin, end, first] = map_->inputs[0];
+  SAKER_CHECK(cudaMemsetAsync(memory() + begin, kNanByte, end - begin, stream_.get()));
+  queue(kernel);
+  stream_.survey(outputs_[0], step_->outputs[0].layout, nullptr, &found);
+  filler_.fill(stream_, memory() + begin, end - begin, step_->inputs[0].layout.type);
+  stream_.wait();
+  return found != 0;
 }
 
 }  // namespace saker::cuda

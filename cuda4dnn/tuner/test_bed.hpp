@@ -21,12 +21,15 @@ class TestBed {
   CudaStream& stream() { return stream_; }
 
   void queue(const Kernel& kernel);
+  // Whether data of NaNs gives any. The inputs are filled again afterwards.
+  bool passesNanOn(const Kernel& kernel);
 
  private:
   std::shared_ptr<Context> context_;
   CudaStream stream_;
   Memory memory_;
   size_t capacity_ = 0;
+  Memory notFinite_;
   SampleFiller filler_;
   const Step* step_ = nullptr;
   std::optional<ScratchMap> map_;

@@ -8,6 +8,7 @@
 
 #include "csl/check.hpp"
 #include "environment.hpp"
+#include "runtime/exit_gate.hpp"
 #include "tuner/parallel.hpp"
 #include "tuner/progress_meter.hpp"
 #include "tuner/rehearsal.hpp"
@@ -17,6 +18,9 @@
 
 namespace saker::cuda {
 namespace {
+
+// Raised when candidates have to pass a new check, so that no earlier winner escapes it.
+constexpr int kChecksRevision = 2;
 
 constexpr size_t kMostContenders = 8;
 constexpr double kContendingRatio = 1.35;
@@ -80,6 +84,14 @@ void keepLaunchable(Field& field, TestBed& bed) {
   });
 }
 
+void keepThoseThatPassNanOn(Field& field, TestBed& bed) {
+  std::erase_if(field.kernels, [&](const NamedKernel& named) {
+    if (!named.kernel.mayLoseNan || bed.passesNanOn(named.kernel)) return false;
+    field.drop(named.name, "its ReLU makes 0 of a NaN");
+    return true;
+  });
+}
+
 // The fastest kernel, then those close enough that they might win within a plan.
 std::vector<NamedKernel> takeContenders(Field& field, TestBed& bed) {
   if (field.kernels.size() == 1) return std::move(field.kernels);
@@ -105,6 +117,7 @@ std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts,
   bed.arrange(*offer.step, field.kernels);
   bed.fillInputs();
   keepLaunchable(field, bed);
+  keepThoseThatPassNanOn(field, bed);
   field.requireSome();
   if (switches.verify) verifyKernels(bed, field.kernels);
   keepPreferred(field, switches.preferred);
@@ -185,9 +198,9 @@ class Tuner::Job {
     return key;
   }
 
-  // A choice among the kernels that happened to fit in memory must not outlast the shortage.
+  // A choice among the kernels that a passing failure happened to spare must not outlast it.
   void remember(const std::string& key, const std::vector<NamedKernel>& kernels) const {
-    if (memoryShortages() == earlierShortages_)
+    if (passingFailures() == earlierFailures_)
       tuner_.results_.store(key, namesOf(kernels), record_);
   }
 
@@ -237,7 +250,7 @@ class Tuner::Job {
     if (std::ranges::all_of(contests_, isDynamic)) {
       for (size_t item = 0; item < count; ++item) work(item);
     } else {
-      forEachInParallel(tuner_.context_->device(), count, work);
+      forEachInParallel(*tuner_.context_, count, work);
     }
   }
 
@@ -249,6 +262,7 @@ class Tuner::Job {
   }
 
   void notePrecedents() const {
+    if (passingFailures() != earlierFailures_) return;
     for (const Contest& contest : contests_) {
       const std::string key = precedentKeyOf(contest);
       if (key.empty()) continue;
@@ -287,7 +301,7 @@ class Tuner::Job {
       most = std::max(most, attempts.emplace_back(offers_[step].candidates.size()).size());
     }
     // Steps vary fastest, since one step's candidates share plans and weights and would queue up.
-    forEachInParallel(tuner_.context_->device(), steps.size() * most, [&](size_t item) {
+    forEachInParallel(*tuner_.context_, steps.size() * most, [&](size_t item) {
       const size_t i = item % steps.size();
       const size_t candidate = item / steps.size();
       if (candidate < attempts[i].size()) {
@@ -309,6 +323,7 @@ class Tuner::Job {
     for (size_t i = 0; i < steps.size(); ++i) {
       const Offer& offer = offers_[steps[i]];
       Contest& contest = contests_[steps[i]];
+      if (ExitGate* gate = tuner_.context_->exitGate()) gate->requireOpen();
       contest.kernels = withContext(offer.describe, [&] {
         return tune(offer, std::move(attempts[i]), bed, tuner_.switches_, options_.workspaceLimit);
       });
@@ -333,7 +348,7 @@ class Tuner::Job {
   ProgressMeter meter_;
   std::unique_lock<std::mutex> timing_;
   std::vector<Contest> contests_;
-  int64_t earlierShortages_ = memoryShortages();
+  int64_t earlierFailures_ = passingFailures();
 };
 
 Attempt attempt(const Candidate& candidate) {
@@ -359,9 +374,10 @@ Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)
     : context_(std::move(context)),
       switches_(std::move(switches)),
       results_(switches_.verify ? nullptr : &context_->disk(),
-               text("tuning on ", context_->deviceName(), ", sm_", context_->gpu().architecture,
-                    ", ", context_->gpu().multiprocessors, " multiprocessors, ", libraryVersions(),
-                    ", preferring '", switches_.preferred, "'\n")) {}
+               text("tuning ", kChecksRevision, " on ", context_->deviceName(), ", sm_",
+                    context_->gpu().architecture, ", ", context_->gpu().multiprocessors,
+                    " multiprocessors, ", libraryVersions(), ", preferring '", switches_.preferred,
+                    "'\n")) {}
 
 std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers,
                                        const PrepareOptions& options) {

@@ -45,7 +45,8 @@ std::optional<NamedKernel> buildFirst(const std::vector<const Candidate*>& ranki
   std::optional<NamedKernel> best;
   for (const Candidate* candidate : ranking) {
     std::optional<Kernel> kernel = attempt(*candidate).kernel;
-    if (kernel && (!best || kernel->workspaceBytes < best->kernel.workspaceBytes)) {
+    if (kernel && !kernel->mayLoseNan &&
+        (!best || kernel->workspaceBytes < best->kernel.workspaceBytes)) {
       best = {candidate->name, std::move(*kernel)};
       if (best->kernel.workspaceBytes <= workspaceLimit) break;
     }

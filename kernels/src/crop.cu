@@ -215,7 +215,7 @@ __global__ void __launch_bounds__(kBlockThreads) poolBins(Crops p, float scale) 
       Floats<kWidth>::load(p.input, cut.plane + y * p.rows.mapStride + x * p.columns.mapStride,
                            values);
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) results[i] = fmaxf(results[i], values[i]);
+      for (int i = 0; i < kWidth; ++i) results[i] = larger(results[i], values[i]);
     }
   }
   p.store(cell, cell.row, results);
@@ -255,7 +255,7 @@ __device__ __forceinline__ void takeLargestShares(float (&results)[kWidth],
     float shares[kWidth] = {};
     addWeighted(shares, corners.stored[corner], type, corners.weights[corner]);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) results[i] = fmaxf(results[i], shares[i]);
+    for (int i = 0; i < kWidth; ++i) results[i] = larger(results[i], shares[i]);
   }
 }
 
@@ -284,7 +284,7 @@ __device__ __forceinline__ void alignBin(const Crops& p, const RoiAligning& s, c
   const float share = 1.0F / max(samples, 1);
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
-    results[i] = s.maximum ? fmaxf(results[i], least) : results[i] * share;
+    results[i] = s.maximum ? larger(results[i], least) : results[i] * share;
   }
   p.store(cell, cell.row, results);
 }

@@ -41,19 +41,18 @@ template <class... Parameters, class... Arguments>
 [[nodiscard]] cudaError_t launch(const Gpu& gpu, cudaStream_t stream, const LaunchShape& shape,
                                  void (*kernel)(Parameters...), Arguments&&... arguments) {
   constexpr size_t kDefaultSharedLimit = 48 << 10;
-  if (shape.sharedBytes > kDefaultSharedLimit / 2) {
-    // The most there is, so that launches of other sizes on other threads are not cut short.
-    cudaFuncAttributes facts{};
-    cudaError_t status = cudaFuncGetAttributes(&facts, kernel);
-    const int most = gpu.sharedBytesPerBlock - static_cast<int>(facts.sharedSizeBytes);
-    if (status == cudaSuccess && facts.maxDynamicSharedSizeBytes < most) {
-      status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
-    }
-    if (status != cudaSuccess) return status;
+  cudaFuncAttributes facts{};
+  cudaError_t status = cudaFuncGetAttributes(&facts, kernel);
+  // The most there is, so that launches of other sizes on other threads are not cut short.
+  const int most = gpu.sharedBytesPerBlock - static_cast<int>(facts.sharedSizeBytes);
+  if (status == cudaSuccess && shape.sharedBytes > kDefaultSharedLimit / 2 &&
+      facts.maxDynamicSharedSizeBytes < most) {
+    status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
   }
+  if (status != cudaSuccess) return status;
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{shape.grid, shape.block, shape.sharedBytes, stream, attributes, 0};
-  if (gpu.architecture >= 90) {
+  if (mayStartEarly(gpu, facts)) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -1,4 +1,5 @@
 // Recurrent layers, with a launch for each step and a warp for each unit of each sequence.
+#include "bad_index.cuh"
 #include "kernels/recurrent.hpp"
 #include "teams.cuh"
 
@@ -76,9 +77,9 @@ struct Unit {
     stores = exists && p.teams.member() == 0;
     const uint32_t sequence = index / s.units;
     const Place lengths{p.operands.lengths.data, p.operands.lengths.type};
-    const int64_t length = lengths.data == nullptr
-                               ? s.steps
-                               : smaller<int64_t>(loadInteger(lengths, sequence), s.steps);
+    const int64_t length = lengths.data == nullptr ? s.steps
+                                                   : checkedIndex(loadInteger(lengths, sequence), 0,
+                                                                  s.steps + 1, p.operands.badIndex);
     hasEnded = p.done >= length;
     row = (s.reverse && !hasEnded ? length - 1 - p.done : p.done) * s.sequences + sequence;
   }

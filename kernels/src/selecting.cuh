@@ -1,6 +1,7 @@
 // What gathering and scattering have in common.
 #pragma once
 
+#include "bad_index.cuh"
 #include "elements.cuh"
 #include "kernels/indexing.hpp"
 
@@ -11,8 +12,9 @@ __device__ __forceinline__ int64_t selectedIndex(const Selection& selection, int
                                                  int which) {
   const Place indices{selection.indices.data, selection.indices.type};
   const int64_t size = selection.sizes[which];
-  const int64_t index = loadInteger(indices, offset + which * selection.tupleStride);
-  return index < 0 ? larger<int64_t>(index + size, 0) : smaller(index, size - 1);
+  const int64_t index = checkedIndex(loadInteger(indices, offset + which * selection.tupleStride),
+                                     -size, size, selection.badIndex);
+  return index < 0 ? index + size : index;
 }
 
 // The axis along which packs move between the selection and `other`, or -1.

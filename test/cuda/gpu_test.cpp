@@ -91,7 +91,7 @@ TEST_F(Gpu, CountsTheShortagesOfParallelWorkAsItsCallers) {
   constexpr int kItems = 64;
   const auto askTooMuch = [&](size_t /*item*/) { context->allocator().allocate(size_t{1} << 50); };
   const int64_t earlier = memoryShortages();
-  EXPECT_THAT([&] { forEachInParallel(context->device(), kItems, askTooMuch); },
+  EXPECT_THAT([&] { forEachInParallel(*context, kItems, askTooMuch); },
               ThrowsMessage<std::exception>(HasSubstr("out of memory")));
   EXPECT_EQ(memoryShortages() - earlier, kItems);
 }
@@ -363,6 +363,30 @@ TEST_F(Tuning, DropsCandidatesThatFailAndReportsThemIfNoneIsLeft) {
           HasSubstr("the layer"), HasSubstr("broken: no build"), HasSubstr("refused: no launch"))));
   candidates.push_back(copier("sound"));
   EXPECT_EQ(choose(candidates)[0].name, "sound");
+}
+
+TEST_F(Tuning, KeepsNoVerdictThatAPassingFailureHadAPartIn) {
+  bool fails = true;
+  const auto unlucky = [&](const Launch& launch, cudaStream_t /*stream*/) {
+    if (fails) checkStatus(cudaErrorStreamCaptureInvalidated, "a launch");
+    launch.stream->copy(launch.outputs[0], launch.inputs[0], kBytes);
+  };
+  const Candidates candidates{only("fast", {unlucky})[0], copier("slow", 100)};
+  EXPECT_EQ(choose(candidates)[0].name, "slow");
+  fails = false;
+  EXPECT_EQ(choose(candidates)[0].name, "fast");
+}
+
+TEST_F(Tuning, DropsALibrarysKernelThatLosesANan) {
+  const auto clears = [](const Launch& launch, cudaStream_t stream) {
+    SAKER_CHECK(cudaMemsetAsync(launch.outputs[0], 0, kBytes, stream));
+  };
+  Kernel copies = copier("", 100).build().value();
+  copies.mayLoseNan = true;
+  const Candidates candidates{only("fast", {.run = clears, .mayLoseNan = true})[0],
+                              only("slow", copies)[0], copier("slower", 300)};
+  EXPECT_EQ(choose(candidates)[0].name, "slow");
+  EXPECT_EQ(choose(candidates, {}, 1, {.effort = Effort::Anticipate})[0].name, "slower");
 }
 
 TEST_F(Tuning, VerificationNamesTheKernelThatIsWrong) {

@@ -38,6 +38,16 @@ TEST(CudaTables, ChannelsArePaddedToWhatTensorCoresLoad) {
 }
 
 // Or one network would evict its plans, and blame memory for an error, because another ran short.
+TEST(DependentLaunch, IsOnlyForKernelsThatWereCompiledWithAWait) {
+  cudaFuncAttributes kernel{};
+  kernel.binaryVersion = 90;
+  kernel.ptxVersion = 80;
+  EXPECT_FALSE(kernels::mayStartEarly({.architecture = 90}, kernel));
+  kernel.ptxVersion = 90;
+  EXPECT_TRUE(kernels::mayStartEarly({.architecture = 90}, kernel));
+  EXPECT_FALSE(kernels::mayStartEarly({.architecture = 80}, kernel));
+}
+
 TEST(MemoryShortages, AreCountedForEachThread) {
   const int64_t earlier = memoryShortages();
   std::jthread([] {

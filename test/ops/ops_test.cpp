@@ -47,11 +47,17 @@ void expectSteps(const Case& testCase, const Plan& plan) {
   }
 }
 
+// Float32 would stand in for a faulty FP16 kernel, and hide it.
+void expectNoWideSteps(const Plan& plan) {
+  for (const Step& step : plan.steps) ASSERT_EQ(step.wideReason, "") << step.label;
+}
+
 void checkPlan(const Case& testCase, const Configuration& configuration) {
   for (const DataSet& data : testCase.dataSets) {
     const RunResult result = run(testCase.graph, data.inputs, configuration);
     expectOutputs(testCase, data, result.outputs, toleranceOf(configuration));
     if (result.plan.device == Device::Cuda) expectSteps(testCase, result.plan);
+    if (!testCase.options.mayWiden) expectNoWideSteps(result.plan);
     if (testCase.options.expectsFallback) continue;
     for (const Fallback& fallback : result.plan.fallbacks) {
       ADD_FAILURE() << "layer '" << fallback.layer << "' falls back: " << fallback.reason;

@@ -31,6 +31,9 @@ struct Epilogue {
   // An 8-bit output holds saturate(roundHalfToEven(y / outputScale) + zeroPoint).
   float outputScale = 1;
   int zeroPoint = 0;
+
+  // Unless it is null, set to 1 where an infinity or a NaN in the input has reached the sums.
+  uint32_t* notFinite = nullptr;
 };
 
 }  // namespace saker::kernels

@@ -1,6 +1,7 @@
 // Reading and writing where indices say, and making runs of numbers.
 #pragma once
 
+#include "faults.hpp"
 #include "kernels/reduce.hpp"
 
 namespace saker::kernels {
@@ -15,16 +16,19 @@ struct Selection {
   // Of the tensor's axis that each index of a tuple runs along. No size is 0.
   int64_t sizes[kMaxRank] = {};
   int64_t strides[kMaxRank] = {};
+  BadIndex* badIndex = nullptr;  // may stay null
 
-  Selection at(const void* dataAddress, const void* indicesAddress) const {
+  Selection at(const void* dataAddress, const void* indicesAddress, BadIndex* report) const {
     Selection placed = *this;
+    placed.badIndex = report;
     placed.data = data.at(dataAddress);
     placed.indices = indices.at(indicesAddress);
     return placed;
   }
 };
 
-// A negative index counts from the end; one that is still outside moves to the nearest end.
+// A negative index counts from the end; one that is still outside is reported, and moves to the
+// nearest end.
 cudaError_t gather(const Gpu& gpu, cudaStream_t stream, const Selection& selection,
                    const TensorView& output);
 

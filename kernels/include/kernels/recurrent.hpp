@@ -1,6 +1,7 @@
 // The recurrence of an RNN, GRU or LSTM, as the graph's op defines it.
 #pragma once
 
+#include "faults.hpp"
 #include "kernels/tensor_view.hpp"
 
 namespace saker::kernels {
@@ -43,13 +44,14 @@ struct RecurrentOperands {
   const float* steps = nullptr;
   const float* weights = nullptr;
   const float* bias = nullptr;
-  TensorView lengths;  // integers; one outside [0, steps] moves to the nearest end
+  TensorView lengths;  // integers; one outside [0, steps] is reported
   const float* firstHidden = nullptr;
   const float* firstCell = nullptr;
   const float* peepholes = nullptr;
   float* states = nullptr;
   float* lastHidden = nullptr;
   float* lastCell = nullptr;
+  BadIndex* badIndex = nullptr;
 };
 
 cudaError_t recur(const Gpu& gpu, cudaStream_t stream, const Recurrence& settings,

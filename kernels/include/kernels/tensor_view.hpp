@@ -15,6 +15,12 @@ struct Gpu {
   int sharedBytesPerBlock = 0;  // the most that a kernel can opt in to
 };
 
+// Whether a kernel may be launched while the one before it drains. One that the driver compiled
+// from an older card's PTX has no instruction that waits.
+inline bool mayStartEarly(const Gpu& gpu, const cudaFuncAttributes& kernel) {
+  return gpu.architecture >= 90 && kernel.ptxVersion >= 90;
+}
+
 // In the order of the graph's types.
 enum class ElementType : uint8_t {
   Float32,

@@ -69,7 +69,8 @@ Results Results::of(const Geometry& geometry, const ConvolutionOperands& operand
       .filters = Divisor(channels / geometry.groupedOutputs),
       .activation = epilogue.activation,
       .a = epilogue.a,
-      .b = epilogue.b};
+      .b = epilogue.b,
+      .notFinite = epilogue.notFinite};
   if (const TensorView& residual = epilogue.residual; residual.data != nullptr) {
     results.residual = place(residual.data, residual.type, Strides::of(residual), channels, pack);
     results.addsAfter = epilogue.residualAfterActivation && epilogue.activation != Activation::None;

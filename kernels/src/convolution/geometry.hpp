@@ -143,6 +143,7 @@ struct Results {
   // that are all float16 or all 8-bit.
   bool isUsual = false;
   bool isUsualInBytes = false;
+  uint32_t* notFinite = nullptr;
 
   bool clamps() const { return isClamp(activation); }
 

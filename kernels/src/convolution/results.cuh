@@ -56,6 +56,21 @@ __device__ __forceinline__ float activatedUsually(const Results& results, float 
              : activated<Activation::Clip>(x, results.a, results.b);
 }
 
+// An activation may hide an overflow in the input, so the sums are looked at before it.
+__device__ __forceinline__ void reportUnlessFinite(const Results& results, float sum) {
+  if (__builtin_expect(!isfinite(sum), false) && results.notFinite != nullptr) {
+    *results.notFinite = 1;
+  }
+}
+
+template <int kCount>
+__device__ __forceinline__ float totalOf(const float (&values)[kCount]) {
+  float parts[] = {values[0], kCount > 1 ? values[1 % kCount] : 0};
+#pragma unroll
+  for (int i = 2; i < kCount; ++i) parts[i % 2] += values[i];
+  return parts[0] + parts[1];
+}
+
 // Whose bias and scale a channel has, in a kernel for 8-bit input. Any channel has one.
 __device__ __forceinline__ int filterOf(const Results& results, uint32_t channel) {
   return results.filters.split(channel);
@@ -234,6 +249,7 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   float added[kPackSize];
   residual.template unpack<kInBytes>(results, added);
   const float step = kInBytes ? results.residualScale : 1;
+  const float total = totalOf(values);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const float x =
@@ -246,6 +262,7 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   } else {
     storeHalves(results.output.data, offset, values);
   }
+  reportUnlessFinite(results, total);
 }
 
 // `values` are the biased sums.
@@ -253,9 +270,11 @@ template <int kCount>
 __device__ __forceinline__ void finish(const Results& results, const Destination& destination,
                                        const Residual<kCount>& residual, float (&values)[kCount]) {
   if (results.addsBefore) residual.addTo(results, destination, values);
+  const float total = totalOf(values);
   activate(results, values);
   if (results.addsAfter) residual.addTo(results, destination, values);
   storeResults(results, destination, values);
+  reportUnlessFinite(results, total + totalOf(values));
 }
 
 template <int kCount>

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compile/int8.hpp"
+#include "graph/ops/quantized.hpp"
 #include "placed_graph.hpp"
 
 namespace saker {
@@ -78,6 +79,15 @@ bool Compilation::isForcedToCpu(const Node& node) const {
   });
 }
 
+Precision Compilation::precisionOf(const Node& node) const {
+  if (gpu == nullptr) return Precision::Fp32;
+  const Precision precision = floatPrecisionOf(options.precision);
+  // Only FP16 has kernels that take float data for it.
+  const bool staysHalf = node.op.is<ops::QuantizedConv>();
+  const bool isWide = precision == Precision::Fp16 && !wide.reasonFor(node.layers).empty();
+  return isWide && !staysHalf ? Precision::Fp32 : precision;
+}
+
 std::string Compilation::describe(const Node& node) const {
   return describeLayers(*layers, node.layers, node.op.name());
 }
@@ -142,6 +152,10 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
   checkForcedLayers(compilation);
   checkInt8Scales(graph, compilation.options);
   compilation.foldingBudget.allowForWeightsOf(graph);
+  if (compilation.gpu != nullptr &&
+      floatPrecisionOf(compilation.options.precision) == Precision::Fp16) {
+    compilation.wide.add(layersAtRisk(graph));
+  }
   Graph specialized = specialize(graph, inputs, outputs);
   std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -40,7 +40,7 @@ LayoutChooser::LayoutChooser(const PlacedGraph& placed, Plan& plan)
     if (!isStaticConcat(*node)) continue;
     const ValueId value = node->outputs[0];
     const Layout dense = Layout::dense(placed.values[value].stored, placed.shape(value));
-    concatPlaces_[value] = choose(value, kAnyOperand, dense);
+    concatPlaces_[value] = choose(value, kAnyOperand, dense, placed.precision);
   }
 }
 
@@ -120,9 +120,8 @@ std::optional<Operand> LayoutChooser::destination(ValueId value) const {
 }
 
 double LayoutChooser::ruleCost(const OperandRule& rule, const Operand& operand,
-                               Device device) const {
-  if (!meets(rule, operand.layout, operand.offset, placed_.precisionOn(device)))
-    return copyCost(operand);
+                               Precision precision) const {
+  if (!meets(rule, operand.layout, operand.offset, precision)) return copyCost(operand);
   // A wish that is not met slows the step down, but adds no launch.
   return isArranged(rule.arrangement, operand.layout, operand.offset) ? 0 : copyCost(operand) / 2;
 }
@@ -143,7 +142,7 @@ double LayoutChooser::readCost(ValueId value, const Operand& operand, int depth)
         cost += readCost(reader.outputs[i], views[i], depth + 1);
       }
     } else {
-      cost += ruleCost(ruleAt(reader.support.inputs, input), operand, reader.device);
+      cost += ruleCost(ruleAt(reader.support.inputs, input), operand, reader.precision);
     }
   }
   return cost;
@@ -171,7 +170,7 @@ double LayoutChooser::writeCost(ValueId value, const Operand& operand, int depth
   }
   const auto output = std::find(writer.outputs.begin(), writer.outputs.end(), value);
   return ruleCost(ruleAt(writer.support.outputs, output - writer.outputs.begin()), operand,
-                  writer.device);
+                  writer.precision);
 }
 
 std::vector<Layout> LayoutChooser::ownLayouts(ValueId value, const Layout& natural) const {
@@ -225,8 +224,8 @@ Operand LayoutChooser::cheapest(ValueId value, const Layout& natural, Accepts ac
   return best->buffer != kNoBuffer ? *best : newBuffer(facts.device, best->layout);
 }
 
-Operand LayoutChooser::choose(ValueId value, const OperandRule& rule, const Layout& natural) {
-  const Precision precision = placed_.precisionOn(placed_.values[value].device);
+Operand LayoutChooser::choose(ValueId value, const OperandRule& rule, const Layout& natural,
+                              Precision precision) {
   return cheapest(value, natural, [&](const Operand& candidate) {
     return meets(rule, candidate.layout, candidate.offset, precision);
   });

@@ -12,7 +12,8 @@ class LayoutChooser {
   LayoutChooser(const PlacedGraph& placed, Plan& plan);
 
   // The place for a static value that is written under `rule`. `natural` wins ties.
-  Operand choose(ValueId value, const OperandRule& rule, const Layout& natural);
+  Operand choose(ValueId value, const OperandRule& rule, const Layout& natural,
+                 Precision precision);
   // The same for a reshape that needs a copy, which must be able to write the place as `shape`.
   Operand chooseReshaped(ValueId value, DType stored, const Shape& shape);
   // The packed layout that suits the value's readers best.
@@ -42,7 +43,7 @@ class LayoutChooser {
   template <class Accepts>
   Operand cheapest(ValueId value, const Layout& natural, Accepts accepts);
 
-  double ruleCost(const OperandRule& rule, const Operand& operand, Device device) const;
+  double ruleCost(const OperandRule& rule, const Operand& operand, Precision precision) const;
   double readCost(ValueId value, const Operand& operand, int depth) const;
   double writeCost(ValueId value, const Operand& operand, int depth) const;
 

@@ -223,25 +223,25 @@ class Lowering {
   }
 
   Step stepFor(const PlacedNode& node) const {
-    Step step{node.op, labelOf(node.op), node.device, placed_.precisionOn(node.device)};
+    Step step{node.op, labelOf(node.op), node.device, node.precision};
     if (node.op.is<ops::Transfer>()) {
       step.label = placed_.values[node.outputs[0]].device == Device::Cpu ? "Download" : "Upload";
     }
     step.layers = node.layers;
     step.fallbackReason = node.fallbackReason;
     step.dynamic = node.dynamic;
+    if (placed_.isWide(node)) step.wideReason = compilation_.wide.reasonFor(node.layers);
     return step;
   }
 
   void addCopy(const Operand& from, const Operand& to, const std::vector<LayerId>& layers) {
     const Device device = plan_.buffers[to.buffer].device;
-    plan_.steps.push_back({ops::Copy{},
-                           labelOfCopy(from.layout, to.layout),
-                           device,
-                           placed_.precisionOn(device),
-                           {from},
-                           {to},
-                           layers});
+    PlacedNode copy{{ops::Copy{}, {}, {}, layers}, device};
+    if (device == Device::Cuda) copy.precision = compilation_.precisionOf(copy);
+    Step& step = plan_.steps.emplace_back(stepFor(copy));
+    step.label = labelOfCopy(from.layout, to.layout);
+    step.inputs = {from};
+    step.outputs = {to};
   }
 
   Operand converted(ValueId value, const Layout& layout, const std::vector<LayerId>& layers) {
@@ -255,12 +255,11 @@ class Lowering {
   Operand operandMeeting(const PlacedNode& node, size_t index) {
     const ValueId value = node.inputs[index];
     const OperandRule rule = ruleAt(node.support.inputs, index);
-    const Precision precision = placed_.precisionOn(node.device);
-    for (const Operand& form : places_[value]) {
-      if (meets(rule, form.layout, form.offset, precision)) return form;
-    }
     const Layout found = places_[value].front().layout;
-    const DType stored = storedTypeFor(rule.storage, found.type, precision);
+    for (const Operand& form : places_[value]) {
+      if (meets(rule, form.layout, form.offset, node.precision)) return form;
+    }
+    const DType stored = storedTypeFor(rule.storage, found.type, node.precision);
     return converted(value, naturalLayout(rule, stored, found.shape, {&found, 1}), node.layers);
   }
 
@@ -269,7 +268,7 @@ class Lowering {
     const OperandRule rule = ruleAt(node.support.outputs, index);
     const Layout natural =
         naturalLayout(rule, placed_.values[value].stored, placed_.shape(value), read);
-    places_[value] = {chooser_.choose(value, rule, natural)};
+    places_[value] = {chooser_.choose(value, rule, natural, node.precision)};
     return places_[value].front();
   }
 
@@ -279,8 +278,7 @@ class Lowering {
     if (rule.arrangement == Arrangement::Host || node.op.signature().isParameter(index)) {
       return {.present = true, .layout = constant.layout(), .constant = constant};
     }
-    const DType stored =
-        storedTypeFor(rule.storage, constant.type(), placed_.precisionOn(node.device));
+    const DType stored = storedTypeFor(rule.storage, constant.type(), node.precision);
     return constantPlace(node.inputs[index], node.device,
                          naturalLayout(rule, stored, constant.shape(), outputs));
   }

@@ -44,6 +44,7 @@ const std::vector<Pass>& passes() {
        {inlineDequantize, mergeQuantize, mergeQuantizedShortcut},
        kIfQuantized},
       {"expand conversions", false, {dequantizeAsElementwise}, kIfQuantized},
+      {"scale weights", false, {scaleWeightsIntoRange}},
       {"fuse what is left", true, {flattenChannelsLast, fuseAnyEpilogue, fuseResidualIntoNorm}},
       {"merge siblings", true, {}, mergeSiblings},
       {"nest concats", true, {}, nestConcats},

@@ -7,6 +7,7 @@ namespace saker {
 
 struct PlacedNode : Node {
   Device device = Device::Cpu;
+  Precision precision = Precision::Fp32;
   Support support;
   std::string fallbackReason;
   bool dynamic = false;
@@ -34,8 +35,9 @@ struct PlacedGraph {
   Precision precision = Precision::Fp32;
   Device mainDevice = Device::Cpu;
 
-  Precision precisionOn(Device device) const {
-    return device == Device::Cuda ? precision : Precision::Fp32;
+  // Whether the node computes in float32 on the GPU, although the plan is for FP16.
+  bool isWide(const PlacedNode& node) const {
+    return node.device == Device::Cuda && node.precision != precision;
   }
   const TensorInfo& info(ValueId value) const { return graph.info(value); }
   const Shape& shape(ValueId value) const { return *info(value).shape; }

@@ -64,19 +64,19 @@ class Placer {
            std::all_of(node.outputs.begin(), node.outputs.end(), isFew);
   }
 
-  Support supportOn(Device device, const Node& node) const {
-    const bool onGpu = device == Device::Cuda;
+  Support supportFor(const PlacedNode& node) const {
+    const bool onGpu = node.device == Device::Cuda;
     return withContext([&] { return compilation_.describe(node); },
                        [&] {
                          return supportOf(onGpu ? *compilation_.gpu : compilation_.cpu, node.op,
-                                          placed_.graph.infos(node.inputs),
-                                          placed_.precisionOn(device));
+                                          placed_.graph.infos(node.inputs), node.precision);
                        });
   }
 
   void putOn(Device device, PlacedNode& node) {
     node.device = device;
-    node.support = supportOn(device, node);
+    node.precision = device == Device::Cuda ? compilation_.precisionOf(node) : Precision::Fp32;
+    node.support = supportFor(node);
     for (const ValueId output : node.outputs) placed_.values[output].device = device;
   }
 
@@ -222,8 +222,8 @@ class Placer {
     const bool dynamic = placed_.values[value].dynamic;
     const ValueId arrived = placed_.graph.addValue(placed_.info(value));
     placed_.values.push_back({.device = to, .dynamic = dynamic});
-    PlacedNode transfer{{ops::Transfer{}, {value}, {arrived}, {}}, Device::Cuda};
-    transfer.support = supportOn(Device::Cuda, transfer);
+    PlacedNode transfer{{ops::Transfer{}, {value}, {arrived}, {}}, Device::Cuda, placed_.precision};
+    transfer.support = supportFor(transfer);
     transfer.dynamic = dynamic;
     return transfer;
   }

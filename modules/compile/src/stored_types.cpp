@@ -39,7 +39,8 @@ std::vector<Wishes> gatherWishes(const PlacedGraph& placed) {
       if (node->inputs[i] == kNoValue || node->op.is<ops::ShapeOf>()) continue;
       Wishes& wish = wishes[node->inputs[i]];
       const Storage storage = ruleAt(node->support.inputs, i).storage;
-      if (storage == Storage::Exact || node->op.signature().isParameter(i)) {
+      const bool staysWide = placed.isWide(*node) && !isViewOp(node->op);
+      if (storage == Storage::Exact || staysWide || node->op.signature().isParameter(i)) {
         wish.exact = true;
       } else if (storage == Storage::Compute) {
         wish.half = wish.halfNext = true;
@@ -66,10 +67,11 @@ class Chooser {
       const ValueId output = node.outputs[i];
       PlacedValue& value = placed_.values[output];
       statistic_[output] = isStatistic;
-      value.exact = wishes_[output].exact;
+      value.exact = wishes_[output].exact || placed_.isWide(node);
       if (isViewOp(node.op)) {
         value.stored = placed_.values[node.inputs[0]].stored;
-      } else if (value.stored == DType::Float32 && node.device == Device::Cuda && isHalf(node, i)) {
+      } else if (value.stored == DType::Float32 && node.precision == Precision::Fp16 &&
+                 isHalf(node, i)) {
         value.stored = DType::Float16;
       }
     }

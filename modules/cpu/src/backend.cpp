@@ -6,6 +6,7 @@
 
 #include "blob_recipe.hpp"
 #include "cpu/cpu.hpp"
+#include "inspection.hpp"
 #include "parallel.hpp"
 #include "primitives/table.hpp"
 
@@ -49,6 +50,17 @@ class CpuStream final : public Stream {
         }
       }
     });
+  }
+
+  void survey(const void* floats, const Layout& layout, Peaks* peaks,
+              uint32_t* notFinite) override {
+    surveyFloats(floats, layout, peaks, notFinite);
+  }
+  void sample(const void* numbers, const Layout& layout, std::span<float> samples) override {
+    sampleNumbers(numbers, layout, samples);
+  }
+  void dither(void* halves, const Layout& layout, uint32_t seed) override {
+    ditherHalves(halves, layout, seed);
   }
 
   std::unique_ptr<Event> newEvent() override { return std::make_unique<CpuEvent>(); }

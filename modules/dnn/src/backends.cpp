@@ -8,7 +8,7 @@ namespace {
 bool isCudaUsable() {
   static const bool kUsable = [] {
     try {
-      return loadCudaBackend({}) != nullptr;
+      return countCudaDevices() > 0;
     } catch (const std::exception& error) {
       logInfo(text("CUDA is unavailable: ", error.what()));
       return false;

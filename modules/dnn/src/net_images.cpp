@@ -17,6 +17,7 @@ struct Pixels {
   cv::Mat onHost;
   Memory onGpu;
   Ints strides;  // on the GPU: of rows, pixels and channels
+  std::shared_ptr<TensorUse> use;
 };
 
 Pixels pixelsOfGpuMat(const cv::cuda::GpuMat& image) {
@@ -93,7 +94,7 @@ void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParam
           "an image on the GPU needs a float input, or a uint8 one with ",
           "no mean and no scale; found one of ", type);
   const cv::Size size = params.size.empty() ? batch[0].size : params.size;
-  Images images;
+  Images images{.use = batch[0].use};
   for (const Pixels& image : batch) {
     checkImage(images.batch.size(), image.size, image.channels, batch[0].channels);
     const BlobRecipe recipe = recipeFor(image, size, params, type);
@@ -169,7 +170,7 @@ void Net::setInputImage(const Tensor& image, const Image2BlobParams& params,
     uint8_t* first = static_cast<uint8_t*>(array.memory.get()) + index * layout.strides[0];
     if (onGpu) {
       const Ints strides(layout.strides.begin() + 1, layout.strides.end());
-      batch.push_back({size, channels, {}, {array.memory, first}, strides});
+      batch.push_back({size, channels, {}, {array.memory, first}, strides, array.use});
     } else {
       mats.emplace_back(size, CV_8UC(static_cast<int>(channels)), first);
     }

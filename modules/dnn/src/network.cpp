@@ -6,6 +6,7 @@
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
 #include "runtime/cuda_loader.hpp"
+#include "runtime/images.hpp"
 #include "runtime/pipeline.hpp"
 
 namespace saker {
@@ -150,10 +151,15 @@ void Network::runAsync(const Names& names, Device where, Finish finish) {
     pipeline_ = std::make_unique<Pipeline>(engine_, engine_->setup().gpu ? kGpuLanes : 1);
   }
   std::vector<std::shared_ptr<void>> loans;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (staged_[i].holds(inputs_[i].memory)) loans.push_back(staged_[i].lend());
+  std::vector<Array> inputs = inputs_;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool isStaged = staged_[i].holds(inputs[i].memory);
+    if (isStaged) loans.push_back(staged_[i].lend());
+    // The caller may write the next frame there as soon as this returns.
+    const bool isCallers = inputs[i].images ? inputs[i].images->anyOnGpu() : !isStaged;
+    if (inputs[i].memory && isCallers) inputs[i] = session_->snapshot(inputs[i]);
   }
-  pipeline_->submit([inputs = inputs_, loans = std::move(loans), names, where,
+  pipeline_->submit([inputs = std::move(inputs), loans = std::move(loans), names, where,
                      finish = std::move(finish)](Session& session) mutable {
     std::vector<Array> outputs;
     std::exception_ptr error;
@@ -252,16 +258,14 @@ EngineSetup Network::setupFor(Device device) const {
 }
 
 std::shared_ptr<Backend> Network::loadGpu() {
-  try {
-    return loadCudaBackend({settings_.deviceIndex, settings_.cacheDir});
-  } catch (const std::exception& error) {
-    require(settings_.options.allowFallback,
-            "CUDA is unavailable and fallback is off: ", error.what());
-    if (!warnedOfNoGpu_)
-      logWarning(text("running on the CPU, as CUDA is unavailable: ", error.what()));
-    warnedOfNoGpu_ = true;
-    return nullptr;
+  std::string whyNot;
+  auto gpu = loadCudaBackendIfAny({settings_.deviceIndex, settings_.cacheDir}, whyNot);
+  if (gpu) return gpu;
+  require(settings_.options.allowFallback, "CUDA is unavailable and fallback is off: ", whyNot);
+  if (!std::exchange(warnedOfNoGpu_, true)) {
+    logWarning(text("running on the CPU, as CUDA is unavailable: ", whyNot));
   }
+  return nullptr;
 }
 
 std::shared_ptr<Engine> Network::sharedEngine() {

@@ -15,6 +15,7 @@ void* Network::stageImages(size_t index, DType type, const Shape& shape, Images 
   input.type = type;
   input.shape = shape;
   input.device = images.hostBytes > 0 ? Device::Cpu : Device::Cuda;
+  input.use = images.use;
   input.images = std::make_shared<const Images>(std::move(images));
   return pixels;
 }

@@ -6,6 +6,8 @@
 #include "dnn/access.hpp"
 #include "mats.hpp"
 #include "runtime/cuda_loader.hpp"
+#include "runtime/exit_gate.hpp"
+#include "runtime/tensor_use.hpp"
 
 namespace saker::dnn {
 namespace {
@@ -30,9 +32,12 @@ class Gpu {
   Memory allocate(size_t bytes) { return backend_->allocate(bytes); }
 
   void copy(void* destination, const void* source, size_t bytes) {
-    const std::lock_guard lock(streamMutex_);
-    stream_->copy(destination, source, bytes);
-    stream_->wait();
+    ExitGate::ofProcess().pass([&] {
+      const std::lock_guard lock(streamMutex_);
+      stream_->followDefaultStreams();
+      stream_->copy(destination, source, bytes);
+      stream_->wait();
+    });
   }
 
  private:
@@ -76,6 +81,7 @@ struct Tensor::Impl {
 };
 
 Tensor Access::makeTensor(Array array, int deviceIndex) {
+  if (!array.use && array.device == saker::Device::Cuda) array.use = std::make_shared<TensorUse>();
   Tensor tensor;
   tensor.impl_ =
       std::make_shared<Tensor::Impl>(Tensor::Impl{nullptr, std::move(array), deviceIndex});
@@ -92,6 +98,7 @@ Tensor::Tensor(ElementType type, const std::vector<int64_t>& shape, Device devic
   impl_->deviceIndex = deviceIndex;
   Array& array = impl_->array;
   array = {detail::toInternal(type), shape, detail::toInternal(device)};
+  if (device == Device::Cuda) array.use = std::make_shared<TensorUse>();
   array.memory = device == Device::Cpu
                      ? saker::Tensor(array.type, shape).storage()
                      : impl_->itsGpu().allocate(std::max<size_t>(array.bytes(), 1));
@@ -164,6 +171,11 @@ void Tensor::copyTo(Tensor& destination) const {
   const bool fromGpu = device() == Device::Cuda;
   const bool toGpu = destination.device() == Device::Cuda;
   require(!toGpu || to.strides.empty(), "a tensor on the GPU must be dense to be copied into");
+  if (from.use) from.use->awaitReading();
+  if (to.use) {
+    to.use->awaitWriting();
+    to.use->noteWriter(nullptr);
+  }
   if (!fromGpu && !toGpu) {
     copyElements(data(), from.layout(), destination.data(), to.layout());
   } else if (from.strides.empty() && to.strides.empty()) {

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "runtime/exit_gate.hpp"
+
 namespace saker {
 namespace {
 
@@ -42,27 +44,57 @@ void checkBackendVersion(void* library, const std::string& path) {
 }
 
 // The library is never closed: memory and errors that it made may outlive every backend.
-CreateBackend openLibrary() {
+void* openLibrary() {
   const std::string path = findLibrary();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("the CUDA backend does not load: ", dlerror());
   checkBackendVersion(library, path);
-  void* entry = dlsym(library, kCreateCudaBackendSymbol);
+  return library;
+}
+
+void* entryPoint(const char* name) {
+  static void* const library = openLibrary();
+  void* entry = dlsym(library, name);
   if (entry == nullptr) fail("the CUDA backend has no entry point: ", dlerror());
-  return reinterpret_cast<CreateBackend>(entry);
+  return entry;
 }
 
 }  // namespace
 
+int countCudaDevices() {
+  int count = 0;
+  ExitGate::ofProcess().pass(
+      [&] { count = reinterpret_cast<CountDevices>(entryPoint(kCountCudaDevicesSymbol))(); });
+  return count;
+}
+
 std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, std::weak_ptr<Backend>> backends;
-  const std::lock_guard lock(mutex);
-  static const CreateBackend create = openLibrary();
-  std::weak_ptr<Backend>& known = backends[{options.deviceIndex, options.cacheDir}];
-  std::shared_ptr<Backend> backend = known.lock();
-  if (!backend) known = backend = std::shared_ptr<Backend>(create(options));
+  ExitGate& gate = ExitGate::ofProcess();
+  std::shared_ptr<Backend> backend;
+  gate.pass([&] {
+    const std::lock_guard lock(mutex);
+    std::weak_ptr<Backend>& known = backends[{options.deviceIndex, options.cacheDir}];
+    backend = known.lock();
+    if (backend) return;
+    const auto create = reinterpret_cast<CreateBackend>(entryPoint(kCreateCudaBackendSymbol));
+    known = backend =
+        std::shared_ptr<Backend>(create({options.deviceIndex, options.cacheDir, &gate}));
+  });
   return backend;
+}
+
+std::shared_ptr<Backend> loadCudaBackendIfAny(const BackendOptions& options, std::string& whyNot) {
+  int devices = 0;
+  try {
+    devices = countCudaDevices();
+    return loadCudaBackend(options);
+  } catch (const std::exception& error) {
+    if (devices > 0 && options.deviceIndex >= devices) throw;
+    whyNot = error.what();
+    return nullptr;
+  }
 }
 
 }  // namespace saker

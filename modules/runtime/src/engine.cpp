@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "half/verdicts.hpp"
 #include "plan_cache.hpp"
 
 namespace saker {
@@ -42,6 +43,7 @@ struct Engine::State {
   }
 
   Plan makePlan(const PlanKey& key, Compilation& compilation) {
+    if (key.wide) compilation.wide = *key.wide;
     Plan plan = compile(*graph, key.inputs, key.outputs, compilation);
     const std::lock_guard lock(logging);
     for (const auto& [layer, type, reason] : plan.fallbacks) {
@@ -56,8 +58,13 @@ struct Engine::State {
     auto program = std::make_shared<Program>(
         std::make_shared<const Plan>(makePlan(key, compilation)), devices,
         PrepareOptions{effort, setup.options.workspaceLimit, setup.tuning, setup.progress});
+    program->key = key;
     program->folded = std::move(compilation.folded);
-    if (effort != Effort::Anticipate) ++plansBuilt;
+    return program;
+  }
+
+  std::shared_ptr<Program> counted(std::shared_ptr<Program> program) {
+    ++plansBuilt;
     return program;
   }
 
@@ -98,18 +105,18 @@ struct Engine::State {
       return withContext([&] { return text("at the ", name, " shapes of the inputs' ranges"); },
                          [&] { return build(keyAt(point, key), effort); });
     };
-    const std::shared_ptr<Program> optimum = buildAt(&ShapeRange::optimal, "optimal", Effort::Tune);
+    const auto optimum = counted(buildAt(&ShapeRange::optimal, "optimal", Effort::Tune));
     optimum->keep(buildAt(&ShapeRange::max, "largest", Effort::Anticipate));
     optimum->keep(buildAt(&ShapeRange::min, "smallest", Effort::Anticipate));
     return optimum;
   }
 
   std::shared_ptr<const Program> buildFor(const PlanKey& key) {
-    if (!checkRanges(key)) return build(key, Effort::Tune);
+    if (!checkRanges(key)) return counted(build(key, Effort::Tune));
     const PlanKey optimalKey = keyAt(&ShapeRange::optimal, key);
     auto optimum = optima.get(optimalKey, [&] { return buildOptimum(optimalKey); });
     if (key == optimalKey) return optimum;
-    const std::shared_ptr<Program> program = build(key, Effort::Reuse);
+    const std::shared_ptr<Program> program = counted(build(key, Effort::Reuse));
     program->keep(std::move(optimum));
     return program;
   }
@@ -122,6 +129,7 @@ struct Engine::State {
   PlanCache programs;
   PlanCache optima;  // apart, so that a run of other shapes does not push them out
   std::atomic<int64_t> plansBuilt = 0;
+  HalfVerdicts halfVerdicts;
 
   std::mutex logging;
   std::set<std::string> logged;
@@ -157,6 +165,12 @@ Plan Engine::plan(const PlanKey& key) {
 std::shared_ptr<const Program> Engine::program(const PlanKey& key) {
   return state_->programs.get(key, [&] { return state_->buildFor(key); });
 }
+
+std::shared_ptr<const Program> Engine::trial(const PlanKey& key) {
+  return state_->build(key, Effort::Reuse);
+}
+
+HalfVerdicts& Engine::halfVerdicts() { return state_->halfVerdicts; }
 
 void Engine::evictPlans() {
   state_->programs.clear();

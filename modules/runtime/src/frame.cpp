@@ -70,7 +70,9 @@ void Frame::runStep(size_t index, Event* before, Event* after) {
   const Step& step = program.plan->steps[index];
   Stream& stream = workplace.mainStream();
   const NamedRange range(stream, program.stepNames[index]);
+  const OverflowWatch& watch = program.watches[index];
   if (isStaticDownload(*program.plan, step)) {
+    scan(watch.before);
     stream.copyAside(addressOf(step.outputs[0]), addressOf(step.inputs[0]),
                      step.inputs[0].layout.packedBytes(), before, after);
     return;
@@ -78,6 +80,8 @@ void Frame::runStep(size_t index, Event* before, Event* after) {
   // A shape is known without the elements.
   if (step.device == Device::Cpu && !step.op.is<ops::ShapeOf>()) workplace.awaitDownloads();
   if (before != nullptr) stream.mark(*before);
+  scan(watch.before);
+  if (workplace.observer != nullptr) workplace.observer->before(*this, step);
   if (step.dynamic) {
     runDynamicStep(*this, index);
   } else if (step.op.is<ops::Transfer>()) {
@@ -87,7 +91,18 @@ void Frame::runStep(size_t index, Event* before, Event* after) {
   } else {
     launch(index);
   }
+  if (workplace.observer != nullptr) workplace.observer->after(*this, step);
+  scan(watch.after);
   if (after != nullptr) stream.mark(*after);
+}
+
+void Frame::scan(const std::vector<Operand>& operands) const {
+  for (const Operand& operand : operands) {
+    const Slot slot = slotOf(operand);
+    if (slot.device != Device::Cuda || slot.layout.count() == 0) continue;
+    workplace.mainStream().survey(slot.data, slot.layout, nullptr,
+                                  &workplace.board()->faults().notFinite);
+  }
 }
 
 void Frame::launch(size_t index) {
@@ -96,8 +111,13 @@ void Frame::launch(size_t index) {
   std::vector<void*> outputs;
   for (const Operand& input : step.inputs) inputs.push_back(addressOf(input));
   for (const Operand& output : step.outputs) outputs.push_back(addressOf(output));
-  program.primitives[index]->run(
-      {inputs, outputs, binding_.workspaces[step.device], &workplace.stream(step.device)});
+  Launch launch{inputs, outputs, binding_.workspaces[step.device], &workplace.stream(step.device)};
+  if (step.device == Device::Cuda) {
+    Faults& faults = workplace.board()->faults();
+    launch.notFinite = program.watches[index].reports ? &faults.notFinite : nullptr;
+    launch.badIndex = &faults.badIndex;
+  }
+  program.primitives[index]->run(launch);
 }
 
 void* Frame::addressOf(const Operand& operand) const {

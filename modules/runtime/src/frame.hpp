@@ -42,6 +42,9 @@ class Frame {
   // Queues every step. Without `recordings` each is launched by itself.
   void run(Recordings* recordings = nullptr, const StepMarks* marks = nullptr);
 
+  // Queues the primitive of one static step, and nothing else.
+  void launch(size_t index);
+
   Slot slotOf(const Operand& operand) const;
   bool isDynamic(const Operand& operand) const;
   void assign(const Operand& dynamic, Slot slot);
@@ -59,7 +62,7 @@ class Frame {
  private:
   void runSegment(const Program::Segment& segment, const StepMarks* marks);
   void runStep(size_t index, Event* before, Event* after);
-  void launch(size_t index);
+  void scan(const std::vector<Operand>& operands) const;
   void* addressOf(const Operand& operand) const;
 
   const Binding& binding_;

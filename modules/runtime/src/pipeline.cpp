@@ -1,6 +1,10 @@
 // Hands jobs to lanes in the order they come.
 #include "runtime/pipeline.hpp"
 
+#include <utility>
+
+#include "runtime/exit_gate.hpp"
+
 namespace saker {
 
 Pipeline::~Pipeline() {
@@ -31,7 +35,8 @@ void Pipeline::serve(Session& session) {
     Job job = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
-    job(session);
+    // An exit does not wait for the frames that have not begun.
+    ExitGate::ofProcess().passIfOpen([&] { std::exchange(job, nullptr)(session); });
     job = nullptr;
     lock.lock();
     --unfinished_;

@@ -173,7 +173,7 @@ class Profiler {
             step.device,     isTransfer,
             overlaps(index), step.layers,
             interval.start,  interval.length,
-            costOf(step)};
+            costOf(step),    step.wideReason};
   }
 
   static StepTime transferRow(std::string label, size_t bytes, const Interval& interval) {

@@ -76,6 +76,7 @@ Program::Program(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices>
   }
   primitives.resize(plan->steps.size());
   for (const Device device : {Device::Cpu, Device::Cuda}) prepareSteps(device);
+  watches = planOverflowWatches(*plan, primitives);
   reserveForItself();
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "half/overflow_watch.hpp"
 #include "runtime/engine.hpp"
 #include "weight_cache.hpp"
 
@@ -80,12 +81,14 @@ struct Program {
   std::string describe(const Step& step) const;
 
   std::shared_ptr<Devices> devices;
+  PlanKey key;  // empty for a subprogram
   std::shared_ptr<const Plan> plan;
   PrepareOptions options;
   std::vector<Segment> segments;
   std::vector<Memory> constants;                                   // by buffer
   std::vector<std::shared_ptr<const Primitive>> primitives;        // by step, for the static ones
   std::vector<std::vector<std::unique_ptr<Program>>> subprograms;  // by step
+  std::vector<OverflowWatch> watches;                              // by step
   std::vector<std::string> stepNames;
   PerDevice<size_t> workspaceBytes{};  // subprograms included
   std::unique_ptr<PrimitiveCache> dynamicPrimitives = std::make_unique<PrimitiveCache>();

@@ -78,7 +78,7 @@ bool Run::fits(size_t output, const Layout& layout) const {
 void Run::makeFit(size_t output, const Layout& dense) {
   if (fits(output, dense)) return;
   outputs_[output] = {dense.type, dense.shape, where_,
-                      workplace_.pool(where_).take(dense.packedBytes())};
+                      workplace_.resultPool(where_).take(dense.packedBytes())};
 }
 
 Slot Run::placeOutput(size_t index, const Layout& dense) {
@@ -93,7 +93,8 @@ void Run::bindOutput(size_t index, GrowingMemory& standIn) {
   const Layout& layout = plan_.outputs[index].layout;
   const size_t bytes = reserved_.outputs[index];
   if (!fits(index, layout)) {
-    outputs_[index] = {layout.type, layout.shape, where_, workplace_.pool(where_).take(bytes)};
+    outputs_[index] = {layout.type, layout.shape, where_,
+                       workplace_.resultPool(where_).take(bytes)};
   }
   const Device device = deviceOf(plan_.outputs[index]);
   binding_.outputs[index] =

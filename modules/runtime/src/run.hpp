@@ -28,6 +28,7 @@ class Run {
   void compute(Recordings* recordings, const StepMarks* marks = nullptr) {
     frame_.run(recordings, marks);
   }
+  Frame& frame() { return frame_; }
 
  private:
   Device deviceOf(const Operand& operand) const { return plan_.buffers[operand.buffer].device; }

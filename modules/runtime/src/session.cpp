@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <list>
 
+#include "half/half_guard.hpp"
+#include "half/magnitudes.hpp"
 #include "profiler.hpp"
+#include "queued_frames.hpp"
 #include "run.hpp"
+#include "runtime/exit_gate.hpp"
 #include "runtime/images.hpp"
 
 namespace saker {
@@ -30,8 +34,9 @@ bool matches(const PlanKey& key, std::span<const Array> inputs,
          std::equal(key.inputs.begin(), key.inputs.end(), inputs.begin(), inputs.end(), isSame);
 }
 
-PlanKey keyOf(std::span<const Array> inputs, const std::vector<std::string>& names) {
-  PlanKey key{{}, names};
+PlanKey keyOf(std::span<const Array> inputs, const std::vector<std::string>& names,
+              std::shared_ptr<const WideLayers> wide) {
+  PlanKey key{{}, names, std::move(wide)};
   for (const Array& input : inputs) {
     key.inputs.emplace_back();
     if (input.memory) key.inputs.back() = {input.type, input.shape, input.strides};
@@ -43,7 +48,12 @@ PlanKey keyOf(std::span<const Array> inputs, const std::vector<std::string>& nam
 
 struct Session::State {
   explicit State(std::shared_ptr<Engine> given)
-      : engine(std::move(given)), workplace(engine->setup(), engine->devices().workingMemory) {}
+      : engine(std::move(given)), workplace(engine->setup(), engine->devices().workingMemory) {
+    const EngineSetup& setup = engine->setup();
+    if (setup.gpu && floatPrecisionOf(setup.options.precision) == Precision::Fp16) {
+      guard.emplace(*engine, workplace);
+    }
+  }
 
   // A recording holds addresses, so it is made only once they come a second time.
   Recordings* recordingsForBinding() {
@@ -75,7 +85,7 @@ struct Session::State {
       check(plan.inputs[i], binding.inputs[i], "input", engine->graph().inputs[i].name);
     }
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
-      check(plan.outputs[i], binding.outputs[i], "output", key.outputs[i]);
+      check(plan.outputs[i], binding.outputs[i], "output", program->key.outputs[i]);
     }
   }
 
@@ -91,24 +101,83 @@ struct Session::State {
     }
   }
 
-  void begin(std::span<const Array> given, const std::vector<std::string>& names, Device device) {
+  void reportQueuedFrames(bool waits) {
+    const Faults faults = queued.settle(waits);
+    if (!faults.any()) return;
+    if (guard) guard->reviewNextFrame();
+    if (!workplace.board()->reported.exchange(false)) failForQueuedFrame(faults);
+  }
+
+  // A frame with no stream of the caller's is waited for.
+  void begin(std::span<const Array> given, const std::vector<std::string>& names, Device device,
+             std::optional<void*> callersStream) {
+    reportQueuedFrames(!callersStream);
     checkImages(given);
-    if (program && matches(key, given, names)) {
+    const auto wide = guard ? guard->begin(names, callersStream.has_value()) : nullptr;
+    if (program && program->key.wide == wide && matches(program->key, given, names)) {
       engine->noteHit(*program);
     } else {
-      PlanKey wanted = keyOf(given, names);
-      program = engine->program(wanted);
-      key = std::move(wanted);
+      program = engine->program(keyOf(given, names, wide));
     }
     inputs.assign(given.begin(), given.end());
     where = device;
+    workplace.setCallersStream(callersStream);
   }
 
   void queueRun(std::vector<Array>& outputs) {
     Run run(*program, workplace, staging, binding, inputs, outputs, where);
     run.sendInputs();
     run.compute(recordingsForBinding());
+    if (guard) guard->watch(run.frame());
     run.fetchOutputs();
+  }
+
+  // Runs until the results stand.
+  void finishRun(std::vector<Array>& outputs) {
+    while (true) {
+      const Faults faults = runAndWait(outputs);
+      auto next = guard ? guard->review(*program, inputs, faults.notFinite != 0) : nullptr;
+      if (!next) {
+        if (faults.badIndex.end != 0) failForIndex(faults.badIndex);
+        break;
+      }
+      program = std::move(next);
+    }
+    for (const Array& output : outputs) {
+      if (output.use) output.use->noteWriter(nullptr);
+    }
+  }
+
+  // The host's own steps may fail on what an overflow has left them.
+  Faults runAndWait(std::vector<Array>& outputs) {
+    try {
+      queueRun(outputs);
+    } catch (const std::exception& error) {
+      withContext([&] { return error.what(); }, [&] { workplace.wait(); });
+      const Faults faults = workplace.takeFaults();
+      if (faults.notFinite == 0 || HalfGuard::isAllWide(*program)) throw;
+      return faults;
+    }
+    workplace.wait();
+    return workplace.takeFaults();
+  }
+
+  [[noreturn]] void failForIndex(const BadIndex& index) {
+    surveyRanges(*program, workplace, inputs);  // fails with the layer's name
+    fail("expected an index in [", index.lowest, ", ", index.end, "), found ", index.found);
+  }
+
+  bool involvesGpuMemory() const {
+    const auto isOnGpu = [](const Array& input) {
+      return input.device == Device::Cuda || (input.images && input.images->anyOnGpu());
+    };
+    return where == Device::Cuda || std::ranges::any_of(inputs, isOnGpu);
+  }
+
+  Memory copyOf(const Memory& memory, size_t bytes, Device device) {
+    Memory copy = workplace.pool(device).take(bytes);
+    workplace.stream(device).copy(copy.get(), memory.get(), bytes);
+    return copy;
   }
 
   // Host memory is not used in the stream's order, so the next run could spoil it for this one.
@@ -136,11 +205,11 @@ struct Session::State {
     staging = {};
     recorded.clear();
     program.reset();
+    if (guard) guard.emplace(*engine, workplace);
     engine->evictPlans();
   }
 
-  template <class Work>
-  void makingRoomFor(Work work) {
+  void makingRoomFor(const std::function<void()>& work) {
     const Backend& backend = *engine->devices().parts[workplace.mainDevice()].backend;
     for (const bool isLastTry : {false, true}) {
       const int64_t earlierShortages = backend.shortages();
@@ -155,28 +224,39 @@ struct Session::State {
     }
   }
 
+  // What every call that reaches a device goes through.
+  void call(const std::function<void()>& work) {
+    ExitGate::ofProcess().pass([&] { makingRoomFor(work); });
+  }
+
   std::shared_ptr<Engine> engine;
   Workplace workplace;
   Staging staging;
   Binding binding;
   std::list<RecordedBinding> recorded;  // the last used first
+  QueuedFrames queued{workplace};
+  std::optional<HalfGuard> guard;
 
   // Of the last run.
-  PlanKey key;
   std::shared_ptr<const Program> program;
   std::vector<Array> inputs;
   Device where = Device::Cpu;
 };
 
-Session::Session(std::shared_ptr<Engine> engine)
-    : state_(std::make_unique<State>(std::move(engine))) {}
+Session::Session(std::shared_ptr<Engine> engine) {
+  ExitGate::ofProcess().pass([&] { state_ = std::make_unique<State>(std::move(engine)); });
+}
 
-Session::~Session() = default;
+// Where the process is exiting, the system takes the state back.
+Session::~Session() {
+  if (!ExitGate::ofProcess().passIfOpen([&] { state_.reset(); }))
+    static_cast<void>(state_.release());
+}
 
 Array Session::allocate(DType type, Shape shape, Device device) {
   require(isKnown(shape), "an array cannot have the shape ", shape);
   Array array{type, std::move(shape), device, nullptr};
-  state_->makingRoomFor([&] { array.memory = state_->workplace.allocate(device, array.bytes()); });
+  state_->call([&] { array.memory = state_->workplace.allocate(device, array.bytes()); });
   return array;
 }
 
@@ -187,36 +267,70 @@ void Session::copy(const Array& source, const Array& destination) {
   const bool onHost = source.device == Device::Cpu && destination.device == Device::Cpu;
   require(onHost || state_->workplace.mainDevice() == Device::Cuda,
           "an array is on the GPU, but the model runs on the CPU");
-  Stream& stream = state_->workplace.stream(onHost ? Device::Cpu : Device::Cuda);
-  stream.copy(destination.memory.get(), source.memory.get(), source.bytes());
-  stream.wait();
+  state_->call([&] {
+    Stream& stream = state_->workplace.stream(onHost ? Device::Cpu : Device::Cuda);
+    stream.copy(destination.memory.get(), source.memory.get(), source.bytes());
+    stream.wait();
+  });
+}
+
+Array Session::snapshot(const Array& input) {
+  State& state = *state_;
+  Array copy = input;
+  copy.use = nullptr;
+  state.call([&] {
+    state.workplace.mainStream().followDefaultStreams();
+    state.queued.followUsers({&input, 1}, {});
+    if (input.images) {
+      Images images = *input.images;
+      for (Images::Image& image : images.batch) {
+        if (image.onGpu)
+          image.onGpu = state.copyOf(image.onGpu, image.spannedBytes(), Device::Cuda);
+      }
+      copy.images = std::make_shared<const Images>(std::move(images));
+    } else {
+      copy.memory = state.copyOf(input.memory, input.spannedBytes(), input.device);
+    }
+    state.workplace.wait();
+  });
+  return copy;
 }
 
 void Session::run(std::span<const Array> inputs, const std::vector<std::string>& names,
                   Device where, std::vector<Array>& outputs) {
   State& state = *state_;
-  state.makingRoomFor([&] {
-    state.begin(inputs, names, where);
-    state.queueRun(outputs);
-    state.workplace.wait();
+  state.call([&] {
+    state.begin(inputs, names, where, std::nullopt);
+    if (state.involvesGpuMemory()) {
+      state.workplace.mainStream().followDefaultStreams();
+      state.queued.followUsers(inputs, outputs);
+    }
+    state.finishRun(outputs);
   });
 }
 
 void Session::queue(std::span<const Array> inputs, const std::vector<std::string>& names,
                     std::vector<Array>& outputs, void* callersStream) {
   State& state = *state_;
-  state.makingRoomFor([&] {
-    state.begin(inputs, names, Device::Cuda);
+  state.call([&] {
+    state.begin(inputs, names, Device::Cuda, callersStream);
     Stream& stream = state.workplace.mainStream();
     stream.follow(callersStream);
+    state.queued.followUsers(inputs, outputs);
+    if (state.involvesHost() || (state.guard && state.guard->needsReview())) {
+      state.reportQueuedFrames(true);
+      return state.finishRun(outputs);
+    }
     state.queueRun(outputs);
-    if (state.involvesHost()) state.workplace.wait();
     stream.lead(callersStream);
+    state.queued.add(inputs, outputs);
   });
 }
 
 void Session::prepare(const PlanKey& key) {
-  state_->makingRoomFor([&] { state_->engine->program(key); });
+  PlanKey widened = key;
+  widened.wide = state_->engine->halfVerdicts().get(key.outputs).usual;
+  state_->call([&] { state_->engine->program(widened); });
 }
 
 const Plan* Session::lastPlan() const {
@@ -226,8 +340,14 @@ const Plan* Session::lastPlan() const {
 std::vector<StepTime> Session::profile() {
   State& state = *state_;
   if (!state.program) return {};
-  return state.drainingOnError(
-      [&] { return profileProgram(*state.program, state.workplace, state.inputs, state.where); });
+  std::vector<StepTime> rows;
+  ExitGate::ofProcess().pass([&] {
+    state.reportQueuedFrames(true);
+    rows = state.drainingOnError(
+        [&] { return profileProgram(*state.program, state.workplace, state.inputs, state.where); });
+    state.workplace.takeFaults();
+  });
+  return rows;
 }
 
 void Session::setPoisoning(bool poison) {

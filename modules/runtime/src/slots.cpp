@@ -61,7 +61,9 @@ void runOnSlots(const Frame& frame, const Step& step, std::string name,
   const size_t bytes = primitive->workspaceBytes();
   const Memory workspace = bytes > 0 ? frame.workplace.pool(step.device).take(bytes) : nullptr;
   frame.workplace.poison(step.device, workspace.get(), bytes);
-  primitive->run({read, written, workspace.get(), &frame.workplace.stream(step.device)});
+  Launch launch{read, written, workspace.get(), &frame.workplace.stream(step.device)};
+  if (step.device == Device::Cuda) launch.badIndex = &frame.workplace.board()->faults().badIndex;
+  primitive->run(launch);
 }
 
 void copySlots(const Frame& frame, std::span<const Slot> from, std::span<const Slot> to) {

@@ -7,23 +7,46 @@ namespace saker {
 namespace {
 
 constexpr size_t kPoisonBytes = size_t{4} << 20;
+constexpr size_t kMostStreamPools = 16;
 
 }  // namespace
 
 Workplace::Workplace(const EngineSetup& setup, MemoryGauge gauge)
     : cpu_(setup.cpu), gpu_(setup.gpu), gauge_(std::move(gauge)) {
   streams_[Device::Cpu] = cpu_->newStream();
-  if (gpu_) streams_[Device::Cuda] = gpu_->newStream();
   startPools();
+  if (!gpu_) return;
+  streams_[Device::Cuda] = gpu_->newStream();
+  board_ = std::make_shared<FaultBoard>();
+  board_->memory = gpu_->allocateHost(sizeof(Faults));
+  board_->faults() = {};
+}
+
+// The GPU's own blocks are reused in stream order, so only the host's need wait.
+std::unique_ptr<MemoryPool> Workplace::newPool(Device device) {
+  return std::make_unique<MemoryPool>(
+      [this, device](size_t bytes) { return allocate(device, bytes); },
+      gpu_ && device == Device::Cpu);
 }
 
 void Workplace::startPools() {
-  for (const Device device : {Device::Cpu, Device::Cuda}) {
-    // The GPU's own blocks are reused in stream order, so only the host's need wait.
-    pools_[device] = std::make_unique<MemoryPool>(
-        [this, device](size_t bytes) { return allocate(device, bytes); },
-        gpu_ && device == Device::Cpu);
+  for (const Device device : {Device::Cpu, Device::Cuda}) pools_[device] = newPool(device);
+  streamPools_.clear();
+}
+
+MemoryPool& Workplace::resultPool(Device device) {
+  if (device == Device::Cpu || !callersStream_) return pool(device);
+  if (!streamPools_.contains(*callersStream_)) {
+    if (streamPools_.size() == kMostStreamPools) streamPools_.clear();
+    streamPools_[*callersStream_] = newPool(device);
   }
+  return *streamPools_[*callersStream_];
+}
+
+Faults Workplace::takeFaults() {
+  const Faults faults = board_ ? board_->read() : Faults();
+  if (faults.any()) board_->faults() = {};
+  return faults;
 }
 
 Memory Workplace::allocate(Device device, size_t bytes) const {

@@ -3,6 +3,7 @@
 
 #include "memory_pool.hpp"
 #include "program.hpp"
+#include "runtime/tensor_use.hpp"
 
 namespace saker {
 
@@ -10,6 +11,16 @@ namespace saker {
 struct GrowingMemory {
   Memory memory;
   size_t bytes = 0;
+};
+
+class Frame;
+
+// Sees each step of a run, those inside If and Loop too.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  virtual void before(const Frame& frame, const Step& step) = 0;
+  virtual void after(const Frame& frame, const Step& step) = 0;
 };
 
 class Workplace {
@@ -28,6 +39,16 @@ class Workplace {
     return reserve(workspaces_[device], device, bytes);
   }
   MemoryPool& pool(Device device) const { return *pools_[device]; }
+  // A result may be let go of while the stream that it was made for still reads it, so each of the
+  // caller's streams has a pool. With none, the results are for the default streams.
+  void setCallersStream(std::optional<void*> stream) { callersStream_ = stream; }
+  MemoryPool& resultPool(Device device);
+
+  // Null on the CPU, which throws at once.
+  const std::shared_ptr<FaultBoard>& board() const { return board_; }
+  // Wipes the board. The stream must be idle.
+  Faults takeFaults();
+  StepObserver* observer = nullptr;
 
   // Frees the arenas, the workspaces and what the pools keep for later.
   void shrink();
@@ -44,6 +65,7 @@ class Workplace {
   void setPoisoning(bool poisons);
 
  private:
+  std::unique_ptr<MemoryPool> newPool(Device device);
   void startPools();
 
   std::shared_ptr<Backend> cpu_;
@@ -52,6 +74,9 @@ class Workplace {
   PerDevice<GrowingMemory> arenas_;
   PerDevice<GrowingMemory> workspaces_;
   PerDevice<std::unique_ptr<MemoryPool>> pools_;
+  std::map<void*, std::unique_ptr<MemoryPool>> streamPools_;
+  std::optional<void*> callersStream_;
+  std::shared_ptr<FaultBoard> board_;
   Memory poison_;
   PerDevice<std::unique_ptr<Stream>> streams_;
   bool downloading_ = false;

@@ -43,7 +43,7 @@ def run_numpy(model, inputs):
 
 
 def model(name):
-    return Model(name, ACTIVATION_OPSET, run_numpy)
+    return Model(name, ACTIVATION_OPSET, run_numpy, widens=True)
 
 
 def image_with(m, shape, odd):

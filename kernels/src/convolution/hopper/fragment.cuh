@@ -221,6 +221,14 @@ struct Fragment {
     }
   }
 
+  // Of one channel of each row, which has read all that the others have.
+  __device__ __forceinline__ float totalOfRows(const Results& results) {
+    float total = 0;
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) total += has(results, row, 0) ? at(row, 0, 0) : 0;
+    return total;
+  }
+
   __device__ __forceinline__ void activate(const Results& results) {
     if (results.activation == Activation::Silu) {
       transform([](float x) { return gated(x, 0.5F * x); });

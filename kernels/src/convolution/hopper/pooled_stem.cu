@@ -105,6 +105,10 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
 __device__ __forceinline__ void clampAndStore(const Results& results,
                                               const Destination& destination,
                                               Vector<__half2, 4> pairs) {
+  __half2 nothing = __float2half2_rn(0);  // or NaN
+#pragma unroll
+  for (const __half2& pair : pairs.words) nothing = __hfma2(pair, __float2half2_rn(0), nothing);
+  reportUnlessFinite(results, __low2float(nothing) + __high2float(nothing));
   if (__builtin_expect(results.output.inHalfPacks(), true)) {
 #pragma unroll
     for (__half2& pair : pairs.words) {

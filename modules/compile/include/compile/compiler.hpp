@@ -5,6 +5,7 @@
 #include "compile/folding_budget.hpp"
 #include "compile/options.hpp"
 #include "compile/plan.hpp"
+#include "compile/wide_layers.hpp"
 
 namespace saker {
 
@@ -24,9 +25,12 @@ struct Compilation {
   // Whoever keeps the plan keeps these, so that later plans share its weights.
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
   FoldingBudget foldingBudget;
+  WideLayers wide;  // compile() adds those that the graph shows to be at risk
 
   const Target& mainTarget() const { return gpu != nullptr ? *gpu : cpu; }
   bool isForcedToCpu(const Node& node) const;
+  // That of the node's float arithmetic on the main target.
+  Precision precisionOf(const Node& node) const;
   std::string describe(const Node& node) const;
 };
 

@@ -57,6 +57,7 @@ struct Step {
   bool dynamic = false;
   std::vector<std::shared_ptr<const Plan>> subplans;  // an If's branches, or a Loop's body
   std::vector<BufferId> frees;                        // that no later step reads
+  std::string wideReason;                             // why it is float32 in an FP16 plan
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
   // An undefined tensor if the input is left out or not constant.

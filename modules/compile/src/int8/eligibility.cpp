@@ -38,8 +38,7 @@ bool deviceTakes(const Op& op, const std::vector<const TensorInfo*>& inputs, con
                  const Compilation& compilation) {
   const Target& target =
       compilation.isForcedToCpu(node) ? compilation.cpu : compilation.mainTarget();
-  return supportOf(target, op, inputs, floatPrecisionOf(compilation.options.precision))
-      .refusal.empty();
+  return supportOf(target, op, inputs, compilation.precisionOf(node)).refusal.empty();
 }
 
 bool onlyPicks(const Op& op) {

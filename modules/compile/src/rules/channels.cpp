@@ -1,5 +1,7 @@
 // Gives convolutions the channel counts that their kernels need. The padding is made of ordinary
 // ops, so the extra channels hold zeros and no kernel knows of them.
+#include <cmath>
+
 #include "graph/ops/linear.hpp"
 #include "graph/ops/views.hpp"
 #include "rules/rules.hpp"
@@ -13,12 +15,17 @@ bool isPlainConvolution(const Rewrite& at, const Node& node) {
          at.type(node.outputs[0]) == DType::Float32 && at.hasRank(node.outputs[0]);
 }
 
-bool keepsZero(const Rewrite& at, const ScalarProgram& epilogue) {
-  if (epilogue.empty()) return true;
-  const Tensor zero = Tensor::scalar(DType::Float32, 0);
+double resultOf(const Rewrite& at, const ScalarProgram& epilogue, double sum) {
+  const Tensor given = Tensor::scalar(DType::Float32, sum);
   const TensorInfo result{DType::Float32, Shape{}, {}};
-  const auto folded = at.compilation.folder.fold(ops::Elementwise{epilogue}, {zero}, {result});
-  return folded->outputs[0].toScalar() == 0;
+  const auto folded = at.compilation.folder.fold(ops::Elementwise{epilogue}, {given}, {result});
+  return folded->outputs[0].toScalar();
+}
+
+// Zero weights make a NaN of an infinity, which must not appear beside results that are finite.
+bool suitsZeroFilters(const Rewrite& at, const ScalarProgram& epilogue) {
+  return epilogue.empty() ||
+         (resultOf(at, epilogue, 0) == 0 && !std::isfinite(resultOf(at, epilogue, INFINITY)));
 }
 
 }  // namespace
@@ -35,9 +42,9 @@ int64_t appendedChannels(const Rewrite& at, const Node* node) {
 Values padInputChannels(Rewrite& at) {
   if (!isPlainConvolution(at, at.node) || at.compilation.isForcedToCpu(at.node)) return {};
   const int64_t channels = at.shape(at.input(ops::kWeights))[1];
-  const int64_t extra = at.compilation.mainTarget().paddedChannels(
-                            channels, floatPrecisionOf(at.compilation.options.precision)) -
-                        channels;
+  const int64_t extra =
+      at.compilation.mainTarget().paddedChannels(channels, at.compilation.precisionOf(at.node)) -
+      channels;
   if (extra == 0) return {};
   Values inputs = at.node.inputs;
   for (const size_t i : {ops::kData, ops::kWeights})
@@ -62,7 +69,8 @@ Values padChannelsAtTheirSource(Rewrite& at) {
     return {at.add(source->op, inputs)};
   }
   if (!isPlainConvolution(at, *source) || inputs.size() > ops::kBias + 1 ||
-      !at.isSettled(source->input(ops::kBias)) || !keepsZero(at, *ops::epilogueOf(source->op))) {
+      !at.isSettled(source->input(ops::kBias)) ||
+      !suitsZeroFilters(at, *ops::epilogueOf(source->op))) {
     return {};
   }
   for (size_t i = ops::kWeights; i < inputs.size(); ++i)

@@ -13,7 +13,7 @@ namespace {
 bool pairsLayers(const Rewrite& at) {
   const CompileOptions& options = at.compilation.options;
   return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
-         floatPrecisionOf(options.precision) == Precision::Fp16 && options.minSegmentSize <= 1;
+         at.compilation.precisionOf(at.node) == Precision::Fp16 && options.minSegmentSize <= 1;
 }
 
 // Kernels count in 32 bits, and an image may gain three channels.
@@ -46,6 +46,7 @@ bool isPairable(const Rewrite& at, const Node& conv) {
 const Node* firstOfPair(const Rewrite& at) {
   const Node* first = at.soleProducer<ops::Conv>(at.input(0));
   const bool suits = first != nullptr && first->op.get<ops::Conv>().groups == 1 &&
+                     at.compilation.precisionOf(*first) == Precision::Fp16 &&
                      isPairable(at, *first) && hasOrdinarySize(at, at.output()) &&
                      fitsWorkspace(at, *first);
   return suits ? first : nullptr;

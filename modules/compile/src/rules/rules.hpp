@@ -55,6 +55,9 @@ Values foldPadIntoWindow(Rewrite& at);
 Values foldScaleAndShift(Rewrite& at);
 Values flattenChannelsLast(Rewrite& at);
 
+// weight_scaling.cpp
+Values scaleWeightsIntoRange(Rewrite& at);
+
 // shortcuts.cpp
 Values mergeProjectionShortcut(Rewrite& at);
 Values mergeQuantizedShortcut(Rewrite& at);

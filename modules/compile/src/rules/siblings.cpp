@@ -99,7 +99,8 @@ bool mergeSiblings(Graph& graph, Compilation& compilation) {
   const size_t count = graph.nodes.size();
   for (Node& node : graph.nodes) {
     const bool mayMerge = multiplied[node.outputs[0]] && !compilation.isForcedToCpu(node);
-    const std::string key = mayMerge ? siblingKeyOf(graph, node) : "";
+    std::string key = mayMerge ? siblingKeyOf(graph, node) : "";
+    if (!key.empty()) key += nameOf(compilation.precisionOf(node));
     const size_t number =
         key.empty() ? families.size() : numbers.try_emplace(key, families.size()).first->second;
     if (number == families.size()) families.emplace_back();

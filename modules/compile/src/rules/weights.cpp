@@ -154,7 +154,7 @@ Values flattenChannelsLast(Rewrite& at) {
   }
   const Support support =
       supportOf(*at.compilation.gpu, source->op, at.graph().infos(source->inputs),
-                floatPrecisionOf(at.compilation.options.precision));
+                at.compilation.precisionOf(*source));
   if (ruleAt(support.outputs, 0).arrangement != Arrangement::ChannelsLast) return {};
 
   Values inputs = at.node.inputs;

@@ -5,12 +5,14 @@
 
 #include "compile/options.hpp"
 #include "compile/plan.hpp"
+#include "faults.hpp"
 
 namespace saker {
 
 using Memory = std::shared_ptr<void>;
 
 struct BlobRecipe;
+class ExitGate;
 
 // A moment in a stream's work.
 class Event {
@@ -18,6 +20,8 @@ class Event {
   virtual ~Event() = default;
   // Both events must have been reached.
   virtual double millisecondsSince(const Event& earlier) const = 0;
+  virtual bool isReached() const { return true; }
+  virtual void wait() const {}
 };
 
 // Work that a stream recorded, addresses included.
@@ -47,8 +51,23 @@ class Stream {
   // making the host wait: what is queued from now on starts after what the other has queued so far.
   virtual void follow(void* /*callersStream*/) {}
   virtual void lead(void* /*callersStream*/) {}
+  // The same after the streams that programs use when they name none: the process's and this
+  // thread's.
+  virtual void followDefaultStreams() {}
+  virtual void follow(const Event& /*event*/) {}
+
+  // These look at a tensor of this device, and answer in memory from Backend::allocateHost.
+  // `peaks` may be null; `notFinite` is set to 1 or left alone.
+  virtual void survey(const void* floats, const Layout& layout, Peaks* peaks,
+                      uint32_t* notFinite) = 0;
+  // At sampledIndex() in row-major order, of floats or of UInt8. No more than there are elements.
+  virtual void sample(const void* numbers, const Layout& layout, std::span<float> samples) = 0;
+  // Replaces each element with dithered().
+  virtual void dither(void* halves, const Layout& layout, uint32_t seed) = 0;
 
   virtual std::unique_ptr<Event> newEvent() = 0;
+  // An event that costs less, and tells no time.
+  virtual std::unique_ptr<Event> newFence() { return newEvent(); }
   virtual void mark(Event& event) = 0;  // inside a recording too
 
   // Names the work that is queued until the matching call, for outside profilers.
@@ -56,7 +75,7 @@ class Stream {
   virtual void endRange() {}
 
   // Records what `queueWork` queues, without running it. Null, and `queueWork` is not called, where
-  // the device gains nothing from recording.
+  // the device gains nothing from recording. Null too if another thread has spoilt the recording.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& queueWork) = 0;
   virtual void replay(const Recording& recording) = 0;
 };
@@ -68,6 +87,9 @@ struct Launch {
   std::span<void* const> outputs;
   void* workspace = nullptr;  // aligned to kBufferAlignment, contents undefined
   Stream* stream = nullptr;
+  // Where a device that cannot throw reports. Either may be null.
+  uint32_t* notFinite = nullptr;
+  BadIndex* badIndex = nullptr;
 };
 
 // A step, ready to run. It never changes, so threads share it; running allocates no device memory.
@@ -77,6 +99,8 @@ class Primitive {
   virtual ~Primitive() = default;
   virtual void run(const Launch& launch) const = 0;
   virtual size_t workspaceBytes() const { return 0; }
+  // Whether an infinity or a NaN in an input sets Launch::notFinite.
+  virtual bool checksInputs() const { return false; }
   // The kernel or kernels chosen, for profiles.
   virtual std::string kernelName() const = 0;
 };
@@ -108,7 +132,7 @@ enum class Effort : uint8_t {
 
 class TuningRecord;
 
-// Told the share of a plan's tuning that is done, from 0 to 1, by one thread at a time.
+// Told the share of a plan's tuning that is done, from 0 to 1, on the thread that asked for it.
 using Progress = std::function<void(double share)>;
 
 struct PrepareOptions {
@@ -149,11 +173,15 @@ class Backend {
 struct BackendOptions {
   int deviceIndex = 0;
   std::string cacheDir;  // of tuning results and compiled kernels; empty for the user's cache
+  ExitGate* exitGate = nullptr;  // for the backend's own threads; may be null
 };
 
-// The CUDA library's one entry point, with C linkage. It returns a new backend, or throws with the
+// The CUDA library's entry point, with C linkage. It returns a new backend, or throws with the
 // reason why there is none.
 using CreateBackend = Backend* (*)(const BackendOptions& options);
 inline constexpr const char* kCreateCudaBackendSymbol = "sakerCreateCudaBackend";
+// Its other one counts the GPUs, or throws with the reason why none can be used. It opens none.
+using CountDevices = int (*)();
+inline constexpr const char* kCountCudaDevicesSymbol = "sakerCountCudaDevices";
 
 }  // namespace saker

@@ -9,5 +9,11 @@ namespace saker {
 // Fails with the reason if the library, one it needs, the driver or the device is missing. Callers
 // with equal options share a backend while any of them holds it.
 std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options = {});
+// Null, with the reason, where the CPU has to stand in. To ask a machine that has GPUs for one that
+// it lacks is still an error.
+std::shared_ptr<Backend> loadCudaBackendIfAny(const BackendOptions& options, std::string& whyNot);
+
+// At least 1, or it fails as above. It opens no device.
+int countCudaDevices();
 
 }  // namespace saker

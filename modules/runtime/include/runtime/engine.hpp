@@ -7,6 +7,7 @@
 namespace saker {
 
 struct Devices;
+class HalfVerdicts;
 struct Program;
 
 // The shapes and stored types of the inputs, in the graph's order, and the tensors wanted.
@@ -14,6 +15,7 @@ struct PlanKey {
   using Input = InputSpec;
   std::vector<std::optional<Input>> inputs;  // absent ones must not be needed
   std::vector<std::string> outputs;
+  std::shared_ptr<const WideLayers> wide;  // that frames have shown to need float32; may be null
   bool operator==(const PlanKey&) const = default;
 };
 
@@ -55,6 +57,8 @@ class Engine {
   // The plan with its primitives, from the cache if it is there. Building one holds up only
   // the threads that need it too.
   std::shared_ptr<const Program> program(const PlanKey& key);
+  // A program for a few runs, which is neither tuned nor kept.
+  std::shared_ptr<const Program> trial(const PlanKey& key);
   // For a run of a program that the caller still holds.
   void noteHit(const Program& program);
 
@@ -62,6 +66,7 @@ class Engine {
   void evictPlans();
 
   EngineCounters counters() const;
+  HalfVerdicts& halfVerdicts();
 
  private:
   struct State;

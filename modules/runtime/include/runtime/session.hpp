@@ -6,6 +6,7 @@
 namespace saker {
 
 struct Images;
+class TensorUse;
 
 // A tensor on either device. Copies share the elements.
 struct Array {
@@ -16,6 +17,7 @@ struct Array {
   Ints strides;   // in elements, none negative; empty if it is dense
   // Of an input only: if set, `memory` holds pixels, and each run makes the elements from these.
   std::shared_ptr<const Images> images;
+  std::shared_ptr<TensorUse> use;  // may be null, for memory that no queued frame has used
 
   static Array of(const Tensor& tensor) {
     return {tensor.type(), tensor.shape(), Device::Cpu, tensor.storage()};
@@ -39,6 +41,7 @@ struct StepTime {
   double startMs = 0;
   double milliseconds = 0;
   StepCost cost;
+  std::string wideReason;
 };
 
 // A call that runs out of the device's memory evicts the engine's plans, frees what the session
@@ -53,14 +56,19 @@ class Session {
   // Between dense arrays of one size, on any devices, and waits.
   void copy(const Array& source, const Array& destination);
 
-  // Computes the named tensors on `where` and waits. `inputs` are in the graph's order. An array in
+  // What the input holds now, after the work on the default streams, in memory of its own.
+  Array snapshot(const Array& input);
+
+  // Computes the named tensors on `where` and waits. With anything on the GPU, that comes after the
+  // work on the default streams. `inputs` are in the graph's order. An array in
   // `outputs` is written in place if its type, shape and device fit, and replaced otherwise;
   // passing the same arrays each time is the fast way.
   void run(std::span<const Array> inputs, const std::vector<std::string>& names, Device where,
            std::vector<Array>& outputs);
 
   // The same with the outputs on the GPU, after what the caller's stream holds and before what it
-  // gets later. It waits only if the host has a part in the run.
+  // gets later. It waits only if the host has a part in the run, or FP16 has to review the frame.
+  // What goes wrong later is an error of the outputs' TensorUse, or else of the next call.
   void queue(std::span<const Array> inputs, const std::vector<std::string>& names,
              std::vector<Array>& outputs, void* callersStream);
 

@@ -24,6 +24,8 @@ CaseOptions readOptions(const Path& file) {
       options.expectsFallback = true;
     } else if (key == "float_ports") {
       options.keepsFloatPorts = true;
+    } else if (key == "widens") {
+      options.mayWiden = true;
     } else if (key == "tolerance") {
       stream >> options.toleranceFactor;
     } else if (std::string label; key == "steps" && stream >> label) {

@@ -141,12 +141,14 @@ class SAKER_API Net {
                Device device = Device::Cpu);
   /// The same with the outputs on the GPU, in the order of the caller's stream: the forward starts
   /// after the work queued there, and work queued later sees its outputs. It returns at once unless
-  /// the host has a part in it: an input there, a layer on the CPU or sizes that depend on data.
+  /// it is the first in FP16, or the host has a part in it: an input there, a layer on the CPU or
+  /// sizes that depend on data. What fails later is thrown by the outputs' copies, or by the next
+  /// call.
   void forwardOnStream(CUstream_st* stream, std::vector<Tensor>& outputs,
                        const std::vector<cv::String>& names = {});
 
-  /// Starts a forward on the inputs as they are now, which may then be set again; a shared Tensor
-  /// is read until the result is ready. Several frames overlap, and the call blocks while too many
+  /// Starts a forward on the inputs as they are now, which may then be set or written again.
+  /// Several frames overlap, and the call blocks while too many
   /// are under way. The result holds what forward would return or throw.
   cv::AsyncArray forwardAsync(const cv::String& outputName = cv::String());
   /// The same for a tensor on `device` for each name, or for each declared output if there is none.

@@ -61,14 +61,15 @@ class SAKER_API Tensor {
   size_t total() const;
   /// Of the elements alone, without any gaps between them.
   size_t bytes() const;
-  /// The first element, in the device's memory. Work that you queue on it must have finished before
-  /// a forward reads it, unless that is on the same stream.
+  /// The first element, in the device's memory. A forward and a copy come after your work on the
+  /// default streams; for work on another stream, give that to forwardOnStream.
   void* data() const;
 
   /// A dense copy on `device`.
   Tensor to(Device device, int deviceIndex = 0) const;
   /// Copies into `destination`, on its device, and waits. It is written in place if its type and
-  /// shape fit, and replaced otherwise. One on the GPU must be dense.
+  /// shape fit, and replaced otherwise. One on the GPU must be dense. As for the other copies, the
+  /// forwards that use either tensor end first, and it throws if the one that wrote this failed.
   void copyTo(Tensor& destination) const;
   /// A CV_32F copy on the host. Rank 0 gives a 1x1 Mat and rank 1 a column.
   cv::Mat toMat() const;

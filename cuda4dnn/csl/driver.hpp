@@ -1,0 +1,38 @@
+// The few calls of the driver's that the runtime has no form of. They are looked up when first
+// needed, as the backend must load where there is no libcuda.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+namespace saker::cuda {
+
+#define SAKER_DRIVER_CALLS(X) \
+  X(cuCtxGetCurrent)          \
+  X(cuCtxSetCurrent)          \
+  X(cuDevicePrimaryCtxRetain) \
+  X(cuEventQuery)             \
+  X(cuGetErrorName)           \
+  X(cuStreamIsCapturing)      \
+  X(cuStreamQuery)
+
+// Null before driver 555.
+#define SAKER_GREEN_CONTEXT_CALLS(X) \
+  X(cuDeviceGetDevResource)          \
+  X(cuDevResourceGenerateDesc)       \
+  X(cuGreenCtxCreate)                \
+  X(cuGreenCtxStreamCreate)
+
+struct Driver {
+#define SAKER_MEMBER(name) decltype(&::name) name = nullptr;
+  SAKER_DRIVER_CALLS(SAKER_MEMBER)
+  SAKER_GREEN_CONTEXT_CALLS(SAKER_MEMBER)
+#undef SAKER_MEMBER
+};
+
+const Driver& driver();
+
+void checkStatus(CUresult status, std::string_view call);
+
+}  // namespace saker::cuda

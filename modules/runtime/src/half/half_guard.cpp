@@ -1,0 +1,200 @@
+// Overflow is looked for in every frame. Rounding is audited in the first ordinary frame, in the
+// first flat one and in black ones that are made up.
+#include "half/half_guard.hpp"
+
+#include <algorithm>
+
+#include "half/magnitudes.hpp"
+#include "half/rounding_audit.hpp"
+
+namespace saker {
+namespace {
+
+constexpr double kMostError = 0.008;
+// Later frames differ, and the estimate is rough, so a widened plan aims well under the limit.
+constexpr double kAimedError = 0.0025;
+constexpr double kAcceptedError = 0.005;
+// After this many plans that did not help, all layers are widened.
+constexpr int kMostRounds = 6;
+
+PlanKey keyWith(const Program& program, std::shared_ptr<const WideLayers> wide) {
+  PlanKey key = program.key;
+  key.wide = std::move(wide);
+  return key;
+}
+
+WideLayers allLayers(std::string reason) { return {{}, std::move(reason)}; }
+
+// Returns whether anything was new. Plans are told apart by the address of their layers.
+bool join(std::shared_ptr<const WideLayers>& known, const WideLayers& more) {
+  WideLayers both = known ? *known : WideLayers();
+  if (!both.add(more)) return false;
+  known = std::make_shared<const WideLayers>(std::move(both));
+  return true;
+}
+
+std::string describe(const WideLayers& wide, const Plan& plan) {
+  if (!wide.reasonForAll.empty()) return text("all layers, as ", wide.reasonForAll);
+  const auto& [first, reason] = *wide.reasons.begin();
+  const size_t others = wide.reasons.size() - 1;
+  return text("layer '", plan.layers->at(first).name, "', as ", reason,
+              others > 0 ? text(", and ", others, " more") : "");
+}
+
+}  // namespace
+
+std::shared_ptr<const WideLayers> HalfGuard::begin(const std::vector<std::string>& outputs,
+                                                   bool queued) {
+  verdict_ = engine_.halfVerdicts().get(outputs);
+  queued_ = queued;
+  overflows_ = 0;
+  // Only flat frames were audited so far, and one that was not waited for has turned out ordinary.
+  if (!verdict_.auditedUsual && sampled_ && sampled_->isReached() && !detector_.isFlat()) {
+    distrusts_ = true;
+  }
+  return layersFor(queued);
+}
+
+const std::shared_ptr<const WideLayers>& HalfGuard::layersFor(bool flat) const {
+  return flat && verdict_.flat ? verdict_.flat : verdict_.usual;
+}
+
+bool HalfGuard::needsReview() const {
+  return distrusts_ || !verdict_.probed || (verdict_.flatIsRisky && !verdict_.flat);
+}
+
+void HalfGuard::watch(const Frame& frame) {
+  const bool isReviewed = !queued_ || needsReview();
+  if (isReviewed) sampled_.reset();
+  samples_ = !verdict_.auditedUsual || (verdict_.flatIsRisky && isReviewed);
+  // The host may be about to read the samples of an earlier frame.
+  if (!samples_ || (sampled_ && !sampled_->isReached())) return;
+  detector_.sample(frame);
+  if (isReviewed) return;
+  sampled_ = workplace_.mainStream().newFence();
+  workplace_.mainStream().mark(*sampled_);
+}
+
+std::shared_ptr<const Program> HalfGuard::review(const Program& program,
+                                                 std::span<const Array> inputs, bool overflowed) {
+  if (!isAllWide(program)) {
+    if (overflowed) return afterOverflow(program, inputs);
+    if (samples_) audit(program, inputs);
+    const auto& wanted = layersFor(queued_ || (samples_ && detector_.isFlat()));
+    if (wanted != program.key.wide) return engine_.program(keyWith(program, wanted));
+  } else if (program.key.wide == verdict_.usual && !verdict_.auditedUsual) {
+    note(program, [](HalfVerdict& verdict) { verdict.probed = verdict.auditedUsual = true; });
+  }
+  distrusts_ = false;
+  return nullptr;
+}
+
+// Float32 shows all the layers with large values at once. What it cannot show, such as sums that
+// overflow before a fused epilogue shrinks them, is then found where the infinities begin.
+std::shared_ptr<const Program> HalfGuard::afterOverflow(const Program& program,
+                                                        std::span<const Array> inputs) {
+  const bool wasForFlat = verdict_.flat && program.key.wide == verdict_.flat;
+  const auto next = [&] {
+    return engine_.program(keyWith(program, layersFor(wasForFlat || queued_)));
+  };
+  if (overflows_++ == 0) {
+    std::shared_ptr<const Program> wide = allWide_;
+    if (!wide || keyWith(*wide, program.key.wide) != program.key) {
+      const auto all = std::make_shared<const WideLayers>(allLayers("the frame is not finite"));
+      wide = engine_.trial(keyWith(program, all));
+    }
+    RangeSurvey survey = surveyRanges(*wide, workplace_, inputs);
+    // Such a frame says nothing about those to come.
+    if (survey.isFramesOwn) return allWide_ = wide;
+    survey.tooLarge.add(survey.notFinite);
+    keep(program, survey.tooLarge, false);
+    if (layersFor(wasForFlat) != program.key.wide) return next();
+  }
+  RangeSurvey survey = surveyRanges(program, workplace_, inputs);
+  survey.notFinite.add(survey.tooLarge);
+  keep(program, survey.notFinite, false);
+  if (overflows_ > kMostRounds || layersFor(wasForFlat) == program.key.wide) {
+    keep(program, allLayers("half overflows in too many of them"), false);
+  }
+  return next();
+}
+
+void HalfGuard::audit(const Program& program, std::span<const Array> inputs) {
+  const bool isFlat = detector_.isFlat();
+  const Frames present{{inputs.begin(), inputs.end()}};
+  if (!isFlat && !verdict_.auditedUsual) {
+    keep(program, layersToWiden(program, present, "the result magnifies its rounding"), false);
+    note(program, [](HalfVerdict& verdict) { verdict.auditedUsual = true; });
+  }
+  if (!verdict_.probed || (isFlat && !verdict_.auditedFlat && !verdict_.flatIsRisky)) {
+    const bool risky = (!verdict_.probed && spoils(program, detector_.blackFrames(inputs))) ||
+                       (isFlat && spoils(program, present));
+    note(program, [&](HalfVerdict& verdict) {
+      verdict.probed = true;
+      verdict.auditedFlat |= isFlat;
+      verdict.flatIsRisky |= risky;
+    });
+  }
+  if (verdict_.flatIsRisky && !verdict_.flat && (isFlat || queued_)) {
+    Frames frames = detector_.blackFrames(inputs);
+    if (isFlat) frames.push_back(present.front());
+    keep(program, layersToWiden(program, frames, "a flat frame magnifies its rounding"), true);
+    note(program, [](HalfVerdict& verdict) { verdict.flatIsRisky = verdict.flat != nullptr; });
+  }
+}
+
+bool HalfGuard::spoils(const Program& program, const Frames& frames) const {
+  return std::ranges::any_of(frames, [&](const std::vector<Array>& inputs) {
+    RoundingAudit audit(program, workplace_, inputs);
+    const double error = audit.error();
+    logDebug(text("half's error on a flat frame is about ", error));
+    return error > kMostError || !audit.attenuators().empty();
+  });
+}
+
+WideLayers HalfGuard::layersToWiden(const Program& program, const Frames& frames,
+                                    const std::string& reason) const {
+  WideLayers found;
+  std::shared_ptr<const Program> trial;
+  for (int round = 0; round < kMostRounds; ++round) {
+    bool isSpoilt = false;
+    bool grew = false;
+    for (const std::vector<Array>& inputs : frames) {
+      RoundingAudit audit(trial ? *trial : program, workplace_, inputs);
+      const double error = audit.error();
+      logDebug(text("half's error is about ", error, " with ", found.reasons.size(),
+                    " more layers in float32"));
+      grew |= found.add(audit.attenuators());
+      if (error <= (trial ? kAcceptedError : kMostError)) continue;
+      isSpoilt = true;
+      grew |= found.add(audit.culprits(kAimedError, reason));
+    }
+    if (!isSpoilt && !grew) return found;
+    if (!grew) break;
+    std::shared_ptr<const WideLayers> wide = program.key.wide;
+    join(wide, found);
+    trial = engine_.trial(keyWith(program, wide));
+  }
+  return allLayers("half's rounding spoils the result in too many of them");
+}
+
+void HalfGuard::keep(const Program& program, const WideLayers& wide, bool onlyForFlat) {
+  if (wide.empty()) return;
+  bool grew = false;
+  note(program, [&](HalfVerdict& verdict) {
+    if (onlyForFlat && !verdict.flat) verdict.flat = verdict.usual;
+    if (onlyForFlat || verdict.flat) grew |= join(verdict.flat, wide);
+    if (!onlyForFlat) grew |= join(verdict.usual, wide);
+  });
+  if (grew && onlyForFlat) {
+    logInfo(text("FP16 runs flat frames with float32 for ", describe(wide, *program.plan)));
+  } else if (grew) {
+    logWarning(text("FP16 now uses float32 for ", describe(wide, *program.plan)));
+  }
+}
+
+void HalfGuard::note(const Program& program, const std::function<void(HalfVerdict&)>& edit) {
+  verdict_ = engine_.halfVerdicts().change(program.key.outputs, edit);
+}
+
+}  // namespace saker

@@ -1,0 +1,101 @@
+// Measures each step's operands.
+#include "half/magnitudes.hpp"
+
+#include <algorithm>
+
+#include "graph/ops/linear.hpp"
+#include "half/step_kinds.hpp"
+#include "half/trial_run.hpp"
+
+namespace saker {
+namespace {
+
+// A quarter of half's range, so that a slightly brighter frame needs no other plan.
+constexpr float kMostKeptInHalf = 0x1p14F;
+
+class RangeObserver final : public StepObserver {
+ public:
+  explicit RangeObserver(Workplace& workplace) : workplace_(workplace), meter_(workplace) {
+    workplace.observer = this;
+  }
+  ~RangeObserver() override { workplace_.observer = nullptr; }
+  RangeObserver(const RangeObserver&) = delete;
+  RangeObserver& operator=(const RangeObserver&) = delete;
+
+  void before(const Frame& frame, const Step& step) override {
+    if (!computes(step)) return;
+    read_ = meter_.of(frame, step.inputs);
+    workplace_.wait();
+    workplace_.takeFaults();
+  }
+
+  void after(const Frame& frame, const Step& step) override {
+    if (!computes(step)) return;
+    const Magnitude written = meter_.of(frame, step.outputs);
+    workplace_.wait();
+    const Faults faults = workplace_.takeFaults();
+    const auto [found, lowest, end] = faults.badIndex;
+    require(end == 0, "expected an index in [", lowest, ", ", end, "), found ", found);
+
+    if (const float peak = std::max(read_.peak, written.peak); peak > kMostKeptInHalf) {
+      survey.tooLarge.add(step.layers, "its values outgrow half");
+    }
+    const bool inHalf = step.precision == Precision::Fp16;
+    const bool isFinite = read_.isFinite && written.isFinite && faults.notFinite == 0;
+    if (!isFinite && (!inHalf || !spoilt_ || read_.isFinite)) {
+      survey.notFinite.add(step.layers, inHalf ? "it overflows half" : "it holds infinities");
+    }
+    spoilt_ |= inHalf && !isFinite;
+    survey.isFramesOwn |= !inHalf && !read_.isFinite && ops::epilogueOf(step.op) != nullptr &&
+                          !meter_.of(frame, std::span(step.inputs).first(ops::kBias)).isFinite;
+  }
+
+  bool isSpoilt() const { return spoilt_; }
+
+  RangeSurvey survey;
+
+ private:
+  static bool computes(const Step& step) {
+    return step.device == Device::Cuda && step.subplans.empty();
+  }
+
+  Workplace& workplace_;
+  MagnitudeMeter meter_;
+  Magnitude read_;
+  bool spoilt_ = false;  // by half, so that later faults may be mere consequences
+};
+
+}  // namespace
+
+MagnitudeMeter::MagnitudeMeter(Workplace& workplace)
+    : workplace_(workplace), reading_(workplace.allocate(Device::Cpu, sizeof(Reading))) {}
+
+Magnitude MagnitudeMeter::of(const Frame& frame, std::span<const Operand> operands) const {
+  Magnitude magnitude;
+  Reading& reading = *static_cast<Reading*>(reading_.get());
+  for (const Operand& operand : operands) {
+    if (!holdsComputedFloats(operand)) continue;
+    const Slot slot = frame.slotOf(operand);
+    if (slot.device != Device::Cuda || slot.layout.count() == 0) continue;
+    reading = {};
+    workplace_.mainStream().survey(slot.data, slot.layout, &reading.peaks, &reading.notFinite);
+    workplace_.wait();
+    magnitude.peak = std::max(magnitude.peak, std::ranges::max(reading.peaks.parts));
+    magnitude.isFinite &= reading.notFinite == 0;
+  }
+  return magnitude;
+}
+
+RangeSurvey surveyRanges(const Program& program, Workplace& workplace,
+                         std::span<const Array> inputs) {
+  TrialRun trial(program, workplace, inputs);
+  RangeObserver observer(workplace);
+  try {
+    trial.frame().run();
+  } catch (const std::exception&) {
+    if (!observer.isSpoilt()) throw;
+  }
+  return std::move(observer.survey);
+}
+
+}  // namespace saker

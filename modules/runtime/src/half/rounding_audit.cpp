@@ -1,0 +1,179 @@
+// Runs the continuous part of a plan with and without dithering.
+#include "half/rounding_audit.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/custom.hpp"
+#include "graph/ops/linear.hpp"
+#include "graph/ops/movement.hpp"
+#include "half/magnitudes.hpp"
+#include "half/step_kinds.hpp"
+
+namespace saker {
+namespace {
+
+constexpr int64_t kMostSamples = 1 << 14;
+// Rounding moves a value by 0.29 of a step where dithering moves it by 1, and it moves weights too.
+constexpr double kRoundingPerDither = 0.41;
+// Scores near 0 are held to an absolute error, unless half's own floor may be what they are near.
+constexpr double kLeastResult = 1e-2;
+constexpr float kNearSubnormal = 0x1p-12F;
+constexpr float kMostAttenuation = 0x1p13F;
+
+bool attenuates(const Step& step, float dataPeak, float resultPeak) {
+  const ScalarProgram* epilogue = ops::epilogueOf(step.op);
+  if (epilogue == nullptr || !step.constant(ops::kWeights) || !asSimpleEpilogue(*epilogue)) {
+    return false;
+  }
+  // The result of a sigmoid says little of the sums.
+  const float sums = passesOnOverflow(step) ? resultPeak : std::max(resultPeak, 0x1p-5F);
+  return sums > 0 && dataPeak > sums * kMostAttenuation;
+}
+
+}  // namespace
+
+RoundingAudit::RoundingAudit(const Program& program, Workplace& workplace,
+                             std::span<const Array> inputs)
+    : plan_(*program.plan), workplace_(workplace), trial_(program, workplace, inputs) {
+  chooseSteps();
+  if (results_.empty()) return;
+  samples_ = workplace.allocate(Device::Cpu, sampleCount_ * sizeof(float));
+  measure();
+  undithered_.assign(samples().begin(), samples().end());
+}
+
+void RoundingAudit::chooseSteps() {
+  // By buffer.
+  std::vector<bool> rounded(plan_.buffers.size());
+  std::vector<bool> missing(plan_.buffers.size());
+  const auto anyIn = [](const std::vector<Operand>& operands, const std::vector<bool>& set) {
+    return std::ranges::any_of(operands, [&](const Operand& each) {
+      return each.buffer != kNoBuffer && set[each.buffer];
+    });
+  };
+  const auto take = [&](size_t step, const Operand& operand) {
+    if (holdsComputedFloats(operand) && rounded[operand.buffer] && !missing[operand.buffer]) {
+      addResult(step, operand);
+    }
+  };
+  for (size_t index = 0; index < plan_.steps.size(); ++index) {
+    const Step& step = plan_.steps[index];
+    const bool readsRounded = anyIn(step.inputs, rounded);
+    const bool runs = isRecordable(step) && !step.op.is<ops::Transfer>() &&
+                      !step.op.is<ops::Custom>() && !anyIn(step.inputs, missing) &&
+                      (!readsRounded || isContinuous(step));
+    runs_.push_back(runs);
+    if (!runs) {
+      for (const Operand& input : step.inputs) take(index, input);
+    }
+    for (const Operand& output : step.outputs) {
+      if (output.buffer == kNoBuffer) continue;
+      if (!runs) missing[output.buffer] = true;
+      if (readsRounded || holdsHalves(output)) rounded[output.buffer] = true;
+    }
+  }
+  for (const Operand& output : plan_.outputs) take(plan_.steps.size(), output);
+}
+
+void RoundingAudit::addResult(size_t step, const Operand& operand) {
+  const auto count = static_cast<size_t>(std::min(operand.layout.count(), kMostSamples));
+  if (count == 0) return;
+  results_.push_back({step, operand, sampleCount_, count});
+  sampleCount_ += count;
+}
+
+void RoundingAudit::run(const std::function<void(size_t step)>& afterStep) {
+  size_t step = 0;
+  for (const Result& result : results_) {
+    for (; step < result.step; ++step) {
+      if (!runs_[step]) continue;
+      trial_.frame().launch(step);
+      afterStep(step);
+    }
+    const Slot slot = trial_.frame().slotOf(result.operand);
+    workplace_.mainStream().sample(slot.data, slot.layout,
+                                   samples().subspan(result.first, result.count));
+  }
+  workplace_.wait();
+}
+
+void RoundingAudit::measure() {
+  const MagnitudeMeter meter(workplace_);
+  leastSize_ = kLeastResult;
+  run([&](size_t index) {
+    const Step& step = plan_.steps[index];
+    const bool storesHalves = std::ranges::any_of(step.outputs, holdsHalves);
+    if (!storesHalves && !multipliesInHalf(step)) return;
+    const float data = meter.of(trial_.frame(), std::span(step.inputs).first(1)).peak;
+    const float result = meter.of(trial_.frame(), step.outputs).peak;
+    const auto isTiny = [](float peak) { return peak > 0 && peak < kNearSubnormal; };
+    if (isTiny(data) || (storesHalves && isTiny(result))) leastSize_ = 0;
+    if (multipliesInHalf(step) && attenuates(step, data, result)) {
+      attenuators_.add(step.layers, "its weights are too small for half");
+    }
+  });
+}
+
+double RoundingAudit::errorOfDithering(const std::function<bool(size_t step)>& isDithered) {
+  run([&](size_t index) {
+    if (!isDithered(index)) return;
+    for (const Operand& output : plan_.steps[index].outputs) {
+      if (!holdsHalves(output)) continue;
+      const Slot slot = trial_.frame().slotOf(output);
+      workplace_.mainStream().dither(slot.data, slot.layout, static_cast<uint32_t>(index));
+    }
+  });
+  double largest = 0;
+  for (const Result& result : results_) {
+    double change = 0;
+    double size = 0;
+    for (size_t i = result.first; i < result.first + result.count; ++i) {
+      const double difference = double{samples()[i]} - undithered_[i];
+      if (!std::isfinite(difference)) continue;
+      change += difference * difference;
+      size += double{undithered_[i]} * undithered_[i];
+    }
+    size = std::max(size, leastSize_ * leastSize_ * static_cast<double>(result.count));
+    // A result of only zeros is wrong by its whole size, if it changes at all.
+    if (change > 0) largest = std::max(largest, std::sqrt(change / (size > 0 ? size : change)));
+  }
+  return largest * kRoundingPerDither;
+}
+
+double RoundingAudit::error() {
+  const auto isInHalf = [&](size_t step) { return plan_.steps[step].precision == Precision::Fp16; };
+  return results_.empty() ? 0 : errorOfDithering(isInHalf);
+}
+
+WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
+  std::vector<std::pair<double, size_t>> shares;  // each step's own error
+  for (size_t index = 0; index < plan_.steps.size(); ++index) {
+    const Step& step = plan_.steps[index];
+    if (!runs_[index] || step.precision != Precision::Fp16 ||
+        std::ranges::none_of(step.outputs, holdsHalves)) {
+      continue;
+    }
+    shares.emplace_back(errorOfDithering([&](size_t each) { return each == index; }), index);
+  }
+  std::ranges::sort(shares);
+  WideLayers wide;
+  std::vector<bool> widened(plan_.buffers.size());
+  double left = 0;
+  for (const auto& [share, index] : shares) {
+    left = std::hypot(left, share);
+    if (left <= target) continue;
+    wide.add(plan_.steps[index].layers, reason);
+    for (const Operand& output : plan_.steps[index].outputs) {
+      if (holdsHalves(output)) widened[output.buffer] = true;
+    }
+  }
+  // A reader in half would round the value again.
+  for (const Step& step : plan_.steps) {
+    const auto isWidened = [&](const Operand& in) { return holdsHalves(in) && widened[in.buffer]; };
+    if (std::ranges::any_of(step.inputs, isWidened)) wide.add(step.layers, reason);
+  }
+  return wide;
+}
+
+}  // namespace saker
