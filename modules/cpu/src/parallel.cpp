@@ -2,10 +2,11 @@
 #include "parallel.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <exception>
-#include <opencv2/core/utility.hpp>
 
 namespace saker::cpu {
 namespace {
@@ -13,9 +14,20 @@ namespace {
 // Less work than this is done sooner than a thread wakes.
 constexpr double kCostPerThread = 16384;
 
-}  // namespace
+// A child of fork has none of its parent's other threads, and libgomp would wait for them for ever.
+// So the thread that forks ends its team first, and each process starts one when it needs it. The
+// program itself may have started that team, so this cannot wait for Saker's first loop.
+[[gnu::constructor]] void endTeamBeforeForks() {
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+}
 
-int threadCount() { return std::clamp(cv::getNumThreads(), 1, omp_get_max_threads()); }
+bool takeInvalidFlag() {
+  const bool isRaised = std::fetestexcept(FE_INVALID) != 0;
+  if (isRaised) std::feclearexcept(FE_INVALID);
+  return isRaised;
+}
+
+}  // namespace
 
 void parallelFor(int64_t count, int64_t costPerItem,
                  const std::function<void(int64_t, int64_t)>& body) {
@@ -38,6 +50,20 @@ void parallelFor(int64_t count, int64_t costPerItem,
     }
   }
   if (error) std::rethrow_exception(error);
+}
+
+bool raisesInvalid(int threads, const std::function<void()>& work) {
+  std::fexcept_t callersFlag{};
+  std::fegetexceptflag(&callersFlag, FE_INVALID);
+  const bool callerHadIt = takeInvalidFlag();
+  work();
+  int raised = takeInvalidFlag() ? 1 : 0;
+  if (threads > 1 && omp_in_parallel() == 0) {
+#pragma omp parallel num_threads(threads) reduction(| : raised)
+    raised |= takeInvalidFlag() ? 1 : 0;
+  }
+  if (callerHadIt) std::fesetexceptflag(&callersFlag, FE_INVALID);
+  return raised != 0;
 }
 
 }  // namespace saker::cpu

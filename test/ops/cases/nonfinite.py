@@ -22,6 +22,15 @@ CONVOLUTIONS = {
     "depthwise_stride2": ((1, 24, 17, 16), 24, 5, dict(group=24, strides=[2, 2])),
     "grouped":           ((1, 32, 12, 13), 32, 3, dict(group=8)),
 }
+# name: filters, window, stride, padding, and whether max pooling follows
+STEMS = {
+    "3x3":              (64, 3, 1, 1, False),
+    "3x3_stride2":      (32, 3, 2, 1, False),
+    "3x3_stride2_pool": (24, 3, 2, 1, True),
+    "6x6_stride2":      (32, 6, 2, 2, False),
+    "7x7_stride2":      (64, 7, 2, 3, False),
+    "7x7_stride2_pool": (64, 7, 2, 3, True),
+}
 # fmt: on
 
 
@@ -70,6 +79,12 @@ def convolutions(kind, odd):
         x, shortcut = m.input(1, 32, 16, 16), image_with(m, (1, 32, 16, 16), odd)
         yield m.returns(m.Relu(m.Add(conv(m, x, 32, 32, size), m.Neg(shortcut))))
 
+    # Large enough for its last rows to fall to another thread than the caller's.
+    m = model(f"{kind}_in_the_last_pixel")
+    values = m.values(1, 32, 48, 48)
+    values[0, -1, -1, -1] = odd
+    yield m.returns(m.Relu(conv(m, m.feed(values), 32, 32)))
+
     m = model(f"{kind}_expansion_and_depthwise")
     middle = m.Relu(conv(m, image_with(m, (1, 16, 14, 15), odd), 16, 48))
     yield m.returns(m.Clip(conv(m, middle, 48, 48, 3, group=48), 0.0, 6.0))
@@ -84,13 +99,13 @@ def convolutions(kind, odd):
 
 
 def stems(kind, odd):
-    for size, stride in ((3, 1), (3, 2), (7, 2)):
+    for name, (filters, size, stride, padding, pools) in STEMS.items():
         for after, activate in AFTER.items():
-            for pools in (False, True):
-                m = model(f"{kind}_stem_{size}x{size}_stride{stride}_{after}" + "_pool" * pools)
-                image = image_with(m, (2, 3, 32, 36), odd)
-                y = activate(m, conv(m, image, 3, 32, size, strides=[stride] * 2))
-                yield m.returns(max_pool(m, y) if pools else y)
+            m = model(f"{kind}_stem_{name}_{after}")
+            image = image_with(m, (2, 3, 64, 96), odd)
+            weights, bias = m.weights(filters, 3, size, size), m.values(filters)
+            y = activate(m, m.Conv(image, weights, bias, strides=[stride] * 2, pads=[padding] * 4))
+            yield m.returns(max_pool(m, y) if pools else y)
 
 
 def activations(kind, odd):
@@ -120,7 +135,17 @@ def extremes(kind, odd):
     yield m.returns(m.Softmax(x, axis=1), m.Softmax(x, axis=3))
 
 
+def regions():
+    m = model("nan_largest_in_regions")
+    maps = m.values(1, 8, 10, 12)
+    maps[0, 3] = np.nan
+    x, boxes = m.feed(maps), m.feed([[1.0, 2.0, 8.0, 7.0]])
+    aligned = m.RoiAlign(x, boxes, [0], mode="max", output_height=2, output_width=2)
+    yield m.returns(m.IsNaN(aligned))
+
+
 def cases():
+    yield from regions()
     for kind, odd in ODD_VALUES.items():
         for family in (convolutions, stems, activations, extremes):
             yield from family(kind, odd)

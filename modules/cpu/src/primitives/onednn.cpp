@@ -6,8 +6,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "graph/ops/linear.hpp"
-#include "parallel.hpp"
 #include "primitives/staging.hpp"
+#include "thread_count.hpp"
 
 namespace saker::cpu::onednn {
 namespace {
@@ -15,6 +15,15 @@ namespace {
 using Algorithm = dnnl::algorithm;
 using Description = dnnl::memory::desc;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+// Its activations may turn a NaN into a number. That is noticed only where a minimum or a maximum
+// of a NaN counts as an invalid operation, and on threads whose flags can be read.
+#if defined(__x86_64__) && \
+    (DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ)
+constexpr bool kFlagsLostNans = true;
+#else
+constexpr bool kFlagsLostNans = false;
+#endif
 
 const dnnl::engine& engine() {
   static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
@@ -196,6 +205,7 @@ Memory packConstant(const Problem& problem, const Description& packed, WeightSto
   const std::string form =
       text("oneDNN ", problem.weights.shape, problem.weights.strides, blockingOf(packed));
   return store.get(problem.constantWeights, form, [&] {
+    const ThreadLimit limit(threadCount());
     const WeightPacker packer(describe(problem.weights), packed);
     Tensor bytes(DType::UInt8, {static_cast<int64_t>(packed.get_size())});
     const Tensor scratch(DType::UInt8, {static_cast<int64_t>(packer.scratchBytes())});
@@ -207,8 +217,9 @@ Memory packConstant(const Problem& problem, const Description& packed, WeightSto
 class OneDnnPrimitive final : public Primitive {
  public:
   OneDnnPrimitive(const Problem& problem, const dnnl::primitive_desc& description,
-                  std::vector<Argument> arguments, WeightStore& store)
-      : primitive_(description),
+                  std::vector<Argument> arguments, WeightStore& store, int threads)
+      : threads_(threads),
+        primitive_(description),
         name_(text("oneDNN ", description.impl_info_str())),
         arguments_(std::move(arguments)),
         weights_(description.weights_desc(0)),
@@ -249,7 +260,7 @@ class OneDnnPrimitive final : public Primitive {
   std::string kernelName() const override { return name_; }
 
  private:
-  int threads_ = threadCount();
+  int threads_;
   dnnl::primitive primitive_;
   std::string name_;
   std::vector<Argument> arguments_;
@@ -267,8 +278,10 @@ class OneDnnPrimitive final : public Primitive {
 
 bool hasActivation(Function function) { return activationFor({function}).has_value(); }
 
-std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightStore& weights) {
-  const ThreadLimit limit(threadCount());
+std::shared_ptr<const Primitive> makeKernel(const Problem& problem, WeightStore& weights,
+                                            int threads) {
+  if (problem.epilogue.activation && !kFlagsLostNans) return nullptr;
+  const ThreadLimit limit(threads);
   try {
     std::vector<Argument> arguments{{DNNL_ARG_SRC, ops::kData, describe(problem.data)}};
     if (problem.bias) arguments.push_back({DNNL_ARG_BIAS, ops::kBias, describe(*problem.bias)});
@@ -279,7 +292,8 @@ std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightSto
     const std::string_view name = description.impl_info_str();
     const bool fuses = name.starts_with("jit") || name.starts_with("br");
     if (postOps.len() > 0 && !fuses) return nullptr;
-    return std::make_shared<OneDnnPrimitive>(problem, description, std::move(arguments), weights);
+    return std::make_shared<OneDnnPrimitive>(problem, description, std::move(arguments), weights,
+                                             threads);
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_invalid_arguments || error.status == dnnl_unimplemented)
       return nullptr;

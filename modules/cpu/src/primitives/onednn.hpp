@@ -25,9 +25,12 @@ struct Problem {
 bool hasActivation(Function function);
 
 // Takes its operands as the ops of graph/ops/linear.hpp number them. Null if oneDNN has no
-// implementation, or with an epilogue only a slow one. It keeps the number of threads that holds
-// now.
+// implementation, or with an epilogue only a slow one.
 std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightStore& weights);
+
+// What that runs. It always uses `threads`, and its activation may turn a NaN into a number.
+std::shared_ptr<const Primitive> makeKernel(const Problem& problem, WeightStore& weights,
+                                            int threads);
 
 // Row-major; `pitch` is the distance between rows.
 struct Matrix {

@@ -4,6 +4,7 @@
 
 #include "graph/ops/detection.hpp"
 #include "parallel.hpp"
+#include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
 
 namespace saker::cpu {
@@ -126,7 +127,7 @@ void roiPooling(const ops::RoiPooling& op, const Tensors& io) {
     float largest = -INFINITY;
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       for (int64_t x = columns.begin; x < columns.end; ++x) {
-        largest = std::max(largest, plane[y * width + x]);
+        largest = largerOrNan(largest, plane[y * width + x]);
       }
     }
     return largest;

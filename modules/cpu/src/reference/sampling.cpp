@@ -6,6 +6,7 @@
 
 #include "graph/ops/two_stage.hpp"
 #include "parallel.hpp"
+#include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
 #include "roi_bins.hpp"
 
@@ -26,7 +27,7 @@ T poolBin(const RoiAlign& op, const T* plane, int64_t width, const BinnedSide<T>
     for (const Tap<T>& column : columns.bins[x]) {
       const T share = row.weight * column.weight * plane[row.offset * width + column.offset];
       sum += share;
-      largest = std::max(largest, share);
+      largest = largerOrNan(largest, share);
     }
   }
   return op.maximum ? largest : sum / static_cast<T>(samples);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "elementwise/block_functions.hpp"
 #include "graph/ops/linear.hpp"
@@ -15,11 +16,14 @@ namespace saker::cpu::winograd {
 namespace {
 
 constexpr int64_t kFilterSide = 3;
+constexpr int64_t kFilterTaps = kFilterSide * kFilterSide;
 constexpr int64_t kTilePixels = kOutputSide * kOutputSide;
 // With fewer, reading weights of four times the size takes longer than the multiplications saved.
 constexpr int64_t kLeastTiles = 12;
 // Keeps the points' matrices from lying in the same sets of the cache.
 constexpr int64_t kGapBetweenPoints = 16;
+
+using InputPixels = std::array<const float*, kPoints>;  // those that one tile reads
 
 // A filter's three taps as a polynomial's values at the six points, scaled to suit the transforms.
 std::array<double, kInputSide> evaluateTaps(double a, double b, double c) {
@@ -94,7 +98,8 @@ class WinogradConvolution final : public Primitive {
         filters_(problem.result.shape[1]),
         tiling_(problem.result.shape),
         blockTiles_(tilesPerBlock(tiling_.count, channels_)),
-        zeros_(channels_) {
+        zeros_(channels_),
+        plainWeights_(problem.constantWeights) {
     if (epilogue_.activation) {
       activate_ = blockFunction(epilogue_.activation->function, DType::Float32);
     }
@@ -138,7 +143,8 @@ class WinogradConvolution final : public Primitive {
       const int64_t rows = roundUp(tiles, kTilesAtOnce);
       if (item == begin || firstFilter == 0) {
         for (int64_t row = 0; row < rows; ++row) {  // spare rows repeat the last tile
-          transformTile(launch, firstTile + std::min(row, tiles - 1), data.fromRow(row));
+          const int64_t tile = firstTile + std::min(row, tiles - 1);
+          kernels_.transformInput(inputPixels(launch, tile).data(), data.fromRow(row));
         }
       }
       const auto* weights = static_cast<const float*>(weights_.get());
@@ -151,19 +157,21 @@ class WinogradConvolution final : public Primitive {
       }
       for (int64_t row = 0; row < tiles; ++row) {
         std::array<float, kTilePixels * kWidestPanel> pixels;
-        kernels_.transformOutput(sums.fromRow(row), bias.data(), pixels.data());
+        if (!kernels_.transformOutput(sums.fromRow(row), bias.data(), pixels.data())) {
+          sumPlainly(inputPixels(launch, firstTile + row), firstFilter, bias.data(), pixels.data());
+        }
         finishTile(launch, tiling_.cornerOf(firstTile + row), firstFilter, pixels.data());
       }
     }
   }
 
-  void transformTile(const Launch& launch, int64_t tile, const PointMatrices& data) const {
+  InputPixels inputPixels(const Launch& launch, int64_t tile) const {
     const Tiling::Corner corner = tiling_.cornerOf(tile);
     const int64_t height = window_.input[0];
     const int64_t width = window_.input[1];
     const float* image = static_cast<const float*>(launch.inputs[ops::kData]) +
                          corner.image * height * width * channels_;
-    std::array<const float*, kPoints> pixels{};
+    InputPixels pixels{};
     for (int64_t row = 0; row < kInputSide; ++row) {
       for (int64_t column = 0; column < kInputSide; ++column) {
         const int64_t y = corner.y + row - window_.padsBegin[0];
@@ -173,7 +181,40 @@ class WinogradConvolution final : public Primitive {
             inside ? image + (y * width + x) * channels_ : zeros_.data();
       }
     }
-    kernels_.transformInput(pixels.data(), data);
+    return pixels;
+  }
+
+  // The transforms spread a NaN or an infinity over the tile, and overflow sooner than a plain sum.
+  // So such a tile is computed again, each pixel from its own window.
+  void sumPlainly(const InputPixels& inputs, int64_t firstFilter, const float* bias,
+                  float* pixels) const {
+    const int64_t depth = channels_ * kFilterTaps;
+    const float* weights = static_cast<const float*>(plainWeights_.data()) + firstFilter * depth;
+    std::vector<float> window(depth);
+    for (int64_t pixel = 0; pixel < kTilePixels; ++pixel) {
+      float* results = pixels + pixel * kernels_.panel;
+      std::fill_n(results, kernels_.panel, NAN);
+      if (!gatherWindow(inputs, pixel, window.data())) continue;
+      for (int64_t i = 0; i < std::min(kernels_.panel, filters_ - firstFilter); ++i) {
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int64_t k = 0; k < depth; ++k) sum += window[k] * weights[i * depth + k];
+        results[i] = sum + bias[i];
+      }
+    }
+  }
+
+  // In a filter's order. Gives up at a NaN, as the sums are then known.
+  bool gatherWindow(const InputPixels& inputs, int64_t pixel, float* window) const {
+    for (int64_t tap = 0; tap < kFilterTaps; ++tap) {
+      const float* values = inputs[(pixel / kOutputSide + tap / kFilterSide) * kInputSide +
+                                   pixel % kOutputSide + tap % kFilterSide];
+      for (int64_t channel = 0; channel < channels_; ++channel) {
+        if (std::isnan(values[channel])) return false;
+        window[channel * kFilterTaps + tap] = values[channel];
+      }
+    }
+    return true;
   }
 
   // Applies the epilogue, and stores the pixels that lie inside the output.
@@ -220,7 +261,8 @@ class WinogradConvolution final : public Primitive {
   Tiling tiling_;
   int64_t blockTiles_;
   std::vector<float> zeros_;  // a pixel of the padding
-  int threads_ = threadCount();
+  Tensor plainWeights_;
+  int threads_ = mostThreads();
   BlockFunction activate_ = nullptr;
   Memory weights_;
   WorkspaceSize perThread_;

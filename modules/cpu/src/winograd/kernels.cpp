@@ -3,6 +3,7 @@
 #include "winograd/kernels.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace saker::cpu::winograd {
 
@@ -105,8 +106,9 @@ struct Loops {
     }
   }
 
-  [[gnu::always_inline]] static void transformOutput(PointMatrices sums, const float* bias,
+  [[gnu::always_inline]] static bool transformOutput(PointMatrices sums, const float* bias,
                                                      float* pixels) {
+    Vector total = {};  // a NaN or an infinity never leaves a sum
     for (int64_t filter = 0; filter < kPanel; filter += kLanes) {
       Vector columns[kOutputSide * kInputSide];
       Vector line[kInputSide];
@@ -121,6 +123,7 @@ struct Loops {
       }
       for (int64_t x = 0; x < kOutputSide; ++x) {
         reduce(columns + x * kInputSide, line, 1);
+        total += (line[0] + line[1]) + (line[2] + line[3]);
 #pragma GCC unroll 4
         for (int64_t y = 0; y < kOutputSide; ++y) {
           reinterpret_cast<Stored*>(pixels + (y * kOutputSide + x) * kPanel + filter)->lanes =
@@ -128,6 +131,10 @@ struct Loops {
         }
       }
     }
+    float sum = 0;
+#pragma GCC unroll 16
+    for (int64_t lane = 0; lane < kLanes; ++lane) sum += total[lane];
+    return std::isfinite(sum);
   }
 };
 
@@ -142,9 +149,9 @@ struct Loops {
                                                        const PointMatrices& sums) {                \
       Loops<Vector>::multiply(data, weights, rows, sums);                                          \
     }                                                                                              \
-    [[gnu::target(instructions)]] static void output(const PointMatrices& sums, const float* bias, \
+    [[gnu::target(instructions)]] static bool output(const PointMatrices& sums, const float* bias, \
                                                      float* pixels) {                              \
-      Loops<Vector>::transformOutput(sums, bias, pixels);                                          \
+      return Loops<Vector>::transformOutput(sums, bias, pixels);                                   \
     }                                                                                              \
     static constexpr Kernels kKernels{#Name, Loops<Vector>::kPanel, input, multiply, output};      \
   };

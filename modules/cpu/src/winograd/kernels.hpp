@@ -33,8 +33,8 @@ struct Kernels {
   // [point, channel, panel].
   void (*multiply)(const PointMatrices& data, const float* weights, int64_t rows,
                    const PointMatrices& sums);
-  // From the first row of `sums` to [16 pixels, panel].
-  void (*transformOutput)(const PointMatrices& sums, const float* bias, float* pixels);
+  // From the first row of `sums` to [16 pixels, panel]. Says whether all of those are finite.
+  bool (*transformOutput)(const PointMatrices& sums, const float* bias, float* pixels);
 };
 
 // Null on a processor that has neither AVX2 with FMA nor AVX-512.
