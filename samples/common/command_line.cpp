@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <sstream>
 
 #include "common/class_names.hpp"
@@ -59,6 +60,12 @@ CommandLine::CommandLine(const std::vector<std::string>& words, const std::vecto
     entry->second = words[++i];
   }
   if (files_.size() != 2) throw UsageError("expected a model and an input");
+  if (!values_.contains("out")) return;
+  for (const std::string& file : {files_[0], files_[1], text("config"), text("classes")}) {
+    if (std::error_code absent; std::filesystem::equivalent(file, text("out"), absent)) {
+      throw std::runtime_error("--out names '" + file + "', which is being read");
+    }
+  }
 }
 
 std::vector<double> CommandLine::numbers(const std::string& flag,

@@ -1,7 +1,6 @@
 // Draws labelled boxes on each frame of a video file or a camera, and tells how fast that goes.
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 #include <opencv2/videoio.hpp>
 
 #include "common/detector.hpp"
@@ -28,9 +27,6 @@ cv::VideoWriter openWriter(const std::string& path, double rate, cv::Size size) 
 }
 
 void detectInVideo(const CommandLine& line) {
-  if (std::error_code absent; std::filesystem::equivalent(line.input(), line.text("out"), absent)) {
-    throw std::runtime_error("--out names the video that is being read");
-  }
   const double mostFrames = line.has("frames") ? line.number("frames") : HUGE_VAL;
   Detector detector(line);
   cv::VideoCapture video = openVideo(line.input());

@@ -34,6 +34,14 @@ TEST(Drawing, PaintsTheVisiblePartOfAMask) {
   EXPECT_EQ(image(70, 90), cv::Vec3b());
 }
 
+TEST(Flags, RefuseToWriteOverAnInput) {
+  const saker::test::TemporaryFolder folder;
+  const std::string photo = folder.write("photo.png", {1});
+  const std::vector<Flag> flags{{"out", photo, ""}};
+  EXPECT_THROW(CommandLine({"model.onnx", folder.path("./photo.png")}, flags), std::runtime_error);
+  EXPECT_NO_THROW(CommandLine({"model.onnx", "other.png"}, flags));
+}
+
 TEST(ClassNames, FollowEachNumbering) {
   EXPECT_EQ(cocoClasses().size(), 80);
   EXPECT_EQ(nameOfLabel(41, cocoClasses()), "cup");
