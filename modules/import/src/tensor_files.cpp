@@ -139,6 +139,7 @@ void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor) {
 }
 
 void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& files) {
+  constexpr size_t kMostOpenDrafts = 128;
   std::deque<DraftFile> drafts;
   size_t index = 0;
   const auto describeFile = [&] {
@@ -150,6 +151,7 @@ void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& 
       const std::string_view elements(static_cast<const char*>(tensor.data()), tensor.bytes());
       drafts.emplace_back(file,
                           std::initializer_list<std::string_view>{npyHeader(tensor), elements});
+      if (index >= kMostOpenDrafts) drafts.back().close();
     }
     for (index = 0; index < files.size(); ++index) drafts[index].commit();
   });
