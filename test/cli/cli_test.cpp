@@ -1,6 +1,8 @@
 // The `saker` program, run as a user runs it.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -277,6 +279,76 @@ TEST_F(Program, KeepsEarlierOutputsUnlessItCanWriteAllNewOnes) {
   EXPECT_EQ(folder_.read("out/output_0.npy"), earlier);
   EXPECT_EQ(read("out/output_1.npy").shape(), Shape({1, 8, 16, 16}));
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path("out")), {}), 2);
+}
+
+TEST_F(Program, LeavesNoDraftWhenItIsKilled) {
+  std::filesystem::create_directory(folder_.path("out"));
+  const int unnamed = open(folder_.path("out").c_str(), O_WRONLY | O_TMPFILE, S_IRUSR);
+  if (unnamed < 0) GTEST_SKIP() << "this file system has no files without a name";
+  close(unnamed);
+  // The limit's signal ends the program in its second output.
+  const std::string command = "run conv.onnx --backend cpu --out-dir out --shape 1x3x64x64";
+  EXPECT_NE(saker(command, "ulimit -c 0 && ulimit -f 8 &&").status, 1);
+  EXPECT_TRUE(std::filesystem::is_empty(folder_.path("out")));
+}
+
+TEST_F(Program, WritesOverNoneOfItsInputs) {
+  namespace fs = std::filesystem;
+  OnnxWriter external;
+  external.input("x", {1, 4}).external("w", {4}, "w.bin").node("add", "Add", {"x", "w"}, {"y"});
+  folder_.write("external.onnx", external.output("y", {1, 4}).bytes());
+  folder_.write("w.bin", std::vector<unsigned char>(16, 1));
+  folder_.write("pool.cfg", bytesOf("[net]\nwidth=4\nheight=4\nchannels=1\n"
+                                    "[maxpool]\nsize=2\nstride=2\n"));
+  folder_.write("pool.weights", std::vector<unsigned char>(16, 0));  // a header alone
+  fs::create_symlink("conv.onnx", folder_.path("soft.saker"));
+  fs::create_hard_link(folder_.path("conv.onnx"), folder_.path("hard.saker"));
+  fs::create_directory(folder_.path("data"));
+  for (const char* name : {"data/output_0.npy", "data/output_7.npy"}) {
+    fs::copy(folder_.path("image.npy"), folder_.path(name));
+  }
+  succeed("build conv.onnx -o conv.saker", kNoGpu);
+
+  const std::pair<const char*, const char*> cases[] = {
+      {"profile conv.onnx --trace conv.onnx", "conv.onnx"},
+      {"profile conv.onnx --trace hard.saker", "conv.onnx"},
+      {"profile conv.saker --trace conv.saker", "conv.saker"},
+      {"profile conv.onnx --input image.npy --trace image.npy", "image.npy"},
+      {"profile external.onnx --trace w.bin", "w.bin"},
+      {"profile pool.weights --config pool.cfg --trace pool.cfg", "pool.cfg"},
+      {"build conv.onnx -o data/../conv.onnx", "conv.onnx"},
+      {"build conv.onnx -o soft.saker", "conv.onnx"},
+      {"build external.onnx -o w.bin", "w.bin"},
+      {"build conv.saker --input image.npy -o image.npy", "image.npy"},
+      {"build conv.onnx --shape 1x3x16x16 --calibrate data -o data/output_7.npy",
+       "data/output_7.npy"},
+      {"run conv.onnx --input data/output_0.npy --out-dir data", "data/output_0.npy"},
+      {"bench conv.onnx --seconds 0 --input data/output_7.npy --out-dir data",
+       "data/output_7.npy"}};
+  for (const auto& [arguments, input] : cases) {
+    const std::string before = folder_.read(input);
+    const Outcome outcome = saker(arguments, kNoGpu);
+    EXPECT_EQ(outcome.status, 1) << arguments;
+    EXPECT_THAT(outcome.errors, AllOf(HasSubstr("is the input"), HasSubstr(input))) << arguments;
+    EXPECT_TRUE(folder_.read(input) == before) << arguments;
+  }
+}
+
+TEST_F(Program, SetsAsideTheOutputsOfAnEarlierRun) {
+  const std::string command = "run conv.onnx --backend cpu --out-dir out --shape ";
+  std::vector<std::string> earlier;
+  for (const char* shape : {"1x3x8x8", "1x3x12x12"}) {
+    succeed(command + shape);
+    earlier.push_back(folder_.read("out/output_1.npy"));
+    folder_.write("out/output_1_mine.npy", bytesOf("mine"));
+    const Outcome outcome = saker(command + shape + " --output averages");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.errors, HasSubstr("output_1.npy.old"));
+    EXPECT_FALSE(std::filesystem::exists(folder_.path("out/output_1.npy")));
+  }
+  EXPECT_EQ(folder_.read("out/output_1.npy.old"), earlier[0]);
+  EXPECT_EQ(folder_.read("out/output_1.npy.old2"), earlier[1]);
+  EXPECT_EQ(folder_.read("out/output_1_mine.npy"), "mine");
 }
 
 class ProgramOn : public Program, public testing::WithParamInterface<std::string> {

@@ -103,6 +103,41 @@ TEST_F(EngineFile, IsReplacedWholeAndLeavesNoDraft) {
   EXPECT_EQ(filesIn(folder_.path("")), 2);
 }
 
+TEST_F(EngineFile, KeepsTheModeAndTheLinkOfWhatItReplaces) {
+  namespace fs = std::filesystem;
+  constexpr fs::perms kMode =
+      fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read;
+  fs::permissions(path_, kMode);
+  fs::create_symlink("model.saker", folder_.path("current"));
+  fs::create_symlink("next.saker", folder_.path("next"));
+  Net other = readNetFromONNX(test::arithmeticModel().bytes());
+  for (const char* link : {"current", "next"}) {
+    other.save(folder_.path(link));
+    EXPECT_TRUE(fs::is_symlink(folder_.path(link)));
+  }
+  EXPECT_EQ(readNet(path_).getInputPorts().size(), 3);
+  EXPECT_EQ(folder_.read("next.saker"), folder_.read("model.saker"));
+  EXPECT_EQ(fs::status(path_).permissions(), kMode);
+  EXPECT_EQ(filesIn(folder_.path("")), 4);
+}
+
+TEST_F(EngineFile, NeitherItNorADumpReplacesTheModel) {
+  const std::string model = folder_.write("model.onnx", convolutionalModel().bytes());
+  std::filesystem::create_symlink(model, folder_.path("link.saker"));
+  Net net = readNet(model);
+  Net quantized = net.quantize(randomMat({1, 3, 8, 8}, 1), CV_8S, CV_8S);
+  for (const std::string& path : {model, folder_.path("link.saker")}) {
+    for (const auto write : {&Net::save, &Net::dumpToFile, &Net::dumpToPbtxt}) {
+      for (Net each : {net, net.share(), quantized}) {
+        EXPECT_THAT(errorOf([&] { (each.*write)(path); }),
+                    AllOf(HasSubstr(path), HasSubstr("is the input")));
+      }
+    }
+  }
+  EXPECT_EQ(bytesOf(folder_.read("model.onnx")), convolutionalModel().bytes());
+  EXPECT_THAT(errorOf([&] { readNet(path_).dumpToFile(path_); }), HasSubstr("is the input"));
+}
+
 TEST_F(EngineFile, SaysWhyItCannotBeWritten) {
   EXPECT_THAT(errorOf([&] { source_.save(folder_.path("absent/model.saker")); }),
               HasSubstr("cannot write"));

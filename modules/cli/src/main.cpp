@@ -51,6 +51,7 @@ std::string inspectCommand(Model& model, const Arguments& arguments) {
 }
 
 std::string profileCommand(Model& model, const Arguments& arguments) {
+  model.refuseAsOutput(arguments.trace);
   const Profile result = profile(model);
   if (!arguments.trace.empty()) {
     const std::string trace = toTrace(result);
@@ -65,7 +66,7 @@ std::string buildCommand(Model& model, const Arguments& arguments) {
     model.setInputs(Model::Values::Given);
     model.forward();
   }
-  model.net().save(arguments.engineFile);
+  model.save(arguments.engineFile);
   return text(arguments.engineFile, ": ", nameOf(model.precision()), ", ",
               model.canTune() ? "tuned on " + model.facts(Device::Cuda).name
                               : "not tuned, which needs a GPU and the inputs' shapes",

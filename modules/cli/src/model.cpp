@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "import/import.hpp"
+#include "output_folder.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "saker/dnn/read.hpp"
 
@@ -102,17 +102,23 @@ void Model::setInputs(Values which) {
 }
 
 void Model::writeOutputs(const std::string& folder) const {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  require(!error, "cannot make the folder '", folder, "': ", error.message());
-  std::vector<std::pair<std::filesystem::path, Tensor>> files;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const Array& output = Access::arrayOf(outputs_[i]);
-    const Tensor values(output.type, output.shape);
+  std::vector<Tensor> onHost;
+  for (const dnn::Tensor& each : outputs_) {
+    const Array& output = Access::arrayOf(each);
+    const Tensor& values = onHost.emplace_back(output.type, output.shape);
     if (values.count() > 0) network_.session().copy(output, Array::of(values));
-    files.emplace_back(std::filesystem::path(folder) / text("output_", i, ".npy"), values);
   }
-  writeNpyFiles(files);
+  writeOutputFolder(folder, onHost, [&](const std::string& file) { refuseAsOutput(file); });
+}
+
+void Model::refuseAsOutput(const std::string& file) const {
+  Access::filesOf(net_).files.refuseAsOutput(file);
+  dataRead_.files().refuseAsOutput(file);
+}
+
+void Model::save(const std::string& file) {
+  dataRead_.files().refuseAsOutput(file);
+  net_.save(file);
 }
 
 }  // namespace saker::cli

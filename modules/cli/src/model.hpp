@@ -10,7 +10,6 @@ class Model {
  public:
   explicit Model(const Arguments& arguments);
 
-  dnn::Net& net() { return net_; }
   Network& network() { return network_; }
   const Names& outputNames() const { return outputNames_; }
   Device device() const { return network_.settings().device; }
@@ -32,10 +31,14 @@ class Model {
   void forward() { net_.forward(outputs_, outputNames_, io_); }
   const std::vector<dnn::Tensor>& outputs() const { return outputs_; }
   void writeOutputs(const std::string& folder) const;
+  // Fails if the file is one of the model's, an input or a calibration sample.
+  void refuseAsOutput(const std::string& file) const;
+  void save(const std::string& file);
 
  private:
   void configure(const Arguments& arguments);
 
+  FilesRead dataRead_;  // inputs and samples; the net keeps its own files
   dnn::Net net_;
   Network& network_;
   std::shared_ptr<Backend> gpu_;  // held so that the Net gets the one that was probed

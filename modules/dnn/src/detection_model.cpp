@@ -135,6 +135,7 @@ bool DetectionModel::getNmsAcrossClasses() const { return impl->acrossClasses; }
 void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
                             std::vector<float>& confidences, std::vector<cv::Rect>& boxes,
                             float confThreshold, float nmsThreshold) {
+  const Turns::Turn turn = detail::Access::takeTurn(impl->net);
   require(!std::isnan(confThreshold) && nmsThreshold >= 0,
           "expected a least score and an IoU of at least 0, found ", confThreshold, " and ",
           nmsThreshold);

@@ -23,11 +23,16 @@ Net netFromEngineBytes(std::string_view bytes) {
 }
 
 Net netFromEngineFile(const std::string& path) {
-  return withContext([&] { return text("'", path, "'"); },
-                     [&] { return netFromEngineBytes(readFile(path)); });
+  const FilesRead read;
+  Net net = withContext([&] { return text("'", path, "'"); },
+                        [&] { return netFromEngineBytes(readFile(path)); });
+  Access::filesOf(net) = {.files = read.files(), .isEngineFile = true};
+  return net;
 }
 
 void Net::save(const cv::String& path) {
+  const detail::ModelFiles& source = Access::filesOf(*this);
+  if (!source.isEngineFile) source.files.refuseAsOutput(path);
   Network& network = Access::networkOf(*this);
   const CompileOptions& options = network.settings().options;
   checkInt8Scales(network.graph(), options);

@@ -145,6 +145,7 @@ Net Net::quantize(cv::InputArrayOfArrays calibData, int inputsDtype, int outputs
   if (inputsDtype == CV_8S) takeInt8Inputs(graph, calibratedScheme(copy));
   if (outputsDtype == CV_8S) giveInt8Outputs(graph, calibratedScheme(copy));
   Net narrow = detail::Access::makeNet(std::move(graph), Precision::Int8);
+  detail::Access::filesOf(narrow) = detail::Access::filesOf(*this);
   if (calibrated.settings().device == saker::Device::Cuda) {
     narrow.setPreferableBackend(DNN_BACKEND_CUDA);
   }

@@ -59,6 +59,7 @@ cv::Size Model::Impl::setFrame(cv::InputArray frame) {
 }
 
 cv::Mat Model::Impl::onlyOutput(cv::InputArray frame) {
+  const Turns::Turn turn = detail::Access::takeTurn(net);
   setFrame(frame);
   require(outputNames.size() == 1, "expected one output, found ", outputNames.size(),
           ": choose it with setOutputNames");
@@ -127,6 +128,7 @@ Model& Model::setOutputNames(const std::vector<cv::String>& outNames) {
 }
 
 void Model::predict(cv::InputArray frame, cv::OutputArrayOfArrays outs) const {
+  const Turns::Turn turn = detail::Access::takeTurn(impl->net);
   impl->setFrame(frame);
   impl->net.forward(outs, impl->outputNames);
 }
@@ -212,6 +214,7 @@ SegmentationModel::SegmentationModel(const cv::String& model, const cv::String& 
 SegmentationModel::SegmentationModel(const Net& network) : Model(network) {}
 
 void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
+  const Turns::Turn turn = detail::Access::takeTurn(impl->net);
   static const Names kClasses{"saker/classes"};
   impl->setFrame(frame);
   require(!impl->outputNames.empty(), "the model declares no output: name one with setOutputNames");

@@ -84,6 +84,7 @@ int nearestTarget(int target) {
 
 template <class Run>
 void Net::Impl::runInto(std::vector<Tensor>& outputs, const Names& names, const Run& run) {
+  const Turns::Turn turn = network.takeTurn();
   const Names& wanted = names.empty() ? loaded().declaredOutputs() : names;
   outputs.resize(wanted.size());
   tensorOutputs.resize(wanted.size());
@@ -123,6 +124,10 @@ Net Access::makeNet(Graph graph, Precision precision) {
 
 Network& Access::networkOf(Net& net) { return net.impl_->loaded(); }
 
+Turns::Turn Access::takeTurn(const Net& net) { return net.impl_->network.takeTurn(); }
+
+detail::ModelFiles& Access::filesOf(const Net& net) { return net.impl_->source; }
+
 Net::Net() : impl_(std::make_shared<Impl>(Graph())) {}
 Net::~Net() = default;
 
@@ -138,6 +143,7 @@ Net Net::share() const {
 
 void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefactor,
                    const cv::Scalar& mean) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = impl_->withInputs();
   const size_t index = network.inputIndex(name);
   const saker::Port& port = network.graph().inputs[index];
@@ -150,12 +156,15 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
                          mean == cv::Scalar() && computedAs(port.storedType) == DType::Float32;
   const DType type = staysHalf ? DType::Float16 : computedAs(port.storedType);
   void* staged = network.stageInput(index, type, shapeForInput(layout.shape, port));
+  network.turns().noteSet(index);
   copyFromMat(mat, scalefactor, mean, type, staged);
 }
 
 void Net::setInput(const Tensor& tensor, const cv::String& name) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = impl_->withInputs();
   network.shareInput(network.inputIndex(name), Access::arrayOf(tensor));
+  network.turns().noteSet(network.inputIndex(name));
 }
 
 cv::Mat Net::forward(const cv::String& outputName) {
@@ -165,6 +174,7 @@ cv::Mat Net::forward(const cv::String& outputName) {
 }
 
 void Net::forward(cv::OutputArrayOfArrays outputBlobs, const cv::String& outputName) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   const std::string& name = impl_->loaded().orLastOutput(outputName);
   const bool wantsAll = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
   forward(outputBlobs, wantsAll ? outputsOfLayer(impl_->loaded().graph(), name) : Names{name});
@@ -172,12 +182,14 @@ void Net::forward(cv::OutputArrayOfArrays outputBlobs, const cv::String& outputN
 
 void Net::forward(cv::OutputArrayOfArrays outputBlobs,
                   const std::vector<cv::String>& outBlobNames) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   require(!outBlobNames.empty(), "forward was given an empty list of output names");
   deliver(impl_->loaded().runToHost(outBlobNames), outputBlobs);
 }
 
 void Net::forward(std::vector<std::vector<cv::Mat>>& outputBlobs,
                   const std::vector<cv::String>& outBlobNames) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Names names;
   std::vector<std::ptrdiff_t> counts;
   for (const std::string& layer : outBlobNames) {
@@ -218,6 +230,7 @@ std::vector<Port> Net::getOutputPorts() const {
 }
 
 void Net::setPreferableBackend(int backendId) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   impl_->backend = backendId;
   if (backendId != DNN_BACKEND_DEFAULT && backendId != DNN_BACKEND_OPENCV &&
       backendId != DNN_BACKEND_CUDA) {
@@ -230,6 +243,7 @@ void Net::setPreferableBackend(int backendId) {
 }
 
 void Net::setPreferableTarget(int targetId) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   impl_->target = nearestTarget(targetId);
   impl_->targetStandsIn = impl_->target != targetId;
   if (impl_->targetStandsIn) {
@@ -240,11 +254,13 @@ void Net::setPreferableTarget(int targetId) {
 }
 
 void Net::enableTF32(bool tf32) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   impl_->tf32 = tf32;
   impl_->applyPreferences();
 }
 
 void Net::enableInt8(bool int8) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   impl_->int8 = int8;
   impl_->applyPreferences();
 }
@@ -313,6 +329,7 @@ void Net::setTuningCallback(std::function<void(double)> callback) {
 }
 
 std::vector<Fallback> Net::getFallbacks() {
+  const Turns::Turn turn = Access::takeTurn(*this);
   std::vector<Fallback> fallbacks;
   const Plan plan = impl_->loaded().currentPlan();
   fallbacks.reserve(plan.fallbacks.size());
@@ -323,11 +340,13 @@ std::vector<Fallback> Net::getFallbacks() {
 }
 
 cv::String Net::dump() {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = impl_->loaded();
   return toGraphviz(network.currentPlan(), network.graph());
 }
 
 void Net::dumpToFile(const cv::String& path) {
+  impl_->source.files.refuseAsOutput(path);
   const std::string drawing = dump();
   std::ofstream file(path);
   file << drawing << std::flush;
@@ -335,6 +354,7 @@ void Net::dumpToFile(const cv::String& path) {
 }
 
 int64_t Net::getPerfProfile(std::vector<double>& timings) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   timings.assign(impl_->blueprint.layerNames().size(), 0);
   const double ticksPerMillisecond = cv::getTickFrequency() / 1000;
   for (const StepTime& step : impl_->network.profile()) {

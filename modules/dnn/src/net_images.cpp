@@ -86,6 +86,7 @@ bool deviceMakes(DType type, const Image2BlobParams& params) {
 
 void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParams& params,
                const std::string& name) {
+  const Turns::Turn turn = detail::Access::takeTurn(net);
   Network& network = detail::Access::networkOf(net);
   const DType type = typeOfInput(network, name);
   checkBlobParams(params, batch.size());
@@ -103,6 +104,7 @@ void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParam
   const Shape shape = blobShape(batch.size(), batch[0].channels, size, params.datalayout);
   auto* staged =
       static_cast<uint8_t*>(network.stageImages(network.inputIndex(name), type, shape, images));
+  network.turns().noteSet(network.inputIndex(name));
   for (size_t i = 0; i < batch.size(); ++i) {
     const Images::Image& image = images.batch[i];
     if (!image.onGpu) stageRows(batch[i].onHost, image.recipe, staged + image.offset);
@@ -111,6 +113,7 @@ void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParam
 
 void setMats(Net& net, const std::vector<cv::Mat>& mats, const Image2BlobParams& params,
              const std::string& name) {
+  const Turns::Turn turn = detail::Access::takeTurn(net);
   const auto isEightBit = [](const cv::Mat& mat) { return mat.depth() == CV_8U && mat.dims == 2; };
   if (!std::ranges::all_of(mats, isEightBit) ||
       !deviceMakes(typeOfInput(detail::Access::networkOf(net), name), params)) {

@@ -36,6 +36,7 @@ struct Net::Impl {
 
   template <class Edit>
   void change(const Edit& edit) {
+    const Turns::Turn turn = network.takeTurn();
     NetSettings settings = network.settings();
     edit(settings);
     network.configure(settings);
@@ -44,6 +45,7 @@ struct Net::Impl {
 
   Network network;
   Blueprint blueprint;
+  detail::ModelFiles source;
   Unshared<LayerHandles> handles;
   Unshared<std::mutex> editing;  // a forward may build the graph while another thread shares it
   uint64_t networksRevision = 0;

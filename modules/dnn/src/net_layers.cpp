@@ -94,6 +94,7 @@ cv::Mat Net::getParam(const cv::String& layerName, int numParam) const {
 }
 
 void Net::setParam(int layer, int numParam, const cv::Mat& blob) {
+  const Turns::Turn turn = detail::Access::takeTurn(*this);
   impl_->handles.setBlob(impl_->blueprint, layer, numParam, blob);
 }
 
@@ -160,6 +161,7 @@ void Net::setInputShape(const cv::String& inputName, const MatShape& shape) {
 }
 
 void Net::dumpToPbtxt(const cv::String& path) {
+  impl_->source.files.refuseAsOutput(path);
   const Blueprint& blueprint = impl_->blueprint;
   const Names inputs = blueprint.inputNames();
   const auto tensorName = [&](Blueprint::Pin pin) {

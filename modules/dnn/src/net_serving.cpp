@@ -29,6 +29,7 @@ void fulfil(cv::AsyncPromise& promise, const std::vector<Array>& outputs,
 
 void Net::setShapeRange(const std::vector<int64_t>& min, const std::vector<int64_t>& optimal,
                         const std::vector<int64_t>& max, const cv::String& name) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = Access::networkOf(*this);
   const std::string& input = network.graph().inputs[network.inputIndex(name)].name;
   const ShapeRange range{min, optimal, max};
@@ -39,11 +40,14 @@ void Net::setShapeRange(const std::vector<int64_t>& min, const std::vector<int64
 }
 
 void Net::prepare(const std::vector<cv::String>& names) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = Access::networkOf(*this);
   network.prepare(names.empty() ? network.declaredOutputs() : names);
+  network.turns().notePrepared();
 }
 
 cv::AsyncArray Net::forwardAsync(const cv::String& outputName) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = Access::networkOf(*this);
   auto promise = std::make_shared<cv::AsyncPromise>();
   cv::AsyncArray result = promise->getArrayResult();
@@ -56,6 +60,7 @@ cv::AsyncArray Net::forwardAsync(const cv::String& outputName) {
 
 std::future<std::vector<Tensor>> Net::forwardAsync(const std::vector<cv::String>& names,
                                                    Device device) {
+  const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = Access::networkOf(*this);
   auto promise = std::make_shared<std::promise<std::vector<Tensor>>>();
   auto result = promise->get_future();

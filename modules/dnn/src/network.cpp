@@ -1,11 +1,13 @@
 // What stands behind a Net: a graph, its settings and inputs, and the session made from them.
 #include "dnn/network.hpp"
 
+#include <tuple>
 #include <utility>
 
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
 #include "runtime/cuda_loader.hpp"
+#include "runtime/forks.hpp"
 #include "runtime/pipeline.hpp"
 
 namespace saker {
@@ -38,10 +40,21 @@ Network::Network(const Network& other)
       tuning_(other.tuning_),
       earlierEngines_(other.earlierEngines_),
       shared_(other.shared_),
+      turns_(other.turns_),
       inputs_(graph_->inputs.size()),
       staged_(graph_->inputs.size()) {}
 
-Network::~Network() = default;
+Network::~Network() { leaveParentsPipeline(); }
+
+Turns::Turn Network::takeTurn() {
+  if (usesGpu_) refuseCudaAfterFork();
+  return Turns::Turn(turns_);
+}
+
+// A child of fork has none of its threads, so it could neither use it nor wait for its end.
+void Network::leaveParentsPipeline() {
+  if (pipeline_ && pipelinesForkDepth_ != forkDepth()) std::ignore = pipeline_.release();
+}
 
 const std::string& Network::orLastOutput(const std::string& name) const {
   if (!name.empty()) return name;
@@ -87,7 +100,9 @@ std::optional<Shape> Network::inputShape(size_t index) const {
 }
 
 void Network::dropSession() {
+  leaveParentsPipeline();
   pipeline_.reset();
+  usesGpu_ = false;
   earlierEngines_ = counters();
   shared_ = std::make_shared<SharedEngine>();
   hostOutputs_.clear();
@@ -135,21 +150,26 @@ void Network::checkDevices(Device where) {
 }
 
 void Network::run(const Names& names, Device where, std::vector<Array>& outputs) {
+  turns_.noteRun(graph_->inputs, names);
   checkDevices(where);
   session_->run(inputs_, names, where, outputs);
 }
 
 void Network::queue(const Names& names, std::vector<Array>& outputs, void* callersStream) {
+  turns_.noteRun(graph_->inputs, names);
   checkDevices(Device::Cuda);
   session_->queue(inputs_, names, outputs, callersStream);
 }
 
 void Network::runAsync(const Names& names, Device where, Finish finish) {
+  turns_.noteRun(graph_->inputs, names);
   checkDevices(where);
+  leaveParentsPipeline();
   if (!pipeline_) {
+    pipelinesForkDepth_ = forkDepth();
     pipeline_ = std::make_unique<Pipeline>(engine_, engine_->setup().gpu ? kGpuLanes : 1);
   }
-  std::vector<std::shared_ptr<void>> loans;
+  std::vector<std::shared_ptr<void>> loans{turns_.beginAsynchronousCall()};
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (staged_[i].holds(inputs_[i].memory)) loans.push_back(staged_[i].lend());
   }
@@ -252,6 +272,7 @@ EngineSetup Network::setupFor(Device device) const {
 }
 
 std::shared_ptr<Backend> Network::loadGpu() {
+  refuseCudaAfterFork();  // the card is there, so this is no case for the CPU
   try {
     return loadCudaBackend({settings_.deviceIndex, settings_.cacheDir});
   } catch (const std::exception& error) {
@@ -277,6 +298,8 @@ std::shared_ptr<Engine> Network::sharedEngine() {
 
 void Network::start() {
   engine_ = sharedEngine();
+  usesGpu_ = engine_->setup().gpu != nullptr;
+  if (usesGpu_) refuseCudaAfterFork();
   session_ = std::make_unique<Session>(engine_);
 
   // Inputs set before now move to memory that the device copies at full speed.

@@ -33,6 +33,7 @@ std::shared_ptr<Engine> Network::extendedEngine(const Extension& extension) {
 const std::vector<Array>& Network::runExtended(const Extension& extension,
                                                std::span<const float> parameters,
                                                const Names& names) {
+  turns_.noteRun(graph_->inputs, names);
   checkDevices(Device::Cpu);
   ExtendedSession& extended = extended_[extension.key];
   if (!extended.session) extended.session = std::make_unique<Session>(extendedEngine(extension));

@@ -32,8 +32,11 @@ Net fromImported(Graph graph) {
 
 Net fromFiles(const std::string& model, const std::string& config,
               std::optional<ModelFormat> format) {
-  return fromImported(model.empty() ? importModelFiles(config, {}, format)
-                                    : importModelFiles(model, config, format));
+  const FilesRead read;
+  Net net = fromImported(model.empty() ? importModelFiles(config, {}, format)
+                                       : importModelFiles(model, config, format));
+  detail::Access::filesOf(net) = {read.files()};
+  return net;
 }
 
 Net fromMemory(ModelFormat format, std::string_view weights, std::string_view config = {}) {

@@ -5,12 +5,16 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "graph/error.hpp"
 #include "graph/letters.hpp"
+#include "import/files_read.hpp"
 
 namespace saker {
 namespace {
+
+thread_local FilesRead* currentFilesRead = nullptr;
 
 bool looksLikeWebPage(std::string_view bytes) {
   const size_t start = std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), bytes.size());
@@ -21,6 +25,25 @@ bool looksLikeWebPage(std::string_view bytes) {
 }
 
 }  // namespace
+
+void InputFiles::refuseAsOutput(const std::string& path) const {
+  for (const std::string& input : paths_) {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(path, input, ignored), "cannot write '", path,
+            "': it is the input '", input, "', which would be lost");
+  }
+}
+
+FilesRead::FilesRead() : outer_(std::exchange(currentFilesRead, this)) {}
+
+FilesRead::~FilesRead() { currentFilesRead = outer_; }
+
+void FilesRead::note(const std::string& file) {
+  if (currentFilesRead == nullptr) return;
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::canonical(file, error);
+  currentFilesRead->files_.paths_.insert(error ? file : resolved.string());
+}
 
 uint64_t fileSize(const std::string& file) {
   std::error_code error;
@@ -37,6 +60,7 @@ uint64_t fileSize(const std::string& file) {
 void readFileRange(const std::string& file, uint64_t offset, void* destination, size_t size) {
   std::ifstream stream(file, std::ios::binary);
   if (!stream) fail("cannot open the file: ", std::generic_category().message(errno));
+  FilesRead::note(file);
   stream.seekg(static_cast<std::streamoff>(offset));
   stream.read(static_cast<char*>(destination), static_cast<std::streamsize>(size));
   require(!stream.fail(), "the file is cut short: expected ", size, " bytes at offset ", offset,

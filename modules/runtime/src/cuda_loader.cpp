@@ -7,10 +7,15 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "runtime/forks.hpp"
+
 namespace saker {
 namespace {
 
 constexpr const char* kLibraryName = "libsaker_cuda.so";
+
+constexpr int64_t kNotStarted = -1;
+std::atomic<int64_t> cudasForkDepth = kNotStarted;
 
 // Of the program or library that this code is in, with its last slash.
 std::string ownFolder() {
@@ -54,7 +59,15 @@ CreateBackend openLibrary() {
 
 }  // namespace
 
+void refuseCudaAfterFork() {
+  const int64_t depth = cudasForkDepth;
+  require(depth == kNotStarted || depth == forkDepth(),
+          "this process was forked after its parent had started CUDA, so it cannot use the GPU: "
+          "fork before the first use of the GPU, or start the process with exec");
+}
+
 std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
+  refuseCudaAfterFork();
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, std::weak_ptr<Backend>> backends;
   const std::lock_guard lock(mutex);
@@ -62,6 +75,7 @@ std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
   std::weak_ptr<Backend>& known = backends[{options.deviceIndex, options.cacheDir}];
   std::shared_ptr<Backend> backend = known.lock();
   if (!backend) known = backend = std::shared_ptr<Backend>(create(options));
+  cudasForkDepth = forkDepth();
   return backend;
 }
 

@@ -61,6 +61,13 @@ OnnxWriter& OnnxWriter::constant(const std::string& name, const Sizes& shape,
   return *this;
 }
 
+OnnxWriter& OnnxWriter::external(const std::string& name, const Sizes& shape,
+                                 const std::string& location) {
+  const std::string place = block(13, block(1, "location") + block(2, location)) + number(14, 1);
+  graph_ += block(5, numbers(1, shape) + number(2, kFloat) + block(8, name) + place);
+  return *this;
+}
+
 OnnxWriter& OnnxWriter::seeded(const std::string& name, const Sizes& shape, float low, float high) {
   size_t count = 1;
   for (const int64_t size : shape) count *= size;

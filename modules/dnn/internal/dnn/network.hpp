@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dnn/staged_input.hpp"
+#include "dnn/turns.hpp"
 #include "runtime/session.hpp"
 #include "runtime/tuning_record.hpp"
 
@@ -50,6 +51,11 @@ class Network {
   const std::string& orLastOutput(const std::string& name) const;
   // The first input for an empty name.
   size_t inputIndex(std::string_view name) const;
+
+  // For the length of each call that sets an input, runs, or changes a setting. Also fails if a
+  // fork has left the network unusable.
+  [[nodiscard]] Turns::Turn takeTurn();
+  Turns& turns() { return turns_; }
 
   const NetSettings& settings() const { return settings_; }
   // A change drops the session and keeps the inputs.
@@ -113,6 +119,7 @@ class Network {
   std::shared_ptr<Engine> sharedEngine();
   std::shared_ptr<Engine> extendedEngine(const Extension& extension);
   void start();
+  void leaveParentsPipeline();
   void dropSession();
   void checkDevices(Device where);
   PlanKey expectedKey(const Names& names) const;
@@ -124,8 +131,10 @@ class Network {
   bool warnedOfNoGpu_ = false;
   EngineCounters earlierEngines_;
   std::shared_ptr<SharedEngine> shared_ = std::make_shared<SharedEngine>();
+  Turns turns_;
 
   std::shared_ptr<Engine> engine_;
+  std::atomic<bool> usesGpu_ = false;  // read before a turn begins
   std::unique_ptr<Session> session_;
   std::vector<Array> inputs_;
   std::vector<StagedInput> staged_;
@@ -133,6 +142,7 @@ class Network {
   std::map<std::string, ExtendedSession> extended_;
   Session* lastExtended_ = nullptr;  // null if the last run was not of an extended graph
   std::unique_ptr<Pipeline> pipeline_;
+  uint32_t pipelinesForkDepth_ = 0;
 };
 
 // The declared shape, with 1 for an open batch size; absent if anything else is open.

@@ -10,4 +10,7 @@ namespace saker {
 // with equal options share a backend while any of them holds it.
 std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options = {});
 
+// Fails in a child of fork if its parent had started CUDA, whose state a child cannot use.
+void refuseCudaAfterFork();
+
 }  // namespace saker

@@ -21,6 +21,8 @@ class OnnxWriter {
   OnnxWriter& output(const std::string& name, const Sizes& shape, Type type = kFloat);
   OnnxWriter& constant(const std::string& name, const Sizes& shape,
                        const std::vector<float>& values);
+  // Floats that fill the file `location`, beside the model.
+  OnnxWriter& external(const std::string& name, const Sizes& shape, const std::string& location);
   // Seeded by the name, uniform in [low, high).
   OnnxWriter& seeded(const std::string& name, const Sizes& shape, float low, float high);
   OnnxWriter& node(const std::string& name, const std::string& op, const Names& inputs,

@@ -9,7 +9,7 @@ namespace saker::dnn {
 
 /// A frame is a Mat, a UMat or an 8-bit cv::cuda::GpuMat, and reaches the network as by
 /// Net::setInputImage. Copying a model gives a second handle to it. One thread at a time may use a
-/// model; make one from Net::share() for each other thread.
+/// model, and calls that overlap throw; make one from Net::share() for each other thread.
 class SAKER_API Model {
  public:
   Model();

@@ -79,7 +79,8 @@ struct PlanCacheStats {
 };
 
 /// Copying a Net gives a second handle to the same network. One thread at a time may use a network;
-/// share() gives one for another thread.
+/// share() gives one for another thread. Calls that overlap throw, and so does a forward whose
+/// input another thread has replaced.
 ///
 /// The first forward for each set of input shapes and requested outputs builds a plan, which later
 /// ones reuse. Changing a setting drops the plans and keeps the inputs.
@@ -94,7 +95,8 @@ class SAKER_API Net {
   bool empty() const;
 
   /// Writes an engine file, which readNet opens: the model, the precision and shape ranges as its
-  /// defaults, and the tuning results of the forwards so far. An existing file is replaced whole.
+  /// defaults, and the tuning results of the forwards so far. An existing file is replaced whole,
+  /// and keeps its mode and symbolic links. The files of the source model are refused.
   void save(const cv::String& path);
 
   /// A network for another thread: it shares this one's weights and plans, and has its own inputs,
