@@ -44,10 +44,18 @@ class MaxPool(OpRun):
         return (windows[:, :, :: strides[0], :: strides[1]].max(axis=(4, 5)),)
 
 
+class MaxRoiPool(OpRun):
+    """Of one bin for each box. The evaluator has none."""
+
+    def _run(self, x, boxes, **_):
+        crops = [x[n, :, y1 : y2 + 1, x1 : x2 + 1] for n, x1, y1, x2, y2 in boxes.astype(int)]
+        return (np.stack([crop.max(axis=(1, 2), keepdims=True) for crop in crops]),)
+
+
 def run_numpy(model, inputs):
     """ONNX Runtime's treatment of NaN depends on the op and on the element's place."""
     with np.errstate(all="ignore"):
-        outputs = ReferenceEvaluator(model, new_ops=[MaxPool]).run(None, inputs)
+        outputs = ReferenceEvaluator(model, new_ops=[MaxPool, MaxRoiPool]).run(None, inputs)
     return [np.asarray(output) for output in outputs]
 
 
@@ -141,7 +149,8 @@ def regions():
     maps[0, 3] = np.nan
     x, boxes = m.feed(maps), m.feed([[1.0, 2.0, 8.0, 7.0]])
     aligned = m.RoiAlign(x, boxes, [0], mode="max", output_height=2, output_width=2)
-    yield m.returns(m.IsNaN(aligned))
+    pooled = m.MaxRoiPool(x, m.feed([[0.0, 1, 2, 8, 7]]), pooled_shape=[1, 1])
+    yield m.returns(m.IsNaN(aligned), pooled)
 
 
 def cases():
