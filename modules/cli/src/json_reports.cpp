@@ -28,6 +28,7 @@ Json jsonOf(const Step& step, const Plan& plan) {
   json["precision"] = nameOf(shownPrecisionOf(step));
   json["layers"] = namesOf(step.layers, *plan.layers);
   if (!step.fallbackReason.empty()) json["reason"] = step.fallbackReason;
+  if (!step.wideReason.empty()) json["widened"] = step.wideReason;
   json["outputs"] = Json::array();
   for (const Operand& output : step.outputs) {
     Json& entry = json["outputs"].emplace_back();
@@ -44,6 +45,7 @@ Json jsonOf(const ProfileRow& row) {
   json["device"] = nameOf(row.time.device);
   json["layers"] = row.layers;
   json["kernel"] = row.time.kernel;
+  if (!row.time.wideReason.empty()) json["widened"] = row.time.wideReason;
   json["transfer"] = row.time.isTransfer;
   json["overlapped"] = row.time.overlapped;
   json["start_ms"] = row.time.startMs;

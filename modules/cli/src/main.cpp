@@ -45,12 +45,20 @@ std::string benchCommand(Model& model, const Arguments& arguments) {
 }
 
 std::string inspectCommand(Model& model, const Arguments& arguments) {
-  const Plan plan = model.plan();
+  // What FP16 widens depends on the frame.
+  const bool runs = !arguments.inputs.empty() && model.canTune() &&
+                    floatPrecisionOf(model.precision()) == Precision::Fp16;
+  if (runs) {
+    model.setInputs(Model::Values::Given);
+    model.forward();
+  }
+  const Plan plan = runs ? model.network().currentPlan() : model.plan();
   if (arguments.dot) return toGraphviz(plan, model.network().graph());
   return arguments.json ? toJson(plan) : toText(plan);
 }
 
 std::string profileCommand(Model& model, const Arguments& arguments) {
+  model.refuseAsOutput(arguments.trace);
   const Profile result = profile(model);
   if (!arguments.trace.empty()) {
     const std::string trace = toTrace(result);
@@ -65,7 +73,7 @@ std::string buildCommand(Model& model, const Arguments& arguments) {
     model.setInputs(Model::Values::Given);
     model.forward();
   }
-  model.net().save(arguments.engineFile);
+  model.save(arguments.engineFile);
   return text(arguments.engineFile, ": ", nameOf(model.precision()), ", ",
               model.canTune() ? "tuned on " + model.facts(Device::Cuda).name
                               : "not tuned, which needs a GPU and the inputs' shapes",

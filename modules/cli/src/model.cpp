@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "import/import.hpp"
+#include "output_folder.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "saker/dnn/read.hpp"
 
@@ -16,17 +16,16 @@ using dnn::detail::Access;
 
 std::shared_ptr<Backend> findGpu(const Arguments& arguments) {
   const bool isRequired = arguments.backend == "cuda";
-  if (arguments.backend == "cpu" || (isRequired && arguments.command == Command::Inspect)) {
-    return nullptr;
-  }
-  try {
-    return loadCudaBackend({arguments.deviceIndex, arguments.cacheDir});
-  } catch (const std::exception& error) {
-    require(!isRequired || arguments.command == Command::Build,
-            "--backend cuda needs a GPU: ", error.what());
-    logInfo(text("using the CPU: ", error.what()));
-    return nullptr;
-  }
+  const bool onlyPlans = arguments.command == Command::Inspect && arguments.inputs.empty();
+  if (arguments.backend == "cpu" || (isRequired && onlyPlans)) return nullptr;
+  std::string whyNot;
+  auto gpu = loadCudaBackendIfAny({arguments.deviceIndex, arguments.cacheDir}, whyNot);
+  if (gpu) return gpu;
+  require(
+      !isRequired || arguments.command == Command::Build || arguments.command == Command::Inspect,
+      "--backend cuda needs a GPU: ", whyNot);
+  logInfo(text("there is no GPU to use: ", whyNot));
+  return nullptr;
 }
 
 }  // namespace
@@ -102,17 +101,23 @@ void Model::setInputs(Values which) {
 }
 
 void Model::writeOutputs(const std::string& folder) const {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  require(!error, "cannot make the folder '", folder, "': ", error.message());
-  std::vector<std::pair<std::filesystem::path, Tensor>> files;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const Array& output = Access::arrayOf(outputs_[i]);
-    const Tensor values(output.type, output.shape);
+  std::vector<Tensor> onHost;
+  for (const dnn::Tensor& each : outputs_) {
+    const Array& output = Access::arrayOf(each);
+    const Tensor& values = onHost.emplace_back(output.type, output.shape);
     if (values.count() > 0) network_.session().copy(output, Array::of(values));
-    files.emplace_back(std::filesystem::path(folder) / text("output_", i, ".npy"), values);
   }
-  writeNpyFiles(files);
+  writeOutputFolder(folder, onHost, [&](const std::string& file) { refuseAsOutput(file); });
+}
+
+void Model::refuseAsOutput(const std::string& file) const {
+  Access::filesOf(net_).files.refuseAsOutput(file);
+  dataRead_.files().refuseAsOutput(file);
+}
+
+void Model::save(const std::string& file) {
+  dataRead_.files().refuseAsOutput(file);
+  net_.save(file);
 }
 
 }  // namespace saker::cli

@@ -55,6 +55,17 @@ std::string floorText(double milliseconds) {
   return milliseconds > 0 ? fixed(milliseconds, 4) : "-";
 }
 
+// A line for each layer that an FP16 plan computes in float32.
+struct WideNotes {
+  std::string lines;
+  std::set<std::string> noted;
+
+  void add(const std::vector<std::string>& layers, const std::string& reason) {
+    if (reason.empty() || layers.empty() || !noted.insert(layers[0]).second) return;
+    lines += printable(text("in float32: ", layers[0], ": ", reason)) + "\n";
+  }
+};
+
 }  // namespace
 
 std::string listOutputs(const Model& model) {
@@ -112,15 +123,20 @@ std::string toText(const Plan& plan) {
         text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));
     out += "\n";
   }
-  return out + text(plan.steps.size(), " steps for ", nameOf(plan.device), " in ",
-                    nameOf(plan.precision), ", with an arena of ",
-                    mebibytes(plan.hostArenaBytes + plan.gpuArenaBytes), "\n");
+  WideNotes notes;
+  for (const Step& step : plan.steps)
+    notes.add(namesOf(step.layers, *plan.layers), step.wideReason);
+  return out + notes.lines +
+         text(plan.steps.size(), " steps for ", nameOf(plan.device), " in ", nameOf(plan.precision),
+              ", with an arena of ", mebibytes(plan.hostArenaBytes + plan.gpuArenaBytes), "\n");
 }
 
 std::string toText(const Profile& profile) {
   std::vector<Row> rows{{"layer", "op", "device", "kernel", "ms", "share", "floor ms"}};
+  WideNotes notes;
   for (const ProfileRow& row : profile.rows) {
     const StepTime& time = row.time;
+    notes.add(row.layers, time.wideReason);
     const double share = profile.totalMs > 0 ? 100 * time.milliseconds / profile.totalMs : 0;
     rows.push_back({summarize(row.layers), time.label,
                     text(time.isTransfer ? "copy" : nameOf(time.device)), time.kernel,
@@ -128,7 +144,7 @@ std::string toText(const Profile& profile) {
                     floorText(row.floorMs)});
   }
   rows.push_back({"sum", "", "", "", fixed(profile.totalMs, 4), "", floorText(profile.floorMs)});
-  return table("llllrrr", rows) + "\n" + describe(profile.conditions) + "\n";
+  return table("llllrrr", rows) + "\n" + notes.lines + describe(profile.conditions) + "\n";
 }
 
 }  // namespace saker::cli

@@ -8,11 +8,15 @@
 #include <mutex>
 
 #include "runtime/exit_gate.hpp"
+#include "runtime/forks.hpp"
 
 namespace saker {
 namespace {
 
 constexpr const char* kLibraryName = "libsaker_cuda.so";
+
+constexpr int64_t kNotStarted = -1;
+std::atomic<int64_t> cudasForkDepth = kNotStarted;
 
 // Of the program or library that this code is in, with its last slash.
 std::string ownFolder() {
@@ -61,14 +65,24 @@ void* entryPoint(const char* name) {
 
 }  // namespace
 
+void refuseCudaAfterFork() {
+  const int64_t depth = cudasForkDepth;
+  require(depth == kNotStarted || depth == forkDepth(),
+          "this process was forked after its parent had started CUDA, so it cannot use the GPU: "
+          "fork before the first use of the GPU, or start the process with exec");
+}
+
 int countCudaDevices() {
+  refuseCudaAfterFork();
   int count = 0;
   ExitGate::ofProcess().pass(
       [&] { count = reinterpret_cast<CountDevices>(entryPoint(kCountCudaDevicesSymbol))(); });
+  cudasForkDepth = forkDepth();
   return count;
 }
 
 std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
+  refuseCudaAfterFork();
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, std::weak_ptr<Backend>> backends;
   ExitGate& gate = ExitGate::ofProcess();
@@ -82,10 +96,12 @@ std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
     known = backend =
         std::shared_ptr<Backend>(create({options.deviceIndex, options.cacheDir, &gate}));
   });
+  cudasForkDepth = forkDepth();
   return backend;
 }
 
 std::shared_ptr<Backend> loadCudaBackendIfAny(const BackendOptions& options, std::string& whyNot) {
+  refuseCudaAfterFork();  // the card is there, so this is no case for the CPU
   int devices = 0;
   try {
     devices = countCudaDevices();

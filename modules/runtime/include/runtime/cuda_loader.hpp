@@ -16,4 +16,7 @@ std::shared_ptr<Backend> loadCudaBackendIfAny(const BackendOptions& options, std
 // At least 1, or it fails as above. It opens no device.
 int countCudaDevices();
 
+// Fails in a child of fork if its parent had started CUDA, whose state a child cannot use.
+void refuseCudaAfterFork();
+
 }  // namespace saker
