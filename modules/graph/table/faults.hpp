@@ -34,12 +34,13 @@ SAKER_HOST_DEVICE inline uint32_t scrambled(uint32_t bits) {
   return bits ^ (bits >> 16);
 }
 
-// A finite half's neighbour on either side. Equal values move alike, as they round alike.
+// A finite half's neighbour on either side. Equal values move alike, as they round alike, and
+// neighbours move apart or together, so that no narrow band of values moves as a whole.
 SAKER_HOST_DEVICE inline uint16_t dithered(uint16_t half, uint32_t seed) {
   constexpr uint16_t kLargest = 0x7bff;
   const uint16_t magnitude = half & 0x7fff;
   if (magnitude >= kLargest) return half;
-  const bool grows = magnitude == 0 || (scrambled(half + (seed << 16)) & 1) != 0;
+  const bool grows = magnitude == 0 || ((half ^ scrambled((half >> 4) + (seed << 12))) & 1) != 0;
   return static_cast<uint16_t>(grows ? half + 1 : half - 1);
 }
 

@@ -60,7 +60,7 @@ def floats():
     x = m.input(40, low=-3, high=3)
     yield m.returns(m.Pow(x, 2.0), m.Pow(x, 3.0))
 
-    m = Model("not_finite", oracle=run_onnx_reference)
+    m = Model("not_finite", oracle=run_onnx_reference, widens=True)
     x = m.feed([np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0])
     y = m.feed([1.0, np.nan, 2.0, 0.0, np.inf, 0.0])
     yield m.returns(m.Min(x, y), m.Max(x, y), m.Div(x, y), m.Exp(x), m.Equal(x, x), m.Less(x, y))

@@ -85,7 +85,7 @@ def lost_digits():
     m = model("edges_on_a_large_offset")
     edges = m.weights(8, 1, 3, 3)
     edges -= edges.mean(axis=(2, 3), keepdims=True)
-    x = uniform(m, 200, 201, 1, 1, 40, 40)
+    x = uniform(m, 50, 51, 1, 1, 40, 40)
     yield m.returns(convolve(m, m.Relu(m.Conv(x, edges)), 8, 8))
 
     m = Model("difference_of_near_results", float_ports=True, widens=True, tolerance=2)

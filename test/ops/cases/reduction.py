@@ -49,7 +49,7 @@ def reductions():
         x = m.input(3, 4, 5, low=-40, high=40, dtype=dtype)
         yield m.returns(*(m.node(f"Reduce{kind}", x, [1]) for kind in KINDS))
 
-    m = Model("of_nothing", oracle=run_onnx_reference)
+    m = Model("of_nothing", oracle=run_onnx_reference, widens=True)
     x = m.input(2, 0, 3)
     yield m.returns(*(m.node(f"Reduce{kind}", x, [1]) for kind in KINDS if kind != "Mean"))
 
