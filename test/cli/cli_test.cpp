@@ -204,6 +204,18 @@ TEST_F(Program, WritesExactTypes) {
   EXPECT_THAT(read("output_0.npy").values<int64_t>()[0], large);
 }
 
+TEST_F(Program, RefusesValuesThatTheInputCannotHold) {
+  folder_.write("bytes.onnx", identityModel({3}, OnnxWriter::kUInt8).bytes());
+  writeNpyFile(folder_.path("lossy.npy"), Tensor::of<float>({3}, {0.5, 300, -4}));
+  const Outcome outcome = saker("run bytes.onnx --input lossy.npy --backend cpu --out-dir out");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.errors, HasSubstr("'lossy.npy' for input 'x': element 0 is 0.5"));
+
+  writeNpyFile(folder_.path("whole.npy"), Tensor::of<float>({3}, {0, 255, 4}));
+  succeed("run bytes.onnx --input whole.npy --backend cpu --out-dir out");
+  EXPECT_THAT(read("out/output_0.npy").toDoubles(), ElementsAre(0, 255, 4));
+}
+
 TEST_F(Program, InspectsACudaPlanWithNoGpu) {
   const Outcome outcome =
       saker("inspect conv.onnx --backend cuda --precision fp16 --force-cpu pool --json",

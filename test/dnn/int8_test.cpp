@@ -113,6 +113,13 @@ TEST_P(Int8, QuantizeGivesACopyWithFloatOrInt8Ports) {
 INSTANTIATE_TEST_SUITE_P(On, Int8, testing::Values("cpu", "cuda_fp16"),
                          [](const auto& each) { return each.param; });
 
+TEST(Int8Errors, RefuseSamplesThatTheInputCannotHold) {
+  Net net = readNetFromONNX(test::identityModel({1, 2}, OnnxWriter::kUInt8).bytes());
+  const std::vector<cv::Mat> samples{cv::Mat1f({1, 2}, {3, 300})};
+  EXPECT_THAT(errorOf([&] { calibrate(net, samples); }),
+              HasSubstr("sample 0: input 'x': element 1 is 300"));
+}
+
 TEST(Int8Errors, SayWhatIsWrongAndLeaveTheNetworkAsItWas) {
   Net net = readNetFromONNX(twoWideConvolutions().bytes());
   const auto errorWith = [&](const cv::Mat& third) {

@@ -145,6 +145,41 @@ TEST(SetInput, ConvertsToTheInputsTypeAndGivesFloatsBack) {
   }
 }
 
+TEST(SetInput, RefusesWhatAnIntegerOrABoolCannotHold) {
+  struct Limits {
+    int type;  // by ONNX's number
+    double least;
+    double most;
+    double tooLarge;
+  };
+  for (const auto& [type, least, most, tooLarge] :
+       {Limits{2, 0, 255, 256}, Limits{3, -128, 127, 128}, Limits{4, 0, 65535, 65536},
+        Limits{5, -32768, 32767, 32768}, Limits{6, -0x1p31, 0x1p30, 0x1p31},
+        Limits{7, -0x1p63, 0x1p62, 0x1p63}, Limits{9, 0, 1, 2}, Limits{12, 0, 0x1p31, 0x1p32},
+        Limits{13, 0, 0x1p63, 0x1p64}}) {
+    SCOPED_TRACE(type);
+    Net net = readNetFromONNX(identityModel({1, 2}, static_cast<OnnxWriter::Type>(type)).bytes());
+    net.setInput(cv::Matx12d(least, most));
+    for (const double bad : {0.5, tooLarge, 2 * least - 4, double{NAN}, double{INFINITY}}) {
+      EXPECT_THAT(errorOf([&] { net.setInput(cv::Matx12f(1, bad)); }),
+                  HasSubstr("input 'x': element 1 is "))
+          << bad;
+    }
+    EXPECT_THAT(valuesOf(net.forward()), ElementsAre(least, most));
+  }
+}
+
+TEST(SetInput, ChecksIntegersAfterTheMeanAndTheScale) {
+  Net net = readNetFromONNX(identityModel({1, 2}, OnnxWriter::kUInt8).bytes());
+  const cv::Mat1b bytes({1, 2}, {10, 30});
+  EXPECT_THAT(errorOf([&] { net.setInput(bytes, "", 1, cv::Scalar::all(20)); }),
+              HasSubstr("is -10, expected uint8: a whole number from 0 to 255"));
+  EXPECT_THAT(errorOf([&] { net.setInput(bytes, "", 0.25); }), HasSubstr("is 2.5"));
+  EXPECT_THAT(errorOf([&] { net.setInput(cv::Mat1i({1, 2}, {1, 300})); }), HasSubstr("is 300"));
+  net.setInput(bytes, "", 0.7F);
+  EXPECT_THAT(valuesOf(net.forward()), ElementsAre(7, 21));
+}
+
 TEST(SetInput, LetsTwoAxesStandForVectorsAndScalars) {
   EXPECT_THAT(sizesOf(throughIdentity(identityModel({3}), cv::Mat1f(1, 3, 1.F))),
               ElementsAre(3, 1));

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "error_budget.hpp"
+#include "graph/exact_conversion.hpp"
 #include "range_finder.hpp"
 
 namespace saker {
@@ -58,7 +59,9 @@ calibration::Tensors checkedInputs(const CalibrationSample& sample, const Graph&
     const Port& port = graph.inputs[i];
     checkSampleShape(sample.inputs[i].shape(), port, options);
     checkFinite(sample.inputs[i], port);
-    inputs.push_back(sample.inputs[i].converted(computedAs(port.storedType)));
+    inputs.push_back(withContext(
+        [&] { return text("input '", port.name, "'"); },
+        [&] { return convertedExactly(sample.inputs[i], computedAs(port.storedType)); }));
   }
   return inputs;
 }

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <opencv2/core.hpp>
 
+#include "graph/exact_conversion.hpp"
 #include "import/import.hpp"
 
 namespace saker::cli {
@@ -76,7 +77,8 @@ std::vector<std::optional<std::string>> distribute(const std::vector<std::string
 InputSource readInput(const std::string& file, const Port& port) {
   Tensor values = readTensorFile(file);
   if (computedAs(values.type()) != computedAs(port.storedType)) {
-    values = values.converted(port.storedType);
+    values = withContext([&] { return text("'", file, "' for input '", port.name, "'"); },
+                         [&] { return convertedExactly(values, port.storedType); });
   }
   return {{values.type(), values.shape()}, values};
 }

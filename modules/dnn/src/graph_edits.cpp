@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/exact_conversion.hpp"
+
 namespace saker {
 
 std::string unusedTensorName(const Graph& graph, std::string wanted) {
@@ -66,7 +68,8 @@ void replaceWeights(Graph& graph, LayerId layer, size_t index, const Tensor& wei
   require(weights.count() == elementCount(shape), "expected ", elementCount(shape),
           " elements for blob ", index, ", as in the shape ", shape, ", found the shape ",
           weights.shape());
-  const TensorInfo fresh = TensorInfo::of(weights.converted(graph.info(old).type).reshaped(shape));
+  const TensorInfo fresh =
+      TensorInfo::of(convertedExactly(weights, graph.info(old).type).reshaped(shape));
   std::erase_if(graph.inputs, [&](const Port& input) { return input.value == old; });
   const auto isOwn = [&](const Node& node) {
     return !node.layers.empty() && node.layers[0] == layer;

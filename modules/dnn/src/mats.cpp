@@ -5,6 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "graph/exact_conversion.hpp"
+
 namespace saker {
 namespace {
 
@@ -116,6 +118,22 @@ void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
   const int channels = blobChannelsOf(mat);
   require(channels <= kScalarSize || !differsByChannel(mean, kScalarSize),
           "a mean for each channel needs a blob of at most 4 channels, found ", channels);
+}
+
+Tensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type) {
+  const Layout layout = layoutOf(mat);
+  const bool computes = scale != 1 || mean != cv::Scalar();
+  const Tensor values(computes ? DType::Float64 : layout.type, layout.shape);
+  copyFromMat(mat, scale, mean, values.type(), values.data());
+  if (computes) {
+    // A scale such as 0.1F is itself rounded, so 30 times it is 3 only that closely.
+    for (double& value : values.values<double>()) {
+      const double whole = std::nearbyint(value);
+      const double slack = std::min(1e-7 * std::abs(whole), 1e-3) + 1e-9;
+      if (std::abs(value - whole) <= slack) value = whole;
+    }
+  }
+  return convertedExactly(values, type);
 }
 
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,

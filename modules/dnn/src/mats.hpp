@@ -18,6 +18,9 @@ Shape shapeForInput(const Shape& shape, const Port& input);
 // Fails unless `mean` has a value for each index of axis 1.
 void checkMean(const cv::Mat& mat, const cv::Scalar& mean);
 
+// (mat - mean) * scale as integers or bools. Fails on a value that `type` cannot hold.
+Tensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type);
+
 // Writes (mat - mean) * scale as dense elements of `type`. The mean has passed checkMean.
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,
                  void* destination);

@@ -1,6 +1,7 @@
 // Net: OpenCV's conventions for names, Mats and settings, over a Network.
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <numeric>
 #include <system_error>
@@ -146,11 +147,19 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
   const Layout layout = layoutOf(mat);
   checkMean(mat, mean);
 
-  const bool staysHalf = layout.type == DType::Float16 && scalefactor == 1 &&
-                         mean == cv::Scalar() && computedAs(port.storedType) == DType::Float32;
+  const bool keepsValues = scalefactor == 1 && mean == cv::Scalar();
+  const bool staysHalf =
+      layout.type == DType::Float16 && keepsValues && computedAs(port.storedType) == DType::Float32;
   const DType type = staysHalf ? DType::Float16 : computedAs(port.storedType);
-  void* staged = network.stageInput(index, type, shapeForInput(layout.shape, port));
-  copyFromMat(mat, scalefactor, mean, type, staged);
+  const Shape shape = shapeForInput(layout.shape, port);
+  if (isFloat(type) || (type == layout.type && keepsValues)) {
+    return copyFromMat(mat, scalefactor, mean, type, network.stageInput(index, type, shape));
+  }
+  // Before staging, so that an error leaves the input as it was.
+  const saker::Tensor values =
+      withContext([&] { return text("input '", port.name, "'"); },
+                  [&] { return wholeNumbersOf(mat, scalefactor, mean, type); });
+  std::memcpy(network.stageInput(index, type, shape), values.data(), values.bytes());
 }
 
 void Net::setInput(const Tensor& tensor, const cv::String& name) {

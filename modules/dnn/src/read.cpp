@@ -7,6 +7,7 @@
 #include "dnn/access.hpp"
 #include "engine_file/engine_file.hpp"
 #include "engine_files.hpp"
+#include "graph/exact_conversion.hpp"
 #include "graph/letters.hpp"
 #include "import/import.hpp"
 #include "layer_params.hpp"
@@ -161,9 +162,13 @@ Net readNetFromModelOptimizer(const uchar* /*bufferModelConfigPtr*/,
 }
 
 cv::Mat readTensorFromONNX(const cv::String& path) {
-  cv::Mat mat = matOfBlob(readTensorFile(path));
+  saker::Tensor values = readTensorFile(path);
+  if (isInteger(values.type()) && sizeOf(values.type()) > 1) {
+    values = withContext([&] { return text("'", path, "'"); },
+                         [&] { return convertedExactly(values, DType::Int32); });
+  }
+  cv::Mat mat = matOfBlob(values);
   if (mat.depth() == CV_64F) mat.convertTo(mat, CV_32F);
-  if (mat.depth() == CV_16U || mat.depth() == CV_16S) mat.convertTo(mat, CV_32S);
   return mat;
 }
 

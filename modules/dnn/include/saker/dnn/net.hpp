@@ -106,6 +106,7 @@ class SAKER_API Net {
 
   /// Copies (blob - mean) * scalefactor into the input `name`, or the first input. The blob may
   /// have any depth; `mean` has a value for each index of axis 1. Shapes are checked at forward.
+  /// Throws for a value that an input of integers or bools cannot hold.
   void setInput(cv::InputArray blob, const cv::String& name = "", double scalefactor = 1.0,
                 const cv::Scalar& mean = cv::Scalar());
   /// Shares the tensor: each forward reads what it holds then. Its type must be the input's, but

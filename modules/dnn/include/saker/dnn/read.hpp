@@ -53,7 +53,8 @@ SAKER_API Net readNetFromModelOptimizer(const uchar* bufferModelConfigPtr,
                                         size_t bufferWeightsSize);
 
 /// An ONNX tensor in a `.pb` file. Integers that are wider than 8 bits come as CV_32S, Int8 and
-/// UInt8 as CV_8S and CV_8U, and floating-point types as CV_32F.
+/// UInt8 as CV_8S and CV_8U, and floating-point types as CV_32F. Throws for an integer that does
+/// not fit.
 SAKER_API cv::Mat readTensorFromONNX(const cv::String& path);
 
 /// Has no effect: the error for a model always lists all of its unsupported layers.
