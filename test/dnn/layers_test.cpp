@@ -148,6 +148,21 @@ TEST(HandBuilt, ErrorsNameTheLayerAndCanBeMended) {
   EXPECT_THAT(errorOf([&] { net.connect("scale.x", "none"); }), HasSubstr("'none'"));
 }
 
+TEST(HandBuilt, RefusesParametersThatWouldChangeTheResult) {
+  for (const auto& [type, key, value] : {std::tuple{"Scale", "mode", "less"},
+                                         {"LSTM", "layout", "1"},
+                                         {"Region", "softmax_tree", "9k.tree"}}) {
+    LayerParams params = holding({rowOf({1, 2})});
+    params.set(key, value);
+    Net net;
+    net.addLayerToPrev("layer", type, params);
+    EXPECT_THAT(errorOf([&] {
+                  forwardValues(net, rowOf({1, 2}));
+                }),
+                AllOf(HasSubstr(key), HasSubstr("is unsupported")));
+  }
+}
+
 TEST(HandBuilt, ComesBackFromAnEngineFileWithItsCustomLayers) {
   const test::TemporaryFolder folder;
   const std::string path = folder.path("net.saker");
@@ -283,11 +298,13 @@ TEST(Backends, AnotherMakersGpuTargetMeansCuda) {
 
 TEST(Reading, AnOnnxTensorAndFormatsThatAreRefused) {
   const test::TemporaryFolder folder;
-  // Two int64 values: 7 and 2 to the power of 35.
-  const cv::Mat read = readTensorFromONNX(
-      folder.write("tensor.pb", {8, 2, 16, 7, 58, 7, 7, 128, 128, 128, 128, 128, 1}));
+  // Two int64 values: 7 and 9, then 7 and 2 to the power of 35.
+  const cv::Mat read = readTensorFromONNX(folder.write("small.pb", {8, 2, 16, 7, 58, 2, 7, 9}));
   ASSERT_EQ(read.type(), CV_32S);
-  EXPECT_THAT(std::vector<int>(read), ElementsAre(7, INT32_MAX));
+  EXPECT_THAT(std::vector<int>(read), ElementsAre(7, 9));
+  const std::string large =
+      folder.write("large.pb", {8, 2, 16, 7, 58, 7, 7, 128, 128, 128, 128, 128, 1});
+  EXPECT_THAT(errorOf([&] { readTensorFromONNX(large); }), HasSubstr("element 1 is 34359738368"));
   EXPECT_THAT(errorOf([] { readNetFromTFLite("model.tflite"); }), HasSubstr("tf2onnx"));
 }
 

@@ -244,6 +244,7 @@ Values regionLayer(const Layer& layer) {
   Composer& build = layer.build;
   const Settings& settings = layer.settings;
   require(settings.count("coords", 4) == 4, "expected coords to be 4");
+  require(!settings.has("softmax_tree"), "softmax_tree is unsupported");
   require(settings.flag("softmax") != settings.flag("logistic"), "expected softmax or logistic");
   const std::vector<double> anchors = build.constantOf(layer.blob(0)).toDoubles();
   require(std::ssize(anchors) == 2 * settings.count("anchors", 5), "expected 2 values for each of ",

@@ -85,6 +85,8 @@ ValueId appliedFromAxis(const Layer& layer, Function function, ValueId value, Va
 }
 
 Values scaleLayer(const Layer& layer) {
+  const std::string mode = layer.settings.word("mode", "scale");
+  require(mode == "scale", "the mode ", mode, " is unsupported; use a NaryEltwise layer");
   const bool hasBias = layer.settings.flag("bias_term");
   const bool hasWeights = !hasBias || inputOrBlob(layer, 2) != kNoValue;
   require(inputOrBlob(layer, 1) != kNoValue, "expected a second input or a blob of weights");
@@ -165,7 +167,7 @@ Values lstmLayer(const Layer& layer) {
   Composer& build = layer.build;
   const Settings& settings = layer.settings;
   for (const char* key :
-       {"bidirectional", "use_peephole", "use_cell_clip", "produce_cell_output"}) {
+       {"bidirectional", "use_peephole", "use_cell_clip", "produce_cell_output", "layout"}) {
     require(!settings.flag(key), key, " is unsupported");
   }
   require(settings.flag("use_timestamp_dim", true) && !settings.has("activations"),
