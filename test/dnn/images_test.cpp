@@ -125,6 +125,29 @@ TEST_P(OnTarget, ImagesComeInBatchesAsTensorsAndInOtherDepths) {
   EXPECT_TRUE(isSameBlob(ofBytes.forward(), blobFromImage(batch[0], 1, {16, 12})));
 }
 
+TEST_P(OnTarget, OneNumberScalesAllChannels) {
+  Net net = read(blobAsItIs());
+  const cv::Mat3b image(1, 1, cv::Vec3b(2, 4, 6));
+  Image2BlobParams assigned;
+  assigned.scalefactor = 0.5;
+  for (const Image2BlobParams& params : {Image2BlobParams(0.5), assigned}) {
+    EXPECT_THAT(valuesOf(blobFromImageWithParams(image, params)), testing::ElementsAre(1, 2, 3));
+    net.setInputImage(image, params);
+    EXPECT_THAT(valuesOf(net.forward()), testing::ElementsAre(1, 2, 3));
+  }
+  assigned.scalefactor = 1;
+  assigned.ddepth = CV_8U;
+  EXPECT_EQ(blobFromImageWithParams(image, assigned).ptr()[2], 6);
+}
+
+TEST_P(OnTarget, AModelOfBytesRefusesAScaledFrame) {
+  Model model(read(test::identityModel({1, 3, 1, 1}, OnnxWriter::kUInt8)));
+  model.setInputScale(1 / 255.0);
+  std::vector<cv::Mat> outputs;
+  EXPECT_THAT(errorOf([&] { model.predict(cv::Mat3b(1, 1, cv::Vec3b(0, 51, 0)), outputs); }),
+              HasSubstr("input 'x': element 1 is 0.2"));
+}
+
 TEST_P(OnTarget, AnImageOutlivesSettingsAndErrors) {
   Net net = read(blobAsItIs());
   cv::RNG random(4);

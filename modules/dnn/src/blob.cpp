@@ -56,6 +56,7 @@ void makeBlob(const std::vector<cv::Mat>& images, const Image2BlobParams& params
   blob.create(static_cast<int>(sizes.size()), sizes.data(), depth);
   cv::Mat result = blob.getMat();
 
+  const cv::Scalar scale = scaleOfEachChannel(params.scalefactor);
   std::vector<cv::Mat> planes;
   for (int index = 0; index < sizes[0]; ++index) {
     cv::split(fitted(images[index], size, params), planes);
@@ -65,7 +66,7 @@ void makeBlob(const std::vector<cv::Mat>& images, const Image2BlobParams& params
       cv::Mat& plane = normalized[channel];
       if (!channelsLast) plane = cv::Mat(size, depth, result.ptr(index, channel), result.step[2]);
       planes[channel].convertTo(plane, depth, 1, -params.mean[channel]);
-      if (params.scalefactor[channel] != 1) plane *= params.scalefactor[channel];
+      if (scale[channel] != 1) plane *= scale[channel];
     }
     if (!channelsLast) continue;
     cv::Mat pixels(size, CV_MAKETYPE(depth, channels), result.ptr(index), result.step[1]);
@@ -81,7 +82,7 @@ Image2BlobParams::Image2BlobParams(const cv::Scalar& scalefactor, const cv::Size
                                    const cv::Scalar& mean, bool swapRB, int ddepth,
                                    DataLayout datalayout, ImagePaddingMode mode,
                                    const cv::Scalar& borderValue)
-    : scalefactor(scalefactor),
+    : scalefactor(scaleOfEachChannel(scalefactor)),
       size(size),
       mean(mean),
       swapRB(swapRB),

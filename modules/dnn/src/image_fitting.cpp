@@ -35,6 +35,15 @@ ImageFit fitImage(cv::Size image, cv::Size blob, ImagePaddingMode mode) {
   return fit;
 }
 
+cv::Scalar scaleOfEachChannel(const cv::Scalar& scale) {
+  return scale.isReal() ? cv::Scalar::all(scale[0]) : scale;
+}
+
+bool keepsValues(const Image2BlobParams& params) {
+  return scaleOfEachChannel(params.scalefactor) == cv::Scalar::all(1) &&
+         params.mean == cv::Scalar();
+}
+
 Shape blobShape(size_t images, int64_t channels, cv::Size size, DataLayout layout) {
   const auto batch = static_cast<int64_t>(images);
   return layout == DNN_LAYOUT_NHWC ? Shape{batch, size.height, size.width, channels}
@@ -53,8 +62,7 @@ void checkBlobParams(const Image2BlobParams& params, size_t images) {
   require(images > 0, "a blob needs at least one image");
   require(params.ddepth == CV_32F || params.ddepth == CV_8U,
           "a blob's depth must be CV_32F or CV_8U");
-  require(params.ddepth != CV_8U ||
-              (params.scalefactor == cv::Scalar::all(1) && params.mean == cv::Scalar()),
+  require(params.ddepth != CV_8U || keepsValues(params),
           "a CV_8U blob can have no mean and no scale");
   require(params.size == cv::Size() || !params.size.empty(), "a blob cannot have the size ",
           params.size.width, "x", params.size.height);

@@ -14,6 +14,11 @@ struct ImageFit {
 
 ImageFit fitImage(cv::Size image, cv::Size blob, ImagePaddingMode mode);
 
+// One number makes a Scalar whose other values are 0, and stands for all channels.
+cv::Scalar scaleOfEachChannel(const cv::Scalar& scale);
+// With no mean and no scale.
+bool keepsValues(const Image2BlobParams& params);
+
 Shape blobShape(size_t images, int64_t channels, cv::Size size, DataLayout layout);
 
 std::vector<cv::Mat> batchOf(cv::InputArrayOfArrays images);

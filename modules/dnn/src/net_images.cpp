@@ -43,7 +43,7 @@ BlobRecipe recipeFor(const Pixels& image, cv::Size size, const Image2BlobParams&
   for (int channel = 0; channel < BlobRecipe::kMostChannels; ++channel) {
     recipe.border[channel] = cv::saturate_cast<uint8_t>(params.borderValue[channel]);
     recipe.mean[channel] = static_cast<float>(params.mean[channel]);
-    recipe.scale[channel] = static_cast<float>(params.scalefactor[channel]);
+    recipe.scale[channel] = static_cast<float>(scaleOfEachChannel(params.scalefactor)[channel]);
   }
   return recipe;
 }
@@ -80,8 +80,7 @@ DType typeOfInput(Network& network, const std::string& name) {
 }
 
 bool deviceMakes(DType type, const Image2BlobParams& params) {
-  const bool keepsValues = params.scalefactor == cv::Scalar::all(1) && params.mean == cv::Scalar();
-  return type == DType::Float32 || (type == DType::UInt8 && keepsValues);
+  return type == DType::Float32 || (type == DType::UInt8 && keepsValues(params));
 }
 
 void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParams& params,

@@ -54,7 +54,7 @@ enum ImagePaddingMode {
 /// A blob is (pixel - mean) * scalefactor, both in the blob's channel order.
 struct SAKER_API Image2BlobParams {
   Image2BlobParams();
-  /// cv::Scalar(s) scales the first channel and zeroes the others: cv::Scalar::all(s) scales all.
+  /// A `scalefactor` of one number, given here or assigned later, scales all channels.
   Image2BlobParams(const cv::Scalar& scalefactor, const cv::Size& size = cv::Size(),
                    const cv::Scalar& mean = cv::Scalar(), bool swapRB = false, int ddepth = CV_32F,
                    DataLayout datalayout = DNN_LAYOUT_NCHW, ImagePaddingMode mode = DNN_PMODE_NULL,
