@@ -324,6 +324,96 @@ TEST_P(OnTarget, DetectionKeepsOddBoxesInsideTheFrame) {
                0);
 }
 
+TEST_P(OnTarget, DetectionGivesOneBoxForAnObjectByDefault) {
+  TableDetector detector(kCellCount);
+  cv::Mat1f table(kCellCount, 4 + kClassCount, 0.F);
+  for (int i = 0; i < 9; ++i) {
+    const auto shift = static_cast<float>(i);
+    cv::Mat1f({1, 5}, {100 + shift, 128, 60, 60, 0.9F - shift / 100})
+        .copyTo(table(cv::Rect(0, i, 5, 1)));
+  }
+  detector.give("out", table.t());
+  DetectionModel model(read(detector.model()));
+  const cv::Mat3b frame(256, 256, cv::Vec3b());
+  Found found;
+  model.detect(frame, found.classes, found.scores, found.boxes);
+  EXPECT_THAT(found.boxes, testing::ElementsAre(cv::Rect(70, 98, 60, 60)));
+  model.detect(frame, found.classes, found.scores, found.boxes, 0.25F);
+  EXPECT_EQ(found.boxes.size(), 1);
+  model.detect(frame, found.classes, found.scores, found.boxes, 0.25F, 0);
+  EXPECT_EQ(found.boxes.size(), 9);
+}
+
+TEST_P(OnTarget, DetectionRefusesScoresOverOne) {
+  TableDetector landmarks(3 * kCellCount);
+  landmarks.give("out", sideBySide({landmarks.centres(), landmarks.column(0.5F),
+                                    landmarks.corners(), landmarks.bestScores()}));
+  DetectionModel model = letterboxing(read(landmarks.model()));
+  Found found;
+  const auto detect = [&] {
+    model.detect(cv::Mat3b(256, 256, cv::Vec3b()), found.classes, found.scores, found.boxes);
+  };
+  EXPECT_THAT(errorOf(detect), HasSubstr("the layout yolov5 does not fit 'out'"));
+
+  TableDetector rows(1);
+  rows.compute("table", cv::Mat1f({1, 7}, {0, 10, 20, 30, 40, 2, 0.9F}))
+      .constant("zeros", {1, 1, 1, 1}, {0})
+      .node("widen", "Add", {"table", "zeros"}, {"out"})
+      .output("out", {1, 1, 1, 7});
+  model = letterboxing(read(rows.model()));
+  EXPECT_THAT(errorOf(detect), HasSubstr("the layout detection-output does not fit 'out'"));
+}
+
+TEST_P(OnTarget, DetectionKeepsATinyBoxInPixels) {
+  TableDetector rows(1);
+  rows.compute("table", cv::Mat1f({1, 7}, {0, 3, 0.9F, 100, 50, 101, 70}))
+      .constant("zeros", {1, 1, 1, 1}, {0})
+      .node("widen", "Add", {"table", "zeros"}, {"out"})
+      .output("out", {1, 1, 1, 7});
+  DetectionModel model(read(rows.model()));
+  Found found;
+  model.detect(cv::Mat3b(256, 256, cv::Vec3b()), found.classes, found.scores, found.boxes);
+  EXPECT_THAT(found.boxes, testing::ElementsAre(cv::Rect(100, 50, 2, 21)));
+}
+
+// Neither has weights: the channels of a frame of one pixel are the head's values.
+TEST_P(OnTarget, DetectionGoesBelowTheFilesThreshold) {
+  const auto scoresOver = [&](float threshold, Net net, const cv::Mat& frame) {
+    if (device() == Device::Cuda) net.setPreferableBackend(DNN_BACKEND_CUDA);
+    Found found;
+    DetectionModel(net).detect(frame, found.classes, found.scores, found.boxes, threshold);
+    return found.scores;
+  };
+  const auto isOnly = [](float score) {
+    return testing::ElementsAre(testing::FloatNear(score, 1e-3));
+  };
+  const std::string config =
+      "[net]\nwidth=1\nheight=1\nchannels=3\n[maxpool]\nsize=1\nstride=1\n[route]\nlayers=0,0\n"
+      "[yolo]\nanchors=1,1\nclasses=1\nnum=1\nmask=0\n";
+  const std::array<int32_t, 5> header{0, 2};
+  const Net darknet = readNetFromDarknet(
+      config.data(), config.size(), reinterpret_cast<const char*>(header.data()), sizeof header);
+  const cv::Mat3f logits(1, 1, cv::Vec3f(0, 0, std::log(0.25F)));  // 0.5 times 0.2
+  EXPECT_THAT(scoresOver(0.05F, darknet, logits), isOnly(0.1F));
+  EXPECT_THAT(scoresOver(0.15F, darknet, logits), testing::IsEmpty());
+
+  const std::string text = R"(
+    input: "data" input_shape { dim: 1 dim: 4 dim: 1 dim: 1 }
+    layer { name: "flat" type: "Flatten" bottom: "data" top: "flat" }
+    layer { name: "priors" type: "PriorBox" bottom: "data" bottom: "data" top: "priors"
+            prior_box_param { min_size: 1 variance: 0.1 } }
+    layer { name: "out" type: "DetectionOutput" bottom: "flat" bottom: "flat" bottom: "priors"
+            top: "out" detection_output_param {
+              num_classes: 4 background_label_id: 0 code_type: CENTER_SIZE keep_top_k: 5
+              confidence_threshold: 0.3 nms_param { nms_threshold: 0.3 top_k: 10 } } })";
+  const Net ssd = readNetFromCaffe(text.data(), text.size());
+  const cv::Mat4f scores(1, 1, cv::Vec4f(0.9F, 0, 0.1F, 0));
+  for (const float threshold : {0.05F, 0.F})
+    EXPECT_THAT(scoresOver(threshold, ssd, scores), isOnly(0.1F));
+  for (const float threshold : {0.15F, 0.5F})
+    EXPECT_THAT(scoresOver(threshold, ssd, scores), testing::IsEmpty());
+}
+
 TEST_P(OnTarget, SegmentsAndKeypointsOfAChannelsLastModel) {
   const Net net = read(test::identityModel({1, 2, 5, 3}));
   cv::Mat3b frame(2, 5, cv::Vec3b(0, 0, 9));
@@ -335,6 +425,20 @@ TEST_P(OnTarget, SegmentsAndKeypointsOfAChannelsLastModel) {
               testing::ElementsAre(2, 0, 2, 2, 2, 2, 2, 2, 2, 1));
   EXPECT_THAT(KeypointsModel(net).estimate(frame, 25),
               testing::ElementsAre(cv::Point2f(-1, -1), cv::Point2f(4, 1)));
+}
+
+TEST_P(OnTarget, ClassificationAppliesOneSoftmax) {
+  OnnxWriter network;
+  network.input("image", {1, 3, 1, 1})
+      .node("flatten", "Flatten", {"image"}, {"logits"})
+      .node("softmax", "Softmax", {"logits"}, {"probabilities"});
+  for (const char* output : {"logits", "probabilities"}) {
+    ClassificationModel model(read(OnnxWriter(network).output(output, {1, 3})));
+    model.setEnableSoftmaxPostProcessing(true);
+    EXPECT_THAT(model.classify(cv::Mat3b(1, 1, cv::Vec3b(0, 2, 0))),
+                testing::Pair(1, testing::FloatNear(0.787F, 1e-3F)))  // e^2 / (e^2 + 2)
+        << output;
+  }
 }
 
 TEST(Models, SayWhatIsWrong) {

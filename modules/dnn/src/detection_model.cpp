@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "graph/ops/detection.hpp"
-#include "image_fitting.hpp"
+#include "mats.hpp"
 #include "model_impl.hpp"
 
 namespace saker::dnn {
@@ -12,49 +12,26 @@ namespace {
 using DetectionRow = std::array<float, ops::kDetectionColumns>;
 using DetectionRows = std::vector<DetectionRow>;
 
-std::vector<Shape> outputShapesAt(Model::Impl& model, cv::Size size) {
-  constexpr int64_t kUsualChannels = 3;
-  const saker::Port& image = model.imageInput();
-  const DataLayout layout = model.params.datalayout;
-  const Shape declared = image.declaredShape.value_or(Shape());
-  const int64_t channels =
-      declared.size() == 4 ? declared[layout == DNN_LAYOUT_NHWC ? 3 : 1] : kUnknown;
-  PlanKey key{.outputs = model.outputNames};
-  for (const saker::Port& input : model.network().graph().inputs) {
-    std::optional<Shape> shape = defaultShape(input);
-    if (input.name == kImageInfoInput) shape = {1, 3};
-    if (&input == &image)
-      shape = blobShape(1, channels > 0 ? channels : kUsualChannels, size, layout);
-    key.inputs.emplace_back();
-    if (shape) key.inputs.back() = {computedAs(input.storedType), *shape};
-  }
-  const Plan plan = model.network().planWithoutDevice(key);
-  std::vector<Shape> shapes;
-  shapes.reserve(plan.outputs.size());
-  for (const Operand& output : plan.outputs) shapes.push_back(output.layout.shape);
-  return shapes;
-}
-
 const DetectorOutputs& detectorOutputsOf(Model::Impl& model) {
   if (!model.detectorOutputs) {
     const cv::Size usualSize(640, 640);
     const cv::Size size = model.params.size.empty() ? usualSize : model.params.size;
     const DetectorProbe probe{
         model.network().graph(), model.outputNames, {size.width, size.height}, [&] {
-          return outputShapesAt(model, size);
+          return model.sizedGraph(model.outputNames, size);
         }};
     model.detectorOutputs = readDetectorOutputs(probe, model.namedLayout);
   }
   return *model.detectorOutputs;
 }
 
-// As cv::dnn reads them: corners are pixels unless that makes a tiny box, and the second is inside.
+// Corners are pixels unless that makes a tiny box at the edge. As in cv::dnn, the second is inside.
 void placeDetection(const BoxChoice& toFrame, DetectionRow& row) {
   float* box = &row[ops::kBoxColumn];
   const auto length = [&](int axis) {
     return std::trunc(box[axis + 2]) - std::trunc(box[axis]) + 1;
   };
-  const bool inFractions = length(0) <= 2 || length(1) <= 2;
+  const bool inFractions = (length(0) <= 2 || length(1) <= 2) && std::max(box[0], box[1]) < 2;
   for (int axis = 0; axis < 2; ++axis) {
     for (const int corner : {axis, axis + 2}) {
       if (inFractions) box[corner] = box[corner] * toFrame.scale[axis] + toFrame.offset[axis];
@@ -65,14 +42,32 @@ void placeDetection(const BoxChoice& toFrame, DetectionRow& row) {
   }
 }
 
-DetectionRows runDetectionOutput(Model::Impl& model, const BoxChoice& choice) {
-  std::vector<cv::Mat> outputs;
-  model.net.forward(outputs, model.outputNames);
+// The layers' own threshold saves them work, so it gives way only to a lower one.
+const std::vector<Array>& runLayersDownTo(float leastScore, Model::Impl& model,
+                                          const DetectorOutputs& outputs) {
+  if (outputs.leastScore <= std::max(leastScore, 0.0F))
+    return model.network().runToHost(model.outputNames);
+  Extension extension{"any score", [&](Graph& graph) {
+                        for (const size_t layer : outputs.layers) {
+                          ops::DetectionOutput op =
+                              graph.nodes[layer].op.get<ops::DetectionOutput>();
+                          op.scoreThreshold = 0;
+                          graph.nodes[layer].op = op;
+                        }
+                      }};
+  for (const size_t layer : outputs.layers) extension.key += text(" ", layer);
+  return model.network().runExtended(extension, {}, model.outputNames);
+}
+
+DetectionRows runDetectionOutput(Model::Impl& model, const DetectorOutputs& outputs,
+                                 const BoxChoice& choice) {
   DetectionRows rows;
-  for (const cv::Mat& output : outputs) {
+  for (const Array& array : runLayersDownTo(choice.leastScore, model, outputs)) {
+    const cv::Mat output = viewOrCopyAsMat(array);
     const size_t count = output.total() / ops::kDetectionColumns;
     for (DetectionRow row : std::span(output.ptr<DetectionRow>(), count)) {
-      if (!(row[ops::kScoreColumn] >= choice.leastScore)) continue;
+      const bool isPadding = row == DetectionRow();
+      if (isPadding || !(row[ops::kScoreColumn] >= choice.leastScore)) continue;
       placeDetection(choice, row);
       rows.push_back(row);
     }
@@ -108,6 +103,24 @@ void orderRegionRows(DetectionRows& rows, bool suppressed, bool acrossClasses) {
   std::ranges::stable_sort(rows, {}, [&](const DetectionRow& row) { return row[column]; });
 }
 
+// For what the graph did not show. A network's own detection layers are what they say.
+void checkScores(const DetectionRows& rows, const DetectorOutputs& outputs) {
+  constexpr float kMostScore = 1.01F;  // 8 bits may round 1 up
+  if (outputs.hasOwnLayers) return;
+  for (const DetectionRow& row : rows) {
+    if (row[ops::kScoreColumn] <= kMostScore) continue;
+    refuseLayout(outputs, text("read so, a box has the score ", row[ops::kScoreColumn],
+                               ", expected at most 1"));
+  }
+}
+
+// 0 for the heads that give one box for an object.
+float usualOverlapOf(DetectorLayout layout) {
+  const bool givesMany = layout == DetectorLayout::Region || layout == DetectorLayout::YoloV5 ||
+                         layout == DetectorLayout::YoloV8 || layout == DetectorLayout::Yolox;
+  return givesMany ? 0.45F : 0;
+}
+
 }  // namespace
 
 DetectionModel::DetectionModel() = default;
@@ -134,6 +147,15 @@ bool DetectionModel::getNmsAcrossClasses() const { return impl->acrossClasses; }
 
 void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
                             std::vector<float>& confidences, std::vector<cv::Rect>& boxes,
+                            float confThreshold) {
+  // The layout is worked out with the frame's channels.
+  if (!impl->detectorOutputs) impl->setFrame(frame);
+  detect(frame, classIds, confidences, boxes, confThreshold,
+         usualOverlapOf(detectorOutputsOf(*impl).layout));
+}
+
+void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
+                            std::vector<float>& confidences, std::vector<cv::Rect>& boxes,
                             float confThreshold, float nmsThreshold) {
   require(!std::isnan(confThreshold) && nmsThreshold >= 0,
           "expected a least score and an IoU of at least 0, found ", confThreshold, " and ",
@@ -153,8 +175,9 @@ void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
   choice.mostOverlap = suppresses ? std::min(nmsThreshold, 1.0F) : 1;
   choice.acrossClasses = impl->acrossClasses ? 1 : 0;
   DetectionRows rows = outputs.layout == DetectorLayout::DetectionOutput
-                           ? runDetectionOutput(*impl, choice)
+                           ? runDetectionOutput(*impl, outputs, choice)
                            : runBoxSelection(*impl, outputs, choice);
+  checkScores(rows, outputs);
   if (isRegion) orderRegionRows(rows, suppresses, impl->acrossClasses);
 
   classIds.clear();

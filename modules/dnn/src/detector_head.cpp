@@ -75,11 +75,12 @@ BoxParts partsOfOneTable(Builder& build, const DetectorOutputs& outputs) {
   }
 }
 
-// The caller's threshold replaces theirs.
-void stopRegionsSuppressing(Graph& graph) {
+// The caller's thresholds replace theirs.
+void stopRegionsFiltering(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (!node.op.is<ops::Region>()) continue;
     ops::Region region = node.op.get<ops::Region>();
+    region.scoreThreshold = 0;
     region.overlapThreshold = 0;
     node.op = region;
   }
@@ -103,7 +104,7 @@ Builder builderAfter(Graph& graph, const std::string& tensor) {
 
 void appendBoxSelection(Graph& graph, const DetectorOutputs& outputs, const std::string& image,
                         bool channelsLast) {
-  stopRegionsSuppressing(graph);
+  stopRegionsFiltering(graph);
   Builder build = builderAfter(graph, outputs.tensors.back().name);
   const bool isSeparate = outputs.layout != DetectorLayout::Region && outputs.tensors.size() > 1;
   const BoxParts parts = (isSeparate ? partsOfSeparateTensors : partsOfOneTable)(build, outputs);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "element_tracer.hpp"
 #include "graph/ops/detection.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
@@ -41,12 +42,21 @@ std::string allLayoutNames() {
   return names;
 }
 
+// "yolov8 or yolo11".
+std::string namesOfLayout(DetectorLayout layout) {
+  std::string names;
+  for (const LayoutName& row : kLayoutNames) {
+    if (row.layout == layout) names += text(names.empty() ? "" : " or ", row.name);
+  }
+  return names;
+}
+
 using OutputList = std::vector<DetectorOutput>;
 
 std::string describeOutputs(const OutputList& outputs) {
   std::string list;
-  for (const auto& [name, shape] : outputs)
-    list += text(list.empty() ? "'" : ", '", name, "' ", shape);
+  for (const DetectorOutput& output : outputs)
+    list += text(list.empty() ? "'" : ", '", output.name, "' ", output.shape);
   return list;
 }
 
@@ -74,30 +84,18 @@ bool endsInAClass(const Graph& graph, const DetectorOutput& output) {
          graph.info(origin->inputs[0]).type == DType::Int64;
 }
 
-bool isSigmoid(const Node* node) {
-  const auto* op = node != nullptr ? node->op.as<ops::Elementwise>() : nullptr;
-  return op != nullptr && op->program.result().function == Function::Sigmoid;
+// Where no axis counts the cells, the class scores show which way the table lies.
+bool hasBoxesInColumns(const CellPyramid& cells, const Graph& sized, const DetectorOutput& table) {
+  if (cells.hasCells(table.shape[2])) return true;
+  if (cells.hasCells(table.shape[1])) return false;
+  const ElementTracer tracer(sized);
+  return table.shape[2] <= 4 || !tracer.factsOf(table.value, {0, 0, 4}).isProbability() ||
+         tracer.factsOf(table.value, {0, 4, 0}).isProbability();
 }
 
-// YOLOv8's other heads append keypoints, an angle or a mask's coefficients to the class scores,
-// along `axis`. The shape is a detector's all the same, but only the scores come straight from a
-// sigmoid.
-bool goesOnAfterScores(const Graph& graph, const std::string& tensor, int64_t axis) {
-  const Node* node = nodeThatWrites(graph, graph.findTensor(tensor).value);
-  if (const auto* transpose = node != nullptr ? node->op.as<ops::Transpose>() : nullptr) {
-    axis = transpose->permutationFor(3)[axis];
-    node = nodeThatWrites(graph, node->inputs[0]);
-  }
-  const auto* concat = node != nullptr ? node->op.as<ops::Concat>() : nullptr;
-  return concat != nullptr && normalizeAxis(concat->axis, 3) == axis && node->inputs.size() > 1 &&
-         isSigmoid(originOfPart(graph, node->inputs.end()[-2], true)) &&
-         !isSigmoid(originOfPart(graph, node->inputs.back(), false));
-}
-
-// RT-DETR's attention does, and DETR's does not.
-bool samplesAGrid(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes,
-                             [](const Node& node) { return node.op.is<ops::GridSample>(); });
+bool isDetections(const DetectorOutput& output) {
+  const Shape& shape = output.shape;
+  return shape.size() == 4 && shape[1] == 1 && shape[3] == ops::kDetectionColumns;
 }
 
 // Those with one of the words in their names, in the words' order; none unless each word has one.
@@ -130,17 +128,13 @@ OutputList separateParts(const OutputList& outputs) {
 }
 
 std::optional<DetectorLayout> guessLayout(const DetectorProbe& probe, const OutputList& outputs) {
-  constexpr int64_t kAnchorsPerCell = 3;
-  const auto isDetections = [](const DetectorOutput& output) {
-    return output.shape.size() == 4 && output.shape[3] == ops::kDetectionColumns;
-  };
   if (std::ranges::all_of(outputs, isDetections)) return DetectorLayout::DetectionOutput;
   if (!separateParts(outputs).empty()) {
     if (samplesAGrid(probe.graph)) return DetectorLayout::RtDetr;
     if (!byNames(outputs, {"logits", "pred_boxes"}).empty()) return DetectorLayout::Detr;
   }
   if (outputs.size() != 1 || !isTable(outputs[0])) return {};
-  const auto& [name, shape] = outputs[0];
+  const auto& [name, shape, value] = outputs[0];
   const bool hasCells = probe.cells.hasCells(shape[1]) || probe.cells.hasCells(shape[2]);
   if (!hasCells && samplesAGrid(probe.graph)) return DetectorLayout::RtDetr;
   if (endsInAClass(probe.graph, outputs[0])) return DetectorLayout::YoloV10;
@@ -150,9 +144,7 @@ std::optional<DetectorLayout> guessLayout(const DetectorProbe& probe, const Outp
     return isRaw ? std::optional(DetectorLayout::Yolox) : std::nullopt;
   }
   if (probe.cells.hasCells(shape[2])) return DetectorLayout::YoloV8;
-  if (shape[1] % kAnchorsPerCell == 0 && probe.cells.hasCells(shape[1] / kAnchorsPerCell)) {
-    return DetectorLayout::YoloV5;
-  }
+  if (countsAnchors(probe.cells, shape[1])) return DetectorLayout::YoloV5;
   return {};
 }
 
@@ -167,9 +159,10 @@ bool areOfLayout(const DetectorOutputs& outputs) {
   const bool isOneTable = outputs.tensors.size() == 1 && isTable(outputs.tensors[0]);
   switch (outputs.layout) {
     case DetectorLayout::DetectionOutput:
-      return allEndIn(ops::kDetectionColumns, ops::kDetectionColumns);
+      return std::ranges::all_of(outputs.tensors, isDetections);
     case DetectorLayout::Region:
-      return allEndIn(6, INT64_MAX);
+      return (outputs.hasOwnLayers || outputs.tensors[0].shape.size() == 2) &&
+             allEndIn(6, INT64_MAX);
     case DetectorLayout::YoloV5:
     case DetectorLayout::Yolox:
       return isOneTable && allEndIn(6, INT64_MAX);
@@ -196,6 +189,21 @@ DetectorLayout detectorLayoutNamed(std::string_view name) {
 
 std::string_view detectorLayoutName(DetectorLayout layout) { return rowOfLayout(layout).name; }
 
+bool countsAnchors(const CellPyramid& cells, int64_t count) {
+  constexpr int64_t kAnchorsPerCell = 3;
+  return count % kAnchorsPerCell == 0 && cells.hasCells(count / kAnchorsPerCell);
+}
+
+bool samplesAGrid(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return node.op.is<ops::GridSample>(); });
+}
+
+void refuseLayout(const DetectorOutputs& outputs, std::string_view reason) {
+  fail("the layout ", namesOfLayout(outputs.layout), " does not fit ",
+       describeOutputs(outputs.tensors), ": ", reason);
+}
+
 bool DetectorOutputs::inFractions() const {
   return layout == DetectorLayout::DetectionOutput || layout == DetectorLayout::Region ||
          layout == DetectorLayout::Detr || (layout == DetectorLayout::RtDetr && tensors.size() < 3);
@@ -211,11 +219,22 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
     return named.value_or(layout) == layout && std::ranges::all_of(probe.outputs, isOne);
   };
   if (allComeFrom(DetectorLayout::DetectionOutput, ops::DetectionOutput())) {
-    return {DetectorLayout::DetectionOutput, outputs};
+    DetectorOutputs result{.tensors = outputs, .hasOwnLayers = true};
+    for (const std::string& name : probe.outputs) {
+      const Node* layer = originOfPart(probe.graph, probe.graph.findTensor(name).value, false);
+      result.layers.push_back(layer - probe.graph.nodes.data());
+      result.leastScore =
+          std::max(result.leastScore, layer->op.get<ops::DetectionOutput>().scoreThreshold);
+    }
+    return result;
   }
-  const std::vector<Shape> shapes = probe.shapes();
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].shape = shapes[i];
-  if (allComeFrom(DetectorLayout::Region, ops::Region())) named = DetectorLayout::Region;
+  const Graph sized = probe.sized();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].value = sized.outputs[i].value;
+    outputs[i].shape = sized.info(outputs[i].value).shape.value_or(Shape());
+  }
+  const bool hasRegions = allComeFrom(DetectorLayout::Region, ops::Region());
+  if (hasRegions) named = DetectorLayout::Region;
 
   // Older exports of YOLOv5 give each head's map too.
   const auto isHeadsMap = [](const DetectorOutput& output) { return output.shape.size() == 5; };
@@ -225,22 +244,18 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
           describeOutputs(outputs), ": name their layout with setOutputLayout, one of ",
           allLayoutNames());
 
-  DetectorOutputs result{*named, outputs};
+  DetectorOutputs result{.layout = *named, .tensors = outputs, .hasOwnLayers = hasRegions};
   result.hasClassColumn = endsInAClass(probe.graph, outputs[0]);
   if (named == DetectorLayout::Detr || named == DetectorLayout::RtDetr) {
     if (OutputList parts = separateParts(outputs); !parts.empty())
       result.tensors = std::move(parts);
   }
-  if (const Shape& shape = outputs[0].shape; named == DetectorLayout::YoloV8 && shape.size() == 3) {
-    result.boxesAreColumns = probe.cells.hasCells(shape[2]) || !probe.cells.hasCells(shape[1]);
+  if (named == DetectorLayout::YoloV8 && isTable(outputs[0])) {
+    result.boxesAreColumns = hasBoxesInColumns(probe.cells, sized, outputs[0]);
   }
-  require(areOfLayout(result), "the layout ", detectorLayoutName(*named), " has the outputs ",
+  require(areOfLayout(result), "the layout ", namesOfLayout(*named), " has the outputs ",
           rowOfLayout(*named).form, "; found ", describeOutputs(outputs));
-  require(named != DetectorLayout::YoloV8 ||
-              !goesOnAfterScores(probe.graph, outputs[0].name, result.boxesAreColumns ? 1 : 2),
-          "the output ", describeOutputs(outputs),
-          " has more values after its class scores, as that of a model for poses, oriented boxes "
-          "or masks has; DetectionModel does not decode those: use predict");
+  checkHead(result, probe, sized);
   return result;
 }
 

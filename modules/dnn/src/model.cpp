@@ -1,7 +1,9 @@
-// Model, and the models whose decoding is short: classes, keypoints and segments.
+// Model, and ClassificationModel.
 #include <algorithm>
 
-#include "graph/ops/selection.hpp"
+#include "compile/passes.hpp"
+#include "cpu/cpu.hpp"
+#include "element_tracer.hpp"
 #include "image_fitting.hpp"
 #include "mats.hpp"
 #include "model_impl.hpp"
@@ -12,7 +14,15 @@ namespace {
 
 bool isChannelCount(int64_t size) { return size == 1 || size == 3 || size == 4; }
 
-Shape shapeOfMat(const cv::Mat& mat) { return {mat.size.p, mat.size.p + mat.dims}; }
+bool endsInProbabilities(Model::Impl& model) {
+  if (!model.givesProbabilities) {
+    const Graph sized = model.sizedGraph(model.outputNames, model.params.size);
+    const ValueId scores = sized.outputs[0].value;
+    const Ints first(sized.info(scores).shape.value_or(Shape()).size(), 0);
+    model.givesProbabilities = ElementTracer(sized).factsOf(scores, first).isProbability();
+  }
+  return *model.givesProbabilities;
+}
 
 }  // namespace
 
@@ -67,6 +77,41 @@ cv::Mat Model::Impl::onlyOutput(cv::InputArray frame) {
   return output;
 }
 
+Graph Model::Impl::sizedGraph(const Names& outputs, cv::Size size) {
+  constexpr int64_t kUsualChannels = 3;
+  const Graph& graph = network().graph();
+  std::vector<std::optional<InputSpec>> inputs;
+  for (const saker::Port& input : graph.inputs) {
+    const std::optional<Shape> set = network().inputShape(inputs.size());
+    std::optional<Shape> shape = set ? set : defaultShape(input);
+    if (input.name == kImageInfoInput) shape = {1, 3};
+    if (&input == &imageInput()) {
+      const Shape known = set.value_or(input.declaredShape.value_or(Shape()));
+      const int64_t channels =
+          known.size() == 4 ? known[params.datalayout == DNN_LAYOUT_NHWC ? 3 : 1] : kUnknown;
+      shape = blobShape(1, channels > 0 ? channels : kUsualChannels, size, params.datalayout);
+    }
+    inputs.emplace_back();
+    if (shape) inputs.back() = {computedAs(input.storedType), *shape};
+  }
+  Graph sized = specialize(graph, inputs, outputs);
+  const CompileOptions options;
+  ConstantFolder folder(cpu::evaluate);
+  Compilation compilation{options, cpu::target(), nullptr, folder,
+                          std::make_shared<const std::vector<SourceLayer>>(graph.layers)};
+  compilation.foldingBudget.allowForWeightsOf(graph);
+  withContext([&] { return text("for an input of ", size.width, "x", size.height); },
+              [&] { runPass(passes().front(), sized, compilation); });
+  return sized;
+}
+
+void Model::Impl::forgetOutputs() {
+  detectorOutputs.reset();
+  segmentCoding.reset();
+  heatMapAxis.reset();
+  givesProbabilities.reset();
+}
+
 BoxChoice Model::Impl::mappingTo(cv::Size frame, cv::Size extent) const {
   const ImageFit fit = fitImage(frame, params.size, params.paddingmode);
   const auto single = [](double value) { return static_cast<float>(value); };
@@ -91,7 +136,7 @@ Model& Model::setInputMean(const cv::Scalar& mean) {
 }
 
 Model& Model::setInputScale(const cv::Scalar& scale) {
-  impl->params.scalefactor = scale.isReal() ? cv::Scalar::all(scale[0]) : scale;
+  impl->params.scalefactor = scaleOfEachChannel(scale);
   return *this;
 }
 
@@ -112,6 +157,7 @@ void Model::setInputParams(double scale, const cv::Size& size, const cv::Scalar&
 }
 
 void Model::setInputParams(const Image2BlobParams& params) {
+  if (params.datalayout != impl->params.datalayout) impl->forgetOutputs();
   impl->params = params;
   impl->setSize(params.size);
 }
@@ -122,7 +168,8 @@ Model& Model::setOutputNames(const std::vector<cv::String>& outNames) {
   require(!outNames.empty(), "setOutputNames was given an empty list");
   for (const std::string& name : outNames) impl->network().graph().findTensor(name);
   impl->outputNames = outNames;
-  impl->detectorOutputs.reset();
+  impl->outputsAreChosen = true;
+  impl->forgetOutputs();
   return *this;
 }
 
@@ -162,10 +209,13 @@ bool ClassificationModel::getEnableSoftmaxPostProcessing() const { return impl->
 
 std::pair<int, float> ClassificationModel::classify(cv::InputArray frame) {
   const cv::Mat output = impl->onlyOutput(frame);
+  const Shape shape = layoutOf(output).shape;
+  require(std::ranges::max(shape) == elementCount(shape), "expected the output '",
+          impl->outputNames[0], "' to have one score for each class, found ", shape);
   const std::span scores(output.ptr<float>(), output.total());
   const auto best = std::ranges::max_element(scores);
   const auto classId = static_cast<int>(best - scores.begin());
-  if (!impl->softmax) return {classId, *best};
+  if (!impl->softmax || endsInProbabilities(*impl)) return {classId, *best};
   double sum = 0;
   for (const float score : scores) sum += std::exp(score - *best);
   return {classId, static_cast<float>(1 / sum)};
@@ -173,65 +223,6 @@ std::pair<int, float> ClassificationModel::classify(cv::InputArray frame) {
 
 void ClassificationModel::classify(cv::InputArray frame, int& classId, float& conf) {
   std::tie(classId, conf) = classify(frame);
-}
-
-KeypointsModel::KeypointsModel(const cv::String& model, const cv::String& config)
-    : Model(model, config) {}
-KeypointsModel::KeypointsModel(const Net& network) : Model(network) {}
-
-std::vector<cv::Point2f> KeypointsModel::estimate(cv::InputArray frame, float thresh) {
-  cv::Mat output = impl->onlyOutput(frame);
-  require(output.dims == 4 || (output.dims == 3 && output.size[2] >= 2),
-          "expected heat maps [1,P,H,W] or points [1,P,2], found ", shapeOfMat(output));
-  std::vector<cv::Point2f> points;
-  if (output.dims == 3) {
-    for (int i = 0; i < output.size[1]; ++i) points.push_back(*output.ptr<cv::Point2f>(0, i));
-    return points;
-  }
-  if (impl->params.datalayout == DNN_LAYOUT_NHWC) {
-    const saker::Tensor last(DType::Float32, shapeOfMat(output), {Memory(), output.data});
-    cv::Mat first;
-    copyToMat(Array::of(last.transposed({0, 3, 1, 2})), first);
-    output = first;
-  }
-  const cv::Size size(output.size[3], output.size[2]);
-  const BoxChoice toFrame = impl->mappingTo(frame.size(), size);
-  for (int i = 0; i + 1 < output.size[1]; ++i) {
-    double height = 0;
-    cv::Point peak;
-    cv::minMaxLoc(cv::Mat(size, CV_32F, output.ptr(0, i)), nullptr, &height, nullptr, &peak);
-    points.push_back(height > thresh ? cv::Point2f(peak.x * toFrame.scale[0] + toFrame.offset[0],
-                                                   peak.y * toFrame.scale[1] + toFrame.offset[1])
-                                     : cv::Point2f(-1, -1));
-  }
-  return points;
-}
-
-SegmentationModel::SegmentationModel(const cv::String& model, const cv::String& config)
-    : Model(model, config) {}
-SegmentationModel::SegmentationModel(const Net& network) : Model(network) {}
-
-void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
-  static const Names kClasses{"saker/classes"};
-  impl->setFrame(frame);
-  require(!impl->outputNames.empty(), "the model declares no output: name one with setOutputNames");
-  const std::string& scores = impl->outputNames[0];
-  const int64_t axis = impl->params.datalayout == DNN_LAYOUT_NHWC ? -1 : 1;
-  const auto chooseClasses = [&](Graph& graph) {
-    Builder build = builderAfter(graph, scores);
-    const ValueId best = build.add(ops::ArgReduce{.axis = axis, .keepDims = false},
-                                   {graph.findTensor(scores).value});
-    build.nameTensor(kClasses[0], build.cast(best, DType::Int32));
-  };
-  const Array& classes =
-      impl->network().runExtended({text("segment ", axis, scores), chooseClasses}, {}, kClasses)[0];
-  require(classes.shape.size() == 3 && classes.bytes() > 0, "expected the output '", scores,
-          "' to have four axes, with a score for each class and pixel");
-  const cv::Mat wide(static_cast<int>(classes.shape[1]), static_cast<int>(classes.shape[2]), CV_32S,
-                     classes.memory.get());
-  const double last = cv::norm(wide, cv::NORM_INF);
-  require(last <= UINT8_MAX, "class ", last, " does not fit an 8-bit mask: use predict");
-  wide.convertTo(mask, CV_8U);
 }
 
 }  // namespace saker::dnn

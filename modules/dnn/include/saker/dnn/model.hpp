@@ -61,7 +61,7 @@ class SAKER_API ClassificationModel : public Model {
   ClassificationModel(const cv::String& model, const cv::String& config = "");
   ClassificationModel(const Net& network);
 
-  /// Off by default. Turn it on for a network that gives logits.
+  /// Off by default. On, logits become probabilities; those from a softmax or a sigmoid stay.
   ClassificationModel& setEnableSoftmaxPostProcessing(bool enable);
   bool getEnableSoftmaxPostProcessing() const;
 
@@ -70,25 +70,32 @@ class SAKER_API ClassificationModel : public Model {
   void classify(cv::InputArray frame, int& classId, float& conf);
 };
 
-/// For a network with one output: heat maps [1, points + 1, height, width], whose last is the
-/// background's, or coordinates [1, points, 2 or more].
+/// For a network with one output: heat maps, channels-first or channels-last, or coordinates
+/// [1, points, 2 to 5].
 class SAKER_API KeypointsModel : public Model {
  public:
   KeypointsModel(const cv::String& model, const cv::String& config = "");
   KeypointsModel(const Net& network);
+
+  /// Whether the last map is the background's, which gives no point. By default it is in OpenPose's
+  /// models and not in COCO's 17; of other numbers of maps, it is if a quarter of it is high.
+  KeypointsModel& setBackgroundMap(bool isLast);
 
   /// Each map's peak in the frame's pixels, or (-1, -1) unless it is over `thresh`. Coordinates are
   /// returned as the network gives them.
   std::vector<cv::Point2f> estimate(cv::InputArray frame, float thresh = 0.5F);
 };
 
-/// For a network whose first output scores each class at each pixel, in the input's layout.
+/// For a network whose first declared output, or the first of setOutputNames, scores each class at
+/// each pixel, channels-first or channels-last.
 class SAKER_API SegmentationModel : public Model {
  public:
   SegmentationModel(const cv::String& model, const cv::String& config = "");
   SegmentationModel(const Net& network);
 
   /// The best class of each of the output's pixels, as CV_8U. The network's device chooses it.
+  /// One channel gives 1 where its probability is over 0.5 or its logit over 0, as the graph shows
+  /// it to be, and else 0. An output that holds classes already is given as it is.
   void segment(cv::InputArray frame, cv::OutputArray mask);
 };
 
@@ -111,12 +118,15 @@ class SAKER_API DetectionModel : public Model {
 
   /// The boxes that score at least `confThreshold`, in the frame's pixels and inside it.
   ///
-  /// A box is dropped if its IoU with a better one is over `nmsThreshold`. 0 drops none, so give
-  /// about 0.45 for "region", "yolov5", "yolov8", "yolo11" and "yolox". "detection-output" has
-  /// suppressed by itself. It and "region" keep cv::dnn's order; the others give the best first.
-  /// Thresholds and frame sizes may change from call to call at no cost.
+  /// A box is dropped if its IoU with a better one is over `nmsThreshold`, and 0 drops none.
+  /// "detection-output" has suppressed by itself. It and "region" keep cv::dnn's order; the others
+  /// give the best first. Thresholds and frame sizes may change from call to call at no cost.
   void detect(cv::InputArray frame, std::vector<int>& classIds, std::vector<float>& confidences,
-              std::vector<cv::Rect>& boxes, float confThreshold = 0.5F, float nmsThreshold = 0.0F);
+              std::vector<cv::Rect>& boxes, float confThreshold, float nmsThreshold);
+  /// The same with one box for an object: an `nmsThreshold` of 0.45 for "region", "yolov5",
+  /// "yolov8", "yolo11" and "yolox", and of 0 for the layouts that need no suppression.
+  void detect(cv::InputArray frame, std::vector<int>& classIds, std::vector<float>& confidences,
+              std::vector<cv::Rect>& boxes, float confThreshold = 0.5F);
 };
 
 }  // namespace saker::dnn
