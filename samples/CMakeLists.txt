@@ -2,7 +2,8 @@
 file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(saker_samples_common STATIC ${sources})
 target_include_directories(saker_samples_common PUBLIC .)
-target_link_libraries(saker_samples_common PUBLIC saker::dnn saker_opencv::imgproc)
+target_link_libraries(saker_samples_common PUBLIC saker::dnn saker_opencv::imgproc
+                      PRIVATE CLI11::CLI11)
 
 add_subdirectory(custom_layer)
 

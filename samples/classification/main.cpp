@@ -25,5 +25,6 @@ void classify(const CommandLine& line) {
 int main(int argc, char** argv) {
   return samples::runSample(
       argc, argv, "Prints a photo's likeliest class. The defaults suit ImageNet models.",
-      {{"softmax", "1", "0 for a model that gives probabilities already"}}, samples::classify);
+      {{"softmax", "1", "0 keeps the scores as the model gives them", /*isNumber=*/true}},
+      samples::classify);
 }

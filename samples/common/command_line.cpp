@@ -1,9 +1,9 @@
 // The command line that the samples share: MODEL INPUT [--flag VALUE]...
 #include "common/command_line.hpp"
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
-#include <sstream>
 
 #include "common/class_names.hpp"
 #include "common/preprocessing.hpp"
@@ -13,29 +13,26 @@ namespace {
 
 namespace dnn = saker::dnn;
 
-constexpr double kMaxSide = 16384;
+constexpr int kMaxSide = 16384;
 
-class UsageError : public std::runtime_error {
+// Its text is all that the program has to say.
+class HelpRequest : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-std::vector<Flag> commonFlags() {
-  return {{"config", "", "the model's .pbtxt, .cfg or .prototxt"},
-          {"device", "fp16", "cpu, or fp32 or fp16 on a GPU if there is one"},
-          {"classes", "", "a file whose line i names the label i"},
-          {"size", "", "the network's input, as WIDTHxHEIGHT"},
-          {"channels", "", "rgb or bgr"},
-          {"mean", "", "subtracted from values of 0 to 255: one number, or three with commas"},
-          {"scale", "", "multiplies them afterwards: one number or three"}};
-}
-
-void printHelp(const char* program, const std::string& summary, const std::vector<Flag>& flags) {
-  std::printf("%s\n\nUsage: %s MODEL INPUT [--flag VALUE]...\n\n", summary.c_str(), program);
-  for (const Flag& flag : flags) {
-    const std::string byDefault = flag.byDefault.empty() ? "" : " (" + flag.byDefault + ")";
-    std::printf("  --%-10s %s%s\n", flag.name.c_str(), flag.help.c_str(), byDefault.c_str());
-  }
+void addPerChannel(CLI::App& app, const std::string& flag, std::vector<double>& values,
+                   const std::string& help) {
+  const auto take = [flag, &values](const std::vector<double>& given) {
+    if (given.size() != 1 && given.size() != 3) {
+      throw CLI::ValidationError(flag, "expected one number or three");
+    }
+    values = given;
+  };
+  app.add_option_function<std::vector<double>>(flag, take, help)
+      ->type_name("X[,Y,Z]")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 cv::Scalar perChannel(const std::vector<double>& values) {
@@ -45,82 +42,68 @@ cv::Scalar perChannel(const std::vector<double>& values) {
 
 }  // namespace
 
-CommandLine::CommandLine(const std::vector<std::string>& words, const std::vector<Flag>& flags) {
-  for (const Flag& flag : commonFlags()) values_[flag.name] = flag.byDefault;
-  for (const Flag& flag : flags) values_[flag.name] = flag.byDefault;
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (!words[i].starts_with("--")) {
-      files_.push_back(words[i]);
-      continue;
-    }
-    const auto entry = values_.find(words[i].substr(2));
-    if (entry == values_.end()) throw UsageError("unknown flag " + words[i]);
-    if (i + 1 == words.size()) throw UsageError(words[i] + " needs a value");
-    entry->second = words[++i];
+CommandLine::CommandLine(std::vector<std::string> words, const std::vector<Flag>& flags,
+                         const std::string& program, const std::string& summary) {
+  CLI::App app(summary, program);
+  app.add_option("MODEL", model_)->required();
+  app.add_option("INPUT", input_)->required();
+  addPerChannel(app, "--mean", mean_, "subtracted from values of 0 to 255");
+  addPerChannel(app, "--scale", scale_, "multiplies them afterwards");
+  app.add_option("--size", size_, "the network's input")
+      ->type_name("WIDTHxHEIGHT")
+      ->delimiter('x')
+      ->check(CLI::Range(1, kMaxSide));
+  app.option_defaults()->take_last();
+  app.add_option("--channels", channels_, "their order in the network's input")
+      ->check(CLI::IsMember({"rgb", "bgr"}));
+  app.add_option("--config", config_, "the model's .pbtxt, .cfg or .prototxt");
+  app.add_option("--device", device_, "fp32 and fp16 are on a GPU if there is one")
+      ->check(CLI::IsMember({"cpu", "fp32", "fp16"}))
+      ->capture_default_str();
+  app.add_option("--classes", classes_, "a file whose line i names the label i");
+  for (const Flag& flag : flags) {
+    std::string& value = values_[flag.name] = flag.byDefault;
+    CLI::Option* option = app.add_option("--" + flag.name, value, flag.help)->capture_default_str();
+    if (flag.isNumber) option->type_name("")->check(CLI::Number);
   }
-  if (files_.size() != 2) throw UsageError("expected a model and an input");
-}
-
-std::vector<double> CommandLine::numbers(const std::string& flag,
-                                         const std::vector<size_t>& counts) const {
-  std::string spaced = text(flag);
-  std::ranges::replace_if(
-      spaced, [](char letter) { return letter == ',' || letter == 'x'; }, ' ');
-  std::istringstream stream(spaced);
-  std::vector<double> values;
-  for (double value = 0; stream >> value;) values.push_back(value);
-  if (!stream.eof() || std::ranges::count(counts, values.size()) == 0) {
-    throw UsageError("--" + flag + " cannot be '" + text(flag) + "'");
+  std::ranges::reverse(words);  // CLI11 takes them from the back
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    throw HelpRequest(app.help());
   }
-  return values;
 }
 
 dnn::Net CommandLine::readNet() const {
-  const std::string& device = text("device");
-  if (device != "cpu" && device != "fp32" && device != "fp16") {
-    throw UsageError("--device must be cpu, fp32 or fp16");
-  }
-  dnn::Net net = dnn::readNet(model(), text("config"));
-  if (device != "cpu") {
+  dnn::Net net = dnn::readNet(model_, config_);
+  if (device_ != "cpu") {
     net.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
-    net.setPreferableTarget(device == "fp16" ? dnn::DNN_TARGET_CUDA_FP16 : dnn::DNN_TARGET_CUDA);
+    net.setPreferableTarget(device_ == "fp16" ? dnn::DNN_TARGET_CUDA_FP16 : dnn::DNN_TARGET_CUDA);
   }
   return net;
 }
 
 void CommandLine::configure(dnn::Model& model, const dnn::Image2BlobParams& preset) const {
   usePreset(model, preset);
-  if (has("size")) {
-    const std::vector<double> sides = numbers("size", {2});
-    if (std::ranges::min(sides) < 1 || std::ranges::max(sides) > kMaxSide) {
-      throw UsageError("--size must have sides of 1 to 16384");
-    }
-    model.setInputSize(static_cast<int>(sides[0]), static_cast<int>(sides[1]));
-  }
-  if (has("mean")) model.setInputMean(perChannel(numbers("mean", {1, 3})));
-  if (has("scale")) model.setInputScale(perChannel(numbers("scale", {1, 3})));
-  if (const std::string& order = text("channels"); !order.empty()) {
-    if (order != "rgb" && order != "bgr") throw UsageError("--channels must be rgb or bgr");
-    model.setInputSwapRB(order == "rgb");
-  }
+  if (hasSize()) model.setInputSize(size_[0], size_[1]);
+  if (!mean_.empty()) model.setInputMean(perChannel(mean_));
+  if (!scale_.empty()) model.setInputScale(perChannel(scale_));
+  if (!channels_.empty()) model.setInputSwapRB(channels_ == "rgb");
 }
 
 std::vector<std::string> CommandLine::classNames(std::vector<std::string> byDefault) const {
-  return has("classes") ? readClassNames(text("classes")) : std::move(byDefault);
+  return classes_.empty() ? std::move(byDefault) : readClassNames(classes_);
 }
 
-int runSample(int argc, char** argv, const std::string& summary, std::vector<Flag> flags,
+int runSample(int argc, char** argv, const std::string& summary, const std::vector<Flag>& flags,
               const std::function<void(const CommandLine&)>& sample) {
-  const std::vector<std::string> words(argv + 1, argv + argc);
   try {
-    if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
-      for (const Flag& flag : commonFlags()) flags.push_back(flag);
-      printHelp(argv[0], summary, flags);
-    } else {
-      sample(CommandLine(words, flags));
-    }
+    sample(CommandLine({argv + 1, argv + argc}, flags, argv[0], summary));
     return 0;
-  } catch (const UsageError& error) {
+  } catch (const HelpRequest& help) {
+    std::fputs(help.what(), stdout);
+    return 0;
+  } catch (const CLI::ParseError& error) {
     std::fprintf(stderr, "%s\nRun with --help for the flags.\n", error.what());
     return 2;
   } catch (const std::exception& error) {

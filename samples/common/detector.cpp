@@ -105,7 +105,7 @@ std::string guessFamily(const dnn::DetectionModel& model, const std::string& fil
 
 std::vector<Flag> Detector::flags() {
   return {{"family", "", "sets the other defaults; guessed if left out: " + familyNames()},
-          {"threshold", "", "the least score of a box"}};
+          {"threshold", "", "the least score of a box", /*isNumber=*/true}};
 }
 
 Detector::Detector(const CommandLine& line) : model_(line.readNet()) {
@@ -113,7 +113,7 @@ Detector::Detector(const CommandLine& line) : model_(line.readNet()) {
   if (net().getLayerId("detection_out_final") > 0) model_.setOutputNames({"detection_out_final"});
   family_ =
       familyNamed(line.has("family") ? line.text("family") : guessFamily(model_, line.model()));
-  if (line.has("size") || !model_.getInputParams().size.empty()) family_.followsPhoto = false;
+  if (line.hasSize() || !model_.getInputParams().size.empty()) family_.followsPhoto = false;
   if (line.has("threshold")) family_.threshold = static_cast<float>(line.number("threshold"));
   family_.classNames = line.classNames(family_.classNames);
   model_.setOutputLayout(family_.layout);

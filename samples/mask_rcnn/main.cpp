@@ -47,10 +47,11 @@ void drawMasks(const CommandLine& line) {
 }  // namespace samples
 
 int main(int argc, char** argv) {
-  return samples::runSample(argc, argv, "Draws the masks of the objects in a photo.",
-                            {{"out", "masks.png", "the picture to write"},
-                             {"threshold", "0.5", "the least score of an object"},
-                             {"boxes", "detection_out_final", "the layer that gives the boxes"},
-                             {"masks", "detection_masks", "the layer that gives the masks"}},
-                            samples::drawMasks);
+  return samples::runSample(
+      argc, argv, "Draws the masks of the objects in a photo.",
+      {{"out", "masks.png", "the picture to write"},
+       {"threshold", "0.5", "the least score of an object", /*isNumber=*/true},
+       {"boxes", "detection_out_final", "the layer that gives the boxes"},
+       {"masks", "detection_masks", "the layer that gives the masks"}},
+      samples::drawMasks);
 }

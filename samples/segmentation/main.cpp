@@ -13,9 +13,7 @@ namespace {
 
 void segment(const CommandLine& line) {
   const cv::Mat image = readImage(line.input());
-  const saker::dnn::Net net = line.readNet();
-  saker::dnn::SegmentationModel model(net);
-  model.setOutputNames({net.getOutputPorts().at(0).name});
+  saker::dnn::SegmentationModel model(line.readNet());
   line.configure(model, imageNetInput({512, 512}, saker::dnn::DNN_PMODE_NULL));
 
   cv::Mat labels;
@@ -37,9 +35,9 @@ void segment(const CommandLine& line) {
 }  // namespace samples
 
 int main(int argc, char** argv) {
-  return samples::runSample(argc, argv,
-                            "Colours a photo by class. The defaults suit torchvision's models.",
-                            {{"out", "segments.png", "the picture to write"},
-                             {"background", "0", "the label that stays uncoloured; -1 for none"}},
-                            samples::segment);
+  return samples::runSample(
+      argc, argv, "Colours a photo by class. The defaults suit torchvision's models.",
+      {{"out", "segments.png", "the picture to write"},
+       {"background", "0", "the label that stays uncoloured; -1 for none", /*isNumber=*/true}},
+      samples::segment);
 }

@@ -67,7 +67,7 @@ void detectInVideo(const CommandLine& line) {
 int main(int argc, char** argv) {
   std::vector<samples::Flag> flags = samples::Detector::flags();
   flags.push_back({"out", "detections.mp4", "the .mp4 or .avi to write; '' for none"});
-  flags.push_back({"frames", "", "stops after this many"});
+  flags.push_back({"frames", "", "stops after this many", /*isNumber=*/true});
   return samples::runSample(
       argc, argv,
       "Draws labelled boxes on a video. INPUT is a file, or a camera's number from 0 to 9.", flags,

@@ -20,6 +20,39 @@ double overlap(const cv::Rect2d& first, const cv::Rect2d& second) {
   return 1 - cv::jaccardDistance(first, second);
 }
 
+TEST(CommandLine, TakesFlagsAnywhere) {
+  const CommandLine line(
+      {"--mean", "-1,2,3", "--scale", "0.5", "--size", "64x48", "model", "--out", "", "--label",
+       "7", "photo", "--label", "-1", "--channels", "rgb"},
+      {{"out", "a.png"}, {"name", "usual"}, {"label", "0", "", /*isNumber=*/true}});
+  EXPECT_EQ(line.model(), "model");
+  EXPECT_EQ(line.input(), "photo");
+  EXPECT_FALSE(line.has("out"));
+  EXPECT_EQ(line.text("name"), "usual");
+  EXPECT_EQ(line.number("label"), -1);
+  saker::dnn::Model model;
+  line.configure(model, {});
+  EXPECT_EQ(model.getInputParams().mean, cv::Scalar(-1, 2, 3));
+  EXPECT_EQ(model.getInputParams().scalefactor, cv::Scalar::all(0.5));
+  EXPECT_EQ(model.getInputParams().size, cv::Size(64, 48));
+  EXPECT_TRUE(model.getInputParams().swapRB);
+}
+
+TEST(CommandLine, NamesTheFlagThatIsWrong) {
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"--size", "64"},      {"--size", "0x8"},     {"--size", "4x5x6"},
+      {"--mean", "1,2"},     {"--scale", "much"},   {"--device", "tpu"},
+      {"--channels", "grb"}, {"--threshold", "1z"}, {"--colour", "red"}};
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT(
+        [&] {
+          CommandLine({"model", "photo", mistake.first, mistake.second}, Detector::flags());
+        },
+        testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr(mistake.first)))
+        << mistake.second;
+  }
+}
+
 TEST(Preprocessing, CoversWithinBounds) {
   EXPECT_EQ(coveringSize({30, 20}, {60, 60}), cv::Size(90, 60));
   EXPECT_EQ(coveringSize({1000, 100}, {60, 60}), cv::Size(100, 10));
