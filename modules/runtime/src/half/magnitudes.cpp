@@ -46,7 +46,9 @@ class RangeObserver final : public StepObserver {
       survey.notFinite.add(step.layers, inHalf ? "it overflows half" : "it holds infinities");
     }
     spoilt_ |= inHalf && !isFinite;
-    survey.isFramesOwn |= !inHalf && !read_.isFinite && ops::epilogueOf(step.op) != nullptr &&
+    if (inHalf || read_.isFinite || ops::epilogueOf(step.op) == nullptr) return;
+    // What is added to a product of two computed values may be a mask.
+    survey.isFramesOwn |= step.constant(ops::kWeights) ||
                           !meter_.of(frame, std::span(step.inputs).first(ops::kBias)).isFinite;
   }
 
