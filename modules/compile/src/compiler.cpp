@@ -1,6 +1,7 @@
 // The compiler's stages, from a model's graph to a plan.
 #include <algorithm>
 
+#include "compile/baked_sizes.hpp"
 #include "compile/int8.hpp"
 #include "graph/ops/quantized.hpp"
 #include "placed_graph.hpp"
@@ -158,11 +159,14 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
   }
   Graph specialized = specialize(graph, inputs, outputs);
   std::vector<InputPlace> places(inputs.size(), {compilation.mainTarget().device()});
+  std::vector<std::optional<Shape>> shapes;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) places[i].strides = inputs[i]->strides;
+    shapes.push_back(specialized.info(specialized.inputs[i].value).shape);
   }
   Plan plan;
   try {
+    checkBakedSizes(specialized, graph.layers, shapes, compilation.folder);
     plan = planGraph(std::move(specialized), places, compilation);
   } catch (const std::exception& error) {
     fail(describeDeviations(graph, inputs), error.what());

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <set>
 
+#include "compile/baked_sizes.hpp"
+#include "cpu/cpu.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph_edits.hpp"
 #include "import/built_in_layers.hpp"
@@ -14,6 +16,32 @@ namespace {
 constexpr std::string_view kInputLayerName = "_input";
 // So that a wrong number is an error, and not a request for all of the memory.
 constexpr int kMostPins = 1 << 16;
+
+// The file's shape is what tells the sizes that its export baked in. So a new shape is checked
+// before it takes that one's place, and a size that is baked in cannot be left open.
+Shape replacementFor(const Graph& model, size_t input, const Shape& shape) {
+  const Shape& declared = *model.inputs[input].declaredShape;
+  ConstantFolder folder(cpu::evaluate);
+  std::vector<std::optional<Shape>> shapes(model.inputs.size());
+  const auto check = [&](int64_t growthOfOpenSizes) {
+    Shape& tried = shapes[input].emplace(shape);
+    for (size_t axis = 0; axis < tried.size(); ++axis) {
+      if (tried[axis] != kUnknown || declared[axis] == kUnknown) continue;
+      tried[axis] = elementCount({declared[axis], growthOfOpenSizes});
+    }
+    checkBakedSizes(model, model.layers, shapes, folder);
+    return tried;
+  };
+  Shape closed = withContext(
+      [&] { return text("input '", model.inputs[input].name, "' cannot have the shape ", shape); },
+      [&] { return check(1); });
+  try {
+    check(2);
+    return shape;
+  } catch (const std::exception&) {
+    return closed;
+  }
+}
 
 // The other importers give their layers cv::dnn's types themselves.
 std::string_view openCvTypeOf(std::string_view type) {
@@ -277,8 +305,9 @@ void Blueprint::declareInput(std::string_view name, const Shape& shape) {
   if (declared == shape) return;
   require(!declared || declared->size() == shape.size(), "input '", names[index],
           "' cannot have the shape ", shape, ", as the model declares ", declared.value_or(shape));
+  const Shape checked = declared ? replacementFor(*model_, index, shape) : shape;
   Graph& model = editModelsInputs();
-  model.inputs[index].declaredShape = shape;
+  model.inputs[index].declaredShape = checked;
   model.values[model.inputs[index].value].shape = Shape(shape.size(), kUnknown);
 }
 

@@ -3,9 +3,10 @@
 
 #include <cstring>
 
+#include "compile/value_shapes.hpp"
+#include "cpu/cpu.hpp"
 #include "layer_params.hpp"
 #include "saker/dnn/net.hpp"
-#include "value_shapes.hpp"
 
 namespace saker::dnn {
 namespace {
@@ -116,10 +117,11 @@ std::vector<Shape> HostedLayer::likelyOutputs(const Graph& graph, const Values& 
   for (const saker::Port& input : graph.inputs) {
     declared.emplace_back(withSizesMadeUp(input.declaredShape));
   }
+  ConstantFolder folder(cpu::evaluate);
   // The layers before may refuse made-up sizes, and then only this layer's inputs get them.
   for (const bool followsInputs : {true, false}) {
     try {
-      const auto values = followsInputs ? inferValues(graph, declared) : graph.values;
+      const auto values = followsInputs ? inferValues(graph, declared, folder) : graph.values;
       Use use{.outputsRead = outputsRead};
       for (const ValueId input : inputs) use.inputs.push_back(withSizesMadeUp(values[input].shape));
       return shapesFor(use).outputs;

@@ -1,11 +1,12 @@
 // Net: the shapes, the arithmetic and the memory of its layers, without running them.
 #include <numeric>
 
+#include "compile/value_shapes.hpp"
+#include "cpu/cpu.hpp"
 #include "hosted_layer.hpp"
 #include "layer_operations.hpp"
 #include "layer_params.hpp"
 #include "net_impl.hpp"
-#include "value_shapes.hpp"
 
 namespace saker::dnn {
 namespace {
@@ -31,7 +32,8 @@ class Survey {
       require(inputs[i]->size() == port.declaredShape->size(), "input '", port.name,
               "' has the shape ", *inputs[i], ", expected ", *port.declaredShape);
     }
-    values_ = inferValues(*graph_, inputs);
+    ConstantFolder folder(cpu::evaluate);
+    values_ = inferValues(*graph_, inputs, folder);
     describeLayers();
   }
 

@@ -1,5 +1,7 @@
 // The local rules around 8-bit values: they tidy a model's own conversions, pad channels, and merge
 // the conversions that are left into their neighbours.
+#include <algorithm>
+
 #include "int8/eligibility.hpp"
 #include "rules/program_builder.hpp"
 #include "rules/rules.hpp"

@@ -1,11 +1,9 @@
 // Runs the shape rules, and computes just the small values that sizes may come from.
-#include "value_shapes.hpp"
+#include "compile/value_shapes.hpp"
 
 #include <algorithm>
 
-#include "compile/constant_folder.hpp"
 #include "compile/folding_budget.hpp"
-#include "cpu/cpu.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/movement.hpp"
@@ -38,13 +36,12 @@ void foldIfSmall(const Op& op, std::span<const TensorInfo* const> inputs,
 
 }  // namespace
 
-std::deque<TensorInfo> inferValues(const Graph& graph,
-                                   std::span<const std::optional<Shape>> inputs) {
+std::deque<TensorInfo> inferValues(const Graph& graph, std::span<const std::optional<Shape>> inputs,
+                                   ConstantFolder& folder) {
   Graph sized{graph.values};
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) sized.values[graph.inputs[i].value].shape = inputs[i];
   }
-  ConstantFolder folder(cpu::evaluate);
   FoldingBudget budget;
   budget.allowForWeightsOf(graph);
   for (const Node& node : graph.nodes) {
