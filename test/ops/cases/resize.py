@@ -51,6 +51,7 @@ def layouts():
     yield scaled("eightfold_c21", (1, 21, 5, 5), [8, 8], mode="linear", **corners)
     yield scaled("fraction_nearest", (1, 5, 10, 10), [0.6, 0.7], **legacy)
     yield scaled("fraction_linear", (1, 8, 9, 7), [0.6, 1.7], mode="linear")
+    yield scaled("fraction_corners", (1, 8, 9, 13), [0.6, 1.5], mode="linear", **corners)
     yield scaled("fraction_symmetric", (1, 8, 9, 7), [0.6, 1.7], mode="linear", **symmetric)
     yield scaled("one_axis", (1, 8, 4, 5), [1, 3], mode="linear")
     yield scaled("unchanged", (1, 8, 4, 5), [1, 1], mode="linear")

@@ -118,6 +118,8 @@ double sourcePosition(Resize::Coordinates coordinates, const AxisScale& axis, in
   using enum Resize::Coordinates;
   const auto x = static_cast<double>(index);
   const auto last = static_cast<double>(axis.input - 1);
+  // PyTorch and ONNX Runtime end on the last pixel. ONNX's reference does not round the size here.
+  const auto lastOutput = static_cast<double>(axis.output - 1);
   const double halfPixel = axis.unscaled(x + 0.5) - 0.5;
   switch (coordinates) {
     case HalfPixel:
@@ -127,15 +129,14 @@ double sourcePosition(Resize::Coordinates coordinates, const AxisScale& axis, in
     case PytorchHalfPixel:
       return axis.output > 1 ? halfPixel : 0;
     case AlignCorners:
-      return axis.output > 1 ? x * last / (axis.fractionalOutput() - 1) : 0;
+      return axis.output > 1 ? x * last / lastOutput : 0;
     case Asymmetric:
       return axis.unscaled(x);
     case TfHalfPixelForNearest:
       return axis.unscaled(x + 0.5);
     case TfCropAndResize: {
       const double extent = (axis.roiEnd - axis.roiStart) * last;
-      return axis.roiStart * last +
-             (axis.output > 1 ? x * extent / (axis.fractionalOutput() - 1) : extent / 2);
+      return axis.roiStart * last + (axis.output > 1 ? x * extent / lastOutput : extent / 2);
     }
   }
   return halfPixel;

@@ -11,9 +11,10 @@ inline constexpr size_t kNodeCaseCount = 1765;
 struct NodeCases {
   std::filesystem::path root;
   std::vector<std::filesystem::path> accepted;
+  size_t differing = 0;  // those in which Saker follows PyTorch and ONNX Runtime instead
   std::map<std::string, std::string> refused;  // the importer's message, by case
 
-  size_t count() const { return accepted.size() + refused.size(); }
+  size_t count() const { return accepted.size() + differing + refused.size(); }
 };
 
 // Imports each case of SAKER_ONNX_CASES, or else of the onnx package that the build found.
