@@ -6,6 +6,7 @@
 #include <cctype>
 #include <clocale>
 #include <cstdlib>
+#include <numbers>
 #include <random>
 #include <saker/dnn.hpp>
 
@@ -103,11 +104,163 @@ TEST(TextFiles, MayBeSavedInAnyUsualWay) {
   }
 }
 
-TEST(TextFiles, MayHaveUnknownFields) {
-  expectRight(darknet().replaced("size=1", "size = 1\nlater_idea = a,b"));
+TEST(TextFiles, MayHaveFieldsWithNoEffect) {
+  expectRight(darknet().replaced("size=1", "size = 1\nstopbackward = 800"));
+  expectRight(darknet().replaced("[net]", "[net]\nmomentum=.9"));
+  expectRight(darknet().replaced("[net]", "[net]\nwidth=2\nheight=1\nlater_idea=a,b"));
+  expectRight(caffe().replaced("name:", "param { lr_mult: [1, -2.5e3] } loss_weight: 0 name:"));
+  expectRight(caffe().replaced("scale:", "engine: CUDNN filler { type: 'xavier' } scale:"));
   const std::string unknown = "later { idea: [1, -2.5e3] kind: NEW } note: 'x' name:";
-  expectRight(caffe().replaced("name:", unknown));
   expectRight(tensorFlow().replaced("name:", unknown));
+}
+
+TEST(UnknownKeys, AreRefusedInFiles) {
+  const std::pair<Model, std::string> refusals[] = {
+      {darknet().replaced("size=1", "size=1\nStride=2"), "at line 3: the key 'Stride' is unknown"},
+      {darknet().replaced("size=1", "size=1\ngroup=1"), "the key 'group'"},
+      {darknet().replaced("[net]", "[net]\nwidht=608"), "[net] at line 1: the key 'widht'"},
+      {darknet().replaced("size=1", "size=1\ncoordconv=1"), "coordconv=1 is unsupported"},
+      {caffe().replaced("scale:", "Scale:"), "layer 'a' (Power): the key 'Scale'"},
+      {caffe().replaced("power_param", "power_params"), "the key 'power_params'"},
+      {caffe().replaced("power_param { scale: 1.5 }", "scale: 1.5"), "the key 'scale'"},
+      {caffe().replaced("layer { name: \"b\"", "Layer { name: \"b\""), "the key 'Layer'"},
+      {caffe().replaced("name: \"b\"", "include { Phase: TRAIN }"), "the key 'Phase'"},
+      {caffe().replaced("\"ReLU\"", "'LRN' lrn_param { norm_region: WITHIN }"), "found WITHIN"},
+  };
+  for (const auto& refusal : refusals) {
+    EXPECT_THAT(errorOf([&] { refusal.first.read(); }), HasSubstr(refusal.second));
+  }
+}
+
+TEST(UnknownKeys, AreRefusedInLayersMadeByHand) {
+  const auto forwardWith = [](const char* key) {
+    dnn::LayerParams params;
+    params.set(key, 2);
+    dnn::Net net;
+    net.addLayerToPrev("leaky", "ReLU", params);
+    net.setInput(cv::Matx12f(-1, 1));
+    return net.forward().at<float>(0);
+  };
+  EXPECT_EQ(forwardWith("negative_slope"), -2);
+  EXPECT_EQ(forwardWith("kernel_size"), 0);
+  EXPECT_THAT(errorOf([&] { forwardWith("alpha"); }),
+              HasSubstr("layer 'leaky' (ReLU): the key 'alpha' is unknown"));
+}
+
+std::vector<double> resultFor(const Model& model, const std::vector<Tensor>& inputs) {
+  return evaluateNodeByNode(model.read(), inputs, cpu::evaluate)->at(0).toDoubles();
+}
+
+auto areNear(const std::vector<double>& expected) {
+  return testing::Pointwise(testing::DoubleNear(1e-4), expected);
+}
+
+// The values follow from Darknet's parser.c and blas.c.
+TEST(Defaults, AreDarknets) {
+  const auto result = [](const std::string& section, const std::vector<float>& weights = {}) {
+    const Model model{ModelFormat::Darknet, "[net]\nchannels=1\n" + section,
+                      darknetWeights(weights)};
+    return resultFor(model, {Tensor::of<float>({1, 1, 1, 4}, {0, 1, 3, 2})});
+  };
+  EXPECT_THAT(result("[maxpool]"), ElementsAre(0, 1, 3, 2));
+  EXPECT_THAT(result("[maxpool]\nsize=2"), ElementsAre(1, 3, 3, 2));
+  EXPECT_THAT(result("[maxpool]\nstride=4"), ElementsAre(3));
+  EXPECT_THAT(result("[maxpool]\nstride=1\nstride=4"), ElementsAre(0, 1, 3, 2));
+  EXPECT_THAT(result("[softmax]"), areNear({0.03206, 0.08714, 0.64391, 0.23688}));
+  const std::string convolution = "[convolutional]\nfilters=1\nsize=1\n";
+  EXPECT_THAT(result(convolution, {0, 1}), areNear({0.5, 0.73106, 0.95257, 0.88080}));
+  for (const char* norm : {"batch_normalize=1", "cbn=1"}) {
+    EXPECT_THAT(result(convolution + "activation=linear\n" + norm, {0, 0.01F, 0, 9e-5F, 1}),
+                areNear({0, 1, 3, 2}));
+  }
+}
+
+TEST(Defaults, OfAFrozenBatchNormAreTheBatchsStatistics) {
+  const auto field = [](char tag, const std::string& bytes) {
+    return std::string{tag, static_cast<char>(bytes.size())} + bytes;
+  };
+  const auto node = [&](const std::string& name, const std::string& op, const std::string& rest) {
+    return field('\x0A', field('\x0A', name) + field('\x12', op) + rest);
+  };
+  const std::string one = "\x08\x01\x12\x04\x12\x02\x08\x01\x2D\x00\x00\x80\x3F"s;
+  const std::string value = field('\x0A', "value") + field('\x12', field('\x42', one));
+  const std::string inputs = field('\x1A', "x") + field('\x1A', "k") + field('\x1A', "k") +
+                             field('\x1A', "k") + field('\x1A', "k");
+  const std::string frozen = node("x", "Placeholder", "") +
+                             node("k", "Const", field('\x2A', value)) +
+                             node("y", "FusedBatchNorm", inputs);
+  EXPECT_THAT(resultOf(Model{ModelFormat::TensorFlow, "", frozen}.read()), areNear({2, 0}));
+}
+
+TEST(TensorFlowDeconvolution, RefusesDataThatItsStoredSizeIsNotFor) {
+  const Model model{ModelFormat::TensorFlow, R"(
+      node { name: "x" op: "Placeholder" }
+      node { name: "size" op: "Const" attr { key: "value" value { tensor { dtype: DT_INT32
+        tensor_shape { dim { size: 4 } } int_val: [1, 1, 4, 1] } } } }
+      node { name: "k" op: "Const" attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 1
+        tensor_shape { dim { size: 1 } dim { size: 2 } dim { size: 1 } dim { size: 1 } } } } } }
+      node { name: "y" op: "Conv2DBackpropInput" input: ["size", "k", "x"]
+        attr { key: "padding" value { s: "SAME" } }
+        attr { key: "strides" value { list { i: [1, 1, 2, 1] } } } })"};
+  EXPECT_THAT(resultOf(model.read()), ElementsAre(2, 2, -2, -2));
+  EXPECT_THAT(errorOf([&] {
+                resultFor(model, {Tensor::zeros(DType::Float32, {1, 1, 1, 3})});
+              }),
+              HasSubstr("cannot reshape [1,1,1,3]"));
+}
+
+TEST(CaffeLayers, OfOneNameEachHaveTheirWeights) {
+  const auto scaleBy = [](float factor) {
+    return "\xA2\x06\x10\x0A\x01\x61\x3A\x0B\x3A\x03\x0A\x01\x01\x2A\x04"s +
+           std::string(reinterpret_cast<const char*>(&factor), sizeof(factor));
+  };
+  std::string layers = "input: 'x'";
+  for (const char* type : {"Scale", "ReLU", "Scale"}) {
+    layers += text("layer { name: 'a' type: '", type, "' bottom: 'x' top: 'x' }");
+  }
+  expectRight({ModelFormat::Caffe, layers, scaleBy(3) + scaleBy(0.5F)});
+}
+
+Model caffeLayer(const std::string& type, const std::string& fields, const std::string& inputs) {
+  Model model{ModelFormat::Caffe, "layer { name: 'y' top: 'y' type: '" + type + "' " + fields};
+  for (const char input : inputs) model.config += " bottom: '"s + input + "'";
+  model.config += "}";
+  for (const char input : inputs) model.config += " input: '"s + input + "'";
+  return model;
+}
+
+TEST(CaffeLayers, MvnAddsEpsToTheDeviation) {
+  EXPECT_THAT(resultOf(caffeLayer("MVN", "mvn_param { eps: 2 }", "x").read()),
+              ElementsAre(0.5, -0.5));
+}
+
+TEST(CaffeLayers, PriorBoxTakesAStatedImageSize) {
+  const Model model = caffeLayer("PriorBox", "prior_box_param { min_size: 2 img_size: 8 }", "fi");
+  const std::vector inputs{Tensor::zeros(DType::Float32, {1, 1, 1, 1}),
+                           Tensor::zeros(DType::Float32, {1, 1, 4, 4})};
+  EXPECT_THAT(resultFor(model, inputs), areNear({0.375, 0.375, 0.625, 0.625, 0.1, 0.1, 0.1, 0.1}));
+}
+
+TEST(CaffeLayers, ProposalDropsBoxesUnderMinSize) {
+  const auto leftOfBest = [](int least) {
+    const std::string fields = text("proposal_param { ratio: 1 scale: 1 min_size: ", least, " }");
+    // Two cells side by side. The better one's box shrinks from 16 pixels to about 6.
+    return resultFor(caffeLayer("Proposal", fields, "sdi"),
+                     {Tensor::of<float>({1, 2, 1, 2}, {0, 0, 0.9F, 0.8F}),
+                      Tensor::of<float>({1, 4, 1, 2}, {0, 0, 0, 0, -1, 0, 0, 0}),
+                      Tensor::of<float>({1, 1, 1, 3}, {20, 40, 2})})[1];
+  };
+  EXPECT_NEAR(leftOfBest(3), 8 - 8 / std::numbers::e, 1e-4);
+  EXPECT_EQ(leftOfBest(4), 16);
+}
+
+TEST(CaffeLayers, OfAnotherStageAreLeftOut) {
+  for (const char* rule :
+       {"include { stage: 'train' }", "include { min_level: 1 }", "exclude { not_stage: 'val' }"}) {
+    Model model = caffe();
+    model.config += text("layer { type: 'TanH' bottom: 'y' top: 'y' ", rule, " }");
+    expectRight(model);
+  }
 }
 
 class TurkishLocale : public testing::Test {
@@ -268,6 +421,22 @@ TEST_F(Files, ComeInEitherOrderAndAnyCase) {
   EXPECT_THAT(resultOf(importModelFiles(config, weights)), ElementsAre(3, 0));
   EXPECT_THAT(resultOf(importModelFiles(weights, config)), ElementsAre(3, 0));
   EXPECT_THAT(resultOf(importModelFiles(write("a.PBTXT", tensorFlow().config))), ElementsAre(3, 0));
+}
+
+TEST_F(Files, KeepTheSizesThatAreBakedIn) {
+  Model model = caffeLayer("Reshape", "reshape_param { shape { dim: [1, -1, 4] } }", "x");
+  model.config += " input_dim: [1, 4, 8, 8]";
+  dnn::Net source = dnn::readNet(write("a.prototxt", model.config));
+  source.save(folder_.path("a.saker"));
+  dnn::Net opened = dnn::readNet(write("a.prototxt", model.config));
+  opened.setInputShape("x", {-1, 4, 8, 8});
+  for (dnn::Net net : {source, dnn::readNet(folder_.path("a.saker")), opened}) {
+    net.setInput(cv::Mat(std::vector{1, 4, 4, 12}, CV_32F, 1.0));
+    EXPECT_EQ(net.forward().size[1], 48);
+    net.setInput(cv::Mat(std::vector{2, 4, 8, 8}, CV_32F, 1.0));
+    EXPECT_THAT(errorOf([&] { net.forward(); }), HasSubstr("layer 'y' (Reshape)"));
+    EXPECT_THAT(errorOf([&] { net.setInputShape("x", {2, 4, 8, 8}); }), HasSubstr("layer 'y'"));
+  }
 }
 
 TEST_F(Files, OfTrainingFormatsAreRefusedWithHowToConvertThem) {

@@ -2,6 +2,7 @@
 #include "layers/composer.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "graph/ops/detection.hpp"
@@ -151,6 +152,7 @@ ValueId Composer::priorBox(const Settings& settings, ValueId features, ValueId i
                    .normalized = settings.flag("normalized_bbox", true),
                    .clip = settings.flag("clip", true)};
   if (op.widths.empty()) addSsdSizes(settings, op);
+  for (const char* key : {"min_size", "max_size", "aspect_ratio"}) settings.ignore(key);
   if (settings.has("offset_w") || settings.has("offset_h")) {
     op.offsetsX = settings.numbers("offset_w");
     op.offsetsY = settings.numbers("offset_h");
@@ -160,7 +162,13 @@ ValueId Composer::priorBox(const Settings& settings, ValueId features, ValueId i
   if (const std::vector<float> given = settings.numbers("variance"); !given.empty()) {
     op.variances = given.size() == 1 ? std::vector<float>(4, given[0]) : given;
   }
-  return add(op, {sizes(features, 2), sizes(image, 2)});
+  const bool statesSize =
+      settings.has("img_size") || settings.has("img_h") || settings.has("img_w");
+  const auto side = [&](std::string_view key) {
+    return settings.count(settings.has(key) ? key : "img_size");
+  };
+  return add(op, {sizes(features, 2),
+                  statesSize ? ints({side("img_h"), side("img_w")}) : sizes(image, 2)});
 }
 
 ValueId Composer::detectionOutput(const Settings& settings, Values inputs) {
@@ -173,7 +181,7 @@ ValueId Composer::detectionOutput(const Settings& settings, Values inputs) {
                                 .deltasYFirst = settings.flag("loc_pred_transposed"),
                                 .normalized = settings.flag("normalized_bbox", true),
                                 .clip = settings.flag("clip"),
-                                .scoreThreshold = settings.number("confidence_threshold", 0),
+                                .scoreThreshold = settings.number("confidence_threshold", -FLT_MAX),
                                 .topK = settings.integer("top_k", -1),
                                 .overlapThreshold = settings.number("nms_threshold", 0.3F),
                                 .keepTopK = settings.count("keep_top_k")};

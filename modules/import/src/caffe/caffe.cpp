@@ -2,7 +2,6 @@
 #include "caffe/caffe.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 #include "caffe/layers.hpp"
@@ -13,17 +12,62 @@ namespace {
 
 using Definitions = std::vector<const Settings*>;
 
-bool servesInference(const Settings* layer) {
-  const auto coversTest = [](const Settings* rule) { return rule->word("phase", "") != "TRAIN"; };
-  const auto namesTest = [](const Settings* rule) { return rule->word("phase", "") == "TEST"; };
-  const Definitions included = layer->groups("include");
-  return (included.empty() || std::ranges::any_of(included, coversTest)) &&
-         std::ranges::none_of(layer->groups("exclude"), namesTest);
+// Fields for training, for the choice of Caffe's kernels and for files that it writes; and those
+// that repeat what the weights or other fields say.
+constexpr std::string_view kFieldsWithoutEffect =
+    "backward_math backward_type bias_filler blob_share_mode blobs_lr channel_shared "
+    "conv_algos_override cudnn_convolution_algo_seeker cudnn_math_override debug dropout_ratio "
+    "engine filler flip force_nd_im2col forward_math forward_type group_by_classes loss_param "
+    "loss_weight moving_average_fraction num_axes offset param phase propagate_down "
+    "save_file save_output_param scale_filler stable_prod_grad transform_param visualize "
+    "visualize_threshold weight_decay weight_filler";
+constexpr std::string_view kNetFieldsWithoutEffect =
+    "debug_info default_backward_math default_backward_type default_forward_math "
+    "default_forward_type engine force_backward global_grad_scale layer layers name state";
+
+// Whether a rule of `include` or `exclude` holds for a network in the TEST phase.
+bool holdsAtInference(const Settings& rule, const Settings& net) {
+  const Definitions states = net.groups("state");
+  const Settings state = states.empty() ? Settings() : *states.back();
+  std::vector<std::string> stages = state.words("stage");
+  // Caffe takes the stages from its caller, and this is the usual name of the one for inference.
+  if (stages.empty()) stages = {"deploy"};
+  const auto isOn = [&](const std::string& stage) { return std::ranges::count(stages, stage) > 0; };
+  const int64_t level = state.integer("level", 0);
+  const std::string phase = rule.word("phase", "TEST");
+  const bool conditions[] = {
+      phase != "TRAIN" && phase != "0", rule.integer("min_level", level) <= level,
+      rule.integer("max_level", level) >= level, std::ranges::all_of(rule.words("stage"), isOn),
+      std::ranges::none_of(rule.words("not_stage"), isOn)};
+  rule.requireAllRead("");
+  return std::ranges::count(conditions, false) == 0;
+}
+
+bool servesInference(const Settings& layer, const Settings& net) {
+  const auto holding = [&](std::string_view key) {
+    return std::ranges::count_if(
+        layer.groups(key), [&](const Settings* rule) { return holdsAtInference(*rule, net); });
+  };
+  return holding("exclude") == 0 && (!layer.has("include") || holding("include") > 0);
+}
+
+// The others may bear the name of a layer that does.
+bool takesBlobs(const Layer& layer, std::string_view type) {
+  if (type == "Scale" || type == "Bias") {
+    return layer.inputs.size() == 1 || layer.settings.flag("bias_term");
+  }
+  constexpr std::string_view kLearned[] = {"BatchNorm",    "Convolution", "Deconvolution",
+                                           "InnerProduct", "Normalize",   "PReLU"};
+  return std::ranges::count(kLearned, type) > 0;
 }
 
 Definitions inferenceLayers(const Settings& net) {
   Definitions layers = net.groups(net.has("layer") ? "layer" : "layers");
-  std::erase_if(layers, std::not_fn(servesInference));
+  require(!net.has("layer") || !net.has("layers"), "the .prototxt has both layer and layers");
+  std::erase_if(layers, [&](const Settings* layer) {
+    return withContext([&] { return text("layer '", layer->word("name", ""), "'"); },
+                       [&] { return !servesInference(*layer, net); });
+  });
   require(!layers.empty(), "the .prototxt has no layers");
   UnsupportedLayers unsupported;
   for (const Settings* layer : layers) {
@@ -77,6 +121,7 @@ class Importer {
   void run(const Settings& net) {
     const Definitions layers = inferenceLayers(net);
     addInputs(net.words("input"), netInputShapes(net));
+    net.requireAllRead(kNetFieldsWithoutEffect);
     for (const Settings* layer : layers) {
       withContext(
           [&] { return text("layer '", layer->word("name", ""), "' (", layer->word("type"), ")"); },
@@ -144,11 +189,24 @@ class Importer {
     }
   }
 
+  // Layers of one name have their weights in the same order.
+  std::vector<Tensor> nextBlobs(const std::string& name) {
+    auto& lists = blobs_[name];
+    if (lists.empty()) return {};
+    std::vector<Tensor> blobs = std::move(lists.front());
+    lists.pop_front();
+    return blobs;
+  }
+
   void addLayer(const Settings& definition) {
     const std::vector<std::string> tops = definition.words("top");
     Layer layer{build_, definition.groupsMerged("_param"), {}, tops.size()};
     std::string type = definition.word("type");
-    if (type == "Input") return addInputs(tops, shapesOf(layer.settings.groups("shape")));
+    const std::string givenName = definition.word("name", tops.empty() ? "" : tops.front());
+    if (type == "Input") {
+      addInputs(tops, shapesOf(layer.settings.groups("shape")));
+      return definition.requireAllRead(kFieldsWithoutEffect);
+    }
     const LayerKind* kind = findCustomType(type) ? nullptr : findLayerKind(type);
     if (kind != nullptr) type = kind->type;
 
@@ -158,18 +216,22 @@ class Importer {
       layer.inputs.push_back(top.value);
       tensorsRead.push_back(top.tensor);
     }
-    const std::string givenName = definition.word("name", tops.empty() ? "" : tops.front());
     const std::string name = unusedName(givenName);
     const LayerId id = build_.beginLayer(name, type);
     Values outputs;
     if (kind == nullptr || findCustomType(type)) {
-      const auto custom = makeCustomLayer({name, type, layer.settings.lists(), blobs_[givenName]});
+      const auto custom =
+          makeCustomLayer({name, type, layer.settings.lists(), nextBlobs(givenName)});
       outputs = addCustomLayer(build_, custom, layer.inputs, tops.size());
     } else {
-      for (const Tensor& blob : blobs_[givenName]) layer.blobs.push_back(build_.constant(blob));
+      if (takesBlobs(layer, type)) {
+        for (const Tensor& blob : nextBlobs(givenName))
+          layer.blobs.push_back(build_.constant(blob));
+      }
       if (layer.blobs.empty() && hasReadWeights_) awaitWeights(layer, name, type);
       hasReadWeights_ |= !layer.blobs.empty();
       outputs = kind->lower(layer);
+      definition.requireAllRead(kFieldsWithoutEffect);
     }
     build_.graph().layers[id].inputs = std::move(tensorsRead);
     build_.graph().layers[id].weights = layer.blobs;

@@ -40,10 +40,10 @@ Ints perAxis(const Layer& layer, std::string_view key, std::string_view stem,
   const Settings& settings = layer.settings;
   const std::string height = text(stem, "_h");
   const std::string width = text(stem, "_w");
+  Ints values = settings.integers(key);
   if (settings.has(height) || settings.has(width)) {
     return {settings.integer(height, fallback), settings.integer(width, fallback)};
   }
-  Ints values = settings.integers(key);
   const int axes = std::max(layer.build.rank(layer.input()) - 2, 0);
   if (values.size() <= 1) values.assign(axes, settings.integer(key, fallback));
   return values;
@@ -94,12 +94,14 @@ int64_t kernelsSize(const Layer& layer, size_t axis) {
 }
 
 Values convolution(const Layer& layer) {
+  require(layer.axis(1) == 1, "expected the channels on axis 1, found ", layer.axis(1));
   const ValueId kernels = checkedKernels(layer, kernelsSize(layer, 0));
   const ops::Conv op{windowOf(layer), layer.settings.count("group", 1)};
   return {layer.build.add(op, {layer.input(), kernels, optionalBias(layer)})};
 }
 
 Values deconvolution(const Layer& layer) {
+  require(layer.axis(1) == 1, "expected the channels on axis 1, found ", layer.axis(1));
   const ops::ConvTranspose op{windowOf(layer), layer.settings.count("group", 1)};
   const ValueId kernels = checkedKernels(layer, elementCount({kernelsSize(layer, 1), op.groups}));
   return {layer.build.add(op, {layer.input(), kernels, optionalBias(layer)})};
@@ -135,16 +137,22 @@ Values pooling(const Layer& layer) {
   const bool isMax = method == "MAX" || method == "0";
   require(isMax || method == "AVE" || method == "1", "expected the pool MAX or AVE, found ",
           method);
+  const std::string rounding = settings.word("round_mode", "CEIL");
+  const bool roundsUp = rounding == "CEIL" || rounding == "0";
+  require(roundsUp || rounding == "FLOOR" || rounding == "1",
+          "expected the round_mode CEIL or FLOOR, found ", rounding);
+  const bool ceilMode = settings.flag("ceil_mode", roundsUp);
+  const Window window = windowOf(layer);
   if (settings.flag("global_pooling")) {
+    for (const char* key : {"kernel_size", "kernel_h", "kernel_w"}) settings.ignore(key);
     const Ints axes = axisRange(2, layer.build.rank(layer.input()));
     return {layer.build.reduce(isMax ? Kind::Max : Kind::Mean, layer.input(), axes)};
   }
-  const ops::Pool op{
-      .kind = isMax ? ops::Pool::Kind::Max : ops::Pool::Kind::Average,
-      .kernel = perAxis(layer, "kernel_size", "kernel", {}),
-      .window = windowOf(layer),
-      .ceilMode = settings.flag("ceil_mode", settings.word("round_mode", "CEIL") != "FLOOR"),
-      .countPadding = true};
+  const ops::Pool op{.kind = isMax ? ops::Pool::Kind::Max : ops::Pool::Kind::Average,
+                     .kernel = perAxis(layer, "kernel_size", "kernel", {}),
+                     .window = window,
+                     .ceilMode = ceilMode,
+                     .countPadding = true};
   return {layer.build.add(op, {layer.input()})};
 }
 
@@ -274,10 +282,10 @@ Values eltwise(const Layer& layer) {
   if (factors.empty()) factors.assign(layer.inputs.size(), 1);
   require(factors.size() == layer.inputs.size() && !factors.empty(),
           "expected a coeff for each of ", layer.inputs.size(), " bottoms, found ", factors.size());
+  const Function operation = operationOf(layer);
   ValueId result = layer.build.scaled(layer.input(), factors[0]);
   for (size_t i = 1; i < factors.size(); ++i) {
-    result = layer.build.apply(operationOf(layer),
-                               {result, layer.build.scaled(layer.input(i), factors[i])});
+    result = layer.build.apply(operation, {result, layer.build.scaled(layer.input(i), factors[i])});
   }
   return {result};
 }
@@ -293,7 +301,10 @@ Values lrn(const Layer& layer) {
   const ops::Lrn op{settings.count("local_size", 5), settings.number("alpha", 1),
                     settings.number("beta", 0.75F), settings.number("k", 1)};
   require(op.size % 2 == 1, "expected an odd local_size, found ", op.size);
-  if (settings.word("norm_region", "") != "WITHIN_CHANNEL") return {build.add(op, {data})};
+  const std::string region = settings.word("norm_region", "ACROSS_CHANNELS");
+  if (region == "ACROSS_CHANNELS" || region == "0") return {build.add(op, {data})};
+  require(region == "WITHIN_CHANNEL" || region == "1",
+          "expected the norm_region ACROSS_CHANNELS or WITHIN_CHANNEL, found ", region);
   const Ints pads(2, op.size / 2);
   const ops::Pool average{.kind = ops::Pool::Kind::Average,
                           .kernel = {op.size, op.size},
@@ -317,12 +328,17 @@ Values normalize(const Layer& layer) {
 Values meanVarianceNorm(const Layer& layer) {
   Composer& build = layer.build;
   const int first = layer.settings.flag("across_channels") ? 1 : 2;
-  if (layer.settings.flag("normalize_variance", true)) {
-    return {build.add(ops::LayerNorm{first, layer.settings.number("eps", 1e-9F)}, {layer.input()})};
-  }
+  const float epsilon = layer.settings.number("eps", 1e-9F);
   const Ints axes = axisRange(first, build.rank(layer.input()));
+  const ValueId centered =
+      build.apply(Function::Sub, {layer.input(), build.reduce(Kind::Mean, layer.input(), axes)});
+  if (!layer.settings.flag("normalize_variance", true)) return {centered};
+  // Unlike in a layer norm, epsilon is added to the deviation and not to the variance.
+  const ValueId variance =
+      build.reduce(Kind::Mean, build.apply(Function::Mul, {centered, centered}), axes);
+  const ValueId deviation = build.apply(Function::Sqrt, {variance});
   return {
-      build.apply(Function::Sub, {layer.input(), build.reduce(Kind::Mean, layer.input(), axes)})};
+      build.apply(Function::Div, {centered, build.withNumber(Function::Add, deviation, epsilon)})};
 }
 
 Values concat(const Layer& layer) {
@@ -428,6 +444,34 @@ ops::PriorBox proposalAnchors(const Settings& settings) {
   return anchors;
 }
 
+// Whether each proposal [N,P,1], clipped to the image, has `min_size` times the image's scale.
+ValueId isLargeEnough(const Layer& layer, ValueId deltas, ValueId priors) {
+  Composer& build = layer.build;
+  const auto both = [&](Function function, ValueId a, ValueId b) {
+    return build.apply(function, {a, b});
+  };
+  const ValueId info = build.reshape(layer.input(2), {-1});
+  const ValueId limits = build.withNumber(
+      Function::Sub, build.apply(Function::Floor, {build.slice(info, 0, 1, INT64_MIN, -1)}), 1);
+  const ValueId corners = build.reshape(build.slice(priors, 1, 0, 1), {-1, 4});
+  const ValueId first = build.slice(corners, 1, 0, 2);
+  const ValueId size =
+      build.withNumber(Function::Add, both(Function::Sub, build.slice(corners, 1, 2, 4), first), 1);
+  const ValueId rows = build.reshape(deltas, {0, -1, 4});
+  const ValueId shift = build.withNumber(Function::Add, build.slice(rows, 2, 0, 2), 0.5);
+  const ValueId centre = both(Function::Add, both(Function::Mul, shift, size), first);
+  const ValueId half = both(Function::Mul, build.apply(Function::Exp, {build.slice(rows, 2, 2, 4)}),
+                            build.scaled(size, 0.5));
+  const auto edge = [&](Function side) {
+    return both(Function::Min, build.withNumber(Function::Max, both(side, centre, half), 0),
+                limits);
+  };
+  const ValueId sides = both(Function::Sub, edge(Function::Add), edge(Function::Sub));
+  const ValueId least = build.scaled(build.slice(info, 0, 2, 3), layer.settings.number("min_size"));
+  return both(Function::LessOrEqual, least,
+              build.withNumber(Function::Add, build.reduce(Kind::Min, sides, {2}), 1));
+}
+
 // From scores, deltas and im_info to regions [R,5] and their scores [R,1].
 Values proposal(const Layer& layer) {
   Composer& build = layer.build;
@@ -442,10 +486,15 @@ Values proposal(const Layer& layer) {
                                     .topK = settings.count("pre_nms_topn", 6000),
                                     .overlapThreshold = settings.number("nms_thresh", 0.7F),
                                     .keepTopK = settings.count("post_nms_topn", 300)};
-  const ValueId detections =
-      build.add(select, {build.transpose(layer.input(1), toChannelsLast(4)),
-                         build.transpose(objectness, toChannelsLast(4)),
-                         build.add(anchors, {mapSize, mapSize}), layer.input(2)});
+  const ValueId deltas = build.transpose(layer.input(1), toChannelsLast(4));
+  const ValueId priors = build.add(anchors, {mapSize, mapSize});
+  ValueId scores = build.transpose(objectness, toChannelsLast(4));
+  if (settings.number("min_size", 0) > 0) {
+    scores = build.apply(Function::Where,
+                         {isLargeEnough(layer, deltas, priors), build.reshape(scores, {0, -1, 1}),
+                          build.scalar(DType::Float32, 0)});
+  }
+  const ValueId detections = build.add(select, {deltas, scores, priors, layer.input(2)});
   const ValueId rows = build.reshape(detections, {-1, ops::kDetectionColumns});
   const auto columns = [&](int first, int count) {
     return build.slice(rows, 1, first, first + count);

@@ -110,8 +110,8 @@ Tensor tensorOf(const file::Blob& blob) {
 template <class Layers>
 void collectBlobs(Layers& layers, Blobs& blobs) {
   for (auto& layer : layers) {
-    std::vector<Tensor>& tensors = blobs[layer.name()];
-    if (!tensors.empty()) continue;
+    if (layer.blobs().empty()) continue;
+    std::vector<Tensor>& tensors = blobs[layer.name()].emplace_back();
     withContext([&] { return text("the weights of layer '", layer.name(), "'"); },
                 [&] {
                   for (const file::Blob& blob : layer.blobs()) tensors.push_back(tensorOf(blob));

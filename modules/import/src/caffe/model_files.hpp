@@ -1,6 +1,7 @@
 // Reads Caffe's .prototxt and .caffemodel files.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "graph/tensor.hpp"
@@ -8,11 +9,11 @@
 
 namespace saker::caffe {
 
-// Needs no schema, so the fields of every fork of Caffe pass.
+// Needs no schema, so a custom layer gets the fields of any fork of Caffe.
 Settings readPrototxt(std::string_view bytes);
 
-// Float32 tensors, by the name of their layer.
-using Blobs = std::map<std::string, std::vector<Tensor>>;
+// Float32 tensors, by the name of their layer: a list for each layer of that name that has any.
+using Blobs = std::map<std::string, std::deque<std::vector<Tensor>>>;
 Blobs readBlobs(std::string_view bytes);
 
 }  // namespace saker::caffe

@@ -16,6 +16,27 @@
 namespace saker::darknet {
 namespace {
 
+// What Darknet reads only to train, to draw or to track, and the suppression that its programs do.
+constexpr std::string_view kTrainingKeys =
+    "absolute angle assisted_excitation beta_nms bias_match bin_output burnin_update class_scale "
+    "clip cls_normalizer coord_scale counters_per_class delta_normalizer dets_for_show "
+    "dets_for_track dont_update dontsave dot embedding_layer focal_loss grad_centr ignore_thresh "
+    "iou_loss iou_normalizer iou_thresh iou_thresh_kind jitter label_smooth_eps learning_rate log "
+    "map mask_scale max max_delta nms_kind noloss noobject_scale obj_normalizer object_scale "
+    "objectness_smooth onlyforward random rescore resize rotate show_details sim_thresh smooth "
+    "sqrt stopbackward stream stretch stretch_sway sway track_ciou_norm track_history_size "
+    "train_only_bn truth_thresh uc_normalizer wait_stream weights_normalization";
+constexpr std::string_view kTrainingKeysOfNet =
+    "B1 B2 adam adversarial_lr angle aspect attention augment_speed batch blur burn_in center "
+    "contrastive contrastive_color contrastive_jit_flip cudnn_half cutmix decay dynamic_minibatch "
+    "ema_alpha eps equidistant_point exposure flip gamma gaussian_noise hue inputs "
+    "label_smooth_eps learning_rate learning_rate_min letter_box loss_scale max_batches "
+    "max_chart_loss max_crop max_ratio min_crop min_ratio mixup momentum mosaic mosaic_bound "
+    "notruth num_sigmas_reject_badlabels optimized_memory policy power random resize_step "
+    "saturation scale scales seq_scales sequential_subdivisions sgdr_cycle sgdr_mult step steps "
+    "subdivisions time_steps track try_fix_nan unsupervised use_cuda_graph "
+    "weights_reject_freq workspace_size_limit_MB";
+
 struct Activation {
   std::string_view name;
   std::string_view layerType;
@@ -122,14 +143,21 @@ class Importer {
   void addInput(const Settings& net) {
     const Shape shape{1, net.count("channels", 3), net.count("height", 416),
                       net.count("width", 416)};
+    // All else in [net] is for training, and forks add to it. It matters only as a misspelt size.
+    if (!net.has("channels") || !net.has("height") || !net.has("width")) {
+      net.requireAllRead(kTrainingKeysOfNet);
+    }
     const ValueId value = build_.addInput("data", DType::Float32, shape);
     outputs_.push_back({value, shape[1], {shape[2], shape[3]}, "data"});
   }
 
   void addSection(const Section& section) {
     reads_.clear();
+    const Handler handler = findCustomType(section.type) ? nullptr : handlerOf(section.type);
     findCustomType(section.type) ? addCustomSection(section) : addBuiltInSection(section);
-    addActivation(section.settings.word("activation", "linear"));
+    const bool hasWeights = handler == &Importer::convolution || handler == &Importer::connected;
+    addActivation(section.settings.word("activation", hasWeights ? "logistic" : "linear"));
+    if (handler != &Importer::identity) section.settings.requireAllRead(kTrainingKeys);
     outputs_.push_back(now_);
   }
 
@@ -138,7 +166,8 @@ class Importer {
     require(handlerOf(section.type) != nullptr, "its custom layer type is no longer registered");
     // Darknet would lay out the weights or compute differently with these.
     for (const char* key : {"binary", "xnor", "flipped", "antialiasing", "share_index", "tree",
-                            "weights_type", "maxpool_depth", "reverse", "scale_wh"}) {
+                            "weights_type", "maxpool_depth", "reverse", "scale_wh", "coordconv",
+                            "maxpool_zero_nonmax", "dontload", "dontloadscales"}) {
       const std::string value = settings.word(key, "0");
       require(value == "0" || value == "none", key, "=", value, " is unsupported");
     }
@@ -216,7 +245,7 @@ class Importer {
 
   Composer::BatchNorm nextStatistics(ValueId bias, int64_t channels) {
     Composer::BatchNorm statistics{
-        .scale = nextWeights({channels}), .bias = bias, .epsilon = 1e-6F};
+        .scale = nextWeights({channels}), .bias = bias, .epsilon = 1e-5F};
     statistics.mean = nextWeights({channels});
     statistics.variance = nextWeights({channels});
     return statistics;
@@ -228,8 +257,8 @@ class Importer {
            {statistics.mean, statistics.variance, statistics.scale, statistics.bias});
   }
 
-  static Ints stridesOf(const Settings& settings, int64_t fallback) {
-    const int64_t stride = settings.count("stride", fallback);
+  static Ints stridesOf(const Settings& settings) {
+    const int64_t stride = settings.count("stride", 1);
     return {settings.count("stride_y", stride), settings.count("stride_x", stride)};
   }
 
@@ -246,15 +275,18 @@ class Importer {
     const int64_t filters = settings.count("filters");
     const int64_t size = settings.count("size");
     const int64_t groups = settings.count("groups", 1);
-    const int64_t dilation = settings.count("dilation", 1);
+    const int64_t stated = settings.count("dilation", 1);
+    const int64_t dilation = size == 1 ? 1 : stated;
     require(now_.channels % groups == 0, now_.channels, " channels do not divide into ", groups,
             " groups");
-    const int64_t padding = settings.flag("pad") ? size / 2 : settings.integer("padding", 0);
+    int64_t padding = settings.integer("padding", 0);
+    if (settings.flag("pad")) padding = size / 2;
     require(padding >= 0, "expected a padding of 0 or more, found ", padding);
     const Ints pads(2, elementCount({padding, dilation}));
-    const Window window{stridesOf(settings, 1), {dilation, dilation}, pads, pads};
+    const Window window{stridesOf(settings), {dilation, dilation}, pads, pads};
 
-    const bool normalizes = settings.flag("batch_normalize");
+    const bool acrossBatches = settings.flag("cbn");
+    const bool normalizes = settings.flag("batch_normalize") || acrossBatches;
     const ValueId bias = nextWeights({filters});
     const auto statistics = normalizes ? nextStatistics(bias, filters) : Composer::BatchNorm();
     const ValueId kernels = nextWeights({filters, now_.channels / groups, size, size});
@@ -284,9 +316,10 @@ class Importer {
   }
 
   void maxPool(const Settings& settings) {
-    const int64_t size = settings.count("size", 2);
+    const int64_t size = settings.count("size", settings.count("stride", 1));
     const int64_t padding = settings.integer("padding", size - 1);
-    const Window window{.strides = stridesOf(settings, 2),
+    settings.ignore("pad");  // as Darknet does
+    const Window window{.strides = stridesOf(settings),
                         .padsBegin = Ints(2, padding / 2),
                         .padsEnd = Ints(2, padding - padding / 2)};
     beginNumbered("pool", "Pooling");
@@ -304,7 +337,11 @@ class Importer {
     require(settings.count("groups", 1) == 1, "a softmax in groups is unsupported");
     beginNumbered("softmax", "Softmax");
     const ValueId logits = build_.scaled(now_.value, 1 / settings.number("temperature", 1));
-    finish(build_.add(ops::Softmax{1}, {logits}));
+    const bool isOverChannels =
+        settings.flag("spatial") || now_.nominalSize == std::array<int64_t, 2>{1, 1};
+    if (isOverChannels) return finish(build_.add(ops::Softmax{1}, {logits}));
+    const ValueId shares = build_.add(ops::Softmax{1}, {build_.add(ops::Flatten{}, {logits})});
+    finish(build_.reshapeTo(shares, {build_.sizes(logits)}));
   }
 
   void identity(const Settings& /*settings*/) {
@@ -384,7 +421,7 @@ class Importer {
   }
 
   void reorg(const Settings& settings) {
-    const int64_t stride = settings.count("stride", 2);
+    const int64_t stride = settings.count("stride", 1);
     require(now_.channels % (stride * stride) == 0, "expected channels in multiples of ",
             stride * stride, ", found ", now_.channels);
     beginNumbered("reorg", "Reorg");

@@ -29,7 +29,7 @@ void readLine(std::string_view source, int number, std::vector<Section>& section
   require(std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; }),
           "line ", number, ": the key '", key, "' has a character that is not plain ASCII");
   Settings& settings = sections.back().settings;
-  if (!keys.insert(key).second) settings.remove(key);
+  if (!keys.insert(key).second) return;  // Darknet takes the first of a repeated key
   // An empty value is kept, so that it is refused where it is read and does not pass as the
   // default.
   do {

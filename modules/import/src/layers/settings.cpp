@@ -100,6 +100,7 @@ Settings Settings::groupsMerged(std::string_view keySuffix) const {
   Settings merged;
   for (const Entry& entry : entries_) {
     if (!entry.group || !entry.key.ends_with(keySuffix)) continue;
+    *entry.isRead = true;
     for (const Settings& part : {*entry.group, entry.group->groupsMerged(keySuffix)}) {
       merged.entries_.insert(merged.entries_.end(), part.entries_.begin(), part.entries_.end());
     }
@@ -110,7 +111,9 @@ Settings Settings::groupsMerged(std::string_view keySuffix) const {
 std::vector<const Settings::Entry*> Settings::all(std::string_view key) const {
   std::vector<const Entry*> found;
   for (const Entry& entry : entries_) {
-    if (entry.key == key) found.push_back(&entry);
+    if (entry.key != key) continue;
+    *entry.isRead = true;
+    found.push_back(&entry);
   }
   return found;
 }
@@ -182,6 +185,16 @@ std::vector<const Settings*> Settings::groups(std::string_view key) const {
     values.push_back(entry->group.get());
   }
   return values;
+}
+
+void Settings::requireAllRead(std::string_view harmless) const {
+  const std::string listed = text(" ", harmless, " ");
+  for (const Entry& entry : entries_) {
+    if (listed.find(text(" ", entry.key, " ")) != std::string::npos) continue;
+    require(*entry.isRead, "the key '", entry.key,
+            "' is unknown here: correct it, or remove it if it has no effect on the result");
+    if (entry.group) entry.group->requireAllRead(harmless);
+  }
 }
 
 std::string plainText(std::string_view bytes) {

@@ -8,7 +8,7 @@
 namespace saker {
 
 // A key may repeat. Those that ask for one value fail on several, and on none unless they are given
-// a fallback. Keys that nobody asks for are ignored. The locale has no effect.
+// a fallback. The locale has no effect.
 class Settings {
  public:
   Settings() = default;
@@ -36,12 +36,19 @@ class Settings {
   Ints integers(std::string_view key) const;
   std::vector<const Settings*> groups(std::string_view key) const;
 
+  // For a key that has no effect in the case at hand.
+  void ignore(std::string_view key) const { all(key); }
+  // Fails on a key that nobody has asked this object or a copy of it for, and on such a key in a
+  // group that was asked for. `harmless` are keys with no effect on the result, between spaces.
+  void requireAllRead(std::string_view harmless) const;
+
  private:
   struct Entry {
     std::string key;
     std::string word;
     std::optional<double> number;
     std::shared_ptr<const Settings> group;
+    std::shared_ptr<bool> isRead = std::make_shared<bool>(false);
 
     double asNumber() const;
     int64_t asInteger() const;

@@ -164,15 +164,15 @@ Values reduceLayer(const Layer& layer) {
   using ReduceKind = ops::Reduce::Kind;
   Composer& build = layer.build;
   Ints axes = layer.settings.integers("axes");
-  if (axes.empty() && layer.settings.flag("noop_with_empty_axes")) return {layer.input()};
+  const bool keepDims = layer.settings.flag("keepdims", true);
+  const std::string name = upperCaseWord(layer, "reduce");
+  if (layer.settings.flag("noop_with_empty_axes") && axes.empty()) return {layer.input()};
   if (axes.empty()) axes = axisRange(0, build.rank(layer.input()));
   const auto over = [&](ReduceKind kind, ValueId value) {
-    const ops::Reduce op{kind, layer.settings.flag("keepdims", true)};
-    return build.add(op, {value, build.ints(axes)});
+    return build.add(ops::Reduce{kind, keepDims}, {value, build.ints(axes)});
   };
   const auto sum = [&](ValueId value) { return over(ReduceKind::Sum, value); };
   const ValueId x = layer.input();
-  const std::string name = upperCaseWord(layer, "reduce");
   if (name == "MAX") return {over(ReduceKind::Max, x)};
   if (name == "MIN") return {over(ReduceKind::Min, x)};
   if (name == "MEAN") return {over(ReduceKind::Mean, x)};

@@ -9,6 +9,17 @@ namespace saker {
 namespace opencv {
 namespace {
 
+// Those that repeat what the blobs or the inputs say, or that give way to another key. Programs
+// also fill one LayerParams for a convolution and pass it on to the layers after it.
+constexpr std::string_view kKeysWithoutEffect =
+    "align_corners ave_pool_padded_area bias_term ceil_mode channel_shared constB constC dilation "
+    "dilation_h dilation_w dropout_ratio flip group group_by_classes has_dynamic_shapes have_bias "
+    "height hidden_size kernel_h kernel_size kernel_w moving_average_fraction name num_axes "
+    "num_output offset "
+    "pad pad_h pad_mode pad_w pool pool_k_h pool_k_w pool_pad_h pool_pad_w pool_stride_h "
+    "pool_stride_w "
+    "real_ndims_C stride stride_h stride_w type use_winograd width";
+
 const LayerKind* findBuiltInKind(std::string_view type) {
   for (const LayerKinds kinds :
        {elementwiseLayers(), shapeLayers(), spatialLayers(), weightedLayers()}) {
@@ -70,7 +81,9 @@ Values addBuiltInLayer(Graph& graph, LayerId id, const LayerDefinition& definiti
     layer.blobs.push_back(build.constant(blob.converted(DType::Float32)));
   }
   graph.layers[id].weights = layer.blobs;
-  return kind->lower(layer);
+  Values outputs = kind->lower(layer);
+  layer.settings.requireAllRead(opencv::kKeysWithoutEffect);
+  return outputs;
 }
 
 }  // namespace saker

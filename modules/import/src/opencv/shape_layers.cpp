@@ -25,6 +25,7 @@ Values sliceLayer(const Layer& given) {
     if (settings.integer("num_split", 0) != 0) layer.outputCount = settings.count("num_split");
     return sameAsInCaffe(layer);
   }
+  settings.ignore("axis");  // `begin` has every axis
   const Ints starts = settings.integers("begin");
   const bool isSized = settings.has("size");
   Ints ends = settings.integers(isSized ? "size" : "end");

@@ -1,6 +1,5 @@
 // cv::dnn's layers that slide a window, resize, or work on boxes.
 #include <algorithm>
-#include <limits>
 
 #include "graph/ops/detection.hpp"
 #include "graph/ops/indexing.hpp"
@@ -175,7 +174,10 @@ Values unpoolingLayer(const Layer& layer) {
 
 // Absent unless the layer zooms.
 std::optional<std::vector<float>> zoomOf(const Settings& settings) {
-  if (!settings.has("zoom_factor") && !settings.has("zoom_factor_x")) return std::nullopt;
+  if (!settings.has("zoom_factor") && !settings.has("zoom_factor_x") &&
+      !settings.has("zoom_factor_y")) {
+    return std::nullopt;
+  }
   const float both = settings.number("zoom_factor", 1);
   return std::vector{settings.number("zoom_factor_y", both),
                      settings.number("zoom_factor_x", both)};
@@ -185,9 +187,10 @@ std::optional<std::vector<float>> zoomOf(const Settings& settings) {
 ValueId resized(const Layer& layer, const ops::Resize& op, int edge) {
   Composer& build = layer.build;
   ValueId sizes = kNoValue;
+  const auto zoom = zoomOf(layer.settings);
   if (layer.inputs.size() > 1) {
     sizes = build.sizes(layer.input(1), 2);
-  } else if (const auto zoom = zoomOf(layer.settings)) {
+  } else if (zoom) {
     const ValueId spans = build.cast(
         build.withNumber(Function::Sub, build.sizes(layer.input(), 2), edge), DType::Float32);
     const ValueId zoomed =
@@ -231,9 +234,7 @@ Values cropAndResizeLayer(const Layer& layer) {
 }
 
 Values detectionOutputLayer(const Layer& given) {
-  Layer layer =
-      with(given, "confidence_threshold",
-           given.settings.number("confidence_threshold", std::numeric_limits<float>::lowest()));
+  Layer layer = given;
   layer.settings.remove("code_type");
   layer.settings.add("code_type", upperCaseWord(given, "code_type", "CORNER"));
   return sameAsInCaffe(layer);

@@ -31,17 +31,20 @@ ValueId productOfOperands(const Layer& layer) {
 Values generalProduct(const Layer& layer) {
   Composer& build = layer.build;
   const ValueId product = build.scaled(productOfOperands(layer), layer.settings.number("alpha", 1));
+  const float beta = layer.settings.number("beta", 1);
   ValueId addend = inputOrBlob(layer, 2);
   if (addend == kNoValue) return {product};
   if (layer.settings.integer("real_ndims_C", -1) == 1) addend = asVector(layer, addend);
-  return {build.apply(Function::Add,
-                      {product, build.scaled(addend, layer.settings.number("beta", 1))})};
+  return {build.apply(Function::Add, {product, build.scaled(addend, beta)})};
 }
 
 Values innerProductLayer(const Layer& given) {
-  if (given.blobs.empty() && given.inputs.size() == 2) return {productOfOperands(given)};
+  require(!given.settings.flag("transpose"), "transpose is unsupported; transpose the blob");
+  if (given.blobs.empty() && given.inputs.size() == 2) {
+    given.settings.ignore("axis");
+    return {productOfOperands(given)};
+  }
   Layer layer = with(given, "bias_term", given.settings.flag("bias_term", given.blobs.size() > 1));
-  layer.settings.remove("transpose");
   const int64_t outputs = layer.settings.count("num_output");
   const int64_t weights = elementCount(layer.blobShape(0));
   require(weights % outputs == 0, "expected weights for ", outputs, " outputs, found ",
@@ -53,8 +56,9 @@ Values innerProductLayer(const Layer& given) {
 // The blobs are the mean and the variance, and last the weights and the bias.
 Values batchNormLayer(const Layer& layer) {
   const Settings& settings = layer.settings;
-  const bool hasWeights = settings.flag("has_weight") || settings.flag("scale_bias");
-  const bool hasBias = settings.flag("has_bias") || settings.flag("scale_bias");
+  const bool hasBoth = settings.flag("scale_bias");
+  const bool hasWeights = settings.flag("has_weight") || hasBoth;
+  const bool hasBias = settings.flag("has_bias") || hasBoth;
   const size_t needed = 2 + (hasWeights ? 1 : 0) + (hasBias ? 1 : 0);
   layer.blob(needed - 1);
   if (needed == 2 && layer.blobs.size() > 2) return sameAsInCaffe(layer);
@@ -72,6 +76,7 @@ Values batchNormLayer(const Layer& layer) {
 // at least, so a row or a column is a vector.
 ValueId appliedFromAxis(const Layer& layer, Function function, ValueId value, ValueId operand) {
   Composer& build = layer.build;
+  const int axis = layer.axis(1);
   const Shape shape = build.shape(operand);
   if (rankOf(shape) == build.rank(value) && shape.size() > 2) {
     return build.apply(function, {value, operand});
@@ -79,7 +84,7 @@ ValueId appliedFromAxis(const Layer& layer, Function function, ValueId value, Va
   if (isKnown(shape) && std::ranges::count(shape, 1) + 1 >= std::ssize(shape)) {
     operand = asVector(layer, operand);
   }
-  const bool fitsFromAxis = build.rank(operand) <= build.rank(value) - layer.axis(1);
+  const bool fitsFromAxis = build.rank(operand) <= build.rank(value) - axis;
   return fitsFromAxis ? caffe::applyAtAxis(layer, function, value, operand)
                       : build.apply(function, {value, operand});
 }

@@ -164,6 +164,12 @@ NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone) {
   parseProtobuf(bytes, graph, "not a frozen TensorFlow graph");
   NodeDefs nodes = nodesOf(graph);
   if (standsAlone && !graph.has_library() && !graph.has_versions()) checkNotCut(nodes);
+  // TensorFlow may strip this default. OpenCV's text graphs drop the attribute to mean false.
+  for (NodeDef& node : nodes) {
+    if (node.op.starts_with("FusedBatchNorm") && !node.attributes.has("is_training")) {
+      node.attributes.add("is_training", 1.0);
+    }
+  }
   return nodes;
 }
 

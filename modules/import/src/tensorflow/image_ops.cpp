@@ -84,16 +84,24 @@ Operands transposedConvolution(const Call& call) {
   const WindowGeometry window = resolveWindow(op.window, Shape(axes, kUnknown), kernel);
   const bool isSame = op.window.autoPad != AutoPad::Explicit;
   Ints surplus;  // how much further a kernel reaches than the stride
+  Ints slack;    // a convolution turns a size into (size + slack) / stride
   for (int axis = 0; axis < axes; ++axis) {
     surplus.push_back((kernel[axis] - 1) * window.dilations[axis] + 1 - window.strides[axis]);
+    slack.push_back(isSame ? window.strides[axis] - 1
+                           : window.padsBegin[axis] + window.padsEnd[axis] - surplus.back());
     if (!isSame) op.outputPadding.push_back(std::max<int64_t>(-surplus.back(), 0));
   }
-  // With explicit pads, the last rows that they cut off may be wanted after all.
-  op.window.padsEnd.clear();
-  const ValueId usual = build.add(op, {call.image(2), kernels});
-
   const int first = isChannelsFirst(call.node) ? 2 : 1;
   const ValueId wanted = build.slice(call.indices(0), 0, first, first + axes);
+  // As in TensorFlow, convolving that size must give the data's. The reshape fails otherwise.
+  const ValueId fitting = build.apply(
+      Function::Quotient,
+      {build.apply(Function::Add, {wanted, build.ints(slack)}), build.ints(window.strides)});
+  const ValueId data = build.reshapeTo(call.image(2), {build.ints({0, 0}), fitting});
+  // With explicit pads, the last rows that they cut off may be wanted after all.
+  op.window.padsEnd.clear();
+  const ValueId usual = build.add(op, {data, kernels});
+
   const ValueId excess = build.apply(Function::Sub, {build.sizes(usual, 2), wanted});
   ValueId before = build.ints(Ints(axes, 0));
   if (isSame) {
