@@ -1,9 +1,10 @@
-# The samples use the public API alone. What they share reads no image files, so tests can link it.
+# The samples use the public API alone, and the decoding of text files. What they share reads no
+# image files, so tests can link it.
 file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(saker_samples_common STATIC ${sources})
 target_include_directories(saker_samples_common PUBLIC .)
 target_link_libraries(saker_samples_common PUBLIC saker::dnn saker_opencv::imgproc
-                      PRIVATE CLI11::CLI11)
+                      PRIVATE CLI11::CLI11 saker_text)
 
 add_subdirectory(custom_layer)
 

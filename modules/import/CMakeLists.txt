@@ -1,4 +1,4 @@
-saker_module(import PUBLIC saker_graph PRIVATE protobuf::libprotobuf)
+saker_module(import PUBLIC saker_graph PRIVATE saker_text protobuf::libprotobuf)
 
 file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
 if(schemas)

@@ -1,10 +1,11 @@
 // The names of classes: the usual data sets', or a file's.
 #include "common/class_names.hpp"
 
-#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+
+#include "text/decode.hpp"
 
 namespace samples {
 namespace {
@@ -37,30 +38,17 @@ std::string trimmed(const std::string& line) {
   return line.substr(first, line.find_last_not_of(" \t") + 1 - first);
 }
 
-// Without a byte-order mark, and with a line feed for each kind of line end.
-std::string plainTextOf(const std::string& path) {
+std::string textOf(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
     throw std::runtime_error("cannot read '" + path + "' as a file");
   }
-  std::string text;
-  char previous = 0;
-  for (char letter = 0; file.get(letter); previous = letter) {
-    if (letter != '\n' || previous != '\r') text += letter == '\r' ? '\n' : letter;
+  const auto text = saker::decodeText(std::string(std::istreambuf_iterator<char>(file), {}));
+  if (!text || text->find_first_not_of(" \t\n") == std::string::npos) {
+    throw std::runtime_error("'" + path + "' is " + (text ? "empty" : "binary") +
+                             "; expected a name on each line");
   }
-  const std::string byteOrderMark = "\xEF\xBB\xBF";
-  return text.starts_with(byteOrderMark) ? text.substr(byteOrderMark.size()) : text;
-}
-
-// Null for what may be a list of names.
-const char* whatElseItIs(const std::string& text) {
-  const size_t first = text.find_first_not_of(" \t\n");
-  if (first == std::string::npos) return "empty";
-  if (text.find('\0') != std::string::npos) return "binary or UTF-16";
-  if (text.starts_with("version https://git-lfs")) return "a Git LFS pointer";
-  std::string start = text.substr(first, 5);
-  std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
-  return start == "<!doc" || start == "<html" || start == "<?xml" ? "a web page or XML" : nullptr;
+  return *text;
 }
 
 }  // namespace
@@ -80,13 +68,8 @@ std::vector<std::string> vocClasses(bool withBackground) {
 }
 
 std::vector<std::string> readClassNames(const std::string& path) {
-  const std::string text = plainTextOf(path);
-  if (const char* found = whatElseItIs(text)) {
-    throw std::runtime_error("'" + path + "' is " + found +
-                             "; expected a name on each line, in UTF-8");
-  }
   std::vector<std::string> names;
-  std::istringstream lines(text);
+  std::istringstream lines(textOf(path));
   bool afterComment = false;
   for (std::string line; std::getline(lines, line);) {
     const std::string name = trimmed(line);

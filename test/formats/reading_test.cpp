@@ -397,7 +397,10 @@ TEST(Refusals, SayWhatIsWrong) {
        "cut short: it ends with node 'w'"},
       {tensorFlow().replaced("float_val", "tensor_shape { dim { size: 3000000000 } } float_val"),
        "node 'k' (Const): reading the model takes 12000000"},
-      {tensorFlow().withWeights("<?xml version='1.0'?><Error>"), "an XML answer"},
+      {tensorFlow().withWeights("<?xml version='1.0'?><Error>"), "it begins with '<?xml"},
+      {darknet().withWeights("<!DOCTYPE html><html></html>"), "it begins with '<!DOCTYPE html>"},
+      {caffe().replaced("input:", "<html>"), "it begins with '<html>"},
+      {tensorFlow().replaced("node {", "<html>"), "it begins with '<html>"},
       {tensorFlow().withWeights("\x08\x01\x12\x01"), "SavedModel"},
       {tensorFlow().withWeights("\x89HDF\r\n"), "Keras"},
   };

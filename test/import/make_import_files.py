@@ -138,8 +138,8 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
     damaged = whole[:place] + b"\x27" + whole[place + 1 :]
     return {
         "empty": (b"", "the file is empty"),
-        "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS"),
-        "html": (b"\n<!DOCTYPE html><html></html>", "HTML page"),
+        "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "https://git-lfs"),
+        "html": (b"\n<!DOCTYPE html><html></html>", "<!DOCTYPE html>"),
         "cut": (whole[:60], "cut short", "but the file has 60"),
         "damaged": (damaged, f"the record at byte {place} cannot be read"),
         "negative_size": (negative, "initializer 'w'", "negative"),
@@ -149,7 +149,7 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
             "(MaxPool)",
             "strides must be between 1",
         ),
-        "external_lfs": (with_external_weights(location="pointer.bin"), "Git LFS"),
+        "external_lfs": (with_external_weights(location="pointer.bin"), "https://git-lfs"),
         "unknown_ops": (
             model(unknown),
             "Foo (2 nodes, such as 'first')",
@@ -212,7 +212,7 @@ def write_refused(root: Path, outside: Path) -> None:
             if name.startswith("external"):
                 write(root / name, "weights.bin", WEIGHTS.tobytes())
     (root / "external_link" / "link.bin").symlink_to(outside)
-    write(root, "external_lfs/pointer.bin", b"version https://git-lfs.github.com/spec/v1\n" * 3)
+    write(root, "external_lfs/pointer.bin", b"version https://git-lfs.github.com/spec/v1\n")
 
 
 def negating_loop(trips: str) -> str:

@@ -93,11 +93,12 @@ TEST(ClassNames, ComeFromAnyPlainList) {
                            "cat\r\rC# book\r", "# pets\n\ncat\n\n  # others\nC# book\n"}) {
     EXPECT_THAT(read(text), testing::ElementsAre("cat", "", "C# book")) << text;
   }
+  // A character beyond 16 bits, in both byte orders of UTF-16.
+  for (const char* text : {"\xFF\xFE\x3E\xD8\x85\xDD", "\xFE\xFF\xD8\x3E\xDD\x85"}) {
+    EXPECT_THAT(read(text), testing::ElementsAre("\U0001F985"));
+  }
   const std::vector<std::pair<std::string, std::string>> others{
-      {" \n", "empty"},
-      {{'\xFF', '\xFE', 'a', '\0'}, "UTF-16"},
-      {"version https://git-lfs.github.com/spec/v1\n", "LFS"},
-      {"\n<!DOCTYPE html>", "web page"}};
+      {" \n", "empty"}, {{'a', '\0'}, "binary"}, {{'\xFF', '\xFE', 'a'}, "binary"}};
   for (const auto& other : others) {
     EXPECT_THAT([&] { read(other.first); },
                 testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr(other.second)));

@@ -29,7 +29,8 @@ bool endsWithItsChecksum(std::string_view bytes) {
 
 void checkWhole(std::string_view bytes) {
   require(bytes.starts_with(kMagic) || kMagic.starts_with(bytes),
-          "this is no engine file, or its first bytes were altered");
+          "this is no engine file, or its first bytes were altered; it begins with '",
+          bytes.substr(0, kHeaderBytes), "'");
   require(bytes.size() >= kHeaderBytes, "the engine file is cut short: found ", bytes.size(),
           " bytes, fewer than its header takes");
   Reader header(bytes.substr(kMagic.size()));

@@ -1,27 +1,26 @@
-// ASCII's letter case and UTF-8's well-formed sequences.
+// ASCII's letter case, and which characters are safe to print.
 #include "graph/letters.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
+#include <locale>
 
 namespace saker {
 namespace {
 
 // The length of the printable character at the front; 0 if there is none.
 size_t printableLength(std::string_view rest) {
-  const auto lead = static_cast<uint8_t>(rest.front());
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length == 0) return lead >= ' ' && lead != 0x7F ? 1 : 0;
-  if (length == 1 || length > 4 || length > rest.size()) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char next : rest.substr(1, length - 1)) {
-    if (std::countl_one(static_cast<uint8_t>(next)) != 1) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr uint32_t kLeast[] = {0xA0, 0x800, 0x10000};  // controls lie under the first
+  const auto& utf8 =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* first = reinterpret_cast<const char8_t*>(rest.data());
+  const char8_t* next = first;
+  char32_t code = 0;  // a control, and so it stays for bytes that are not UTF-8
+  char32_t* written = nullptr;
+  std::mbstate_t state{};
+  utf8.in(state, first, first + rest.size(), next, &code, &code + 1, written);
+  const bool isControl = code < ' ' || (code >= 0x7F && code < 0xA0);
   const bool isSurrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= kLeast[length - 2] && code <= 0x10FFFF && !isSurrogate ? length : 0;
+  return isControl || isSurrogate ? 0 : next - first;
 }
 
 }  // namespace

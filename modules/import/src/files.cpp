@@ -1,7 +1,6 @@
 // Reads files, with errors that say what is wrong with them.
 #include "import/files.hpp"
 
-#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -10,19 +9,12 @@
 #include "graph/error.hpp"
 #include "graph/letters.hpp"
 #include "import/files_read.hpp"
+#include "text/decode.hpp"
 
 namespace saker {
 namespace {
 
 thread_local FilesRead* currentFilesRead = nullptr;
-
-bool looksLikeWebPage(std::string_view bytes) {
-  const size_t start = std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), bytes.size());
-  const std::string head = inLowerCase(std::string(bytes.substr(start, 16)));
-  // Storage services answer in XML.
-  constexpr std::string_view kOpenings[] = {"<!doctype html", "<html", "<head", "<!-- ", "<?xml"};
-  return std::ranges::any_of(kOpenings, [&](auto opening) { return head.starts_with(opening); });
-}
 
 }  // namespace
 
@@ -70,17 +62,19 @@ void readFileRange(const std::string& file, uint64_t offset, void* destination, 
 std::string readFile(const std::string& file) {
   std::string bytes(fileSize(file), '\0');
   readFileRange(file, 0, bytes.data(), bytes.size());
-  checkContents(bytes);
+  require(!bytes.empty(), "the file is empty");
   return bytes;
 }
 
-void checkContents(std::string_view bytes) {
-  require(!bytes.empty(), "the file is empty");
-  require(!bytes.starts_with("version https://git-lfs"),
-          "found a Git LFS pointer in place of the file; fetch it with `git lfs pull`");
-  require(!looksLikeWebPage(bytes),
-          "found an HTML page or an XML answer in place of the file; download it again from its "
-          "raw address");
+std::string plainText(std::string_view bytes) {
+  std::optional<std::string> decoded = decodeText(bytes);
+  require(decoded.has_value(), "expected a text file, found binary data; ", describeOpening(bytes));
+  return std::move(*decoded);
+}
+
+std::string describeOpening(std::string_view bytes) {
+  constexpr size_t kQuotedBytes = 32;
+  return text("it begins with '", printable(bytes.substr(0, kQuotedBytes)), "'");
 }
 
 }  // namespace saker

@@ -75,9 +75,6 @@ ModelFormat formatOf(const Path& weights, const Path& config) {
 
 Graph importModel(ModelFormat format, const ModelBytes& bytes) {
   require(!bytes.weights.empty() || !bytes.config.empty(), "the model is empty");
-  for (const std::string_view part : {bytes.weights, bytes.config}) {
-    if (!part.empty()) checkContents(part);
-  }
   const ImportBudget budget;
   ImportBudget::allowForFile(bytes.weights.size() + bytes.config.size());
   switch (format) {

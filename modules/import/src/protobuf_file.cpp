@@ -3,16 +3,15 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/message_lite.h>
-#include <google/protobuf/wire_format_lite.h>
 
 #include "graph/error.hpp"
 #include "graph/limits.hpp"
+#include "import/files.hpp"
 
 namespace saker {
 namespace {
 
 using google::protobuf::MessageLite;
-using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 
 const uint8_t* wireBytes(std::string_view bytes) {
@@ -43,6 +42,24 @@ std::string enclosed(std::string_view field, const std::vector<uint32_t>& tags) 
   return heads.append(field);
 }
 
+// Reads a field's number, or the length of its content. A tag's last three bits tell which it has.
+bool readUpToContent(CodedInputStream& stream, uint32_t tag, uint32_t& length) {
+  enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLength = 2, kFixed32 = 5 };
+  uint64_t number = 0;
+  switch (tag & 7) {
+    case kVarint:
+      return stream.ReadVarint64(&number);
+    case kFixed64:
+      return stream.Skip(8);
+    case kLength:
+      return stream.ReadVarint32(&length);
+    case kFixed32:
+      return stream.Skip(4);
+    default:
+      return false;
+  }
+}
+
 // `bytes` start at `offset` in the file, and are the content of the fields with these tags.
 std::string describeFault(std::string_view bytes, size_t offset, std::vector<uint32_t> tags,
                           MessageLite& message) {
@@ -52,9 +69,7 @@ std::string describeFault(std::string_view bytes, size_t offset, std::vector<uin
   for (; start < bytes.size() && tags.size() <= kDeepestSearch; start = stream.CurrentPosition()) {
     const uint32_t tag = stream.ReadTag();
     uint32_t length = 0;
-    const bool hasLength =
-        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
-    if (hasLength ? !stream.ReadVarint32(&length) : !WireFormatLite::SkipField(&stream, tag)) break;
+    if (!readUpToContent(stream, tag, length)) break;
     const size_t content = stream.CurrentPosition();
     if (length > bytes.size() - content) {
       if (!tags.empty()) break;
@@ -76,7 +91,8 @@ void parseProtobuf(std::string_view bytes, MessageLite& message, std::string_vie
   require(bytes.size() <= INT32_MAX, refusal, ", which holds at most 2 GB; found ", bytes.size(),
           " bytes");
   if (parsesAs(bytes, message)) return;
-  fail(refusal, ", or one that is cut short or damaged: ", describeFault(bytes, 0, {}, message));
+  fail(refusal, ", or one that is cut short or damaged: ", describeFault(bytes, 0, {}, message),
+       "; ", describeOpening(bytes));
 }
 
 }  // namespace saker

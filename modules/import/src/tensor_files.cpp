@@ -129,7 +129,8 @@ Tensor readTensorFile(const std::filesystem::path& file) {
                                "expected a .npy file, found a zip archive such as .npz; save one "
                                "array with numpy.save");
                        require(inLowerCase(file.extension()) == ".pb",
-                               "expected a .npy file or an ONNX tensor in a .pb file");
+                               "expected a .npy file or an ONNX tensor in a .pb file; ",
+                               describeOpening(bytes));
                        return parseOnnxTensor(bytes);
                      });
 }

@@ -13,10 +13,13 @@ namespace saker {
 uint64_t fileSize(const std::string& file);
 // Fails unless the file holds that range.
 void readFileRange(const std::string& file, uint64_t offset, void* destination, size_t size);
-// Also fails on what checkContents refuses.
+// Also fails on an empty file.
 std::string readFile(const std::string& file);
 
-// Fails on bytes that are empty or that a failed download leaves: a Git LFS pointer or a web page.
-void checkContents(std::string_view bytes);
+// A text file as UTF-8 with no byte-order mark and with LF line ends.
+std::string plainText(std::string_view bytes);
+
+// "it begins with '...'", for an error about bytes of another kind, such as a failed download's.
+std::string describeOpening(std::string_view bytes);
 
 }  // namespace saker

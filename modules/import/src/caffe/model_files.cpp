@@ -6,6 +6,7 @@
 
 #include "first_text_error.hpp"
 #include "graph/limits.hpp"
+#include "import/files.hpp"
 #include "protobuf_file.hpp"
 #include "saker_caffe.pb.h"
 
@@ -127,7 +128,11 @@ Settings readPrototxt(std::string_view bytes) {
   require(!bytes.empty(), "a Caffe model needs its .prototxt file");
   const std::string plain = plainText(bytes);
   require(plain.size() <= INT32_MAX, "the .prototxt is over 2 GiB");
-  return TextParser(plain).parse();
+  try {
+    return TextParser(plain).parse();
+  } catch (const std::exception& error) {
+    fail("the .prototxt, ", error.what(), "; ", describeOpening(plain));
+  }
 }
 
 Blobs readBlobs(std::string_view bytes) {

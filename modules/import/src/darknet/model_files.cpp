@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/letters.hpp"
+#include "import/files.hpp"
 
 namespace saker::darknet {
 namespace {
@@ -59,7 +60,8 @@ WeightReader::WeightReader(std::string_view bytes) {
   std::memcpy(version, bytes.data(), std::min(sizeof(version), bytes.size()));
   constexpr int32_t kLargest = 1000;  // beyond it, weights were stored transposed
   require(std::min(version[0], version[1]) >= 0 && std::max(version[0], version[1]) <= kLargest,
-          "expected Darknet weights, found the version ", version[0], ".", version[1]);
+          "expected Darknet weights, found the version ", version[0], ".", version[1], "; ",
+          describeOpening(bytes));
   // The count of images seen in training follows.
   const size_t header = sizeof(version) + (version[0] * 10 + version[1] >= 2 ? 8 : 4);
   require(bytes.size() >= header, "the weights are cut short inside their header");

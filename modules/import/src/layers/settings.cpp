@@ -1,4 +1,4 @@
-// Reads a layer's named values, and the text files that hold them.
+// Reads a layer's named values.
 #include "layers/settings.hpp"
 
 #include <algorithm>
@@ -16,19 +16,6 @@ std::optional<double> parseNumber(std::string_view word) {
   const std::string_view rest(stop, end);
   if (error != std::errc() || !(rest.empty() || rest == "f")) return std::nullopt;
   return number;
-}
-
-std::string fromUtf16(std::string_view bytes, bool bigEndian) {
-  std::string utf8;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const int unit = static_cast<uint8_t>(bytes[at + (bigEndian ? 0 : 1)]) << 8 |
-                     static_cast<uint8_t>(bytes[at + (bigEndian ? 1 : 0)]);
-    const int following = unit < 0x80 ? 0 : (unit < 0x800 ? 1 : 2);
-    constexpr int kLeadBits[] = {0, 0xC0, 0xE0};
-    utf8 += static_cast<char>(kLeadBits[following] | unit >> 6 * following);
-    for (int i = following - 1; i >= 0; --i) utf8 += static_cast<char>(0x80 | (unit >> 6 * i & 63));
-  }
-  return utf8;
 }
 
 }  // namespace
@@ -195,25 +182,6 @@ void Settings::requireAllRead(std::string_view harmless) const {
             "' is unknown here: correct it, or remove it if it has no effect on the result");
     if (entry.group) entry.group->requireAllRead(harmless);
   }
-}
-
-std::string plainText(std::string_view bytes) {
-  const bool bigEndian = bytes.starts_with("\xFE\xFF");
-  if (bigEndian || bytes.starts_with("\xFF\xFE")) {
-    return plainText(fromUtf16(bytes.substr(2), bigEndian));
-  }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  require(bytes.find('\0') == std::string_view::npos, "expected a text file, found binary data");
-  std::string plain;
-  plain.reserve(bytes.size());
-  for (size_t at = 0; at < bytes.size(); ++at) {
-    if (bytes[at] != '\r') {
-      plain += bytes[at];
-    } else if (!bytes.substr(at).starts_with("\r\n")) {
-      plain += '\n';
-    }
-  }
-  return plain;
 }
 
 void UnsupportedLayers::add(const std::string& type, const std::string& where) {

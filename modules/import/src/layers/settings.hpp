@@ -60,9 +60,6 @@ class Settings {
   std::vector<Entry> entries_;
 };
 
-// A text file as UTF-8 with no byte-order mark and with LF line ends.
-std::string plainText(std::string_view bytes);
-
 // Collects the kinds of layer that an importer lacks, to name them all in one error.
 class UnsupportedLayers {
  public:

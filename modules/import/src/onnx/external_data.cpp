@@ -47,9 +47,12 @@ Tensor readRange(DType type, const Shape& shape, const ByName<std::string>& entr
   const uint64_t available = fileSize(file);
   const uint64_t offset = numberEntry(entries, "offset").value_or(0);
   const auto count = static_cast<uint64_t>(elementCount(shape));
-  require(offset <= available && count <= (available - offset) / sizeOf(type),
-          "the file is cut short: expected ", shape, " of ", type, " at offset ", offset,
-          ", found ", available, " bytes in all");
+  if (offset > available || count > (available - offset) / sizeOf(type)) {
+    std::string opening(std::min<uint64_t>(available, 256), '\0');
+    readFileRange(file, 0, opening.data(), opening.size());
+    fail("the file is cut short: expected ", shape, " of ", type, " at offset ", offset, ", found ",
+         available, " bytes in all; ", describeOpening(opening));
+  }
   // Any byte is a valid UInt8, and converting makes it a valid bool.
   const Tensor tensor(type == DType::Bool ? DType::UInt8 : type, shape);
   const uint64_t length = numberEntry(entries, "length").value_or(tensor.bytes());
@@ -63,14 +66,7 @@ Tensor readRange(DType type, const Shape& shape, const ByName<std::string>& entr
 std::string ExternalData::open(const std::string& location) {
   require(!modelFile_.empty(), "it can only be found for a model read from a file");
   std::string file = pathInside(modelFile_, location);
-  if (opened_.insert(file).second) {
-    constexpr uint64_t kOpeningBytes = 256;
-    const uint64_t size = fileSize(file);
-    std::string opening(std::min(size, kOpeningBytes), '\0');
-    readFileRange(file, 0, opening.data(), opening.size());
-    if (size > 0) checkContents(opening);
-    ImportBudget::allowForFile(size);
-  }
+  if (opened_.insert(file).second) ImportBudget::allowForFile(fileSize(file));
   return file;
 }
 

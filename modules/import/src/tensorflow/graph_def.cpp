@@ -10,6 +10,7 @@
 
 #include "first_text_error.hpp"
 #include "graph/limits.hpp"
+#include "import/files.hpp"
 #include "protobuf_file.hpp"
 #include "saker_tensorflow.pb.h"
 
@@ -181,8 +182,9 @@ NodeDefs readTextGraph(std::string_view bytes) {
   parser.SetRecursionLimit(limits::kNesting);
   file::Graph graph;
   // Merging lets a field be given twice, as TensorFlow's own reader does.
-  const bool parsed = parser.MergeFromString(plainText(bytes), &graph);
-  require(parsed, "the text graph, ", error.description());
+  const std::string plain = plainText(bytes);
+  const bool parsed = parser.MergeFromString(plain, &graph);
+  require(parsed, "the text graph, ", error.description(), "; ", describeOpening(plain));
   return nodesOf(graph);
 }
 

@@ -1,0 +1,2 @@
+find_package(Iconv REQUIRED)
+saker_module(text PRIVATE Iconv::Iconv)
