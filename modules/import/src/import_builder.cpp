@@ -1,5 +1,5 @@
-// The compositions that the Caffe, Darknet and TensorFlow importers share.
-#include "layers/composer.hpp"
+// The compositions that the importers share.
+#include "import_builder.hpp"
 
 #include <algorithm>
 #include <cfloat>
@@ -67,39 +67,82 @@ Ints axisRange(int first, int end) {
   return axes;
 }
 
-ValueId Composer::sizes(ValueId value, int64_t first, int64_t end) {
-  return add(ops::ShapeOf{first, end}, {value});
+ValueId ImportBuilder::sizes(ValueId value, int64_t first, int64_t end) {
+  const ops::ShapeOf op{first, end};
+  const std::optional<Shape>& known = info(value).shape;
+  return known && isKnown(op.select(*known)) ? ints(op.select(*known)) : add(op, {value});
 }
 
-ValueId Composer::reshapeTo(ValueId value, Values sizeLists) {
+ValueId ImportBuilder::reshapeTo(ValueId value, Values sizeLists) {
   return add(ops::Reshape{}, {value, concat(std::move(sizeLists), 0)});
 }
 
-ValueId Composer::squeeze(ValueId value, const Ints& axes) {
+ValueId ImportBuilder::squeeze(ValueId value, const Ints& axes) {
   return axes.empty() ? value : add(ops::Squeeze{}, {value, ints(axes)});
 }
 
-ValueId Composer::unsqueeze(ValueId value, const Ints& axes) {
+ValueId ImportBuilder::unsqueeze(ValueId value, const Ints& axes) {
   return axes.empty() ? value : add(ops::Unsqueeze{}, {value, ints(axes)});
 }
 
-ValueId Composer::reduce(ops::Reduce::Kind kind, ValueId value, const Ints& axes) {
+ValueId ImportBuilder::reduce(ops::Reduce::Kind kind, ValueId value, const Ints& axes) {
   return axes.empty() ? value : add(ops::Reduce{kind}, {value, ints(axes)});
 }
 
-ValueId Composer::withNumber(Function function, ValueId value, double number) {
+ValueId ImportBuilder::reshapeExactly(ValueId value, Values sizeLists) {
+  return add(ops::Reshape{.allowZero = true}, {value, concat(std::move(sizeLists), 0)});
+}
+
+// Puts an axis of size 1 in front of each, expands those, and merges the pairs.
+ValueId ImportBuilder::tile(ValueId value, ValueId repeats) {
+  const ValueId old = sizes(value);
+  const ValueId counts = add(ops::Reshape{.allowZero = true}, {repeats, sizes(old)});
+  const auto beforeEachSize = [&](ValueId list) {
+    return reshape(concat({unsqueeze(list, {1}), unsqueeze(old, {1})}, 1), {-1});
+  };
+  const ValueId ones = add(ops::Expand{}, {scalar(DType::Int64, 1), sizes(old)});
+  const ValueId copies =
+      add(ops::Expand{}, {reshapeExactly(value, {beforeEachSize(ones)}), beforeEachSize(counts)});
+  return reshapeExactly(copies, {apply(Function::Mul, {old, counts})});
+}
+
+ValueId ImportBuilder::depthToSpace(ValueId data, int64_t block, bool depthLast) {
+  const ValueId batch = sizes(data, 0, 1);
+  const ValueId channels =
+      withNumber(Function::Quotient, sizes(data, 1, 2), static_cast<double>(block) * block);
+  const ValueId map = sizes(data, 2);
+  const ValueId blocks = depthLast
+                             ? reshapeExactly(data, {batch, ints({block, block}), channels, map})
+                             : reshapeExactly(data, {batch, channels, ints({block, block}), map});
+  return reshapeExactly(
+      transpose(blocks, depthLast ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3}),
+      {batch, channels, withNumber(Function::Mul, map, block)});
+}
+
+ValueId ImportBuilder::spaceToDepth(ValueId data, int64_t block) {
+  const ValueId height = withNumber(Function::Quotient, sizes(data, 2, 3), block);
+  const ValueId width = withNumber(Function::Quotient, sizes(data, 3, 4), block);
+  const ValueId blocks =
+      reshapeExactly(data, {sizes(data, 0, 2), height, ints({block}), width, ints({block})});
+  const ValueId channels =
+      withNumber(Function::Mul, sizes(data, 1, 2), static_cast<double>(block) * block);
+  return reshapeExactly(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+                        {sizes(data, 0, 1), channels, height, width});
+}
+
+ValueId ImportBuilder::withNumber(Function function, ValueId value, double number) {
   return apply(function, {value, scalar(type(value), number)});
 }
 
-ValueId Composer::scaled(ValueId value, double factor) {
+ValueId ImportBuilder::scaled(ValueId value, double factor) {
   return factor == 1 ? value : withNumber(Function::Mul, value, factor);
 }
 
-ValueId Composer::withChannels(Function function, ValueId value, ValueId vector) {
+ValueId ImportBuilder::withChannels(Function function, ValueId value, ValueId vector) {
   return apply(function, {value, perChannel(vector, rank(value))});
 }
 
-ValueId Composer::batchNorm(ValueId value, BatchNorm statistics) {
+ValueId ImportBuilder::batchNorm(ValueId value, BatchNorm statistics) {
   if (statistics.mean == kNoValue) {
     Ints others = axisRange(2, rank(value));
     others.insert(others.begin(), 0);
@@ -121,7 +164,7 @@ ValueId Composer::batchNorm(ValueId value, BatchNorm statistics) {
 }
 
 // As an RMS norm, which keeps the sum in float32 where the data is stored as half.
-ValueId Composer::normalizeL2(ValueId value, const Ints& axes, float epsilon) {
+ValueId ImportBuilder::normalizeL2(ValueId value, const Ints& axes, float epsilon) {
   Ints order = identityPermutation(rank(value));
   const auto summed = std::stable_partition(order.begin(), order.end(), [&](int64_t axis) {
     return std::ranges::find(axes, axis) == axes.end();
@@ -137,14 +180,14 @@ ValueId Composer::normalizeL2(ValueId value, const Ints& axes, float epsilon) {
   return transpose(add(norm, {moved, scale}), inversePermutation(order));
 }
 
-ValueId Composer::reorg(ValueId data, int64_t stride, int64_t resultChannels) {
+ValueId ImportBuilder::reorg(ValueId data, int64_t stride, int64_t resultChannels) {
   const ValueId blocks = reshapeTo(
       data, {ints({0, -1}), sizes(data, 2, 3), ints({stride}), sizes(data, 3), ints({stride})});
   const ValueId smaller = withNumber(Function::Quotient, sizes(data, 2), stride);
   return reshapeTo(transpose(blocks, {0, 3, 5, 1, 2, 4}), {ints({0, resultChannels}), smaller});
 }
 
-ValueId Composer::priorBox(const Settings& settings, ValueId features, ValueId image) {
+ValueId ImportBuilder::priorBox(const Settings& settings, ValueId features, ValueId image) {
   ops::PriorBox op{.widths = settings.numbers("width"),
                    .heights = settings.numbers("height"),
                    .stepX = settings.number("step_w", settings.number("step", 0)),
@@ -171,7 +214,7 @@ ValueId Composer::priorBox(const Settings& settings, ValueId features, ValueId i
                   statesSize ? ints({side("img_h"), side("img_w")}) : sizes(image, 2)});
 }
 
-ValueId Composer::detectionOutput(const Settings& settings, Values inputs) {
+ValueId ImportBuilder::detectionOutput(const Settings& settings, Values inputs) {
   require(settings.number("eta", 1) == 1, "adaptive suppression is unsupported: expected eta 1");
   const ops::DetectionOutput op{.classes = settings.count("num_classes"),
                                 .backgroundClass = settings.integer("background_label_id", 0),

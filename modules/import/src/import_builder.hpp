@@ -1,4 +1,4 @@
-// A builder with the compositions that the Caffe, Darknet and TensorFlow importers share.
+// The builder that every importer writes through: what they all compose out of ops.
 #pragma once
 
 #include "graph/builder.hpp"
@@ -14,20 +14,25 @@ Ints toChannelsLast(int rank);
 // The axes [first, end).
 Ints axisRange(int first, int end);
 
-class Composer : public Builder {
+class ImportBuilder : public Builder {
  public:
   using Builder::Builder;
 
   // An undefined tensor unless the file holds the value.
   Tensor constantOf(ValueId value) const { return info(value).constant; }
 
-  // The sizes of the axes [first, end), as Int64.
+  // The sizes of the axes [first, end), as Int64. A constant where they are known.
   ValueId sizes(ValueId value, int64_t first = 0, int64_t end = INT64_MAX);
   // To the shape that these lists of sizes make together.
   ValueId reshapeTo(ValueId value, Values sizeLists);
   ValueId squeeze(ValueId value, const Ints& axes);
   ValueId unsqueeze(ValueId value, const Ints& axes);
   ValueId reduce(ops::Reduce::Kind kind, ValueId value, const Ints& axes);  // keeps the axes
+  // `repeats` is an Int64 list with a count for each axis.
+  ValueId tile(ValueId value, ValueId repeats);
+  // Of data [N,C,H,W]. With `depthLast`, a block's pixels are the outer part of the channels.
+  ValueId depthToSpace(ValueId data, int64_t block, bool depthLast);
+  ValueId spaceToDepth(ValueId data, int64_t block);
 
   // A function of a value and a number of its type.
   ValueId withNumber(Function function, ValueId value, double number);
@@ -53,6 +58,10 @@ class Composer : public Builder {
   // Layers that Caffe's and TensorFlow's text files spell alike.
   ValueId priorBox(const Settings& settings, ValueId features, ValueId image);
   ValueId detectionOutput(const Settings& settings, Values inputs);
+
+ private:
+  // As reshapeTo, but a 0 is a size.
+  ValueId reshapeExactly(ValueId value, Values sizeLists);
 };
 
 }  // namespace saker

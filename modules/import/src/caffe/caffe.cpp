@@ -244,7 +244,7 @@ class Importer {
     }
   }
 
-  Composer build_;
+  ImportBuilder build_;
   Blobs blobs_;
   std::map<std::string, Top> tops_;
   std::set<LayerId> readLayers_;

@@ -50,7 +50,7 @@ Ints perAxis(const Layer& layer, std::string_view key, std::string_view stem,
 }
 
 ValueId applyAtAxis(const Layer& layer, Function function, ValueId value, ValueId operand) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Ints added = axisRange(build.rank(operand), build.rank(value) - layer.axis(1));
   return build.apply(function, {value, build.unsqueeze(operand, added)});
 }
@@ -109,7 +109,7 @@ Values deconvolution(const Layer& layer) {
 
 // Puts `sizes` in place of the axes [first, end).
 ValueId reshapeAxes(const Layer& layer, int first, int end, const Shape& sizes) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   Shape head(first, 0);
   head.insert(head.end(), sizes.begin(), sizes.end());
   if (end == build.rank(layer.input())) return build.reshape(layer.input(), head);
@@ -117,7 +117,7 @@ ValueId reshapeAxes(const Layer& layer, int first, int end, const Shape& sizes) 
 }
 
 Values innerProduct(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const int64_t outputs = layer.settings.count("num_output");
   const int64_t inputs = elementCount(layer.blobShape(0)) / outputs;
   const bool transposed = layer.settings.flag("transpose");
@@ -204,12 +204,12 @@ double logOfBase(const Layer& layer) {
 }
 
 Values exponential(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   return {build.apply(Function::Exp, {build.scaled(scaledAndShifted(layer), logOfBase(layer))})};
 }
 
 Values logarithm(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   return {
       build.scaled(build.apply(Function::Log, {scaledAndShifted(layer)}), 1 / logOfBase(layer))};
 }
@@ -222,8 +222,8 @@ Values dropout(const Layer& layer) {
 }
 
 Values batchNorm(const Layer& layer) {
-  Composer& build = layer.build;
-  Composer::BatchNorm statistics{.epsilon = layer.settings.number("eps", 1e-5F)};
+  ImportBuilder& build = layer.build;
+  ImportBuilder::BatchNorm statistics{.epsilon = layer.settings.number("eps", 1e-5F)};
   if (layer.settings.flag("use_global_stats", true)) {
     // The statistics are sums, and the third blob says of how much.
     const ValueId total = build.reshape(layer.blob(2), {1});
@@ -262,7 +262,7 @@ Values bias(const Layer& layer) {
 }
 
 Values axpy(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Ints added = axisRange(build.rank(layer.input(0)), build.rank(layer.input(1)));
   const ValueId product =
       build.apply(Function::Mul, {build.unsqueeze(layer.input(0), added), layer.input(1)});
@@ -295,7 +295,7 @@ Values softmax(const Layer& layer) {
 }
 
 Values lrn(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   const ValueId data = layer.input();
   const ops::Lrn op{settings.count("local_size", 5), settings.number("alpha", 1),
@@ -318,7 +318,7 @@ Values lrn(const Layer& layer) {
 }
 
 Values normalize(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const int end = layer.settings.flag("across_spatial", true) ? build.rank(layer.input()) : 2;
   const ValueId unit =
       build.normalizeL2(layer.input(), axisRange(1, end), layer.settings.number("eps", 1e-10F));
@@ -326,7 +326,7 @@ Values normalize(const Layer& layer) {
 }
 
 Values meanVarianceNorm(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const int first = layer.settings.flag("across_channels") ? 1 : 2;
   const float epsilon = layer.settings.number("eps", 1e-9F);
   const Ints axes = axisRange(first, build.rank(layer.input()));
@@ -367,7 +367,7 @@ Values slice(const Layer& layer) {
 }
 
 Values crop(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Ints axes = axisRange(layer.axis(2), build.rank(layer.input()));
   Ints offsets = layer.settings.integers("offset");
   if (offsets.size() <= 1) offsets.assign(axes.size(), layer.settings.integer("offset", 0));
@@ -406,7 +406,7 @@ Values permute(const Layer& layer) {
 }
 
 Values shuffleChannel(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId data = layer.input();
   const ValueId groups = build.reshapeTo(
       data, {build.ints({0, layer.settings.count("group", 1), -1}), build.sizes(data, 2)});
@@ -446,7 +446,7 @@ ops::PriorBox proposalAnchors(const Settings& settings) {
 
 // Whether each proposal [N,P,1], clipped to the image, has `min_size` times the image's scale.
 ValueId isLargeEnough(const Layer& layer, ValueId deltas, ValueId priors) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const auto both = [&](Function function, ValueId a, ValueId b) {
     return build.apply(function, {a, b});
   };
@@ -474,7 +474,7 @@ ValueId isLargeEnough(const Layer& layer, ValueId deltas, ValueId priors) {
 
 // From scores, deltas and im_info to regions [R,5] and their scores [R,1].
 Values proposal(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   const ops::PriorBox anchors = proposalAnchors(settings);
   const ValueId mapSize = build.sizes(layer.input(0), 2);

@@ -1,12 +1,12 @@
 // Caffe's layers in terms of ops.
 #pragma once
 
-#include "layers/composer.hpp"
+#include "import_builder.hpp"
 
 namespace saker::caffe {
 
 struct Layer {
-  Composer& build;
+  ImportBuilder& build;
   Settings settings;  // of all its *_param groups
   Values inputs;
   size_t outputCount = 0;

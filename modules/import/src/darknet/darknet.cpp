@@ -11,7 +11,7 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
-#include "layers/composer.hpp"
+#include "import_builder.hpp"
 
 namespace saker::darknet {
 namespace {
@@ -243,15 +243,15 @@ class Importer {
 
   ValueId nextWeights(const Shape& shape) { return build_.constant(weights_.next(shape)); }
 
-  Composer::BatchNorm nextStatistics(ValueId bias, int64_t channels) {
-    Composer::BatchNorm statistics{
+  ImportBuilder::BatchNorm nextStatistics(ValueId bias, int64_t channels) {
+    ImportBuilder::BatchNorm statistics{
         .scale = nextWeights({channels}), .bias = bias, .epsilon = 1e-5F};
     statistics.mean = nextWeights({channels});
     statistics.variance = nextWeights({channels});
     return statistics;
   }
 
-  void batchNorm(const Composer::BatchNorm& statistics) {
+  void batchNorm(const ImportBuilder::BatchNorm& statistics) {
     beginNumbered("bn", "BatchNorm");
     finish(build_.batchNorm(now_.value, statistics),
            {statistics.mean, statistics.variance, statistics.scale, statistics.bias});
@@ -288,7 +288,7 @@ class Importer {
     const bool acrossBatches = settings.flag("cbn");
     const bool normalizes = settings.flag("batch_normalize") || acrossBatches;
     const ValueId bias = nextWeights({filters});
-    const auto statistics = normalizes ? nextStatistics(bias, filters) : Composer::BatchNorm();
+    const auto statistics = normalizes ? nextStatistics(bias, filters) : ImportBuilder::BatchNorm();
     const ValueId kernels = nextWeights({filters, now_.channels / groups, size, size});
     beginNumbered("conv", "Convolution");
     finish(
@@ -477,7 +477,7 @@ class Importer {
     addHead(text("yolo_", index()), op, outputs_.front().value);
   }
 
-  Composer build_;
+  ImportBuilder build_;
   WeightReader weights_;
   std::vector<Features> outputs_;  // the input, then each section's
   Features now_;

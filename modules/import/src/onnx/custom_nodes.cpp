@@ -30,7 +30,7 @@ std::string customTypeOf(const FileNode& node) {
 }
 
 Results convertCustomNode(const FileNode& node, const Call& call, const std::string& layerName,
-                          Builder& builder) {
+                          ImportBuilder& builder) {
   LayerDefinition definition{layerName, customTypeOf(node)};
   for (const auto& [key, given] : node.attributes) {
     const Attribute* attribute = call.find(key);

@@ -10,6 +10,6 @@ std::string customTypeOf(const FileNode& node);
 
 // Attributes become parameters; tensors among them and constant inputs become blobs.
 Results convertCustomNode(const FileNode& node, const Call& call, const std::string& layerName,
-                          Builder& builder);
+                          ImportBuilder& builder);
 
 }  // namespace saker::onnx

@@ -14,14 +14,14 @@ DType declaredType(const Declaration& declaration) {
   return elementType(declaration.elementType);
 }
 
-void addInput(Builder& builder, Scope& scope, const Declaration& input) {
+void addInput(ImportBuilder& builder, Scope& scope, const Declaration& input) {
   const DType type = declaredType(input);
   require(!builder.graph().tensors.contains(input.name), "it is declared twice");
   const Value value(builder, builder.addInput(input.name, type, input.shape));
   scope.bind(input.name, value.storedAs(type));
 }
 
-void addOutput(Builder& builder, const Scope& scope, const Declaration& output) {
+void addOutput(ImportBuilder& builder, const Scope& scope, const Declaration& output) {
   const Value value = scope.find(output.name);
   const bool hasType = output.elementType != 0 || !output.otherKind.empty();
   builder.nameTensor(output.name, value.id(), hasType ? declaredType(output) : value.storedType());
@@ -32,7 +32,7 @@ void addOutput(Builder& builder, const Scope& scope, const Declaration& output) 
 
 Graph convertModel(const Model& model) {
   Graph graph;
-  Builder builder(graph);
+  ImportBuilder builder(graph);
   LayerNames layerNames(model.body);
   Scope scope(model, builder, layerNames);
   for (const Declaration& input : model.body.inputs) {

@@ -58,10 +58,10 @@ std::string LayerNames::claim(const FileNode& node, const std::string& prefix) {
   return name;
 }
 
-Scope::Scope(const Model& model, Builder& builder, LayerNames& layerNames)
+Scope::Scope(const Model& model, ImportBuilder& builder, LayerNames& layerNames)
     : model_(model), builder_(builder), opset_(model.opset), layerNames_(&layerNames) {}
 
-Scope Scope::inner(Builder& builder) const {
+Scope Scope::inner(ImportBuilder& builder) const {
   require(depth_ < limits::kNesting, "functions and subgraphs nest more than ", limits::kNesting,
           " deep");
   Scope scope(model_, builder);
@@ -71,7 +71,7 @@ Scope Scope::inner(Builder& builder) const {
   return scope;
 }
 
-Scope Scope::subgraph(Builder& builder) const {
+Scope Scope::subgraph(ImportBuilder& builder) const {
   Scope scope = inner(builder);
   scope.opset_ = opset_;
   scope.arguments_ = arguments_;

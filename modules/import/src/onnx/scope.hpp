@@ -26,10 +26,10 @@ class LayerNames {
 class Scope {
  public:
   // The outermost scope, whose nodes are layers and whose values callers can ask for.
-  Scope(const Model& model, Builder& builder, LayerNames& layerNames);
+  Scope(const Model& model, ImportBuilder& builder, LayerNames& layerNames);
 
   // For a subgraph, which `builder` writes. Its nodes stand for the current layer.
-  Scope subgraph(Builder& builder) const;
+  Scope subgraph(ImportBuilder& builder) const;
 
   int64_t opset() const { return opset_; }
   Value constant(const Tensor& tensor) const;
@@ -55,11 +55,11 @@ class Scope {
   void beginLayer(const FileNode& node);
   Results inlineFunction(const LocalFunction& function, const FileNode& node, const Call& call);
 
-  Scope(const Model& model, Builder& builder) : model_(model), builder_(builder) {}
-  Scope inner(Builder& builder) const;
+  Scope(const Model& model, ImportBuilder& builder) : model_(model), builder_(builder) {}
+  Scope inner(ImportBuilder& builder) const;
 
   const Model& model_;
-  Builder& builder_;
+  ImportBuilder& builder_;
   int64_t opset_ = 0;
   int depth_ = 0;
   std::shared_ptr<int64_t> nodesConverted_ = std::make_shared<int64_t>();  // in all scopes

@@ -24,7 +24,7 @@ Value remainderOf(const Value& x, const Value& y) {
 
 }  // namespace
 
-Builder& Value::builder() const {
+ImportBuilder& Value::builder() const {
   require(builder_ != nullptr, "an input is missing");
   return *builder_;
 }
@@ -39,7 +39,7 @@ int64_t Value::knownCount() const {
   return known ? elementCount(*known) : kUnknown;
 }
 
-Tensor Value::constant() const { return *this ? builder().info(id_).constant : Tensor(); }
+Tensor Value::constant() const { return *this ? builder().constantOf(id_) : Tensor(); }
 
 Value Value::storedAs(DType type) const {
   Value result = *this;
@@ -68,11 +68,7 @@ Value Value::list(const Sizes& parts) const {
 }
 
 Value Value::shape(int64_t start, int64_t end) const {
-  const ops::ShapeOf op{start, end};
-  if (const std::optional<Shape> known = knownShape(); known && isKnown(op.select(*known))) {
-    return ints(op.select(*known));
-  }
-  return emit(op, {*this});
+  return {builder(), builder().sizes(id_, start, end)};
 }
 
 Value Value::size(int64_t axis) const {
@@ -106,15 +102,15 @@ Value Value::expand(const Sizes& sizes) const { return emit(ops::Expand{}, {*thi
 
 Value Value::transpose(const Ints& permutation) const {
   if (permutation == identityPermutation(rankOf(permutation))) return *this;
-  return emit(ops::Transpose{permutation}, {*this});
+  return {builder(), builder().transpose(id_, permutation)};
 }
 
 Value Value::squeeze(const Ints& axes) const {
-  return axes.empty() ? *this : emit(ops::Squeeze{}, {*this, ints(axes)});
+  return axes.empty() ? *this : Value(builder(), builder().squeeze(id_, axes));
 }
 
 Value Value::unsqueeze(const Ints& axes) const {
-  return axes.empty() ? *this : emit(ops::Unsqueeze{}, {*this, ints(axes)});
+  return axes.empty() ? *this : Value(builder(), builder().unsqueeze(id_, axes));
 }
 
 Value Value::slice(int64_t axis, const Operand& start, const Operand& end, int64_t step) const {
@@ -151,7 +147,7 @@ Ints movingAxis(int rank, int64_t from, int64_t to) {
 std::vector<Value> emitMany(const Op& op, const std::vector<Value>& inputs, size_t outputs) {
   const auto present = std::ranges::find_if(inputs, [](const Value& each) { return !!each; });
   require(present != inputs.end(), "the inputs are missing");
-  Builder& builder = present->builder();
+  ImportBuilder& builder = present->builder();
   Values ids;
   for (const Value& input : inputs) ids.push_back(input.id());
   std::vector<Value> results;
@@ -172,7 +168,7 @@ Value combine(Function function, const Operand& x, const Operand& y) {
 
 Value where(const Value& condition, const Operand& chosen, const Operand& otherwise) {
   const auto [first, second] = valuesOf(chosen, otherwise);
-  Builder& builder = condition.builder();
+  ImportBuilder& builder = condition.builder();
   return {builder, builder.apply(Function::Where, {condition.id(), first.id(), second.id()})};
 }
 

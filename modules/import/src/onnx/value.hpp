@@ -1,11 +1,11 @@
-// A value of the graph under construction, with which an expansion reads like its formula.
+// A value with its builder, so that an expansion reads like its formula.
 //
 // Input sizes are unknown at import, and sometimes ranks too. So sizes are values like any other,
 // Int64 lists of one element, and the compiler folds the arithmetic on them.
 #pragma once
 
-#include "graph/builder.hpp"
 #include "graph/ops/reduction.hpp"
+#include "import_builder.hpp"
 
 namespace saker::onnx {
 
@@ -16,7 +16,7 @@ using Sizes = std::vector<Operand>;
 class Value {
  public:
   Value() = default;  // an optional input that is left out
-  Value(Builder& builder, ValueId id) : builder_(&builder), id_(id) {}
+  Value(ImportBuilder& builder, ValueId id) : builder_(&builder), id_(id) {}
 
   explicit operator bool() const { return id_ != kNoValue; }
   ValueId id() const { return id_; }
@@ -55,10 +55,10 @@ class Value {
   // Shapes a vector, or one element, so that it broadcasts along an axis of `data`.
   Value along(int64_t axis, const Value& data) const;
 
-  Builder& builder() const;  // fails for a value that is left out
+  ImportBuilder& builder() const;  // fails for a value that is left out
 
  private:
-  Builder* builder_ = nullptr;
+  ImportBuilder* builder_ = nullptr;
   ValueId id_ = kNoValue;
   std::optional<DType> storedType_;
 };

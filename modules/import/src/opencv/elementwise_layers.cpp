@@ -51,7 +51,7 @@ ValueId hardSigmoid(const Layer& layer, ValueId x) {
 ValueId celu(const Layer& layer, ValueId x) {
   const float alpha = layer.settings.number("alpha", 1);
   require(alpha != 0, "expected an alpha other than 0");
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId curve = build.apply(Function::Exp, {build.scaled(x, 1.0 / alpha)});
   const ValueId negative = build.scaled(build.withNumber(Function::Sub, curve, 1), alpha);
   return build.apply(Function::Where, {build.withNumber(Function::Less, x, 0), negative, x});
@@ -64,20 +64,20 @@ ValueId selu(const Layer& layer, ValueId x) {
 }
 
 ValueId thresholdedRelu(const Layer& layer, ValueId x) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId isCut =
       build.withNumber(Function::LessOrEqual, x, layer.settings.number("alpha", 1));
   return build.apply(Function::Where, {isCut, build.scalar(DType::Float32, 0), x});
 }
 
 ValueId softsign(const Layer& layer, ValueId x) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   return build.apply(Function::Div,
                      {x, build.withNumber(Function::Add, build.apply(Function::Abs, {x}), 1)});
 }
 
 ValueId shrink(const Layer& layer, ValueId x) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId bias =
       build.scaled(build.apply(Function::Sign, {x}), layer.settings.number("bias", 0));
   const ValueId isSmall = build.withNumber(Function::LessOrEqual, build.apply(Function::Abs, {x}),
@@ -87,7 +87,7 @@ ValueId shrink(const Layer& layer, ValueId x) {
 }
 
 ValueId logicalNot(const Layer& layer, ValueId x) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   return build.apply(Function::Floor,
                      {build.apply(Function::Sub, {build.scalar(DType::Float32, 1), x})});
 }
@@ -117,7 +117,7 @@ Values combineInputs(const Layer& layer) {
       {"GREATER", Function::Less, true},
       {"GREATEROREQUAL", Function::LessOrEqual, true},
   };
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const std::string name = upperCaseWord(layer, "operation", "SUM");
   if (name == "WHERE") {
     return {build.apply(Function::Where,
@@ -162,7 +162,7 @@ Values softmaxLayer(const Layer& layer) {
 
 Values reduceLayer(const Layer& layer) {
   using ReduceKind = ops::Reduce::Kind;
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   Ints axes = layer.settings.integers("axes");
   const bool keepDims = layer.settings.flag("keepdims", true);
   const std::string name = upperCaseWord(layer, "reduce");

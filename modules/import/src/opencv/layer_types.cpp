@@ -67,7 +67,7 @@ Values addBuiltInLayer(Graph& graph, LayerId id, const LayerDefinition& definiti
   const caffe::LayerKind* kind = opencv::findBuiltInKind(definition.type);
   require(kind != nullptr, "no such layer type is built in or registered with LayerFactory");
   require(!inputs.empty() || kind->type == "Const", "nothing is connected to its input");
-  Composer build(graph);
+  ImportBuilder build(graph);
   build.setLayers({id});
   for (ValueId& input : inputs) input = build.cast(input, DType::Float32);
   caffe::Layer layer{build, Settings(definition.settings), std::move(inputs),

@@ -37,7 +37,7 @@ Values sliceLayer(const Layer& given) {
   }
   Ints steps = settings.integers("steps");
   steps.resize(starts.size(), 1);
-  Composer& build = given.build;
+  ImportBuilder& build = given.build;
   return {build.add(ops::Slice{}, {given.input(), build.ints(starts), build.ints(ends),
                                    build.ints(axisRange(0, rankOf(starts))), build.ints(steps)})};
 }
@@ -53,7 +53,7 @@ Values reshapeLayer(const Layer& given) {
 }
 
 Values paddingLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Ints pairs = layer.settings.integers("paddings");
   require(!pairs.empty() && pairs.size() % 2 == 0,
           "expected paddings in pairs of before and after, found ", pairs.size(), " values");
@@ -83,7 +83,7 @@ Values reorgLayer(const Layer& layer) {
 }
 
 Values gatherLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   ValueId indices = build.cast(layer.input(1), DType::Int64);
   // A Mat has two axes at least, so the indices' own rank may be stated.
   const int64_t rank = layer.settings.integer("real_ndims", -1);
@@ -98,47 +98,22 @@ Values expandLayer(const Layer& layer) {
 }
 
 Values tileLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Ints repeats = layer.settings.integers("repeats");
   const int rank = build.rank(layer.input());
   require(rankOf(repeats) == rank, "expected ", rank, " repeats, found ", repeats.size());
-  Ints added;
-  Ints spread;
-  for (int axis = 0; axis < rank; ++axis) {
-    added.push_back(2 * axis);
-    spread.insert(spread.end(), {repeats[axis], 1});
-  }
-  const ValueId copies =
-      build.add(ops::Expand{}, {build.unsqueeze(layer.input(), added), build.ints(spread)});
-  return {build.reshapeTo(
-      copies, {build.apply(Function::Mul, {build.sizes(layer.input()), build.ints(repeats)})})};
+  return {build.tile(layer.input(), build.ints(repeats))};
 }
 
 Values depthToSpaceLayer(const Layer& layer) {
-  Composer& build = layer.build;
   const int64_t block = layer.settings.count("blocksize");
   const std::string mode = upperCaseWord(layer, "mode", "DCR");
   require(mode == "DCR" || mode == "CRD", "expected the mode DCR or CRD, found ", mode);
-  const bool depthLast = mode == "DCR";
-  const ValueId sizes = build.sizes(layer.input(), 2);
-  const ValueId blocks = build.reshapeTo(
-      layer.input(),
-      {build.ints(depthLast ? Ints{0, block, block, -1} : Ints{0, -1, block, block}), sizes});
-  const ValueId moved =
-      build.transpose(blocks, depthLast ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3});
-  return {
-      build.reshapeTo(moved, {build.ints({0, -1}), build.withNumber(Function::Mul, sizes, block)})};
+  return {layer.build.depthToSpace(layer.input(), block, mode == "DCR")};
 }
 
 Values spaceToDepthLayer(const Layer& layer) {
-  Composer& build = layer.build;
-  const int64_t block = layer.settings.count("blocksize");
-  const ValueId sizes = build.withNumber(Function::Quotient, build.sizes(layer.input(), 2), block);
-  const ValueId blocks = build.reshapeTo(
-      layer.input(), {build.ints({0, 0}), build.slice(sizes, 0, 0, 1), build.ints({block}),
-                      build.slice(sizes, 0, 1, 2), build.ints({block})});
-  return {
-      build.reshapeTo(build.transpose(blocks, {0, 3, 5, 1, 2, 4}), {build.ints({0, -1}), sizes})};
+  return {layer.build.spaceToDepth(layer.input(), layer.settings.count("blocksize"))};
 }
 
 constexpr LayerKind kShapeLayers[] = {

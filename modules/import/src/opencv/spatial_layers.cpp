@@ -52,7 +52,7 @@ ValueId biasOfLayer(const Layer& layer) {
 }
 
 Values convolutionLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId kernels = kernelsOfLayer(layer);
   const Shape shape = build.shape(kernels);
   const int64_t outputs = layer.settings.integer("num_output", shape[0]);
@@ -87,7 +87,7 @@ Values deconvolutionLayer(const Layer& layer) {
 }
 
 // cv::dnn counts the padding that SAME puts on both sides, but not an odd row at the end.
-ValueId averageWithSamePadding(Composer& build, ops::Pool op, ValueId data) {
+ValueId averageWithSamePadding(ImportBuilder& build, ops::Pool op, ValueId data) {
   const Ints& strides = op.window.strides;
   require(strides.size() == op.kernel.size(), "expected a stride for each axis of ", op.kernel);
   const ValueId last = build.withNumber(Function::Sub, build.sizes(data, 2), 1);
@@ -109,14 +109,14 @@ ValueId averageWithSamePadding(Composer& build, ops::Pool op, ValueId data) {
 }
 
 // Where each maximum lies in its plane.
-ValueId placesOfMaxima(Composer& build, const ops::Pool& pool, ValueId data) {
+ValueId placesOfMaxima(ImportBuilder& build, const ops::Pool& pool, ValueId data) {
   const ValueId plane = build.reduce(ops::Reduce::Kind::Product, build.sizes(data, 2), {0});
   const ValueId offsets = build.add(ops::PoolIndices{pool}, {data});
   return build.cast(build.apply(Function::Remainder, {offsets, plane}), DType::Float32);
 }
 
 Values poolingLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   require(!settings.has("output_dim"), "position-sensitive pooling is unsupported");
   if (settings.has("pooled_w") || settings.has("pooled_h")) return asInCaffe("ROIPooling", layer);
@@ -149,7 +149,7 @@ Values poolingLayer(const Layer& layer) {
 }
 
 Values unpoolingLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   const ValueId data = layer.input();
   ValueId sizes = kNoValue;
@@ -185,7 +185,7 @@ std::optional<std::vector<float>> zoomOf(const Settings& settings) {
 
 // `edge` is 1 where zooming spreads the gaps between the pixels, and not the pixels.
 ValueId resized(const Layer& layer, const ops::Resize& op, int edge) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   ValueId sizes = kNoValue;
   const auto zoom = zoomOf(layer.settings);
   if (layer.inputs.size() > 1) {
@@ -242,7 +242,7 @@ Values detectionOutputLayer(const Layer& given) {
 
 // The input is channels-last, and the anchors are the blob.
 Values regionLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   require(settings.count("coords", 4) == 4, "expected coords to be 4");
   require(!settings.has("softmax_tree"), "softmax_tree is unsupported");

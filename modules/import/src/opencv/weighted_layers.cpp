@@ -29,7 +29,7 @@ ValueId productOfOperands(const Layer& layer) {
 }
 
 Values generalProduct(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const ValueId product = build.scaled(productOfOperands(layer), layer.settings.number("alpha", 1));
   const float beta = layer.settings.number("beta", 1);
   ValueId addend = inputOrBlob(layer, 2);
@@ -62,9 +62,9 @@ Values batchNormLayer(const Layer& layer) {
   const size_t needed = 2 + (hasWeights ? 1 : 0) + (hasBias ? 1 : 0);
   layer.blob(needed - 1);
   if (needed == 2 && layer.blobs.size() > 2) return sameAsInCaffe(layer);
-  Composer::BatchNorm statistics{.mean = layer.blobVector(0),
-                                 .variance = layer.blobVector(1),
-                                 .epsilon = settings.number("eps", 1e-5F)};
+  ImportBuilder::BatchNorm statistics{.mean = layer.blobVector(0),
+                                      .variance = layer.blobVector(1),
+                                      .epsilon = settings.number("eps", 1e-5F)};
   require(settings.flag("use_global_stats", true), "expected use_global_stats; use an MVN layer");
   size_t next = layer.blobs.size();
   if (hasBias) statistics.bias = layer.blobVector(--next);
@@ -75,7 +75,7 @@ Values batchNormLayer(const Layer& layer) {
 // The operand covers the input's axes from `axis` on, or has the input's rank. A Mat has two axes
 // at least, so a row or a column is a vector.
 ValueId appliedFromAxis(const Layer& layer, Function function, ValueId value, ValueId operand) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const int axis = layer.axis(1);
   const Shape shape = build.shape(operand);
   if (rankOf(shape) == build.rank(value) && shape.size() > 2) {
@@ -118,7 +118,7 @@ Values localResponseNormLayer(const Layer& layer) {
 }
 
 Values normalizeLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   const ValueId x = layer.input();
   const int rank = build.rank(x);
@@ -143,7 +143,7 @@ Values normalizeLayer(const Layer& layer) {
 }
 
 Values layerNormLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const int axis = layer.axis(-1);
   const auto shaped = [&](ValueId value) {
     return value == kNoValue ? kNoValue
@@ -169,7 +169,7 @@ Values instanceNormLayer(const Layer& layer) { return {normedInGroups(layer, 0)}
 // The blobs are Wh [4H,H], Wx [4H,I] and the bias, with the gates in the order input, forget,
 // output, cell; then, optionally, the first hidden and cell state. The input is [T,N,...].
 Values lstmLayer(const Layer& layer) {
-  Composer& build = layer.build;
+  ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
   for (const char* key :
        {"bidirectional", "use_peephole", "use_cell_clip", "produce_cell_output", "layout"}) {

@@ -267,19 +267,7 @@ Operands gather(const Call& call) {
 Operands tile(const Call& call) {
   Translator& build = call.build;
   const Operand input = call.input(0);
-  ValueId value = build.plain(input);
-  const int axes = build.rank(value);
-  for (int axis = 0; axis < axes; ++axis) {
-    const ValueId times = build.element(call.indices(1), axis);
-    const Tensor known = build.constantOf(times);
-    if (known && known.toScalar() == 1) continue;
-    const ValueId repeated = build.add(
-        ops::Expand{},
-        {build.unsqueeze(value, {axis}), build.joined({times, build.ints(Ints(axes - axis, 1))})});
-    Ints head(axis, 0);
-    head.push_back(-1);
-    value = build.reshapeTo(repeated, {build.ints(head), build.sizes(value, axis + 1)});
-  }
+  const ValueId value = build.tile(build.plain(input), call.indices(1));
   return {{input.moved ? build.moved({value}) : value, input.moved}};
 }
 

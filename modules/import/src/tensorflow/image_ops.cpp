@@ -127,9 +127,9 @@ Operands pool(const Call& call) {
 }
 
 Operands batchNorm(const Call& call) {
-  Composer::BatchNorm statistics{.scale = call.plain(1),
-                                 .bias = call.plain(2),
-                                 .epsilon = call.attributes.number("epsilon", 1e-4F)};
+  ImportBuilder::BatchNorm statistics{.scale = call.plain(1),
+                                      .bias = call.plain(2),
+                                      .epsilon = call.attributes.number("epsilon", 1e-4F)};
   if (!call.attributes.flag("is_training")) {
     statistics.mean = call.plain(3);
     statistics.variance = call.plain(4);

@@ -5,7 +5,7 @@
 // order. Callers see a tensor as it is held.
 #pragma once
 
-#include "layers/composer.hpp"
+#include "import_builder.hpp"
 #include "tensorflow/graph_def.hpp"
 
 namespace saker::tensorflow {
@@ -25,10 +25,10 @@ struct Operand {
 using Operands = std::vector<Operand>;
 
 // What lasts for a whole graph.
-class Translator : public Composer {
+class Translator : public ImportBuilder {
  public:
   Translator(Graph& graph, bool channelsFirstGraph)
-      : Composer(graph), channelsFirstGraph_(channelsFirstGraph) {}
+      : ImportBuilder(graph), channelsFirstGraph_(channelsFirstGraph) {}
 
   // These give a constant for a constant, which keeps shapes and axes known during the import.
   ValueId reordered(ValueId value, const Ints& permutation);

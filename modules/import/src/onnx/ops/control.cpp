@@ -62,7 +62,7 @@ class Subgraph {
  private:
   const Call& node_;
   std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
-  Builder builder_{*graph_};
+  ImportBuilder builder_{*graph_};
   Scope scope_;
 };
 

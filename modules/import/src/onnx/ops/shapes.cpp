@@ -94,42 +94,21 @@ Results centerCropPad(const Call& node) {
   return emit(ops::Pad{}, {x, x.list({before, growth - before}), {}, axes});
 }
 
-// Puts an axis of size 1 in front of each, expands those, and merges the pairs.
 Results tile(const Call& node) {
   const Value x = node.input(0);
-  const Value sizes = x.shape();
-  const Value repeats = x.list({node.input(1)}).reshape({x.rank()});
-  const auto interleaved = [](const Value& first, const Value& second) {
-    return concat({first.unsqueeze({1}), second.unsqueeze({1})}, 1).reshape({-1});
-  };
-  const Value ones = sizes.scalar(1).expand({x.rank()});
-  return x.reshape({interleaved(ones, sizes)})
-      .expand({interleaved(repeats, sizes)})
-      .reshape({sizes * repeats});
+  return Value(x.builder(), x.builder().tile(x.id(), x.list({node.input(1)}).id()));
 }
 
 Results depthToSpace(const Call& node) {
   const Value x = node.input(0);
-  const int64_t block = node.positive("blocksize");
-  const Value batch = x.size(0);
-  const Value channels = x.size(1) / (block * block);
-  const Value height = x.size(2);
-  const Value width = x.size(3);
-  const Value blocks =
-      node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
-          ? x.reshape({batch, block, block, channels, height, width}).transpose({0, 3, 4, 1, 5, 2})
-          : x.reshape({batch, channels, block, block, height, width}).transpose({0, 1, 4, 2, 5, 3});
-  return blocks.reshape({batch, channels, height * block, width * block});
+  const bool depthLast = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
+  return Value(x.builder(),
+               x.builder().depthToSpace(x.id(), node.positive("blocksize"), depthLast));
 }
 
 Results spaceToDepth(const Call& node) {
   const Value x = node.input(0);
-  const int64_t block = node.positive("blocksize");
-  const Value height = x.size(2) / block;
-  const Value width = x.size(3) / block;
-  return x.reshape({x.size(0), x.size(1), height, block, width, block})
-      .transpose({0, 3, 5, 1, 2, 4})
-      .reshape({x.size(0), x.size(1) * (block * block), height, width});
+  return Value(x.builder(), x.builder().spaceToDepth(x.id(), node.positive("blocksize")));
 }
 
 // Column minus row, for the last two axes.
