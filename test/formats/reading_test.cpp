@@ -15,6 +15,7 @@
 #include "import/import.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "support/harness.hpp"
 
 namespace saker::test {
 namespace {
@@ -252,6 +253,28 @@ TEST(CaffeLayers, ProposalDropsBoxesUnderMinSize) {
   };
   EXPECT_NEAR(leftOfBest(3), 8 - 8 / std::numbers::e, 1e-4);
   EXPECT_EQ(leftOfBest(4), 16);
+}
+
+TEST(SecondStage, RefusesABatchWhoseProposalsItWouldMix) {
+  const Model model{ModelFormat::Caffe, R"(
+      input: 'x'
+      layer { type: 'PriorBox' bottom: ['x', 'x'] top: 'priors' prior_box_param { min_size: 1 } }
+      layer { type: 'Slice' bottom: 'x' top: ['deltas', 'scores'] slice_param { slice_point: 4 } }
+      layer { type: 'DetectionOutput' bottom: ['deltas', 'scores', 'priors'] top: 'rows'
+              detection_output_param { num_classes: 2 keep_top_k: 1 } }
+      layer { type: 'Slice' bottom: 'rows' top: ['labels', 'boxes']
+              slice_param { axis: 3 slice_point: 3 } }
+      layer { type: 'Reshape' bottom: 'boxes' top: 'all' reshape_param { shape { dim: [1, 1, -1] } } }
+      layer { type: 'Reshape' bottom: 'scores' top: 'classes' reshape_param { shape { dim: [1, -1] } } }
+      layer { type: 'DetectionOutput' bottom: ['all', 'classes', 'all'] top: 'last'
+              detection_output_param { num_classes: 2 keep_top_k: 1 variance_encoded_in_target: true } })"};
+  const auto errorFor = [&](int64_t images) {
+    return errorOf([&] {
+      run(model.read(), {randomTensor({images, 6, 1, 1}, 1)}, configuration("cpu"));
+    });
+  };
+  EXPECT_EQ(errorFor(1), kNothingThrown);
+  EXPECT_THAT(errorFor(2), HasSubstr("layer 'last' (DetectionOutput): it would mix"));
 }
 
 TEST(CaffeLayers, OfAnotherStageAreLeftOut) {

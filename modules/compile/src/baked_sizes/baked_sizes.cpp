@@ -412,6 +412,32 @@ class Tracer {
   std::vector<Trace> traces_;
 };
 
+// An R-CNN's last DetectionOutput has the first one's boxes as its priors. All images share those,
+// so such a graph is for one image even if it declares no batch size.
+void checkImagesOfSecondStage(const Graph& graph, const std::vector<SourceLayer>& layers,
+                              std::span<const std::optional<Shape>> inputs,
+                              ConstantFolder& folder) {
+  const auto isBatch = [](const auto& shape) {
+    return shape && !shape->empty() && shape->front() > 1;
+  };
+  if (std::ranges::none_of(inputs, isBatch)) return;
+  std::vector<const Node*> firstStage(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const bool detects = node.op.is<ops::DetectionOutput>();
+    if (const Node* first = detects ? firstStage[node.inputs[2]] : nullptr) {
+      const std::optional<Shape> deltas =
+          inferValues(graph, inputs, folder)[first->inputs[0]].shape;
+      require(!isBatch(deltas), describeLayers(layers, node.layers, node.op.name()),
+              ": it would mix the proposals of several images; give one image at a time");
+    }
+    const Node* source = detects ? &node : nullptr;
+    for (const ValueId input : node.inputs) {
+      if (source == nullptr && input != kNoValue) source = firstStage[input];
+    }
+    for (const ValueId output : node.outputs) firstStage[output] = source;
+  }
+}
+
 }  // namespace
 }  // namespace saker::baked
 
@@ -429,6 +455,7 @@ void checkBakedSizes(const Graph& graph, const std::vector<SourceLayer>& layers,
       if ((*stated)[axis] > 0) (*shape)[axis] = (*stated)[axis];
     }
   }
+  baked::checkImagesOfSecondStage(graph, layers, actual, folder);
   if (declared == actual) return;
 
   std::optional<baked::Tracer> tracer;
