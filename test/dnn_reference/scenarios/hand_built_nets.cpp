@@ -210,7 +210,8 @@ SCENARIO(ALoadedDarknetNet) {
     results.add("norm", net.getParam("bn_0", blob).reshape(1, 1));
   net.setParam("conv_0", 0, -net.getParam("conv_0").clone());
   net.setInput(uniform({1, 3, 4, 4}));
-  results.add("output", net.forward(), 1e-5);
+  // Darknet adds 1e-5 to a variance, here of 0.1 or more, where cv::dnn adds 1e-6.
+  results.add("output", net.forward(), 5e-5);
 }
 
 SCENARIO(ALoadedOnnxNet) {

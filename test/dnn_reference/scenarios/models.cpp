@@ -151,7 +151,14 @@ SCENARIO(DetectionModelReadsDetectionOutput) {
 SCENARIO(DetectionModelOfATrainedDarknet) {
   const std::string stem = saker::test::trainedFile("yolo_fastest/yolo-fastest-1.1");
   if (stem.empty()) return results.skip("no trained models");
-  DetectionModel model(stem + ".weights", stem + ".cfg");
+  Net net = readNet(stem + ".weights", stem + ".cfg");
+#ifndef AGAINST_OPENCV
+  // Darknet adds 1e-5 to each variance, where cv::dnn adds 1e-6.
+  for (const cv::String& name : net.getLayerNames()) {
+    if (name.starts_with("bn_")) net.setParam(name, 1, net.getParam(name, 1) - 9e-6);
+  }
+#endif
+  DetectionModel model(net);
   model.setInputParams(1 / 255.0, {320, 320}, {}, true);
   // A figure of a head, a body and legs.
   cv::Mat frame(480, 640, CV_8UC3, cv::Scalar(200, 210, 220));
