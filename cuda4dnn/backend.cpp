@@ -22,7 +22,7 @@ class CudaPrimitive final : public Primitive {
     chosen_.kernel.run(launch, CudaStream::of(launch).get());
   }
   size_t workspaceBytes() const override { return chosen_.kernel.workspaceBytes; }
-  bool checksInputs() const override { return chosen_.kernel.checksInputs; }
+  OverflowHandling overflowHandling() const override { return chosen_.kernel.overflowHandling; }
   std::string kernelName() const override { return chosen_.name; }
 
  private:

@@ -14,7 +14,7 @@ class Context;  // the device, its libraries and its caches
 struct Kernel {
   std::function<void(const Launch& launch, cudaStream_t stream)> run;
   size_t workspaceBytes = 0;
-  bool checksInputs = false;  // as Primitive's
+  OverflowHandling overflowHandling = OverflowHandling::AsItsOp;
   // The ReLU of some libraries' kernels makes 0 of a NaN, and only running one tells.
   bool mayLoseNan = false;
 };

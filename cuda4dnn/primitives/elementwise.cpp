@@ -111,7 +111,7 @@ Kernel elementwiseKernel(Context& context, const ScalarProgram& program,
                 addresses.insert(addresses.end(), launch.inputs.begin(), launch.inputs.end());
                 work.queue(addresses, launch.notFinite, stream);
               },
-          .checksInputs = true};
+          .overflowHandling = OverflowHandling::Reports};
 }
 
 Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
@@ -135,7 +135,7 @@ Kernel copyKernel(Context& context, const std::vector<Placement>& inputs,
                   work.queue(addresses, launch.notFinite, stream);
                 }
               },
-          .checksInputs = readsFloats};
+          .overflowHandling = readsFloats ? OverflowHandling::Reports : OverflowHandling::AsItsOp};
 }
 
 namespace {

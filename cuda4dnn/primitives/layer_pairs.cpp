@@ -97,7 +97,7 @@ Kernel depthwisePairKernel(const Step& first, const Step& second,
                 {nullptr, depthwiseWeights.get(), launch.outputs[0], depthwiseEpilogue.at(launch)},
                 stream));
           },
-      .checksInputs = true};
+      .overflowHandling = LoweredEpilogue::overflowHandlingOf(second)};
 }
 
 Candidates depthwisePairCandidates(const Preparation& preparation) {

@@ -46,6 +46,12 @@ kernels::Activation LoweredEpilogue::activationOf(const Step& step) {
   return activation ? activationFor(activation->function) : kernels::Activation::None;
 }
 
+OverflowHandling LoweredEpilogue::overflowHandlingOf(const Step& step) {
+  const DType type = step.outputs[0].layout.type;
+  if (type == DType::Float32) return OverflowHandling::Reports;
+  return type == DType::Float16 ? OverflowHandling::NeverHides : OverflowHandling::AsItsOp;
+}
+
 LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
   if (const Tensor bias = step.constant(ops::kBias)) {
     constantBias_ = weights.get(bias, Layout::dense(DType::Float32, bias.shape()));

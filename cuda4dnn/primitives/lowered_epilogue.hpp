@@ -14,6 +14,8 @@ class LoweredEpilogue {
   static bool fits(const Step& step);
   // Of a float step that fits.
   static kernels::Activation activationOf(const Step& step);
+  // Of the kernels that take one.
+  static OverflowHandling overflowHandlingOf(const Step& step);
 
   // The step must fit. A constant bias is uploaded, and copies of this keep it alive.
   LoweredEpilogue(const Step& step, WeightStore& weights);

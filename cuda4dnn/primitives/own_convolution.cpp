@@ -73,7 +73,7 @@ Kernel convolutionKernel(const Step& step, const kernels::ConvolutionVariant& va
                                    epilogue.at(launch), CudaStream::of(launch).turnAround()},
                                   stream));
               },
-          .checksInputs = true};
+          .overflowHandling = LoweredEpilogue::overflowHandlingOf(step)};
 }
 
 Candidates ownConvolutionCandidates(const Preparation& preparation) {

@@ -119,13 +119,14 @@ void Sequence::addCopy(const Place& source, const Place& destination) {
 
 Kernel Sequence::finish() {
   // The stages before the last pass an overflow on, or report it too.
-  const bool checksInputs = !stages_.empty() && stages_.back().kernel.checksInputs;
+  const OverflowHandling handling =
+      stages_.empty() ? OverflowHandling::AsItsOp : stages_.back().kernel.overflowHandling;
   const bool mayLoseNan =
       std::ranges::any_of(stages_, [](const Stage& stage) { return stage.kernel.mayLoseNan; });
   return {[stages = std::move(stages_)](const Launch& launch, cudaStream_t stream) {
             for (const Stage& stage : stages) stage.run(launch, stream);
           },
-          workspaceBytes_, checksInputs, mayLoseNan};
+          workspaceBytes_, handling, mayLoseNan};
 }
 
 void offerSequences(Candidates& candidates, const Preparation& preparation, const std::string& name,

@@ -99,7 +99,9 @@ TEST(CopiesOfAModel, NeverGiveOneThreadTheResultOfAnother) {
   const Net net = readNetFromONNX(test::identityModel({1, 3, kSide, kSide}).bytes());
   const cv::Mat frames[] = {{kSide, kSide, CV_8UC3, cv::Scalar(9, 0, 0)},
                             {kSide, kSide, CV_8UC3, cv::Scalar(0, 9, 0)}};
-  const ClassificationModel classifier(net);
+  OnnxWriter flattening;
+  flattening.input("x", {1, 3, kSide, kSide}).node("flat", "Flatten", {"x"}, {"y"});
+  const ClassificationModel classifier(readNetFromONNX(flattening.output("y", {1, -1}).bytes()));
   expectNoMixUp([&](int thread) {
     return ClassificationModel(classifier).classify(frames[thread]).first == thread * kSide * kSide;
   });

@@ -32,7 +32,8 @@ struct Epilogue {
   float outputScale = 1;
   int zeroPoint = 0;
 
-  // Unless it is null, set to 1 where an infinity or a NaN in the input has reached the sums.
+  // An infinity or a NaN in a float16 input either shows in a float output or sets this to 1,
+  // unless it is null. With a float32 output it does the latter.
   uint32_t* notFinite = nullptr;
 };
 

@@ -59,12 +59,11 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
   for (int i = 0; i < 2 * kPackSize; ++i) {
     values[i] = sums[0][i % kPackSize / 2][i / kPackSize * 2 + i % 2] + bias[i % kPackSize];
   }
-  // Each channel of a pixel has read all of its input.
-  const float total = (masks[0] != 0 ? values[0] : 0) + (masks[1] != 0 ? values[kPackSize] : 0);
   if (__builtin_expect(arguments.middle.isUsual, true)) {
 #pragma unroll
     for (float& value : values) value = activatedUsually(arguments.middle, value);
   } else {
+    reportUnlessFinite(arguments.middle, totalOf(values));
     activate(arguments.middle, values);
   }
 #pragma unroll
@@ -74,7 +73,6 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
     };
     shared.middle[firstRow + 8 * row][threadIdx.x % 4] = {word(0), word(2), word(4), word(6)};
   }
-  reportUnlessFinite(arguments.middle, total);
 }
 
 // One pixel of the tile, for a thread's channels.

@@ -87,7 +87,8 @@ Results Results::of(const Geometry& geometry, const ConvolutionOperands& operand
     results.b = INFINITY;
   }
   const auto isUsual = [&](bool (Placed::*inPacks)() const) {
-    return (results.clamps() || activation == Activation::Silu) && (results.output.*inPacks)() &&
+    return geometry.inputType != ElementType::Float32 &&
+           (results.clamps() || activation == Activation::Silu) && (results.output.*inPacks)() &&
            (results.residual.data == nullptr ||
             (pack >= kVectorChannels && (results.residual.*inPacks)()));
   };

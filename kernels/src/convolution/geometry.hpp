@@ -139,8 +139,8 @@ struct Results {
   float b = 0;
   bool addsBefore = false;  // the residual, before the activation
   bool addsAfter = false;
-  // The usual cases, for which the finish has no branches: SiLU or a clamp to [a, b], and packs
-  // that are all float16 or all 8-bit.
+  // The usual cases, for which the finish has no branches: SiLU or a clamp to [a, b], no float32
+  // input, and packs that are all float16 or all 8-bit.
   bool isUsual = false;
   bool isUsualInBytes = false;
   uint32_t* notFinite = nullptr;

@@ -49,11 +49,34 @@ __device__ __forceinline__ float gated(float x, float t) {
   return half * quickTanh(t) + half;
 }
 
+// One instruction each, where a comparison takes two. They pass NaN on.
+__device__ __forceinline__ float atLeast(float x, float bound) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+#else
+  return x < bound ? bound : x;
+#endif
+}
+
+__device__ __forceinline__ float atMost(float x, float bound) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+#else
+  return x > bound ? bound : x;
+#endif
+}
+
+// An infinity becomes a NaN, which the clamp cannot hide. That costs less than reporting it here.
+__device__ __forceinline__ float clampedUnlessInfinite(const Results& results, float x) {
+  return atMost(atLeast(__fmaf_rn(x, 0, x), results.a), results.b);
+}
+
 // See Results::isUsual.
 __device__ __forceinline__ float activatedUsually(const Results& results, float x) {
-  return results.activation == Activation::Silu
-             ? gated(x, 0.5F * x)
-             : activated<Activation::Clip>(x, results.a, results.b);
+  return results.activation == Activation::Silu ? gated(x, 0.5F * x)
+                                                : clampedUnlessInfinite(results, x);
 }
 
 // An activation may hide an overflow in the input, so the sums are looked at before it.
@@ -249,7 +272,6 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   float added[kPackSize];
   residual.template unpack<kInBytes>(results, added);
   const float step = kInBytes ? results.residualScale : 1;
-  const float total = totalOf(values);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const float x =
@@ -262,7 +284,6 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   } else {
     storeHalves(results.output.data, offset, values);
   }
-  reportUnlessFinite(results, total);
 }
 
 // `values` are the biased sums.

@@ -18,17 +18,6 @@ __device__ __forceinline__ float quickGelu(float x, bool withErf) {
   return gated(x, x * (linear + square * (cubic + square * quintic)));
 }
 
-// One instruction each, where a comparison takes two. They pass NaN on.
-__device__ __forceinline__ float atLeast(float x, float bound) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
-  return x;
-}
-
-__device__ __forceinline__ float atMost(float x, float bound) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
-  return x;
-}
-
 // The rest of the 128-byte line, which the next load wants, comes into the L2 cache with it.
 __device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
   uint4 bits;
@@ -221,21 +210,13 @@ struct Fragment {
     }
   }
 
-  // Of one channel of each row, which has read all that the others have.
-  __device__ __forceinline__ float totalOfRows(const Results& results) {
-    float total = 0;
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) total += has(results, row, 0) ? at(row, 0, 0) : 0;
-    return total;
-  }
-
   __device__ __forceinline__ void activate(const Results& results) {
     if (results.activation == Activation::Silu) {
       transform([](float x) { return gated(x, 0.5F * x); });
     } else if (results.activation == Activation::Relu) {
       transform([&](float x) { return atLeast(x, 0); });
     } else if (results.activation == Activation::Clip) {
-      transform([&](float x) { return atMost(atLeast(x, results.a), results.b); });
+      transform([&](float x) { return clampedUnlessInfinite(results, x); });
     } else if (results.activation == Activation::LeakyRelu) {
       transform([&](float x) { return activated<Activation::LeakyRelu>(x, results.a, 0); });
     } else if (results.activation != Activation::None) {

@@ -138,12 +138,10 @@ class Multiplier {
         continue;
       }
       if (results_.addsBefore && (kIntegers || staged_)) addResidual(fragment, residual, done);
-      const float total = kIntegers ? 0 : fragment.totalOfRows(results_);
       fragment.activate(results_);
       if (arguments_.rescaling.scalesLate) fragment.transform([&](float x) { return inSteps(x); });
       if (results_.addsAfter) addResidual(fragment, residual, done);
       store(fragment, row, column, done);
-      if constexpr (!kIntegers) reportUnlessFinite(results_, total);
     }
     if (staged_) staging_.drain();
   }

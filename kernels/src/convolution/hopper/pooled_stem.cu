@@ -105,10 +105,8 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
 __device__ __forceinline__ void clampAndStore(const Results& results,
                                               const Destination& destination,
                                               Vector<__half2, 4> pairs) {
-  __half2 nothing = __float2half2_rn(0);  // or NaN
-#pragma unroll
-  for (const __half2& pair : pairs.words) nothing = __hfma2(pair, __float2half2_rn(0), nothing);
-  reportUnlessFinite(results, __low2float(nothing) + __high2float(nothing));
+  // As in clampedUnlessInfinite. Each channel has read all of the input, so two stand for all.
+  pairs.words[0] = __hfma2(pairs.words[0], __float2half2_rn(0), pairs.words[0]);
   if (__builtin_expect(results.output.inHalfPacks(), true)) {
 #pragma unroll
     for (__half2& pair : pairs.words) {
@@ -121,6 +119,7 @@ __device__ __forceinline__ void clampAndStore(const Results& results,
   }
   float values[kPackSize];
   unpackHalves(reinterpret_cast<const uint4&>(pairs), values);
+  reportUnlessFinite(results, totalOf(values));
   activateAs<Activation::Clip>(results, values);
   storeResults(results, destination, values);
 }

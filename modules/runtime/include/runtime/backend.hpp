@@ -92,6 +92,13 @@ struct Launch {
   BadIndex* badIndex = nullptr;
 };
 
+// What a primitive does with an infinity or a NaN that it reads.
+enum class OverflowHandling : uint8_t {
+  AsItsOp,
+  NeverHides,  // it shows in the outputs, or sets Launch::notFinite
+  Reports,     // it sets Launch::notFinite
+};
+
 // A step, ready to run. It never changes, so threads share it; running allocates no device memory.
 // It may be run with other addresses each time, each as aligned as its operand says.
 class Primitive {
@@ -99,8 +106,7 @@ class Primitive {
   virtual ~Primitive() = default;
   virtual void run(const Launch& launch) const = 0;
   virtual size_t workspaceBytes() const { return 0; }
-  // Whether an infinity or a NaN in an input sets Launch::notFinite.
-  virtual bool checksInputs() const { return false; }
+  virtual OverflowHandling overflowHandling() const { return OverflowHandling::AsItsOp; }
   // The kernel or kernels chosen, for profiles.
   virtual std::string kernelName() const = 0;
 };

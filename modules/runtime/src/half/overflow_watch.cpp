@@ -1,5 +1,6 @@
-// An overflow leaves an infinity, which most steps pass on and most of Saker's kernels report at no
-// cost. A scan is needed only where one could reach an output, or a step that hides it, unreported.
+// An overflow leaves an infinity, which most steps pass on, and which the kernels that end a plan
+// report at no cost. A scan is needed only where one could reach an output, or a step that hides
+// it, unreported.
 #include "half/overflow_watch.hpp"
 
 #include <algorithm>
@@ -24,9 +25,12 @@ std::vector<OverflowWatch> planOverflowWatches(
     const bool inHalf = step.precision == Precision::Fp16;
     bool unreported = multipliesInHalf(step) || std::ranges::any_of(step.inputs, isSuspect);
     watch.reports = inHalf && unreported;
-    if (watch.reports && primitives[index] && primitives[index]->checksInputs()) {
+    const OverflowHandling handling = watch.reports && primitives[index]
+                                          ? primitives[index]->overflowHandling()
+                                          : OverflowHandling::AsItsOp;
+    if (handling == OverflowHandling::Reports) {
       unreported = false;
-    } else if (!passesOnOverflow(step)) {
+    } else if (handling == OverflowHandling::AsItsOp && !passesOnOverflow(step)) {
       std::ranges::copy_if(step.inputs, std::back_inserter(watch.before), isSuspect);
       unreported = multipliesInHalf(step);
     }
