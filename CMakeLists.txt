@@ -23,7 +23,8 @@ include(cmake/Modules.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
-foreach(folder modules/text modules/graph modules/import modules/compile modules/runtime modules/cpu
+foreach(folder modules/core modules/text modules/graph modules/import modules/compile
+               modules/runtime modules/cpu
                cuda4dnn modules/calibrate modules/engine_file modules/dnn)
   add_subdirectory(${folder})
 endforeach()

@@ -28,7 +28,7 @@ endif()
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/saker)
 install(FILES LICENSE README.md DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY docs DESTINATION ${manual_folder} COMPONENT runtime)
-install(DIRECTORY modules/dnn/include/ TYPE INCLUDE COMPONENT development)
+install(DIRECTORY modules/core/public/ modules/dnn/include/ TYPE INCLUDE COMPONENT development)
 
 set(templates ${CMAKE_CURRENT_LIST_DIR}/package)
 set(generated ${PROJECT_BINARY_DIR}/package)

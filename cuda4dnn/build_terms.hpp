@@ -34,8 +34,8 @@ class GuardedWeights final : public WeightStore {
  public:
   explicit GuardedWeights(WeightStore& store) : store_(store) {}
 
-  Memory get(const Tensor& constant, const std::string& form,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& constant, const std::string& form,
+             const std::function<HostTensor()>& pack) override {
     return store_.get(constant, form, [&] {
       require(BuildTerms::current().mayPackWeights, "its weights are not packed yet");
       return pack();

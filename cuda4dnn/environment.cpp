@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::cuda {
 

@@ -47,9 +47,9 @@ struct CudaEvent final : Event {
   OwnedEvent event;
 };
 
-struct CudaRecording final : Recording {
-  explicit CudaRecording(int itsDevice) : device(itsDevice) {}
-  ~CudaRecording() override { releasing.begin(device); }
+struct CudaGraph final : CapturedGraph {
+  explicit CudaGraph(int itsDevice) : device(itsDevice) {}
+  ~CudaGraph() override { releasing.begin(device); }
 
   ReleaseGuard releasing;
   int device;
@@ -221,7 +221,7 @@ cudaError_t CudaStream::endCapture(OwnedGraph& graph) {
   return status;
 }
 
-std::unique_ptr<Recording> CudaStream::record(const std::function<void()>& queueWork) {
+std::unique_ptr<CapturedGraph> CudaStream::record(const std::function<void()>& queueWork) {
   const DeviceGuard guard(context_->device());
   joinCopies();  // a graph cannot wait for work outside itself
   if (!recording_.main) recording_.main = makeCaptureStream(context_->device());
@@ -246,15 +246,15 @@ std::unique_ptr<Recording> CudaStream::record(const std::function<void()>& queue
   if (error) std::rethrow_exception(error);
   checkStatus(status, "cudaStreamEndCapture");
   cudaGraphExec_t executable = nullptr;
-  auto recording = std::make_unique<CudaRecording>(context_->device());
+  auto recording = std::make_unique<CudaGraph>(context_->device());
   SAKER_CHECK(cudaGraphInstantiate(&executable, graph.get(), 0));
   recording->graph.reset(executable);
   return recording;
 }
 
-void CudaStream::replay(const Recording& recording) {
+void CudaStream::replay(const CapturedGraph& recording) {
   const DeviceGuard guard(context_->device());
-  SAKER_CHECK(cudaGraphLaunch(static_cast<const CudaRecording&>(recording).graph.get(), get()));
+  SAKER_CHECK(cudaGraphLaunch(static_cast<const CudaGraph&>(recording).graph.get(), get()));
 }
 
 }  // namespace saker::cuda

@@ -43,8 +43,8 @@ class CudaStream final : public Stream {
   void beginRange(const std::string& name) override;
   void endRange() override;
 
-  std::unique_ptr<Recording> record(const std::function<void()>& queueWork) override;
-  void replay(const Recording& recording) override;
+  std::unique_ptr<CapturedGraph> record(const std::function<void()>& queueWork) override;
+  void replay(const CapturedGraph& recording) override;
 
  private:
   struct Queues {

@@ -1,4 +1,4 @@
-saker_module(kernels PUBLIC CUDA::cudart saker_function_table)
+saker_module(kernels PUBLIC CUDA::cudart saker_device_headers)
 
 # The matrix kernels' operands are float16, which is coarser than fast math.
 set_source_files_properties(src/convolution/warp_gemm.cu src/convolution/depthwise_pair.cu
@@ -14,6 +14,6 @@ set_target_properties(saker_kernels_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(saker_kernels_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a
                        --use_fast_math)
 target_include_directories(saker_kernels_hopper PRIVATE include src)
-target_link_libraries(saker_kernels_hopper PRIVATE CUDA::cudart saker_function_table)
+target_link_libraries(saker_kernels_hopper PRIVATE CUDA::cudart saker_device_headers)
 set_property(TARGET saker_kernels PROPERTY SOURCES ${portable_sources}
              $<TARGET_OBJECTS:saker_kernels_hopper>)

@@ -41,7 +41,7 @@ constexpr Form kFloats{kFloat, false};
 constexpr Form kIndices{DType::Int64, false};
 
 struct Input {
-  Tensor values;  // undefined for one that is left out
+  HostTensor values;  // undefined for one that is left out
   Form form = kFloats;
 };
 
@@ -52,20 +52,20 @@ struct Case {
   std::vector<Form> outputs;
 };
 
-Tensor noise(const Shape& shape, float low = -1, float high = 1) {
+HostTensor noise(const Shape& shape, float low = -1, float high = 1) {
   static std::minstd_rand engine(1);
   std::uniform_real_distribution<float> distribution(low, high);
-  Tensor tensor(kFloat, shape);
+  HostTensor tensor(kFloat, shape);
   for (float& value : tensor.values<float>()) value = distribution(engine);
   return tensor;
 }
 
-Input parameter(const Ints& values) { return {Tensor::ofInts(values), kIndices}; }
+Input parameter(const Ints& values) { return {HostTensor::ofInts(values), kIndices}; }
 
 // Rows that end in a box inside a square of side `extent`, at most `share` of it wide and high.
 // Their other columns are 0.
-Tensor boxRows(int64_t count, int64_t columns, float extent, float share) {
-  Tensor rows = noise({count, columns}, 0, extent);
+HostTensor boxRows(int64_t count, int64_t columns, float extent, float share) {
+  HostTensor rows = noise({count, columns}, 0, extent);
   for (int64_t i = 0; i < count; ++i) {
     const auto row = rows.values<float>().subspan(i * columns, columns);
     const auto box = row.last(4);
@@ -80,9 +80,9 @@ Tensor boxRows(int64_t count, int64_t columns, float extent, float share) {
 }
 
 Case detecting(std::string name, const ops::DetectionOutput& op, int64_t count) {
-  const Tensor priors = noise({1, 2, 4 * count}, 0.1F, 0.2F);
+  const HostTensor priors = noise({1, 2, 4 * count}, 0.1F, 0.2F);
   std::ranges::copy(boxRows(count, 4, 1, 0.5F).values<float>(), priors.values<float>().begin());
-  const Tensor deltas = noise({1, count * 4 * op.locationsPerPrior()});
+  const HostTensor deltas = noise({1, count * 4 * op.locationsPerPrior()});
   return {std::move(name),
           op,
           {{deltas, kHalves}, {noise({1, count * op.classes}, 0, 1), kHalves}, {priors}},
@@ -130,7 +130,7 @@ std::vector<Case> detectionCases() {
        {{boxRows(4500, 4, 800, 0.3F).reshaped({1, 4500, 4})},
         {noise({1, 1, 4500})},
         parameter({INT64_MAX}),
-        {Tensor::scalar(kFloat, 0.7)}},
+        {HostTensor::scalar(kFloat, 0.7)}},
        {kIndices, kIndices}},
       {"TopK/1000_of_120000",
        ops::TopK{},
@@ -243,8 +243,8 @@ class Prepared final : public WeightStore {
     workspace_ = allocate(primitive_->workspaceBytes());
   }
 
-  Memory get(const Tensor& /*constant*/, const std::string& /*form*/,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& /*constant*/, const std::string& /*form*/,
+             const std::function<HostTensor()>& pack) override {
     return upload(pack());
   }
 
@@ -274,7 +274,7 @@ class Prepared final : public WeightStore {
     return bytes > 0 ? memories_.emplace_back(backend_.allocate(bytes)).get() : nullptr;
   }
 
-  Memory upload(const Tensor& tensor) {
+  Memory upload(const HostTensor& tensor) {
     stream_->copy(allocate(tensor.bytes()), tensor.data(), tensor.bytes());
     stream_->wait();
     return memories_.back();
@@ -289,14 +289,14 @@ class Prepared final : public WeightStore {
       operand.constant = input.values;
       return;
     }
-    const Tensor stored(input.form.type, input.values.shape());
+    const HostTensor stored(input.form.type, input.values.shape());
     copyElements(input.values.data(), input.values.layout(), stored.data(), operand.layout);
     operand.buffer = 0;
     address = upload(stored).get();
     movedBytes_ += stored.bytes();
   }
 
-  std::unique_ptr<Recording> record(const std::function<void()>& queue) {
+  std::unique_ptr<CapturedGraph> record(const std::function<void()>& queue) {
     queue();
     return stream_->record([&] {
       for (int i = 0; i < kStepsPerGraph; ++i) queue();
@@ -304,7 +304,7 @@ class Prepared final : public WeightStore {
   }
 
   // The first replay warms the caches, and keeps the device busy while the second is queued.
-  double secondsPerStep(const Recording& recording) {
+  double secondsPerStep(const CapturedGraph& recording) {
     const auto start = stream_->newEvent();
     const auto end = stream_->newEvent();
     stream_->replay(recording);

@@ -14,8 +14,8 @@
 #include <memory>
 #include <sstream>
 
+#include "core/error.hpp"
 #include "environment.hpp"
-#include "graph/error.hpp"
 #include "runtime/tuning_record.hpp"
 
 namespace saker::cuda {

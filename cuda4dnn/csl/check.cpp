@@ -1,7 +1,7 @@
 // Turns the CUDA runtime's statuses into errors that name the call.
 #include "csl/check.hpp"
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::cuda {
 namespace {

@@ -1,8 +1,8 @@
 // Looks the driver's calls up through the runtime.
 #include "csl/driver.hpp"
 
+#include "core/error.hpp"
 #include "csl/check.hpp"
-#include "graph/error.hpp"
 
 namespace saker::cuda {
 namespace {

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "core/error.hpp"
 #include "csl/check.hpp"
 #include "csl/driver.hpp"
-#include "graph/error.hpp"
 
 namespace saker::cuda {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::cuda {
 namespace {

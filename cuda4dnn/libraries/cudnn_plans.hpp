@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "graph/layout.hpp"
+#include "core/layout.hpp"
 
 struct cudnnContext;
 

@@ -3,8 +3,8 @@
 
 #include <cudnn_graph.h>
 
+#include "core/error.hpp"
 #include "csl/resources.hpp"
-#include "graph/error.hpp"
 #include "libraries/cublaslt_check.hpp"
 
 namespace saker::cuda {

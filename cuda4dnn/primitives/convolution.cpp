@@ -103,7 +103,7 @@ WindowGeometry geometryOf(const Step& step) {
 }
 
 Place weightsOf(const Step& step) {
-  const Tensor constant = step.constant(ops::kWeights);
+  const HostTensor constant = step.constant(ops::kWeights);
   if (!constant) return Place::input(step, ops::kWeights);
   return Place::of(constant, Layout::channelsLast(computeTypeOf(step), constant.shape()));
 }

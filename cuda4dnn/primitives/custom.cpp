@@ -8,7 +8,7 @@
 namespace saker::cuda {
 namespace {
 
-Tensor floatsAt(const void* address, const Shape& shape) {
+HostTensor floatsAt(const void* address, const Shape& shape) {
   return {DType::Float32, shape, Memory(Memory(), const_cast<void*>(address))};
 }
 

@@ -148,8 +148,8 @@ Candidates rangeCandidates(const Preparation& preparation) {
       return fill(call.gpu, call.stream, start, increment, out.at(call.output()));
     });
   };
-  const Tensor start = step.constant(0);
-  const Tensor increment = step.constant(2);
+  const HostTensor start = step.constant(0);
+  const HostTensor increment = step.constant(2);
   return isFloat(start.type())
              ? counting(kernels::fillFloatRange, start.toScalar(), increment.toScalar())
              : counting(kernels::fillIntegerRange, start.toInts()[0], increment.toInts()[0]);

@@ -129,7 +129,7 @@ Step channelPaddingOf(const Step& pair) {
   Ints amounts(2 * padded.size(), 0);
   amounts[padded.size() + 1] = padded[1] - image.layout.shape[1];
   const Operand pads{.present = true,
-                     .constant = Tensor::of<int64_t>({std::ssize(amounts)}, amounts)};
+                     .constant = HostTensor::of<int64_t>({std::ssize(amounts)}, amounts)};
   return partOf(pair, ops::Pad{}, {image, pads}, halvesBetween(padded));
 }
 

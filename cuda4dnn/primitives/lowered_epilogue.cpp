@@ -53,7 +53,7 @@ OverflowHandling LoweredEpilogue::overflowHandlingOf(const Step& step) {
 }
 
 LoweredEpilogue::LoweredEpilogue(const Step& step, WeightStore& weights) {
-  if (const Tensor bias = step.constant(ops::kBias)) {
+  if (const HostTensor bias = step.constant(ops::kBias)) {
     constantBias_ = weights.get(bias, Layout::dense(DType::Float32, bias.shape()));
     epilogue_.bias = static_cast<const float*>(constantBias_.get());
   } else {
@@ -90,7 +90,7 @@ void LoweredEpilogue::lowerQuantized(const Step& step, WeightStore& weights) {
   if (step.has(ops::kResidual)) residualInput_ = ops::kResidual;
   epilogue_.residualAfterActivation = conv.residualAfterActivation;
   epilogue_.residualScale = conv.residualScale;
-  const Tensor scales = step.constant(ops::kScales);
+  const HostTensor scales = step.constant(ops::kScales);
   scales_ = weights.get(scales, Layout::dense(DType::Float32, scales.shape()));
   epilogue_.scales = static_cast<const float*>(scales_.get());
   if (conv.result) {

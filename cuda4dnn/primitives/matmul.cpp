@@ -11,7 +11,7 @@ namespace {
 
 // Constant weights lie with the inner axis fastest, as tensor cores load them.
 Place rightOf(const Step& step) {
-  const Tensor constant = step.constant(ops::kWeights);
+  const HostTensor constant = step.constant(ops::kWeights);
   if (!constant) return Place::input(step, ops::kWeights);
   Ints order = identityPermutation(constant.rank());
   if (order.size() > 1) std::swap(order.back(), order[order.size() - 2]);
@@ -41,15 +41,15 @@ Product productOf(const Step& step) {
 // it, and what is packed is stored under the real weights, so that all plans share it.
 class FilterStore final : public WeightStore {
  public:
-  FilterStore(WeightStore& store, Tensor weights)
+  FilterStore(WeightStore& store, HostTensor weights)
       : store_(store),
         weights_(std::move(weights)),
         filter_(weights_.type(), {weights_.shape()[1], weights_.shape()[0], 1, 1}) {}
 
-  const Tensor& filter() const { return filter_; }
+  const HostTensor& filter() const { return filter_; }
 
-  Memory get(const Tensor& constant, const std::string& form,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& constant, const std::string& form,
+             const std::function<HostTensor()>& pack) override {
     if (constant.data() != filter_.data()) return store_.get(constant, form, pack);
     return store_.get(weights_, "filter " + form, [&] {
       std::call_once(filled_, [&] {
@@ -63,8 +63,8 @@ class FilterStore final : public WeightStore {
 
  private:
   WeightStore& store_;
-  Tensor weights_;
-  Tensor filter_;
+  HostTensor weights_;
+  HostTensor filter_;
   std::once_flag filled_;
 };
 
@@ -87,7 +87,7 @@ bool isConvolutionData(const Operand& data) {
          (aligned || bytes(shape[1]) % 16 != 0);
 }
 
-std::optional<Step> convolutionOf(const Step& step, const Tensor& filter, int64_t images) {
+std::optional<Step> convolutionOf(const Step& step, const HostTensor& filter, int64_t images) {
   Step convolution = step;
   convolution.op = ops::Conv{.epilogue = step.op.get<ops::MatMul>().epilogue};
   convolution.inputs[ops::kWeights].constant = filter;
@@ -106,7 +106,7 @@ std::optional<Step> convolutionOf(const Step& step, const Tensor& filter, int64_
 // Convolution kernels fuse epilogues that cuBLASLt lacks, such as the exact GELU.
 void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
   const Step& step = preparation.step;
-  const Tensor weights = step.constant(ops::kWeights);
+  const HostTensor weights = step.constant(ops::kWeights);
   const Shape& data = step.inputs[ops::kData].layout.shape;
   if (!weights || weights.rank() != 2 || data.size() < 2) return;
   const auto store = std::make_shared<FilterStore>(preparation.weights, weights);

@@ -55,9 +55,9 @@ kernels::ConvolutionProblem convolutionProblemOf(const Step& step) {
 }
 
 Memory packedWeights(const Step& step, const kernels::WeightPacking& packing, WeightStore& store) {
-  const Tensor weights = step.constant(ops::kWeights);
+  const HostTensor weights = step.constant(ops::kWeights);
   return store.get(weights, text("convolution ", packing.form, " of ", weights.shape()), [&] {
-    Tensor packed(DType::UInt8, {static_cast<int64_t>(packing.bytes)});
+    HostTensor packed(DType::UInt8, {static_cast<int64_t>(packing.bytes)});
     packing.pack(weights.converted(DType::Float32).values<const float>().data(), packed.data());
     return packed;
   });

@@ -15,7 +15,7 @@ Place Place::output(const Step& step, size_t index) {
   return {Placement::of(step.outputs[index]), Base::Output, index};
 }
 
-Place Place::of(const Tensor& constant, const Layout& stored) {
+Place Place::of(const HostTensor& constant, const Layout& stored) {
   return {{stored}, Base::Constant, 0, 0, constant, stored};
 }
 

@@ -11,12 +11,12 @@ struct Place : Placement {
   Base base = Base::Workspace;
   size_t index = 0;  // of the input or output
   int64_t byteOffset = 0;
-  Tensor constant;  // uploaded as `stored` once a sequence uses it
+  HostTensor constant;  // uploaded as `stored` once a sequence uses it
   Layout stored;
 
   static Place input(const Step& step, size_t index);
   static Place output(const Step& step, size_t index);
-  static Place of(const Tensor& constant, const Layout& stored);
+  static Place of(const HostTensor& constant, const Layout& stored);
 
   // Another view of the same memory, which starts `offset` elements further on.
   Place as(Layout view, int64_t offset = 0) const;

@@ -41,7 +41,7 @@ kernels::Pooling poolingOf(const ops::Pool& op, const WindowGeometry& window) {
 
 // The taps of all resized axes in one block of memory.
 struct TapTable {
-  Tensor bytes;
+  HostTensor bytes;
   kernels::Resizing resizing;
   size_t firstTaps[kernels::kMaxResizedAxes] = {};
 
@@ -63,7 +63,7 @@ struct TapTable {
     }
     if (taps.empty()) taps.emplace_back();
     const size_t size = taps.size() * sizeof(kernels::ResizeTap);
-    bytes = Tensor::fromBytes(DType::UInt8, {static_cast<int64_t>(size)}, taps.data(), size);
+    bytes = HostTensor::fromBytes(DType::UInt8, {static_cast<int64_t>(size)}, taps.data(), size);
   }
 
   kernels::Resizing at(const void* address) const {
@@ -75,7 +75,7 @@ struct TapTable {
   }
 };
 
-uint64_t bitsOf(const Tensor& value, DType storedType) {
+uint64_t bitsOf(const HostTensor& value, DType storedType) {
   uint64_t bits = 0;
   if (value.count() > 0) std::memcpy(&bits, value.converted(storedType).data(), sizeOf(storedType));
   return bits;
@@ -121,7 +121,7 @@ Candidates resizeCandidates(const Preparation& preparation) {
     return kernels::resize(call.gpu, call.stream, table.at(taps), in.at(call.input(0)),
                            out.at(call.output()));
   };
-  const Tensor& bytes = table.bytes;
+  const HostTensor& bytes = table.bytes;
   if (step.dynamic) {
     // Prepared during a run, which must not allocate: the taps travel with each launch.
     const auto run = [resize, bytes](const Call& call) {

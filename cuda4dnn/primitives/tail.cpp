@@ -11,7 +11,7 @@ Place broadcast(const Place& place, const Shape& shape) {
 }
 
 Place biasOf(const Step& step) {
-  const Tensor constant = step.constant(ops::kBias);
+  const HostTensor constant = step.constant(ops::kBias);
   const Place bias =
       constant ? Place::of(constant, constant.layout()) : Place::input(step, ops::kBias);
   const Shape& shape = step.outputs[0].layout.shape;

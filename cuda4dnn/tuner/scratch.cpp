@@ -57,10 +57,10 @@ std::string ScratchMap::describe(size_t byte) const {
   return name("the workspace", workspace);
 }
 
-Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
+HostTensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
   const bool isByte = isEightBit(type);
-  if (!isFloat(type) && !isByte) return Tensor::zeros(type, shape);
-  const Tensor values(DType::Float32, shape);
+  if (!isFloat(type) && !isByte) return HostTensor::zeros(type, shape);
+  const HostTensor values(DType::Float32, shape);
   uint64_t state = seed;
   for (float& value : values.values<float>()) {
     state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's congruential generator
@@ -73,7 +73,7 @@ Tensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
 // Doubling on the device is much faster than drawing and uploading every value.
 void SampleFiller::fill(Stream& stream, std::byte* begin, size_t bytes, DType type) {
   constexpr int64_t kSampleCount = 16381;
-  Tensor& sample = samples_[type];
+  HostTensor& sample = samples_[type];
   if (!sample) sample = sampleValues(type, {kSampleCount}, 1);
   stream.copy(begin, sample.data(), std::min(bytes, sample.bytes()));
   for (size_t filled = sample.bytes(); filled < bytes; filled *= 2) {

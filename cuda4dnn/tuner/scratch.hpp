@@ -38,7 +38,7 @@ struct ScratchMap {
 
 // Floats between -1 and 1 or bytes of any value, the same for one seed. Other types get zeros,
 // which are valid indices.
-Tensor sampleValues(DType type, const Shape& shape, uint32_t seed);
+HostTensor sampleValues(DType type, const Shape& shape, uint32_t seed);
 
 // Fills device memory with such values, repeating a few thousand of them.
 class SampleFiller {
@@ -47,7 +47,7 @@ class SampleFiller {
   void fill(Stream& stream, std::byte* begin, size_t bytes, DType type);
 
  private:
-  std::map<DType, Tensor> samples_;
+  std::map<DType, HostTensor> samples_;
 };
 
 }  // namespace saker::cuda

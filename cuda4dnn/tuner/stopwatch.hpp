@@ -27,7 +27,7 @@ class Stopwatch {
   Stream& stream_;
   std::unique_ptr<Event> start_;
   std::unique_ptr<Event> end_;
-  std::unique_ptr<Recording> recording_;
+  std::unique_ptr<CapturedGraph> recording_;
 };
 
 // About the least that the step can take on a fast card, launch included.

@@ -10,7 +10,7 @@ namespace saker::cuda {
 namespace {
 
 using Image = std::vector<std::byte>;  // of the bed's memory
-using Outputs = std::vector<Tensor>;
+using Outputs = std::vector<HostTensor>;
 
 // Every byte but the inputs' elements is 0xff, a NaN in each float type. So an element that is not
 // written shows in the output, as does reading a gap, a guard or the workspace's old contents.
@@ -20,7 +20,7 @@ Image startingImage(const TestBed& bed) {
     const std::optional<size_t> first = bed.map().inputs[i].first;
     if (!first) continue;
     const Layout& layout = bed.step().inputs[i].layout;
-    const Tensor values = sampleValues(layout.type, layout.shape, i + 1);
+    const HostTensor values = sampleValues(layout.type, layout.shape, i + 1);
     copyElements(values.data(), values.layout(), &image[*first], layout);
   }
   return image;
@@ -39,7 +39,7 @@ Outputs runOnce(TestBed& bed, const Kernel& kernel, const Image& start) {
     const std::optional<size_t> first = bed.map().outputs[i].first;
     if (!first) continue;
     const Layout& layout = bed.step().outputs[i].layout;
-    const Tensor& output = outputs.emplace_back(layout.type, layout.shape);
+    const HostTensor& output = outputs.emplace_back(layout.type, layout.shape);
     copyElements(&image[*first], layout, output.data(), output.layout());
     copyElements(&start[*first], layout, &image[*first], layout);
   }
@@ -62,7 +62,7 @@ Outputs runTwice(TestBed& bed, const Kernel& kernel, const Image& start) {
 }
 
 // Empty if they agree to within `tolerance` times the largest value, or a step if they are 8-bit.
-std::string difference(const Tensor& found, const Tensor& expected, double tolerance) {
+std::string difference(const HostTensor& found, const HostTensor& expected, double tolerance) {
   const std::vector<double> left = found.toDoubles();
   const std::vector<double> right = expected.toDoubles();
   double largest = 0;

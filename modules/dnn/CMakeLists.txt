@@ -12,7 +12,8 @@ endif()
 
 add_library(saker_dnn SHARED)
 add_library(saker::dnn ALIAS saker_dnn)
-target_include_directories(saker_dnn PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(saker_dnn PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/modules/core/public>)
 target_compile_features(saker_dnn INTERFACE cxx_std_17)
 # Like opencv_dnn, it brings imgproc to the programs that link it.
 target_link_libraries(saker_dnn PUBLIC saker_opencv::core saker_opencv::imgproc

@@ -33,8 +33,8 @@ class Program : public testing::Test {
   void SetUp() override {
     folder_.write("conv.onnx", convolutionalModel().bytes());
     folder_.write("arithmetic.onnx", arithmeticModel().bytes());
-    writeNpyFile(folder_.path("a.npy"), Tensor::of<float>({1, 4}, {1, 2, 3, 4}));
-    writeNpyFile(folder_.path("b=2.npy"), Tensor::of<double>({1, 4}, {2, 2, 2, 2}));
+    writeNpyFile(folder_.path("a.npy"), HostTensor::of<float>({1, 4}, {1, 2, 3, 4}));
+    writeNpyFile(folder_.path("b=2.npy"), HostTensor::of<double>({1, 4}, {2, 2, 2, 2}));
     writeNpyFile(folder_.path("image.npy"), randomTensor({1, 3, 16, 16}, 1));
   }
 
@@ -55,7 +55,7 @@ class Program : public testing::Test {
   Json json(const std::string& arguments) const {
     return Json::parse(succeed(arguments + " --json"));
   }
-  Tensor read(const std::string& file) const { return readTensorFile(folder_.path(file)); }
+  HostTensor read(const std::string& file) const { return readTensorFile(folder_.path(file)); }
 
   TemporaryFolder folder_;
 };
@@ -201,19 +201,19 @@ TEST_F(Program, RunsWithInputsByNameOrOrder) {
 TEST_F(Program, WritesExactTypes) {
   folder_.write("same.onnx", identityModel({1}, OnnxWriter::kInt64).bytes());
   const int64_t large = (int64_t{1} << 60) + 1;
-  writeNpyFile(folder_.path("large.npy"), Tensor::ofInts({large}));
+  writeNpyFile(folder_.path("large.npy"), HostTensor::ofInts({large}));
   succeed("run same.onnx --input large.npy --backend cpu --out-dir .");
   EXPECT_THAT(read("output_0.npy").values<int64_t>()[0], large);
 }
 
 TEST_F(Program, RefusesValuesThatTheInputCannotHold) {
   folder_.write("bytes.onnx", identityModel({3}, OnnxWriter::kUInt8).bytes());
-  writeNpyFile(folder_.path("lossy.npy"), Tensor::of<float>({3}, {0.5, 300, -4}));
+  writeNpyFile(folder_.path("lossy.npy"), HostTensor::of<float>({3}, {0.5, 300, -4}));
   const Outcome outcome = saker("run bytes.onnx --input lossy.npy --backend cpu --out-dir out");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.errors, HasSubstr("'lossy.npy' for input 'x': element 0 is 0.5"));
 
-  writeNpyFile(folder_.path("whole.npy"), Tensor::of<float>({3}, {0, 255, 4}));
+  writeNpyFile(folder_.path("whole.npy"), HostTensor::of<float>({3}, {0, 255, 4}));
   succeed("run bytes.onnx --input whole.npy --backend cpu --out-dir out");
   EXPECT_THAT(read("out/output_0.npy").toDoubles(), ElementsAre(0, 255, 4));
 }

@@ -26,7 +26,7 @@ struct SizedModel {
   const char* refusingLayer = nullptr;
 };
 
-Tensor resultAt(const SizedModel& model, const Shape& exportedFor) {
+HostTensor resultAt(const SizedModel& model, const Shape& exportedFor) {
   Sketch s;
   s.output(model.write(s, s.input(exportedFor)));
   return run(s.graph(), {randomTensor(model.given, 7)}, configuration("cpu")).outputs[0];
@@ -35,7 +35,7 @@ Tensor resultAt(const SizedModel& model, const Shape& exportedFor) {
 int64_t sizeOfAxis(Sketch& s, ValueId x, size_t axis) { return s.shape(x)[axis]; }
 ValueId cellsOf(Sketch& s, ValueId x) { return s.reshape(x, {0, 0, -1}); }
 ValueId indexOf(Sketch& s, int64_t index) {
-  return s.constant(Tensor::scalar(DType::Int64, index));
+  return s.constant(HostTensor::scalar(DType::Int64, index));
 }
 ValueId bestTwo(Sketch& s, ValueId x) { return s.addMany(ops::TopK{}, {x, s.ints({2})}, 2)[1]; }
 ValueId resizedTo(Sketch& s, ValueId x, const Shape& sizes, const Ints& axes = {}) {
@@ -84,7 +84,7 @@ const SizedModel kBakedModels[] = {
      [](Sketch& s, ValueId x) { return resizedTo(s, s.conv(x, 2, {.stride = 2}), {8, 12}, {2, 3}); }, "Resize2"},
     {"indices for one image", {1, 6}, {2, 6},
      [](Sketch& s, ValueId x) {
-       return s.add(ops::GatherElements{1}, {x, s.constant(Tensor::of<int64_t>({1, 2}, {0, 1}))});
+       return s.add(ops::GatherElements{1}, {x, s.constant(HostTensor::of<int64_t>({1, 2}, {0, 1}))});
      }, "GatherElements1"},
     {"rows of all images", {1, 6}, {2, 6},
      [](Sketch& s, ValueId x) {

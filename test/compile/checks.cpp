@@ -10,12 +10,13 @@
 namespace saker::test {
 namespace {
 
-std::vector<Tensor> referenceOutputs(const Graph& graph, const std::vector<Tensor>& inputs) {
+std::vector<HostTensor> referenceOutputs(const Graph& graph,
+                                         const std::vector<HostTensor>& inputs) {
   return evaluateNodeByNode(graph, inputs, cpu::evaluate).value();
 }
 
-void expectOutputs(const std::vector<Tensor>& found, const Sketch& sketch, double tolerance) {
-  const std::vector<Tensor> expected = referenceOutputs(sketch.graph(), sketch.inputs());
+void expectOutputs(const std::vector<HostTensor>& found, const Sketch& sketch, double tolerance) {
+  const std::vector<HostTensor> expected = referenceOutputs(sketch.graph(), sketch.inputs());
   ASSERT_EQ(found.size(), expected.size());
   for (size_t i = 0; i < found.size(); ++i) {
     EXPECT_LE(relativeError(found[i], expected[i]), tolerance) << "output " << i;

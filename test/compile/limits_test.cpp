@@ -1,5 +1,5 @@
 // The limits on folding constants and on loops, which only planning or running can meet.
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 
 #include <gmock/gmock.h>
 
@@ -13,12 +13,12 @@ namespace saker::test {
 namespace {
 
 // Only its shape is read.
-Tensor weightsWithoutMemory(const Shape& shape) {
+HostTensor weightsWithoutMemory(const Shape& shape) {
   return {DType::Float32, shape, std::make_shared<float>()};
 }
 
 bool admitsExpansion(FoldingBudget& budget, int64_t bytes) {
-  const std::vector inputs{weightsWithoutMemory({1}), Tensor::ofInts({bytes / 4})};
+  const std::vector inputs{weightsWithoutMemory({1}), HostTensor::ofInts({bytes / 4})};
   return budget.admits(ops::Expand{}, inputs, std::vector{TensorInfo{.shape = Shape{bytes / 4}}});
 }
 
@@ -66,7 +66,9 @@ TEST(Loops, ShareOneLimitWithThoseInsideThemAndStartAfreshEachRun) {
     builder.nameTensor(
         "y", addLoop(builder, trips, 1000, builder.addInput("x", DType::Float32, Shape{1})));
     builder.addOutput("y");
-    return run(graph, {Tensor::of<float>({1}, {5})}, configuration("cpu")).outputs[0].toScalar();
+    return run(graph, {HostTensor::of<float>({1}, {5})}, configuration("cpu"))
+        .outputs[0]
+        .toScalar();
   };
   EXPECT_THAT([&] { runLoops(1000); },
               testing::ThrowsMessage<std::exception>(testing::HasSubstr("limit of 250000 trips")));

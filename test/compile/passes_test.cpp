@@ -42,8 +42,8 @@ ValueId scores(Sketch& s) {
 
 ValueId guardedSoftmax(Sketch& s, ValueId mask) {
   const ValueId weights = s.add(ops::Softmax{}, {s.apply(F::Add, {scores(s), mask})});
-  const ValueId isNan = s.apply(
-      F::Xor, {s.apply(F::Equal, {weights, weights}), s.constant(Tensor::scalar(DType::Bool, 1))});
+  const ValueId isNan = s.apply(F::Xor, {s.apply(F::Equal, {weights, weights}),
+                                         s.constant(HostTensor::scalar(DType::Bool, 1))});
   return s.add(ops::MatMul{},
                {s.apply(F::Where, {isNan, s.number(0), weights}), s.input({2, 3, 7, 4})});
 }
@@ -213,7 +213,8 @@ const PassCase kCases[] = {
     {"keeps_a_uniform_constant_that_broadcasts",
      "fuse",
      [](Sketch& s) {
-       return s.apply(F::Add, {s.input({3}), s.constant(Tensor::zeros(DType::Float32, {2, 3}))});
+       return s.apply(F::Add,
+                      {s.input({3}), s.constant(HostTensor::zeros(DType::Float32, {2, 3}))});
      },
      {"Add"}},
     {"recognises_gelu",
@@ -309,7 +310,7 @@ const PassCase kCases[] = {
     {"keeps_the_guard_for_a_row_masked_whole",
      "recognise blocks",
      [](Sketch& s) {
-       return guardedSoftmax(s, s.constant(Tensor::of<float>({5, 1}, {0, -INFINITY, 0, 0, 0})));
+       return guardedSoftmax(s, s.constant(HostTensor::of<float>({5, 1}, {0, -INFINITY, 0, 0, 0})));
      },
      {"Mul", "MatMul", "Add", "Softmax", "Equal", "Xor", "Where", "MatMul"}},
 

@@ -11,7 +11,7 @@
 #include <optional>
 #include <random>
 
-#include "graph/dtype.hpp"
+#include "core/dtype.hpp"
 #include "kernels/convolution.hpp"
 
 namespace saker::kernels {

@@ -82,7 +82,7 @@ class Trial {
   int64_t pick(const Ints& choices) { return choices[random_() % choices.size()]; }
 
   ValueId operand(const Shape& shape, bool constant) {
-    const Tensor values = test::randomTensor(shape, random_());
+    const HostTensor values = test::randomTensor(shape, random_());
     if (constant) return builder_.constant(values);
     inputs_.push_back(values);
     return builder_.addInput(text("input", inputs_.size()), DType::Float32, shape);
@@ -110,15 +110,15 @@ class Trial {
     builder_.addOutput("result");
 
     const test::Configuration& configuration = test::configuration("cpu");
-    const Tensor expected = test::evaluateNodeByNode(graph_, inputs_, cpu::evaluate)->front();
-    const Tensor found = test::run(graph_, inputs_, configuration).outputs[0];
+    const HostTensor expected = test::evaluateNodeByNode(graph_, inputs_, cpu::evaluate)->front();
+    const HostTensor found = test::run(graph_, inputs_, configuration).outputs[0];
     EXPECT_EQ(test::differenceBetween(found, expected, test::toleranceOf(configuration)), "");
   }
 
   std::mt19937 random_;
   Graph graph_;
   Builder builder_{graph_};
-  std::vector<Tensor> inputs_;
+  std::vector<HostTensor> inputs_;
 };
 
 TEST(SeededSizes, Convolution) {

@@ -23,28 +23,29 @@ TensorInfo infer(const Op& op, const std::vector<TensorInfo>& inputs) {
   return op.infer(present, 1)[0];
 }
 
-Tensor compute(const Op& op, const std::vector<Tensor>& inputs) {
+HostTensor compute(const Op& op, const std::vector<HostTensor>& inputs) {
   std::vector<TensorInfo> infos;
   infos.reserve(inputs.size());
-  for (const Tensor& input : inputs) infos.push_back(input ? TensorInfo::of(input) : TensorInfo());
+  for (const HostTensor& input : inputs)
+    infos.push_back(input ? TensorInfo::of(input) : TensorInfo());
   const TensorInfo info = infer(op, infos);
-  Tensor output(info.type, *info.shape);
+  HostTensor output(info.type, *info.shape);
   cpu::evaluate(op, inputs, {&output, 1});
   return output;
 }
 
-Tensor applied(Function function, const std::vector<Tensor>& operands) {
+HostTensor applied(Function function, const std::vector<HostTensor>& operands) {
   const std::vector<DType> types(operands.size(), operands[0].type());
   return compute(ops::Elementwise{ScalarProgram::single(function, types)}, operands);
 }
 
 template <class T>
-Tensor vectorOf(const std::vector<T>& values) {
-  return Tensor::of<T>({std::ssize(values)}, values);
+HostTensor vectorOf(const std::vector<T>& values) {
+  return HostTensor::of<T>({std::ssize(values)}, values);
 }
 TensorInfo floats(Shape shape) { return {DType::Float32, std::move(shape)}; }
 TensorInfo scales(const std::vector<float>& values) { return TensorInfo::of(vectorOf(values)); }
-TensorInfo sizes(const Ints& values) { return TensorInfo::of(Tensor::ofInts(values)); }
+TensorInfo sizes(const Ints& values) { return TensorInfo::of(HostTensor::ofInts(values)); }
 
 TEST(CpuArithmetic, ExpIsWithinTwoUlpOverTheWholeRange) {
   std::vector<float> x{-INFINITY, INFINITY, -1e30F, 1e30F};
@@ -60,14 +61,15 @@ TEST(CpuArithmetic, ExpIsWithinTwoUlpOverTheWholeRange) {
 }
 
 TEST(CpuArithmetic, IntegerDivisionNeverTraps) {
-  const std::vector operands{Tensor::ofInts({7, INT64_MIN, -7}), Tensor::ofInts({0, -1, 2})};
+  const std::vector operands{HostTensor::ofInts({7, INT64_MIN, -7}),
+                             HostTensor::ofInts({0, -1, 2})};
   EXPECT_EQ(applied(Function::Quotient, operands).toInts(), (Ints{0, INT64_MIN, -3}));
   EXPECT_EQ(applied(Function::Remainder, operands).toInts(), (Ints{0, 0, -1}));
 }
 
 TEST(CpuArithmetic, LargeIntegersStayExact) {
   constexpr int64_t kLarge = (int64_t{1} << 60) + 1;
-  const Tensor values = Tensor::ofInts({kLarge, 2});
+  const HostTensor values = HostTensor::ofInts({kLarge, 2});
   EXPECT_EQ(compute(ops::Reduce{}, {values}).toInts(), Ints{kLarge + 2});
   EXPECT_EQ(compute(ops::Resize{}, {values, {}, vectorOf<float>({2})}).toInts(),
             (Ints{kLarge, kLarge, 2, 2}));
@@ -75,15 +77,15 @@ TEST(CpuArithmetic, LargeIntegersStayExact) {
 
 TEST(CpuArithmetic, ResizedIntegersRoundAndSaturate) {
   const ops::Resize cubic{.mode = ops::Resize::Mode::Cubic};
-  const Tensor edge = vectorOf<uint8_t>({0, 0, 255, 255});
+  const HostTensor edge = vectorOf<uint8_t>({0, 0, 255, 255});
   // Before rounding, as ONNX Runtime gives for floats: 0, -9, -26.9, 57.8, 197.2, 281.9, 264, 255.
   EXPECT_EQ(compute(cubic, {edge, {}, vectorOf<float>({2})}).toInts(),
             (Ints{0, 0, 0, 58, 197, 255, 255, 255}));
 }
 
 TEST(CpuReference, GatherRefusesAnIndexOutOfRange) {
-  const std::vector inputs{Tensor::zeros(DType::Float32, {3}), Tensor::ofInts({0, 3})};
-  const std::vector outputs{Tensor(DType::Float32, {2})};
+  const std::vector inputs{HostTensor::zeros(DType::Float32, {3}), HostTensor::ofInts({0, 3})};
+  const std::vector outputs{HostTensor(DType::Float32, {2})};
   EXPECT_THAT([&] { cpu::evaluate(ops::Gather{}, inputs, outputs); },
               ThrowsMessage<std::exception>(HasSubstr("[-3, 3), found 3")));
 }

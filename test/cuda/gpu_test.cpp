@@ -23,7 +23,7 @@
 namespace saker::cuda {
 namespace {
 
-using enum DType;
+using enum ElementType;
 using test::TemporaryFolder;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
@@ -214,13 +214,13 @@ TEST_F(Gpu, CopiesAgreeWithTheHostForAnyLayoutsAndTypes) {
 
 TEST_F(Gpu, ElementwiseWorkMixesTiledPackedAndRepeatedOperands) {
   const Shape shape{3, 40, 20, 24};
-  const Tensor image = sampleValues(Float32, shape, 1);
-  const Tensor scales = sampleValues(Float32, {40, 1, 1}, 2);
+  const HostTensor image = sampleValues(Float32, shape, 1);
+  const HostTensor scales = sampleValues(Float32, {40, 1, 1}, 2);
   std::vector<float> expected;
   for (int64_t i = 0; i < image.count(); ++i) {
     expected.push_back(image.values<float>()[i] * scales.values<float>()[i / (20 * 24) % 40]);
   }
-  const auto stored = [&](const Tensor& tensor, const Layout& layout) {
+  const auto stored = [&](const HostTensor& tensor, const Layout& layout) {
     Bytes bytes(tensor.bytes());
     copyElements(tensor.data(), tensor.layout(), bytes.data(), layout);
     return bytes;
@@ -235,7 +235,7 @@ TEST_F(Gpu, ElementwiseWorkMixesTiledPackedAndRepeatedOperands) {
       elementwiseKernel(*context, ScalarProgram::single(Function::Mul, {Float32, Float32}),
                         {{from}, {scales.layout()}}, {to})
           .run({inputs, outputs}, stream->get());
-      EXPECT_TRUE(download(blocks[2], image.bytes()) == stored(Tensor::of(shape, expected), to))
+      EXPECT_TRUE(download(blocks[2], image.bytes()) == stored(HostTensor::of(shape, expected), to))
           << text(from.strides, " to ", to.strides);
     }
   }

@@ -21,7 +21,7 @@
 namespace saker::cuda {
 namespace {
 
-using enum DType;
+using enum ElementType;
 using test::TemporaryFolder;
 
 TEST(CudaTables, EveryOpThatTheTargetTakesHasAFactory) {

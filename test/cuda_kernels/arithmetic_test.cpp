@@ -56,22 +56,22 @@ TEST_F(KernelTest, Resize) {
   };
   for (const auto& [from, to] : sizes) {
     for (const auto mode : {Resize::Mode::Nearest, Resize::Mode::Linear, Resize::Mode::Cubic}) {
-      check(Resize{.mode = mode}, {floats(from), {}, {}, Tensor::ofInts(to)});
+      check(Resize{.mode = mode}, {floats(from), {}, {}, HostTensor::ofInts(to)});
     }
   }
   for (const int64_t channels : {12, 64}) {
     check(Resize{}, {integers(DType::Int8, {2, channels, 5, 7}, -128, 128),
                      {},
                      {},
-                     Tensor::ofInts({2, channels, 10, 13})});
+                     HostTensor::ofInts({2, channels, 10, 13})});
   }
-  const Tensor size = Tensor::ofInts({1, 8, 5, 4});
+  const HostTensor size = HostTensor::ofInts({1, 8, 5, 4});
   check(Resize{.mode = Resize::Mode::Linear, .antialias = true},
         {floats({1, 8, 17, 9}), {}, {}, size});
   check(Resize{}, {integers(DType::Int64, {1, 8, 3, 3}, INT64_MIN, INT64_MAX), {}, {}, size});
   check(Resize{.coordinates = Resize::Coordinates::TfCropAndResize, .extrapolationValue = 9},
         {floats({1, 8, 6, 6}),
-         Tensor::of<float>({8}, {0, 0, -0.3F, 0.2F, 1, 1, 0.8F, 1.4F}),
+         HostTensor::of<float>({8}, {0, 0, -0.3F, 0.2F, 1, 1, 0.8F, 1.4F}),
          {},
          size});
 }
@@ -94,10 +94,11 @@ TEST_F(KernelTest, Reduce) {
   };
   for (const auto& [shape, axes] : cases) {
     for (const auto kind : {Reduce::Kind::Mean, Reduce::Kind::Max}) {
-      check(Reduce{kind, kind == Reduce::Kind::Max}, {floats(shape, -3, -1), Tensor::ofInts(axes)});
+      check(Reduce{kind, kind == Reduce::Kind::Max},
+            {floats(shape, -3, -1), HostTensor::ofInts(axes)});
     }
   }
-  const Tensor one = Tensor::ofInts({1});
+  const HostTensor one = HostTensor::ofInts({1});
   for (const auto kind : {Reduce::Kind::Sum, Reduce::Kind::Mean, Reduce::Kind::Max,
                           Reduce::Kind::Min, Reduce::Kind::Product}) {
     check(Reduce{kind}, {floats({2, 8, 8}, 0.5F, 1.5F), one});
@@ -107,18 +108,18 @@ TEST_F(KernelTest, Reduce) {
   check(Reduce{Reduce::Kind::Min}, {integers(DType::UInt8, {4, 50}, 130, 256), one});
   check(Reduce{Reduce::Kind::Max}, {integers(DType::Int8, {4, 50}, -128, -3), one});
   check(Reduce{Reduce::Kind::Min}, {integers(DType::Bool, {40, 2}, 0, 2), one});
-  check(Reduce{Reduce::Kind::Max}, {Tensor::of<float>({2, 3}, {1, NAN, 2, 3, 5, 4}), one});
+  check(Reduce{Reduce::Kind::Max}, {HostTensor::of<float>({2, 3}, {1, NAN, 2, 3, 5, 4}), one});
 }
 
 TEST_F(KernelTest, Cumulative) {
   for (const auto& [shape, axis] : {AlongAxis{{2, 2100}, 1}, AlongAxis{{3, 5, 4}, 1}}) {
     for (const bool backwards : {false, true}) {
       const ops::Cumulative op{.exclusive = backwards, .reverse = backwards};
-      check(op, {floats(shape, 0, 1), Tensor::ofInts({axis})});
-      check(op, {integers(DType::Int32, shape, -9, 9), Tensor::ofInts({axis})});
+      check(op, {floats(shape, 0, 1), HostTensor::ofInts({axis})});
+      check(op, {integers(DType::Int32, shape, -9, 9), HostTensor::ofInts({axis})});
     }
   }
-  check(ops::Cumulative{.product = true}, {floats({3, 40}, 0.8F, 1.2F), Tensor::ofInts({1})});
+  check(ops::Cumulative{.product = true}, {floats({3, 40}, 0.8F, 1.2F), HostTensor::ofInts({1})});
 }
 
 TEST_F(KernelTest, LayerNorm) {
@@ -161,9 +162,9 @@ TEST_F(KernelTest, Recurrent) {
   constexpr int64_t kUnits = 37;
   for (const ops::Recurrent& op : cases) {
     const int64_t gates = op.gateCount() * kUnits;
-    std::vector<Tensor> inputs{floats({4, 3, gates}), floats({gates, kUnits}, -0.2F, 0.2F)};
+    std::vector<HostTensor> inputs{floats({4, 3, gates}), floats({gates, kUnits}, -0.2F, 0.2F)};
     check(op, inputs, 3);
-    inputs.insert(inputs.end(), {floats({gates}), Tensor::of<int32_t>({3}, {4, 0, 3}),
+    inputs.insert(inputs.end(), {floats({gates}), HostTensor::of<int32_t>({3}, {4, 0, 3}),
                                  floats({3, kUnits}), floats({3, kUnits}), floats({3 * kUnits})});
     check(op, inputs, 3);
   }

@@ -14,13 +14,13 @@ namespace {
 using ops::DetectionOutput;
 using ops::GridSample;
 
-Tensor number(double value) { return Tensor::scalar(DType::Float32, value); }
+HostTensor number(double value) { return HostTensor::scalar(DType::Float32, value); }
 
 class BoxKernelTest : public KernelTest {
  protected:
   // [count, 4] of x1, y1, x2, y2, in a square of side `extent`, each up to `share` of that wide.
-  Tensor boxes(int64_t count, float extent, float share) {
-    Tensor result = floats({count, 4}, 0, 1);
+  HostTensor boxes(int64_t count, float extent, float share) {
+    HostTensor result = floats({count, 4}, 0, 1);
     const auto values = result.values<float>();
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = i % 4 < 2 ? values[i] * extent : values[i - 2] + values[i] * share * extent;
@@ -30,9 +30,9 @@ class BoxKernelTest : public KernelTest {
 
   // Rows of an image from -1 to 2, `skipped` other values and a box. The first box fills [0,1], the
   // second has a NaN, and the others may be flipped or lie outside.
-  Tensor boxRows(int64_t count, int64_t skipped, float extent) {
+  HostTensor boxRows(int64_t count, int64_t skipped, float extent) {
     const int64_t columns = 5 + skipped;
-    Tensor rows = floats({count, columns}, -0.2F * extent, 1.2F * extent);
+    HostTensor rows = floats({count, columns}, -0.2F * extent, 1.2F * extent);
     const auto values = rows.values<float>();
     for (int64_t i = 0; i < count; ++i) values[i * columns] = static_cast<float>((i + 1) % 4 - 1);
     std::copy_n(std::array<float, 4>{0, 0, 1, 1}.begin(), 4, &values[columns - 4]);
@@ -41,12 +41,12 @@ class BoxKernelTest : public KernelTest {
   }
 
   void checkDetections(const DetectionOutput& op, int64_t images, int64_t count, float boxShare) {
-    const Tensor priors = floats({1, 2, 4 * count}, 0.1F, 0.2F);
-    const Tensor corners = boxes(count, op.normalized ? 1 : 300, boxShare);
+    const HostTensor priors = floats({1, 2, 4 * count}, 0.1F, 0.2F);
+    const HostTensor corners = boxes(count, op.normalized ? 1 : 300, boxShare);
     std::ranges::copy(corners.values<float>(), priors.values<float>().begin());
     check(op, {floats({images, count, 4 * op.locationsPerPrior()}),
                floats({images, count, op.classes}, 0, 1), priors,
-               Tensor::of<float>({3}, {240.5F, 280, 1})});
+               HostTensor::of<float>({3}, {240.5F, 280, 1})});
   }
 };
 
@@ -81,11 +81,11 @@ TEST_F(BoxKernelTest, FewDetectionsLeaveRowsOfZeros) {
 TEST_F(BoxKernelTest, NonMaxSuppression) {
   check(ops::NonMaxSuppression{},
         {boxes(2300, 800, 0.05F).reshaped({1, 2300, 4}), floats({1, 1, 2300}),
-         Tensor::ofInts({INT64_MAX}), number(0.3)},
+         HostTensor::ofInts({INT64_MAX}), number(0.3)},
         2);
   for (const bool centered : {false, true}) {
     check(ops::NonMaxSuppression{centered},
-          {floats({2, 70, 4}, -1, 9), floats({2, 3, 70}), Tensor::ofInts({20}), number(0.2),
+          {floats({2, 70, 4}, -1, 9), floats({2, 3, 70}), HostTensor::ofInts({20}), number(0.2),
            number(0.4)},
           2);
   }
@@ -94,7 +94,7 @@ TEST_F(BoxKernelTest, NonMaxSuppression) {
 TEST_F(BoxKernelTest, NonMaxSuppressionOfSeveralLongLists) {
   check(ops::NonMaxSuppression{},
         {boxes(2 * 1100, 800, 0.1F).reshaped({2, 1100, 4}), floats({2, 2, 1100}),
-         Tensor::ofInts({600}), number(0.4), number(-0.5)},
+         HostTensor::ofInts({600}), number(0.4), number(-0.5)},
         2);
 }
 
@@ -107,8 +107,9 @@ TEST_F(BoxKernelTest, NonMaxSuppressionOfAChain) {
   for (const float threshold : {0.2F, std::nextafter(0.2F, 0.0F)}) {
     for (const int64_t limit : {kCount / 2, kCount}) {
       check(ops::NonMaxSuppression{},
-            {Tensor::of({1, kCount, 4}, corners), Tensor::zeros(DType::Float32, {1, 1, kCount}),
-             Tensor::ofInts({limit}), number(threshold)},
+            {HostTensor::of({1, kCount, 4}, corners),
+             HostTensor::zeros(DType::Float32, {1, 1, kCount}), HostTensor::ofInts({limit}),
+             number(threshold)},
             2);
     }
   }
@@ -126,7 +127,7 @@ TEST_F(BoxKernelTest, Region) {
        .overlapThreshold = 0.4F},
   };
   for (const ops::Region& op : cases) {
-    check(op, {floats({2, 3 * op.columns(), 4, 5}, -2, 2), Tensor::ofInts({128, 160})});
+    check(op, {floats({2, 3 * op.columns(), 4, 5}, -2, 2), HostTensor::ofInts({128, 160})});
   }
 }
 
@@ -134,7 +135,7 @@ TEST_F(BoxKernelTest, CropAndResize) {
   const ops::CropAndResize cases[] = {{14, 14}, {1, 1}, {3, 5, true, 7}, {17, 2, false, -2}};
   for (const ops::CropAndResize& op : cases) {
     for (const int64_t channels : {3, 24, 128}) {
-      const Tensor data = floats({2, channels, 9, 12});
+      const HostTensor data = floats({2, channels, 9, 12});
       check(op, {data, boxRows(5, 2, 1)});
       check(op, {data, boxRows(5, -1, 1), integers(DType::Int32, {5}, 0, 3)});
     }
@@ -169,7 +170,7 @@ TEST_F(BoxKernelTest, GridSample) {
     }
   }
   check(GridSample{},
-        {floats({1, 2, 4}), Tensor::of<float>({1, 4, 1}, {NAN, INFINITY, -1e30F, 0})});
+        {floats({1, 2, 4}), HostTensor::of<float>({1, 4, 1}, {NAN, INFINITY, -1e30F, 0})});
 }
 
 }  // namespace

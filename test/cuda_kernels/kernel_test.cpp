@@ -44,12 +44,12 @@ constexpr Style kStyles[] = {
     {"random", {Order::Random, kHalf}, {Order::Random, kFloat}},
 };
 
-bool haveSameBits(const Tensor& first, const Tensor& second) {
+bool haveSameBits(const HostTensor& first, const HostTensor& second) {
   return std::memcmp(first.data(), second.data(), first.bytes()) == 0;
 }
 
 // Rounding may go the other way for the few values that lie next to a tie.
-void expectWithinOneStep(const Tensor& found, const Tensor& expected) {
+void expectWithinOneStep(const HostTensor& found, const HostTensor& expected) {
   const std::vector<double> left = found.toDoubles();
   const std::vector<double> right = expected.toDoubles();
   size_t different = 0;
@@ -65,20 +65,20 @@ class Bench final : public WeightStore {
  public:
   explicit Bench(Backend& backend) : backend_(backend), stream_(backend.newStream()) {}
 
-  Memory get(const Tensor& /*constant*/, const std::string& /*form*/,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& /*constant*/, const std::string& /*form*/,
+             const std::function<HostTensor()>& pack) override {
     return upload(pack());
   }
 
-  Memory upload(const Tensor& tensor) {
+  Memory upload(const HostTensor& tensor) {
     Memory memory = backend_.allocate(tensor.bytes());
     stream_->copy(memory.get(), tensor.data(), tensor.bytes());
     stream_->wait();
     return memory;
   }
 
-  Tensor download(const Memory& memory, const Tensor& like) {
-    Tensor tensor(like.type(), like.shape());
+  HostTensor download(const Memory& memory, const HostTensor& like) {
+    HostTensor tensor(like.type(), like.shape());
     stream_->copy(tensor.data(), memory.get(), tensor.bytes());
     stream_->wait();
     return tensor;
@@ -105,9 +105,9 @@ class Bench final : public WeightStore {
 // An operand inside a larger tensor of poison.
 struct Embedded {
   Operand operand;
-  Tensor whole;
+  HostTensor whole;
 
-  Embedded(const Tensor& like, const OperandRule& rule, Placing placing, bool isInput,
+  Embedded(const HostTensor& like, const OperandRule& rule, Placing placing, bool isInput,
            std::mt19937& random) {
     if (rule.strict && rule.arrangement == Arrangement::Dense) placing.order = Order::Dense;
     if (rule.strict && rule.storage == Storage::Compute) placing.floatType = kHalf;
@@ -139,10 +139,10 @@ struct Embedded {
   }
 
   // Takes the operand's values out of `written`, and leaves poison in their place.
-  Tensor extract(const Tensor& written, DType type) const {
-    Tensor values(type, operand.layout.shape);
+  HostTensor extract(const HostTensor& written, DType type) const {
+    HostTensor values(type, operand.layout.shape);
     copyElements(in(written.data()), operand.layout, values.data(), values.layout());
-    const Tensor poison = poisoned(whole.type(), values.shape());
+    const HostTensor poison = poisoned(whole.type(), values.shape());
     copyElements(poison.data(), poison.layout(), in(written.data()), operand.layout);
     return values;
   }
@@ -153,7 +153,7 @@ struct Described {
   std::vector<TensorInfo> infos;
   std::vector<const TensorInfo*> present;
 
-  Described(const Op& op, const std::vector<Tensor>& inputs)
+  Described(const Op& op, const std::vector<HostTensor>& inputs)
       : infos(inputs.size()), present(inputs.size()) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i]) continue;
@@ -172,7 +172,7 @@ class Trial {
     step_.dynamic = style.dynamic;
   }
 
-  void addInput(const Tensor& values, const OperandRule& rule) {
+  void addInput(const HostTensor& values, const OperandRule& rule) {
     if (!values || step_.op.signature().isParameter(sources_.size()) ||
         rule.arrangement == Arrangement::Host) {
       step_.inputs.push_back({.present = static_cast<bool>(values),
@@ -188,18 +188,18 @@ class Trial {
     sources_.push_back(input.in(memories_.emplace_back(bench_.upload(input.whole)).get()));
   }
 
-  void addOutput(const Tensor& like, const OperandRule& rule) {
+  void addOutput(const HostTensor& like, const OperandRule& rule) {
     step_.outputs.push_back(
         outputs_.emplace_back(like, rule, style_.outputs, false, random_).operand);
   }
 
-  void expect(const std::vector<Tensor>& expected) {
+  void expect(const std::vector<HostTensor>& expected) {
     const std::shared_ptr<const Primitive> primitive = bench_.prepare(step_);
-    const std::vector<Tensor> written = run(*primitive);
+    const std::vector<HostTensor> written = run(*primitive);
     EXPECT_TRUE(std::ranges::equal(written, run(*primitive), haveSameBits)) << "two runs differ";
     for (size_t i = 0; i < expected.size(); ++i) {
       const double tolerance = written[i].type() == kHalf ? kHalfTolerance : kFloatTolerance;
-      const Tensor found = outputs_[i].extract(written[i], expected[i].type());
+      const HostTensor found = outputs_[i].extract(written[i], expected[i].type());
       if (step_.op.as<ops::QuantizedConv>() != nullptr && isEightBit(found.type())) {
         expectWithinOneStep(found, expected[i]);
       } else {
@@ -210,7 +210,7 @@ class Trial {
   }
 
  private:
-  std::vector<Tensor> run(const Primitive& primitive) {
+  std::vector<HostTensor> run(const Primitive& primitive) {
     std::vector<Memory> memories;
     std::vector<void*> destinations(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -218,7 +218,7 @@ class Trial {
           outputs_[i].in(memories.emplace_back(bench_.upload(outputs_[i].whole)).get());
     }
     bench_.run(primitive, sources_, destinations);
-    std::vector<Tensor> written(outputs_.size());
+    std::vector<HostTensor> written(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
       written[i] = bench_.download(memories[i], outputs_[i].whole);
     }
@@ -243,8 +243,8 @@ void KernelTest::SetUp() {
   backend_ = loadCudaBackend();
 }
 
-void KernelTest::check(const Op& op, const std::vector<Tensor>& inputs, size_t outputs) {
-  std::vector<Tensor> expected;
+void KernelTest::check(const Op& op, const std::vector<HostTensor>& inputs, size_t outputs) {
+  std::vector<HostTensor> expected;
   for (const TensorInfo& info : op.infer(Described(op, inputs).present, outputs)) {
     expected.emplace_back(info.type, *info.shape);
   }
@@ -252,8 +252,8 @@ void KernelTest::check(const Op& op, const std::vector<Tensor>& inputs, size_t o
   checkAgainst(op, inputs, expected);
 }
 
-void KernelTest::checkAgainst(const Op& op, const std::vector<Tensor>& inputs,
-                              const std::vector<Tensor>& expected) {
+void KernelTest::checkAgainst(const Op& op, const std::vector<HostTensor>& inputs,
+                              const std::vector<HostTensor>& expected) {
   const Described described(op, inputs);
   const Support support = cuda::target().support(op, {described.present, {}}, Precision::Fp16);
   ASSERT_EQ(support.refusal, "");
@@ -269,12 +269,12 @@ void KernelTest::checkAgainst(const Op& op, const std::vector<Tensor>& inputs,
   }
 }
 
-Tensor KernelTest::floats(const Shape& shape, float low, float high) {
+HostTensor KernelTest::floats(const Shape& shape, float low, float high) {
   return randomTensor(shape, random_(), low, high).converted(kHalf).converted(kFloat);
 }
 
-Tensor KernelTest::integers(DType type, const Shape& shape, int64_t low, int64_t high) {
-  const Tensor tensor(DType::Int64, shape);
+HostTensor KernelTest::integers(DType type, const Shape& shape, int64_t low, int64_t high) {
+  const HostTensor tensor(DType::Int64, shape);
   std::uniform_int_distribution<int64_t> distribution(low, high - 1);
   for (int64_t& value : tensor.values<int64_t>()) value = distribution(random_);
   return tensor.converted(type);

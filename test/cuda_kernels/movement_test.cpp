@@ -22,20 +22,21 @@ TEST_F(KernelTest, Pad) {
   for (const auto& [shape, pads] : cases) {
     for (const auto mode :
          {Pad::Mode::Constant, Pad::Mode::Reflect, Pad::Mode::Edge, Pad::Mode::Wrap}) {
-      check(Pad{mode}, {floats(shape), Tensor::ofInts(pads), floats({})});
+      check(Pad{mode}, {floats(shape), HostTensor::ofInts(pads), floats({})});
     }
     for (const DType type : {DType::Int8, DType::UInt16, DType::Int64}) {
-      check(Pad{}, {integers(type, shape, 0, 99), Tensor::ofInts(pads), Tensor::scalar(type, 100)});
+      check(Pad{}, {integers(type, shape, 0, 99), HostTensor::ofInts(pads),
+                    HostTensor::scalar(type, 100)});
     }
   }
   check(Pad{}, {integers(DType::Int8, {2, 32, 4, 5}, -128, 128),
-                Tensor::ofInts({0, 0, 1, 2, 0, 0, 2, 0}), Tensor::scalar(DType::Int8, -3)});
-  check(Pad{}, {floats({2, 1}), Tensor::ofInts({0, -1, 0, 1}), floats({})});
+                HostTensor::ofInts({0, 0, 1, 2, 0, 0, 2, 0}), HostTensor::scalar(DType::Int8, -3)});
+  check(Pad{}, {floats({2, 1}), HostTensor::ofInts({0, -1, 0, 1}), floats({})});
 }
 
 TEST_F(KernelTest, PadAppendsZeroChannels) {
   for (const auto& [channels, added] : {std::pair{3, 1}, {1, 3}, {12, 4}, {5, 11}}) {
-    check(Pad{}, {floats({2, channels, 19, 15}), Tensor::ofInts({0, 0, 0, 0, 0, added, 0, 0})});
+    check(Pad{}, {floats({2, channels, 19, 15}), HostTensor::ofInts({0, 0, 0, 0, 0, added, 0, 0})});
   }
 }
 
@@ -51,11 +52,11 @@ TEST_F(KernelTest, Gather) {
 }
 
 TEST_F(KernelTest, IndicesOutsideMoveToTheNearestEnd) {
-  const Tensor data = Tensor::of<float>({3}, {1, 2, 3});
-  const Tensor indices = Tensor::ofInts({INT64_MIN, -4, 3, INT64_MAX});
-  checkAgainst(ops::Gather{}, {data, indices}, {Tensor::of<float>({4}, {1, 1, 3, 3})});
-  checkAgainst(ops::ScatterElements{}, {data, indices, Tensor::of<float>({4}, {4, 5, 6, 7})},
-               {Tensor::of<float>({3}, {5, 2, 7})});
+  const HostTensor data = HostTensor::of<float>({3}, {1, 2, 3});
+  const HostTensor indices = HostTensor::ofInts({INT64_MIN, -4, 3, INT64_MAX});
+  checkAgainst(ops::Gather{}, {data, indices}, {HostTensor::of<float>({4}, {1, 1, 3, 3})});
+  checkAgainst(ops::ScatterElements{}, {data, indices, HostTensor::of<float>({4}, {4, 5, 6, 7})},
+               {HostTensor::of<float>({3}, {5, 2, 7})});
 }
 
 TEST_F(KernelTest, ScatterWithRepeatedIndices) {
@@ -75,8 +76,8 @@ TEST_F(KernelTest, ScatterWithRepeatedIndices) {
 
 TEST_F(KernelTest, Range) {
   for (const DType type : {DType::Float32, DType::Int16, DType::Int64}) {
-    check(ops::Range{},
-          {Tensor::scalar(type, 500), Tensor::scalar(type, -77), Tensor::scalar(type, -3)});
+    check(ops::Range{}, {HostTensor::scalar(type, 500), HostTensor::scalar(type, -77),
+                         HostTensor::scalar(type, -3)});
   }
 }
 
@@ -86,15 +87,15 @@ TEST_F(KernelTest, TopK) {
       {{1, 9000}, 300}, {{1, 5000}, 1024},    {{1, 2500}, 2500},
       {{2, 13001}, 1},  {{1, 31007, 2}, 999}, {{1, 20003}, 4100}};
   for (const auto& [shape, k] : cases) {
-    check(ops::TopK{1, k % 3 == 0}, {floats(shape), Tensor::ofInts({k})}, 2);
+    check(ops::TopK{1, k % 3 == 0}, {floats(shape), HostTensor::ofInts({k})}, 2);
   }
-  const Tensor many = Tensor::ofInts({1100});
-  check(ops::TopK{}, {Tensor::zeros(DType::Float32, {3000}), many}, 2);
+  const HostTensor many = HostTensor::ofInts({1100});
+  check(ops::TopK{}, {HostTensor::zeros(DType::Float32, {3000}), many}, 2);
   check(ops::TopK{}, {integers(DType::Int32, {2000}, INT32_MIN, INT32_MAX), many}, 2);
   check(ops::TopK{.largest = false}, {integers(DType::Int8, {2000}, -128, 128), many}, 2);
-  const Tensor special = Tensor::of<float>({6}, {-0.0F, NAN, -INFINITY, 0, INFINITY, -1});
+  const HostTensor special = HostTensor::of<float>({6}, {-0.0F, NAN, -INFINITY, 0, INFINITY, -1});
   for (const bool largest : {true, false})
-    check(ops::TopK{0, largest}, {special, Tensor::ofInts({6})}, 2);
+    check(ops::TopK{0, largest}, {special, HostTensor::ofInts({6})}, 2);
 }
 
 TEST_F(KernelTest, ArgReduce) {
@@ -105,15 +106,15 @@ TEST_F(KernelTest, ArgReduce) {
             {integers(DType::Int64, shape, INT64_MAX - 3, INT64_MAX)});
     }
   }
-  check(ops::ArgReduce{}, {Tensor::of<float>({4}, {1, INFINITY, NAN, 2})});
+  check(ops::ArgReduce{}, {HostTensor::of<float>({4}, {1, INFINITY, NAN, 2})});
 }
 
 TEST_F(KernelTest, NonZero) {
   for (const Shape& shape : {Shape{1}, Shape{3, 5, 7}, Shape{2500}, Shape{130, 131}}) {
     check(ops::NonZero{}, {integers(DType::Bool, shape, 0, 2)}, 2);
   }
-  check(ops::NonZero{}, {Tensor::of<float>({5}, {0, -0.0F, NAN, 0, -2})}, 2);
-  check(ops::NonZero{}, {Tensor::zeros(DType::Int64, {4, 9})}, 2);
+  check(ops::NonZero{}, {HostTensor::of<float>({5}, {0, -0.0F, NAN, 0, -2})}, 2);
+  check(ops::NonZero{}, {HostTensor::zeros(DType::Int64, {4, 9})}, 2);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ TEST_F(KernelTest, Quantize) {
     check(ops::Quantize{{DType::Int8, 1.0F / 64}, extraChannels}, {floats(shape, -3, 3)});
     check(ops::Quantize{{DType::UInt8, 0.013F, 101}, extraChannels}, {floats(shape, -3, 3)});
   }
-  check(ops::Quantize{}, {Tensor::of<float>({6}, {0.5, 1.5, -2.5, 6e4, -INFINITY, INFINITY})});
+  check(ops::Quantize{}, {HostTensor::of<float>({6}, {0.5, 1.5, -2.5, 6e4, -INFINITY, INFINITY})});
 }
 
 TEST_F(KernelTest, QuantizedConv) {
@@ -28,7 +28,7 @@ TEST_F(KernelTest, QuantizedConv) {
   for (const int64_t channels : {4, 32}) {
     for (const Quantization& result : results) {
       const bool isSigned = result.type == DType::Int8;
-      std::vector<Tensor> inputs{
+      std::vector<HostTensor> inputs{
           integers(result.type, {2, channels, 9, 12}, result.lowest(), result.highest() + 1),
           integers(DType::Int8, {48, channels, 3, 3}, -127, 128), floats({48}),
           floats({48}, 1e-5F, 2e-5F)};
@@ -44,14 +44,14 @@ TEST_F(KernelTest, QuantizedConv) {
 }
 
 TEST_F(KernelTest, QuantizedConvWithFloatOperands) {
-  const Tensor bytes = integers(DType::UInt8, {7, 80, 1, 1}, 0, 256);
+  const HostTensor bytes = integers(DType::UInt8, {7, 80, 1, 1}, 0, 256);
   check(QuantizedConv{.isProduct = true},
         {bytes, integers(DType::Int8, {21, 80, 1, 1}, -127, 128), floats({21}),
          floats({21}, 1e-5F, 2e-5F), floats({7, 21, 1, 1})});
   for (const int64_t groups : {1, 16}) {
     check(QuantizedConv{.groups = groups, .result = Quantization{DType::Int8, 0.05F}},
           {floats({2, 16, 7, 9}), floats({16, 16 / groups, 3, 3}), floats({16}),
-           Tensor::of<float>({16}, std::vector<float>(16, 1))});
+           HostTensor::of<float>({16}, std::vector<float>(16, 1))});
   }
 }
 

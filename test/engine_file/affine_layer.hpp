@@ -22,7 +22,7 @@ class StoredAffine final : public CustomLayer {
   void prepare(const Use& /*use*/) override {}
   void queue(const GpuCall& /*call*/, int64_t /*outputsRead*/) override { fail("no GPU form"); }
 
-  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+  void run(std::span<const HostTensor> inputs, std::span<const HostTensor> outputs,
            int64_t /*outputsRead*/) override {
     const double factor = setting("factor").reals.at(0);
     const double added = definition_.blobs.at(0).toDoubles().at(setting("index").integers.at(0));

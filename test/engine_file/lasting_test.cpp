@@ -31,12 +31,12 @@ std::string describe(const Graph& graph) {
                 info.shape ? text(*info.shape) : "",
                 info.constant ? text("=", std::hash<std::string_view>()(bytes)) : "");
   };
-  const auto describePort = [&](const Port& port) {
+  const auto describePort = [&](const GraphPort& port) {
     return text(port.name, describeValue(port.value), " as ", port.storedType,
                 port.declaredShape ? text(*port.declaredShape) : "", "\n");
   };
   std::string out;
-  for (const Port& port : graph.inputs) out += "input " + describePort(port);
+  for (const GraphPort& port : graph.inputs) out += "input " + describePort(port);
   for (const Node& node : graph.nodes) {
     const std::vector<const Graph*> subgraphs = subgraphsOf(node.op);
     out += subgraphs.empty() ? node.op.key() : std::string(node.op.name());
@@ -47,7 +47,7 @@ std::string describe(const Graph& graph) {
     for (const ValueId output : node.outputs) out += describeValue(output);
     out += text(" of ", Ints(node.layers.begin(), node.layers.end()), "\n");
   }
-  for (const Port& port : graph.outputs) out += "output " + describePort(port);
+  for (const GraphPort& port : graph.outputs) out += "output " + describePort(port);
   for (const auto& [name, port] : graph.tensors) out += text(name, ": ", describePort(port));
   for (const SourceLayer& layer : graph.layers) {
     out += text(layer.name, " ", layer.type, testing::PrintToString(layer.outputs),
@@ -72,8 +72,8 @@ TEST(RoundTrip, KeepsEveryOpCase) {
   }
 }
 
-Tensor attached(const Graph& graph, std::string_view role, const Port& port) {
-  const Port& holder = graph.findTensor(text(role, " ", port.name));
+HostTensor attached(const Graph& graph, std::string_view role, const GraphPort& port) {
+  const GraphPort& holder = graph.findTensor(text(role, " ", port.name));
   return graph.info(holder.value).constant.converted(holder.storedType);
 }
 
@@ -85,12 +85,12 @@ TEST_P(ReleasedFiles, GiveTheirExpectedOutputs) {
   if (const std::string reason = whyUnavailable(where); !reason.empty()) GTEST_SKIP() << reason;
   for (const auto& entry : std::filesystem::directory_iterator(kReleased)) {
     const Graph graph = decodeEngineFile(readFile(entry.path())).graph;
-    std::vector<Tensor> inputs;
+    std::vector<HostTensor> inputs;
     inputs.reserve(graph.inputs.size());
-    for (const Port& input : graph.inputs) inputs.push_back(attached(graph, "given", input));
-    const std::vector<Tensor> outputs = run(graph, inputs, where).outputs;
+    for (const GraphPort& input : graph.inputs) inputs.push_back(attached(graph, "given", input));
+    const std::vector<HostTensor> outputs = run(graph, inputs, where).outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor expected = attached(graph, "expected", graph.outputs[i]);
+      const HostTensor expected = attached(graph, "expected", graph.outputs[i]);
       EXPECT_EQ(differenceBetween(outputs[i], expected, toleranceOf(where)), "")
           << entry.path() << " " << graph.outputs[i].name;
     }
@@ -104,7 +104,7 @@ TEST(Released, FirstVersionKeepsItsDefaults) {
   const EngineFile file = decodeEngineFile(readFile(text(kReleased, "/version1.saker")));
   EXPECT_EQ(file.precision, Precision::Fp16);
   EXPECT_EQ(file.tuning, "of no backend, so to be discarded");
-  const Port& input = file.graph.inputs.back();
+  const GraphPort& input = file.graph.inputs.back();
   const Shape shape = attached(file.graph, "given", input).shape();
   const ShapeRange range{Shape(shape.size(), 1), shape, Shape(shape.size(), 9999)};
   EXPECT_TRUE(file.shapeRanges == (std::map<std::string, ShapeRange>{{input.name, range}}));

@@ -33,7 +33,7 @@ Graph smallGraph() {
   Builder builder(graph);
   const ValueId x = builder.addInput("x", DType::Float32, Shape{1, 2});
   builder.beginLayer("dense", "Gemm");
-  const ValueId weights = builder.constant(Tensor::of<float>({2, 2}, {1, 2, 3, 4}));
+  const ValueId weights = builder.constant(HostTensor::of<float>({2, 2}, {1, 2, 3, 4}));
   const ValueId active = builder.apply(Function::Relu, {builder.add(ops::MatMul{}, {x, weights})});
   builder.nameTensor("y", builder.add(ops::Reduce{ops::Reduce::Kind::Product, false}, {active}));
   builder.addOutput("y");
@@ -174,7 +174,7 @@ TEST(Refusing, MalformedGraphs) {
          g.nodes[0].inputs = {0, 1, kNoValue, 0};
        },
        "fused MatMul"},
-      {[](Graph& g) { g.values[1].constant = Tensor::zeros(kFloat, {}); }, "cannot multiply"},
+      {[](Graph& g) { g.values[1].constant = HostTensor::zeros(kFloat, {}); }, "cannot multiply"},
       {[](Graph& g) { g.values[2].type = DType::Int8; }, "is stored with int8"},
       {[](Graph& g) { g.outputs[0].storedType = DType::Int64; }, "declared as int64"},
       {[](Graph& g) {

@@ -25,8 +25,8 @@ class Frames : public testing::TestWithParam<std::string> {
   static int64_t runInTurn(const std::string& name) {
     const Case recorded = loadCase(folderOf(name));
     const Configuration& chosen = configuration(GetParam());
-    const std::shared_ptr<Engine> engine = makeEngine(recorded.graph, chosen);
-    Session session(engine);
+    const std::shared_ptr<EngineImpl> engine = makeEngine(recorded.graph, chosen);
+    ContextImpl session(engine);
     std::vector<Array> outputs;
     for (size_t frame = 0; frame < 2 * recorded.dataSets.size(); ++frame) {
       const DataSet& data = recorded.dataSets[frame % recorded.dataSets.size()];
@@ -34,7 +34,7 @@ class Frames : public testing::TestWithParam<std::string> {
       std::ranges::transform(data.inputs, inputs.begin(), Array::of);
       session.run(inputs, recorded.options.outputs, Device::Cpu, outputs);
       for (size_t i = 0; i < outputs.size(); ++i) {
-        const Tensor found(outputs[i].type, outputs[i].shape, outputs[i].memory);
+        const HostTensor found(outputs[i].type, outputs[i].shape, outputs[i].memory);
         EXPECT_EQ(differenceBetween(found, data.expected[i], toleranceOf(chosen)), "")
             << "frame " << frame << ", output " << i;
       }
@@ -59,7 +59,7 @@ TEST_P(Frames, GetNewPriorsForANewSize) {
   EXPECT_EQ(runInTurn("caffe/prior_boxes_at_two_sizes"), 2);
 }
 
-cv::Mat matOf(const Tensor& tensor) {
+cv::Mat matOf(const HostTensor& tensor) {
   return {std::vector<int>(tensor.shape().begin(), tensor.shape().end()), CV_32F, tensor.data()};
 }
 

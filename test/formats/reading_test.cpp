@@ -75,8 +75,8 @@ std::vector<Model> models() { return {darknet(), caffe(), tensorFlow()}; }
 
 std::vector<double> resultOf(Graph graph, const std::string& tensor = "") {
   if (!tensor.empty()) graph.outputs = {graph.findTensor(tensor)};
-  std::vector inputs(graph.inputs.size(), Tensor::of<float>({1, 1, 1, 2}, {2, -2}));
-  const std::vector<Tensor> outputs = *evaluateNodeByNode(graph, inputs, cpu::evaluate);
+  std::vector inputs(graph.inputs.size(), HostTensor::of<float>({1, 1, 1, 2}, {2, -2}));
+  const std::vector<HostTensor> outputs = *evaluateNodeByNode(graph, inputs, cpu::evaluate);
   EXPECT_EQ(outputs.size(), 1);
   return outputs.at(0).toDoubles();
 }
@@ -148,7 +148,7 @@ TEST(UnknownKeys, AreRefusedInLayersMadeByHand) {
               HasSubstr("layer 'leaky' (ReLU): the key 'alpha' is unknown"));
 }
 
-std::vector<double> resultFor(const Model& model, const std::vector<Tensor>& inputs) {
+std::vector<double> resultFor(const Model& model, const std::vector<HostTensor>& inputs) {
   return evaluateNodeByNode(model.read(), inputs, cpu::evaluate)->at(0).toDoubles();
 }
 
@@ -161,7 +161,7 @@ TEST(Defaults, AreDarknets) {
   const auto result = [](const std::string& section, const std::vector<float>& weights = {}) {
     const Model model{ModelFormat::Darknet, "[net]\nchannels=1\n" + section,
                       darknetWeights(weights)};
-    return resultFor(model, {Tensor::of<float>({1, 1, 1, 4}, {0, 1, 3, 2})});
+    return resultFor(model, {HostTensor::of<float>({1, 1, 1, 4}, {0, 1, 3, 2})});
   };
   EXPECT_THAT(result("[maxpool]"), ElementsAre(0, 1, 3, 2));
   EXPECT_THAT(result("[maxpool]\nsize=2"), ElementsAre(1, 3, 3, 2));
@@ -205,7 +205,7 @@ TEST(TensorFlowDeconvolution, RefusesDataThatItsStoredSizeIsNotFor) {
         attr { key: "strides" value { list { i: [1, 1, 2, 1] } } } })"};
   EXPECT_THAT(resultOf(model.read()), ElementsAre(2, 2, -2, -2));
   EXPECT_THAT(errorOf([&] {
-                resultFor(model, {Tensor::zeros(DType::Float32, {1, 1, 1, 3})});
+                resultFor(model, {HostTensor::zeros(DType::Float32, {1, 1, 1, 3})});
               }),
               HasSubstr("cannot reshape [1,1,1,3]"));
 }
@@ -237,8 +237,8 @@ TEST(CaffeLayers, MvnAddsEpsToTheDeviation) {
 
 TEST(CaffeLayers, PriorBoxTakesAStatedImageSize) {
   const Model model = caffeLayer("PriorBox", "prior_box_param { min_size: 2 img_size: 8 }", "fi");
-  const std::vector inputs{Tensor::zeros(DType::Float32, {1, 1, 1, 1}),
-                           Tensor::zeros(DType::Float32, {1, 1, 4, 4})};
+  const std::vector inputs{HostTensor::zeros(DType::Float32, {1, 1, 1, 1}),
+                           HostTensor::zeros(DType::Float32, {1, 1, 4, 4})};
   EXPECT_THAT(resultFor(model, inputs), areNear({0.375, 0.375, 0.625, 0.625, 0.1, 0.1, 0.1, 0.1}));
 }
 
@@ -247,9 +247,9 @@ TEST(CaffeLayers, ProposalDropsBoxesUnderMinSize) {
     const std::string fields = text("proposal_param { ratio: 1 scale: 1 min_size: ", least, " }");
     // Two cells side by side. The better one's box shrinks from 16 pixels to about 6.
     return resultFor(caffeLayer("Proposal", fields, "sdi"),
-                     {Tensor::of<float>({1, 2, 1, 2}, {0, 0, 0.9F, 0.8F}),
-                      Tensor::of<float>({1, 4, 1, 2}, {0, 0, 0, 0, -1, 0, 0, 0}),
-                      Tensor::of<float>({1, 1, 1, 3}, {20, 40, 2})})[1];
+                     {HostTensor::of<float>({1, 2, 1, 2}, {0, 0, 0.9F, 0.8F}),
+                      HostTensor::of<float>({1, 4, 1, 2}, {0, 0, 0, 0, -1, 0, 0, 0}),
+                      HostTensor::of<float>({1, 1, 1, 3}, {20, 40, 2})})[1];
   };
   EXPECT_NEAR(leftOfBest(3), 8 - 8 / std::numbers::e, 1e-4);
   EXPECT_EQ(leftOfBest(4), 16);

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <random>
 
-#include "graph/letters.hpp"
-#include "graph/limits.hpp"
+#include "core/host_tensor.hpp"
+#include "core/letters.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/spatial.hpp"
-#include "graph/tensor.hpp"
 
 namespace saker {
 namespace {
@@ -22,7 +22,7 @@ double halfByDefinition(uint16_t bits) {
 
 TEST(Resize, RefusesATableOverTheLimitBeforeMakingIt) {
   const auto tapsFor = [](int64_t size) {
-    return ops::Resize{}.taps({1, 2}, {}, {}, Tensor::ofInts({1, size}));
+    return ops::Resize{}.taps({1, 2}, {}, {}, HostTensor::ofInts({1, size}));
   };
   EXPECT_EQ(tapsFor(1000).at(0).indices.size(), 1000);
   EXPECT_ANY_THROW(tapsFor(limits::kResizeTaps + 1));

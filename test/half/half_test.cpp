@@ -20,7 +20,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-Tensor filled(const Shape& shape, float value) { return randomTensor(shape, 0, value, value); }
+HostTensor filled(const Shape& shape, float value) { return randomTensor(shape, 0, value, value); }
 
 std::vector<std::string> wideLayersOf(const Plan& plan) {
   std::vector<std::string> names;
@@ -42,20 +42,20 @@ class Half : public testing::TestWithParam<std::string> {
     graph = std::move(given);
     names = keyFor(graph, {}).outputs;
     engine = makeEngine(graph, configuration(GetParam()));
-    session = std::make_unique<Session>(engine);
+    session = std::make_unique<ContextImpl>(engine);
   }
 
-  double errorOf(const Tensor& found, const Tensor& frame) const {
+  double errorOf(const HostTensor& found, const HostTensor& frame) const {
     return relativeError(found, run(graph, {frame}, configuration("cpu_unfused")).outputs[0]);
   }
 
-  double errorOn(const Tensor& frame) {
+  double errorOn(const HostTensor& frame) {
     std::vector<Array> outputs;
     session->run(std::vector{Array::of(frame)}, names, Device::Cpu, outputs);
     return errorOf({outputs[0].type, outputs[0].shape, outputs[0].memory}, frame);
   }
 
-  Array queued(const Tensor& frame) {
+  Array queued(const HostTensor& frame) {
     const Array& input =
         inputs.emplace_back(session->allocate(frame.type(), frame.shape(), Device::Cuda));
     session->copy(Array::of(frame), input);
@@ -64,9 +64,9 @@ class Half : public testing::TestWithParam<std::string> {
     return outputs[0];
   }
 
-  Tensor fetched(const Array& output) {
+  HostTensor fetched(const Array& output) {
     if (output.use) output.use->awaitReading();
-    Tensor values(output.type, output.shape);
+    HostTensor values(output.type, output.shape);
     session->copy(output, Array::of(values));
     return values;
   }
@@ -76,8 +76,8 @@ class Half : public testing::TestWithParam<std::string> {
   static constexpr double kPromise = 0.01;
   Graph graph;
   std::vector<std::string> names;
-  std::shared_ptr<Engine> engine;
-  std::unique_ptr<Session> session;
+  std::shared_ptr<EngineImpl> engine;
+  std::unique_ptr<ContextImpl> session;
   std::vector<Array> inputs;
 };
 
@@ -106,7 +106,7 @@ TEST_P(Half, WidensOnlyWhatAFrameOverflowsAndKeepsThatPlan) {
   EXPECT_THAT(wideLayers(), ElementsAre("Conv1", "Conv2"));
 
   const int64_t built = engine->counters().plansBuilt;
-  session = std::make_unique<Session>(engine);
+  session = std::make_unique<ContextImpl>(engine);
   EXPECT_LT(errorOn(randomTensor(kImage, 4, 0, 255)), kPromise);
   EXPECT_LT(errorOn(randomTensor(kImage, 5)), kPromise);
   EXPECT_EQ(engine->counters().plansBuilt, built);
@@ -151,7 +151,7 @@ TEST_P(Half, AFrameWithANanGetsItsOwnNansAndChangesNoPlan) {
   net.output(
       net.conv(net.apply(Function::Relu, {net.conv(net.input(kImage), 8, {.kernel = 3})}), 8));
   open(net.graph());
-  const Tensor holed = randomTensor(kImage, 1);
+  const HostTensor holed = randomTensor(kImage, 1);
   holed.values<float>()[100] = NAN;
   EXPECT_LT(errorOn(holed), kPromise);
   EXPECT_LT(errorOn(randomTensor(kImage, 2)), kPromise);
@@ -160,8 +160,8 @@ TEST_P(Half, AFrameWithANanGetsItsOwnNansAndChangesNoPlan) {
 
 TEST_P(Half, AQueuedFramesResultReportsItsOverflow) {
   open(amplifierThenConvolutions());
-  const Tensor dim = randomTensor(kImage, 1);
-  const Tensor bright = randomTensor(kImage, 2, 0, 255);
+  const HostTensor dim = randomTensor(kImage, 1);
+  const HostTensor bright = randomTensor(kImage, 2, 0, 255);
   queued(dim);
   const Array sound = queued(dim);
   EXPECT_LT(errorOf(fetched(sound), dim), kPromise);
@@ -175,7 +175,7 @@ TEST_P(Half, AQueuedFramesResultReportsItsOverflow) {
 
 TEST_P(Half, TheNextCallReportsAnOverflowThatNoResultHas) {
   open(amplifierThenConvolutions());
-  const Tensor bright = randomTensor(kImage, 2, 0, 255);
+  const HostTensor bright = randomTensor(kImage, 2, 0, 255);
   queued(randomTensor(kImage, 1));
   queued(bright);
   EXPECT_THAT(test::errorOf([&] { errorOn(bright); }), HasSubstr("overflowed FP16"));
@@ -192,14 +192,14 @@ Graph differencesOfBiases() {
     differences[i * 8 + i] = 1;
     differences[i * 8 + (i + 1) % 8] = -1;
   }
-  const ValueId weights = net.constant(Tensor::of({8, 8, 1, 1}, differences));
+  const ValueId weights = net.constant(HostTensor::of({8, 8, 1, 1}, differences));
   net.output(net.conv(net.conv(net.add(ops::Conv{}, {lifted, weights}), 8, {.bias = false}), 8,
                       {.bias = false}));
   return net.graph();
 }
 
 TEST_P(Half, OnlyFlatFramesPayForWhatOnlyTheyNeed) {
-  const Tensor photo = randomTensor(kImage, 1, -50, 50);
+  const HostTensor photo = randomTensor(kImage, 1, -50, 50);
   for (const bool blackComesFirst : {false, true}) {
     open(differencesOfBiases());
     for (int turn = blackComesFirst ? 1 : 0; turn < 5; ++turn) {
@@ -212,14 +212,14 @@ TEST_P(Half, OnlyFlatFramesPayForWhatOnlyTheyNeed) {
 
 TEST_P(Half, QueuedFramesAreReadyForAFlatOne) {
   open(differencesOfBiases());
-  for (const Tensor& frame : {randomTensor(kImage, 1, -50, 50), filled(kImage, 0)}) {
+  for (const HostTensor& frame : {randomTensor(kImage, 1, -50, 50), filled(kImage, 0)}) {
     EXPECT_LT(errorOf(fetched(queued(frame)), frame), kPromise);
   }
 }
 
 TEST_P(Half, AWarmUpOnZerosDoesNotStandForTheFramesAfterIt) {
   Sketch net;
-  const Tensor weights = Tensor::of<float>({1, 8, 1, 1}, {1, -1, 1, -1, 1, -1, 1, -1});
+  const HostTensor weights = HostTensor::of<float>({1, 8, 1, 1}, {1, -1, 1, -1, 1, -1, 1, -1});
   net.output(net.add(ops::Conv{}, {net.input(kImage), net.constant(weights)}));
   open(net.graph());
   for (int turn = 0; turn < 3; ++turn) EXPECT_LT(errorOn(filled(kImage, 0)), kPromise);

@@ -71,7 +71,7 @@ TEST_F(Import, ModelsPastALimitAreRefused) {
   for (const Path& folder : folders) {
     const std::string error = errorOf([&] {
       Graph graph = importModelFiles(folder / "model.onnx");
-      const Tensor input = randomTensor(*graph.inputs[0].declaredShape, 1);
+      const HostTensor input = randomTensor(*graph.inputs[0].declaredShape, 1);
       run(std::move(graph), {input}, configuration("cpu"));
     });
     std::ifstream parts(folder / "message.txt");
@@ -87,7 +87,7 @@ TEST_F(Import, WrongPathsAreExplained) {
   EXPECT_THAT(reading(root_), HasSubstr("found a folder"));
   EXPECT_THAT(reading(root_ / "outside.bin"), HasSubstr("cannot tell the format"));
   EXPECT_THAT(reading(modelFile("names"), root_ / "tensors/int8.raw.pb"), HasSubstr("different"));
-  EXPECT_THAT(errorOf([&] { writeNpyFile(root_ / "absent/a.npy", Tensor::ofInts({1})); }),
+  EXPECT_THAT(errorOf([&] { writeNpyFile(root_ / "absent/a.npy", HostTensor::ofInts({1})); }),
               HasSubstr("cannot write"));
 }
 
@@ -133,9 +133,10 @@ TEST_F(Import, DamagedModelsGiveAnErrorOrAWellFormedGraph) {
 TEST_F(Import, TensorFilesAreReadInEveryTypeAndEncoding) {
   int count = 0;
   for (const auto& entry : std::filesystem::directory_iterator(root_ / "tensors")) {
-    const Tensor tensor = readTensorFile(entry.path());
+    const HostTensor tensor = readTensorFile(entry.path());
     EXPECT_EQ(nameOf(tensor.type()), entry.path().stem().stem());
-    const Tensor expected = Tensor::of({2, 3, 4}, identityPermutation(24)).converted(tensor.type());
+    const HostTensor expected =
+        HostTensor::of({2, 3, 4}, identityPermutation(24)).converted(tensor.type());
     EXPECT_EQ(differenceBetween(tensor, expected, 0), "") << entry.path();
     ++count;
   }
@@ -151,7 +152,7 @@ TEST_F(Import, NpyFilesAreWrittenAsNumPyWritesThem) {
     EXPECT_EQ(contentsOf(written), contentsOf(entry.path())) << entry.path();
   }
   for (const Shape& shape : {Shape{}, Shape{5}, Shape{2, 0}}) {
-    const Tensor tensor = Tensor::zeros(DType::BFloat16, shape);
+    const HostTensor tensor = HostTensor::zeros(DType::BFloat16, shape);
     writeNpyFile(written, tensor);
     EXPECT_EQ(differenceBetween(readTensorFile(written), tensor, 0), "");
   }

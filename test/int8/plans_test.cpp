@@ -128,7 +128,7 @@ TEST(Int8Plans, SlicesConcatsPoolsAndResizingShareOneScale) {
   const ValueId deep = s.apply(Function::Add, {s.silu(s.conv(half, 16, {.kernel = 3})), half});
   const ValueId small = maxPooled(s, deep, 2);
   const ValueId grown =
-      s.add(ops::Resize{}, {small, kNoValue, s.constant(Tensor::of<float>({4}, {1, 1, 2, 2}))});
+      s.add(ops::Resize{}, {small, kNoValue, s.constant(HostTensor::of<float>({4}, {1, 1, 2, 2}))});
   s.output(s.conv(s.concat({both, deep, grown}, 1), 1));
   EXPECT_THAT(checkedSteps(s), ElementsAre("Quantize int8", "Conv int8", "Conv int8",
                                            "MaxPool int8", "Resize int8", "Conv float32"));
@@ -170,12 +170,13 @@ TEST(Int8Plans, TheBiasMakesUpForTheRoundingOfWeights) {
   std::vector<float> weights(64, 0.4123F);
   weights[0] = 127;
   const ValueId x = s.apply(Function::Sigmoid, {s.input({1, 64, 8, 8})});
-  s.output(s.add(ops::Conv{}, {x, s.constant(Tensor::of({1, 64, 1, 1}, weights))}));
+  s.output(s.add(ops::Conv{}, {x, s.constant(HostTensor::of({1, 64, 1, 1}, weights))}));
   EXPECT_THAT(checkedSteps(s), ElementsAre("Elementwise uint8", "Conv float32"));
 }
 
 TEST(Int8Plans, TheRoundingErrorsOfAWindowCancel) {
-  const Tensor weights = Tensor::of<float>({1, 2, 3}, {127, 0.123F, -5.9F, 1.4F, 2.3F, 3.45F});
+  const HostTensor weights =
+      HostTensor::of<float>({1, 2, 3}, {127, 0.123F, -5.9F, 1.4F, 2.3F, 3.45F});
   const TensorInfo info = TensorInfo::of(weights);
   const Op op = ops::RoundWeights{};
   const auto rounded =
@@ -205,10 +206,10 @@ class OneHarmfulLayer : public testing::Test {
   void SetUp() override {
     std::vector<float> factors(64, 1);
     factors[0] = 300;
-    const Tensor large = Tensor::of({64, 1, 1}, factors);
+    const HostTensor large = HostTensor::of({64, 1, 1}, factors);
     ValueId x = sketch_.conv(sketch_.conv(sketch_.input({1, 64, 6, 6}), 64, {3}), 64, {3});
     x = sketch_.apply(Function::Mul, {x, sketch_.constant(large)});
-    const Tensor weights = randomTensor({64, 64, 3, 3}, 5, -0.1F, 0.1F);
+    const HostTensor weights = randomTensor({64, 64, 3, 3}, 5, -0.1F, 0.1F);
     for (int64_t filter = 0; filter < 64; ++filter) {
       std::ranges::fill(weights.values<float>().subspan(filter * 64 * 9, 9), 0.0F);
     }
@@ -235,8 +236,9 @@ TEST_F(OneHarmfulLayer, AloneStaysInFloatForTheBudget) {
   const Calibration found = calibrated(sketch_, {}, {.budget = kInt8Error});
   EXPECT_THAT(found.scheme.keptFloat, ElementsAre(kHarmful));
   EXPECT_FALSE(found.layers[0].isInt8);
-  const Tensor expected = run(sketch_.graph(), sketch_.inputs(), configuration("cpu")).outputs[0];
-  const Tensor output = runInt8(sketch_, found.scheme, configuration("cpu")).outputs[0];
+  const HostTensor expected =
+      run(sketch_.graph(), sketch_.inputs(), configuration("cpu")).outputs[0];
+  const HostTensor output = runInt8(sketch_, found.scheme, configuration("cpu")).outputs[0];
   EXPECT_NEAR(relativeError(output, expected), found.error, found.error / 3);
   EXPECT_LE(found.error, kInt8Error);
 }

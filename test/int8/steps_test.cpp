@@ -17,7 +17,7 @@ constexpr Quantization kSignedForm{DType::Int8, 0.0083F};
 constexpr Quantization kUnsignedForm{DType::UInt8, 0.0041F};
 constexpr Quantization kShiftedForm{DType::UInt8, 0.0171F, 117};
 
-int64_t mostStepsApart(const Tensor& first, const Tensor& second) {
+int64_t mostStepsApart(const HostTensor& first, const HostTensor& second) {
   const Ints left = first.toInts();
   const Ints right = second.toInts();
   int64_t most = first.shape() == second.shape() ? 0 : INT64_MAX;
@@ -40,7 +40,7 @@ class Int8Steps : public testing::TestWithParam<std::string> {
 
   // Integers times a step for each filter; a product's filters are its columns.
   static ValueId gridWeights(Sketch& s, const Shape& shape) {
-    const Tensor weights = randomTensor(shape, 7, -127.4F, 127.4F);
+    const HostTensor weights = randomTensor(shape, 7, -127.4F, 127.4F);
     const int64_t filters = shape[shape.size() == 2 ? 1 : 0];
     const int64_t length = weights.count() / filters;
     int64_t index = 0;
@@ -54,8 +54,8 @@ class Int8Steps : public testing::TestWithParam<std::string> {
   static void check(Sketch& s, ValueId result, const Quantization& form, int int8Layers) {
     s.output(s.add(ops::Quantize{form}, {result}));
     const RunResult found = run(s.graph(), s.inputs(), configuration(GetParam()));
-    const Tensor inFloat = evaluateNodeByNode(s.graph(), s.inputs(), cpu::evaluate).value()[0];
-    const Tensor onCpu = run(s.graph(), s.inputs(), configuration("cpu")).outputs[0];
+    const HostTensor inFloat = evaluateNodeByNode(s.graph(), s.inputs(), cpu::evaluate).value()[0];
+    const HostTensor onCpu = run(s.graph(), s.inputs(), configuration("cpu")).outputs[0];
     EXPECT_LE(mostStepsApart(found.outputs[0], inFloat), 1);
     EXPECT_LE(mostStepsApart(found.outputs[0], onCpu), 1);
     EXPECT_LT(relativeError(found.outputs[0], inFloat), 5e-3);
@@ -123,7 +123,7 @@ TEST_P(Int8Steps, PoolingResizingAndAdding) {
     Sketch s;
     const ops::Pool pool{ops::Pool::Kind::Max, {3, 3}, {{2, 2}, {}, {1, 1}, {1, 1}}};
     const ValueId x = narrowInput(s, {2, 32, 8, 8}, form);
-    const Tensor twice = Tensor::of<float>({4}, {1, 1, 2, 2});
+    const HostTensor twice = HostTensor::of<float>({4}, {1, 1, 2, 2});
     const ValueId y = s.add(ops::Resize{}, {s.add(pool, {x}), kNoValue, s.constant(twice)});
     check(s, s.apply(Function::Add, {x, y}), kShiftedForm, 0);
   }
@@ -140,7 +140,7 @@ TEST_P(Int8Steps, SumsAreExact) {
   const Quantization bytes{DType::UInt8};
   const ValueId x = s.add(ops::Quantize{bytes}, {s.input({2, kDepth}, 300, 400)});
   s.output(s.add(ops::MatMul{}, {s.add(ops::Dequantize{bytes}, {x}),
-                                 s.constant(Tensor::of({kDepth, 16}, weights))}));
+                                 s.constant(HostTensor::of({kDepth, 16}, weights))}));
   EXPECT_EQ(run(s.graph(), s.inputs(), configuration(GetParam())).outputs[0].toInts(),
             Ints(32, 765));
 }

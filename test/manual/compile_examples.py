@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PUBLIC_HEADERS = [ROOT / "modules/core/public", ROOT / "modules/dnn/include"]
 EXAMPLE = re.compile(
     r"(?:<!-- given:(?P<given>(?:(?!-->).)*)-->\s*)?"
     r"^ *```(?:cpp|c\+\+)(?P<kind>[^\n]*)\n(?P<code>.*?)^ *```$",
@@ -75,7 +76,8 @@ def main():
         source.writelines([*standard, *includes, PRELUDE, *bodies])
         source.flush()
         command = [arguments.compiler, "-std=c++17", "-pedantic-errors", "-fsyntax-only"]
-        command += ["-I", ROOT / "modules/dnn/include", "-isystem", arguments.opencv, source.name]
+        command += [f"-I{folder}" for folder in PUBLIC_HEADERS]
+        command += ["-isystem", arguments.opencv, source.name]
         if subprocess.run(command, check=False).returncode != 0:
             sys.exit("The manual's examples do not compile: see docs/building.md, under Tests.")
     print(f"{len(examples)} examples compile")

@@ -13,8 +13,8 @@ namespace {
 
 class UnsharedWeights final : public WeightStore {
  public:
-  Memory get(const Tensor& /*constant*/, const std::string& /*form*/,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& /*constant*/, const std::string& /*form*/,
+             const std::function<HostTensor()>& pack) override {
     return pack().storage();
   }
 };
@@ -22,9 +22,9 @@ class UnsharedWeights final : public WeightStore {
 // A view into poisoned memory.
 struct OddOperand {
   Operand operand;
-  Tensor memory;
+  HostTensor memory;
 
-  OddOperand(const Tensor& like, bool mayReverse, std::mt19937& random) {
+  OddOperand(const HostTensor& like, bool mayReverse, std::mt19937& random) {
     if (!like) return;
     Ints order = identityPermutation(like.rank());
     if (random() % 3 != 0) std::ranges::shuffle(order, random);
@@ -42,12 +42,12 @@ struct OddOperand {
   void* address() const {
     return static_cast<std::byte*>(memory.data()) + operand.offset * sizeOf(memory.type());
   }
-  void fillFrom(const Tensor& values) const {
+  void fillFrom(const HostTensor& values) const {
     copyElements(values.data(), values.layout(), address(), operand.layout);
   }
 };
 
-void collect(const OddOperand& written, const Tensor& output) {
+void collect(const OddOperand& written, const HostTensor& output) {
   copyElements(written.address(), written.operand.layout, output.data(), output.layout());
   written.fillFrom(poisoned(output.type(), output.shape()));
   const std::span bytes(static_cast<const uint8_t*>(written.memory.data()), written.memory.bytes());
@@ -57,9 +57,9 @@ void collect(const OddOperand& written, const Tensor& output) {
 
 }  // namespace
 
-void evaluateInOddLayouts(const Op& op, std::span<const Tensor> inputs,
-                          std::span<const Tensor> outputs) {
-  if (std::ranges::any_of(outputs, [](const Tensor& output) { return output.count() == 0; })) {
+void evaluateInOddLayouts(const Op& op, std::span<const HostTensor> inputs,
+                          std::span<const HostTensor> outputs) {
+  if (std::ranges::any_of(outputs, [](const HostTensor& output) { return output.count() == 0; })) {
     return cpu::evaluate(op, inputs, outputs);
   }
   std::mt19937 random(static_cast<uint32_t>(op.key().size() + outputs[0].bytes()));
@@ -74,7 +74,7 @@ void evaluateInOddLayouts(const Op& op, std::span<const Tensor> inputs,
     sources.push_back(input.address());
   }
   std::vector<void*> destinations;
-  for (const Tensor& output : outputs) {
+  for (const HostTensor& output : outputs) {
     step.outputs.push_back(operands.emplace_back(output, false, random).operand);
     destinations.push_back(operands.back().address());
   }

@@ -17,7 +17,7 @@ namespace {
 
 using Path = std::filesystem::path;
 
-void expectOutputs(const Case& testCase, const DataSet& data, const std::vector<Tensor>& found,
+void expectOutputs(const Case& testCase, const DataSet& data, const std::vector<HostTensor>& found,
                    double tolerance) {
   ASSERT_EQ(found.size(), data.expected.size());
   for (size_t i = 0; i < found.size(); ++i) {

@@ -5,7 +5,7 @@
 
 #include "cpu/cpu.hpp"
 #include "graph/ops/reduction.hpp"
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 #include "runtime/tuning_record.hpp"
 
 namespace saker {
@@ -49,22 +49,22 @@ class WatchedBackend final : public Backend {
 
 class Plans : public testing::Test {
  protected:
-  std::shared_ptr<Engine> makeEngine(size_t mostPlans, CompileOptions options = {}) const {
+  std::shared_ptr<EngineImpl> makeEngine(size_t mostPlans, CompileOptions options = {}) const {
     auto graph = std::make_shared<Graph>();
     const ValueId input = graph->addValue({DType::Float32, Shape{kUnknown, 4}});
     const ValueId output = graph->addValue({DType::Float32, Shape{kUnknown, 4}});
     graph->nodes = {{ops::Softmax{}, {input}, {output}}};
     graph->inputs = {{"x", input}};
     graph->outputs = {{"y", output}};
-    return std::make_shared<Engine>(graph, EngineSetup{.options = std::move(options),
-                                                       .evaluate = cpu::evaluate,
-                                                       .cpuTarget = &cpu::target(),
-                                                       .cpu = backend_,
-                                                       .mostPlans = mostPlans});
+    return std::make_shared<EngineImpl>(graph, EngineSetup{.options = std::move(options),
+                                                           .evaluate = cpu::evaluate,
+                                                           .cpuTarget = &cpu::target(),
+                                                           .cpu = backend_,
+                                                           .mostPlans = mostPlans});
   }
 
-  static void run(Session& session, int64_t rows) {
-    const Array input = Array::of(Tensor::zeros(DType::Float32, {rows, 4}));
+  static void run(ContextImpl& session, int64_t rows) {
+    const Array input = Array::of(HostTensor::zeros(DType::Float32, {rows, 4}));
     std::vector<Array> outputs;
     session.run({&input, 1}, {"y"}, Device::Cpu, outputs);
     EXPECT_FLOAT_EQ(static_cast<const float*>(outputs[0].memory.get())[rows * 4 - 1], 0.25F);
@@ -75,8 +75,8 @@ class Plans : public testing::Test {
 
 TEST_F(Plans, AnEvictedOneIsFreedAlthoughAnIdleSessionOnceRanIt) {
   const auto engine = makeEngine(2);
-  Session idle(engine);
-  Session busy(engine);
+  ContextImpl idle(engine);
+  ContextImpl busy(engine);
   for (const int rows : {1, 1, 2}) run(idle, rows);
   EXPECT_FALSE(backend_->primitives[1].expired());
   run(busy, 3);
@@ -86,7 +86,7 @@ TEST_F(Plans, AnEvictedOneIsFreedAlthoughAnIdleSessionOnceRanIt) {
 
 TEST_F(Plans, BuildingOneHoldsUpNoOtherThread) {
   const auto engine = makeEngine(8);
-  Session session(engine);
+  ContextImpl session(engine);
   for (const int rows : {1, 2}) run(session, rows);
   std::promise<void> building;
   std::promise<void> served;
@@ -96,7 +96,7 @@ TEST_F(Plans, BuildingOneHoldsUpNoOtherThread) {
     EXPECT_EQ(served.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
   };
   const auto slow = std::async(std::launch::async, [&] {
-    Session own(engine);
+    ContextImpl own(engine);
     run(own, 9);
   });
   building.get_future().wait();
@@ -105,7 +105,7 @@ TEST_F(Plans, BuildingOneHoldsUpNoOtherThread) {
 }
 
 TEST_F(Plans, OneThatFailsToBuildIsTriedAgain) {
-  Session session(makeEngine(1));
+  ContextImpl session(makeEngine(1));
   backend_->onPrepare = [](int64_t) { fail("out of memory"); };
   EXPECT_ANY_THROW(run(session, 1));
   backend_->onPrepare = [](int64_t) {};
@@ -114,7 +114,7 @@ TEST_F(Plans, OneThatFailsToBuildIsTriedAgain) {
 
 TEST_F(Plans, AreEvictedWhenMemoryRunsOut) {
   const auto engine = makeEngine(8);
-  Session session(engine);
+  ContextImpl session(engine);
   for (const int rows : {1024, 2048}) run(session, rows);
   backend_->limit = backend_->bytesInUse() * 3 / 2;  // twice the size fits only by itself
   run(session, 4096);
@@ -130,7 +130,7 @@ TEST_F(Plans, AreEvictedWhenMemoryRunsOut) {
 }
 
 TEST_F(Plans, OnlyTheOptimumOfARangeIsTunedAndOnlyOnce) {
-  Session session(makeEngine(1, {.shapeRanges = {{"x", {{1, 4}, {4, 4}, {9, 4}}}}}));
+  ContextImpl session(makeEngine(1, {.shapeRanges = {{"x", {{1, 4}, {4, 4}, {9, 4}}}}}));
   for (const int rows : {6, 4, 9, 2, 4}) run(session, rows);
   using enum Effort;
   const decltype(backend_->requests) expected{{4, Tune},  {9, Anticipate}, {1, Anticipate},

@@ -64,7 +64,7 @@ OperandRule coefficientRule(const Inference& inputs, size_t input) {
 
 // 0 where that depends on data.
 size_t resizedAxisCount(const ops::Resize& op, const Inference& inputs) {
-  Tensor parameters[3];
+  HostTensor parameters[3];
   for (size_t input = 1; input <= 3; ++input) {
     if (!inputs.has(input)) continue;
     if (inputs.constant(input) == nullptr) return 0;

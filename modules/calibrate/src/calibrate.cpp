@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/exact_conversion.hpp"
 #include "error_budget.hpp"
-#include "graph/exact_conversion.hpp"
 #include "range_finder.hpp"
 
 namespace saker {
@@ -24,7 +24,7 @@ void checkRequest(const CalibrationRequest& request) {
 }
 
 // A sample may have any batch size.
-void checkSampleShape(const Shape& shape, const Port& port, const CompileOptions& options) {
+void checkSampleShape(const Shape& shape, const GraphPort& port, const CompileOptions& options) {
   const auto liesWithin = [&](const Shape& least, const Shape& most) {
     bool fits = shape.size() == least.size() && elementCount(shape) > 0;
     for (size_t axis = 1; fits && axis < shape.size(); ++axis) {
@@ -40,9 +40,9 @@ void checkSampleShape(const Shape& shape, const Port& port, const CompileOptions
           " with any batch size");
 }
 
-void checkFinite(const Tensor& input, const Port& port) {
+void checkFinite(const HostTensor& input, const GraphPort& port) {
   if (!isFloat(input.type())) return;
-  const Tensor floats = input.converted(DType::Float32);
+  const HostTensor floats = input.converted(DType::Float32);
   const std::span values = floats.values<const float>();
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   if (bad == values.end()) return;
@@ -56,7 +56,7 @@ calibration::Tensors checkedInputs(const CalibrationSample& sample, const Graph&
           " inputs, found ", sample.inputs.size());
   calibration::Tensors inputs;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const Port& port = graph.inputs[i];
+    const GraphPort& port = graph.inputs[i];
     checkSampleShape(sample.inputs[i].shape(), port, options);
     checkFinite(sample.inputs[i], port);
     inputs.push_back(withContext(

@@ -6,27 +6,27 @@
 namespace saker::calibration {
 namespace {
 
-std::shared_ptr<Engine> cpuEngineOver(const Graph& graph, CompileOptions options) {
-  return std::make_shared<Engine>(std::shared_ptr<const Graph>(Memory(), &graph),
-                                  EngineSetup{.options = std::move(options),
-                                              .evaluate = cpu::evaluate,
-                                              .cpuTarget = &cpu::target(),
-                                              .cpu = cpu::createBackend(),
-                                              .mostPlans = 1});
+std::shared_ptr<EngineImpl> cpuEngineOver(const Graph& graph, CompileOptions options) {
+  return std::make_shared<EngineImpl>(std::shared_ptr<const Graph>(Memory(), &graph),
+                                      EngineSetup{.options = std::move(options),
+                                                  .evaluate = cpu::evaluate,
+                                                  .cpuTarget = &cpu::target(),
+                                                  .cpu = cpu::createBackend(),
+                                                  .mostPlans = 1});
 }
 
 }  // namespace
 
 std::vector<std::optional<InputSpec>> specsOf(const Tensors& inputs) {
   std::vector<std::optional<InputSpec>> specs;
-  for (const Tensor& input : inputs) specs.emplace_back(InputSpec{input.type(), input.shape()});
+  for (const HostTensor& input : inputs) specs.emplace_back(InputSpec{input.type(), input.shape()});
   return specs;
 }
 
 std::vector<std::string> outputNamesOf(const Graph& graph) {
   std::vector<std::string> names;
   names.reserve(graph.outputs.size());
-  for (const Port& output : graph.outputs) names.push_back(output.name);
+  for (const GraphPort& output : graph.outputs) names.push_back(output.name);
   return names;
 }
 
@@ -35,14 +35,14 @@ CpuRun::CpuRun(const Graph& graph, CompileOptions options)
 
 Tensors CpuRun::operator()(const Tensors& inputs) {
   std::vector<Array> arrays;
-  for (const Tensor& input : inputs) arrays.push_back(Array::of(input));
+  for (const HostTensor& input : inputs) arrays.push_back(Array::of(input));
   session_.run(arrays, names_, Device::Cpu, outputs_);
   Tensors results;
   for (const Array& output : outputs_) {
     results.push_back(
         output.bytes() == 0
-            ? Tensor(DType::Float32, output.shape)
-            : Tensor(output.type, output.shape, output.memory).converted(DType::Float32));
+            ? HostTensor(DType::Float32, output.shape)
+            : HostTensor(output.type, output.shape, output.memory).converted(DType::Float32));
   }
   return results;
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "calibrate/calibrate.hpp"
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker::calibration {
 
-using Tensors = std::vector<Tensor>;
+using Tensors = std::vector<HostTensor>;
 
 std::vector<std::optional<InputSpec>> specsOf(const Tensors& inputs);
 std::vector<std::string> outputNamesOf(const Graph& graph);
@@ -23,7 +23,7 @@ class CpuRun {
 
  private:
   std::vector<std::string> names_;
-  Session session_;
+  ContextImpl session_;
   std::vector<Array> outputs_;
 };
 

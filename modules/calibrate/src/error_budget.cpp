@@ -13,7 +13,7 @@ namespace {
 class Deviation {
  public:
   // Where an output's size depends on data, what one of the two lacks counts as 0.
-  void add(const Tensor& expected, const Tensor& found) {
+  void add(const HostTensor& expected, const HostTensor& found) {
     const std::span wanted = expected.values<const float>();
     const std::span given = found.values<const float>();
     for (size_t i = 0; i < std::max(wanted.size(), given.size()); ++i) {
@@ -40,8 +40,9 @@ class ErrorMeter {
       : graph_(graph), samples_(samples) {
     CpuRun run(graph, {});
     for (const Tensors& sample : samples) {
-      for (Tensor& output : expected_.emplace_back(run(sample))) {
-        output = Tensor::fromBytes(output.type(), output.shape(), output.data(), output.bytes());
+      for (HostTensor& output : expected_.emplace_back(run(sample))) {
+        output =
+            HostTensor::fromBytes(output.type(), output.shape(), output.data(), output.bytes());
       }
     }
   }

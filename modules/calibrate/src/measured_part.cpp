@@ -38,7 +38,7 @@ Effect effectOn(const Node& node, const std::vector<Effect>& effects) {
 
 MeasuredPart measuredPartOf(const Graph& graph) {
   MeasuredPart part{graph};
-  std::vector<Port>& outputs = part.graph.outputs;
+  std::vector<GraphPort>& outputs = part.graph.outputs;
   std::vector<Effect> effects(graph.values.size());
   for (const Node& node : graph.nodes) {
     const Effect effect = effectOn(node, effects);
@@ -48,12 +48,13 @@ MeasuredPart measuredPartOf(const Graph& graph) {
     for (const ValueId input : node.inputs) {
       if (input != kNoValue && effects[input] == Effect::Smooth &&
           graph.info(input).type == DType::Float32 &&
-          std::ranges::count(outputs, input, &Port::value) == 0) {
+          std::ranges::count(outputs, input, &GraphPort::value) == 0) {
         outputs.push_back({"", input});
       }
     }
   }
-  std::erase_if(outputs, [&](const Port& port) { return effects[port.value] == Effect::Abrupt; });
+  std::erase_if(outputs,
+                [&](const GraphPort& port) { return effects[port.value] == Effect::Abrupt; });
   if (outputs.empty()) return {graph};
   for (size_t number = 0; number < outputs.size(); ++number) outputs[number].name = text(number);
   return part;

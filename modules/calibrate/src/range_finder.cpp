@@ -12,7 +12,7 @@ namespace saker::calibration {
 RangeFinder::RangeFinder(const Graph& graph)
     : graph_(graph), inputs_(graph.inputs.size()), outputs_(graph.outputs.size()) {}
 
-void RangeFinder::ChannelSums::add(const Tensor& values, int axis) {
+void RangeFinder::ChannelSums::add(const HostTensor& values, int axis) {
   sums.resize(values.shape()[axis]);
   const int64_t length = elementCount(values.shape(), axis + 1, values.rank());
   const float* run = values.values<const float>().data();
@@ -31,9 +31,9 @@ void RangeFinder::prepareFor(const Tensors& inputs) {
   const CompileOptions options;
   ConstantFolder folder(cpu::evaluate);
   Compilation compilation{options, cpu::target(), nullptr, folder, {Memory(), &graph_.layers}};
-  std::vector<Port>& ports = probed_.outputs;
+  std::vector<GraphPort>& ports = probed_.outputs;
   for (const Probe& probe : prepareForCalibration(probed_, compilation)) {
-    const size_t number = std::ranges::find(ports, probe.value, &Port::value) - ports.begin();
+    const size_t number = std::ranges::find(ports, probe.value, &GraphPort::value) - ports.begin();
     if (number == ports.size()) ports.push_back({"", probe.value});
     probes_.emplace_back(probe, number);
   }
@@ -70,7 +70,7 @@ void RangeFinder::fill(Int8Scheme& scheme, const CalibrationRequest& request) co
       const double mean = sum / static_cast<double>(channels.perChannel);
       means.push_back(std::isfinite(mean) ? static_cast<float>(mean) : 0);
     }
-    scheme.means[layer] = Tensor::of({std::ssize(means)}, means);
+    scheme.means[layer] = HostTensor::of({std::ssize(means)}, means);
   }
   const auto extremesOf = [](const std::vector<Histogram>& histograms) {
     std::vector<ValueRange> ranges(histograms.size());

@@ -17,7 +17,7 @@ class RangeFinder {
   struct ChannelSums {
     std::vector<double> sums;
     int64_t perChannel = 0;
-    void add(const Tensor& values, int axis);
+    void add(const HostTensor& values, int axis);
   };
 
   void prepareFor(const Tensors& inputs);

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <cstdio>
 
+#include "core/letters.hpp"
 #include "dnn/access.hpp"
 #include "dnn/calibration.hpp"
-#include "graph/letters.hpp"
 #include "import/import.hpp"
 
 namespace saker::cli {
@@ -32,7 +32,7 @@ SampleFiles npyFilesIn(const std::filesystem::path& folder) {
 std::vector<SampleFiles> findSamples(const std::filesystem::path& folder, const Graph& graph) {
   if (graph.inputs.size() <= 1) return {npyFilesIn(folder)};
   std::vector<SampleFiles> files;
-  for (const Port& input : graph.inputs) {
+  for (const GraphPort& input : graph.inputs) {
     std::error_code ignored;
     std::filesystem::path own = folder / text(files.size());
     if (!std::filesystem::is_directory(own, ignored)) {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <opencv2/core.hpp>
 
-#include "graph/exact_conversion.hpp"
+#include "core/exact_conversion.hpp"
 #include "import/import.hpp"
 
 namespace saker::cli {
@@ -42,7 +42,7 @@ ShapeRange parseRange(const std::string& word) {
 
 // Names and paths may both hold '='.
 std::optional<std::string> nameIn(const std::string& word, const Graph& graph) {
-  for (const Port& input : graph.inputs) {
+  for (const GraphPort& input : graph.inputs) {
     if (word.starts_with(input.name + "=")) return input.name;
   }
   const size_t sign = word.find('=');
@@ -74,8 +74,8 @@ std::vector<std::optional<std::string>> distribute(const std::vector<std::string
   return values;
 }
 
-InputSource readInput(const std::string& file, const Port& port) {
-  Tensor values = readTensorFile(file);
+InputSource readInput(const std::string& file, const GraphPort& port) {
+  HostTensor values = readTensorFile(file);
   if (computedAs(values.type()) != computedAs(port.storedType)) {
     values = withContext([&] { return text("'", file, "' for input '", port.name, "'"); },
                          [&] { return convertedExactly(values, port.storedType); });
@@ -103,7 +103,7 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
   const auto ranges = findRanges(arguments, network);
   std::vector<std::optional<InputSource>> sources(files.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    const Port& port = network.graph().inputs[i];
+    const GraphPort& port = network.graph().inputs[i];
     std::optional<Shape> shape =
         ranges.contains(port.name) ? ranges.at(port.name).optimal : defaultShape(port);
     if (arguments.command == Command::Run) shape.reset();  // it makes up no values unless asked to
@@ -123,10 +123,10 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
   return sources;
 }
 
-Tensor valuesOf(const InputSource& source, uint32_t seed) {
+HostTensor valuesOf(const InputSource& source, uint32_t seed) {
   if (source.fromFile) return source.fromFile;
   const DType type = source.form.type;
-  const Tensor values(DType::Float32, source.form.shape);
+  const HostTensor values(DType::Float32, source.form.shape);
   const bool isSignal = isFloat(type) || type == DType::UInt8;
   cv::RNG random(seed + 1);
   // Other integers are masks, counts or indices, for which 1 is the safest value.
@@ -136,12 +136,12 @@ Tensor valuesOf(const InputSource& source, uint32_t seed) {
   return values.converted(type);
 }
 
-Tensor otherValues(const Tensor& values) {
+HostTensor otherValues(const HostTensor& values) {
   const DType type = values.type();
   if (values.count() <= kMaxParameterCount || !(isFloat(type) || type == DType::UInt8)) {
     return values;
   }
-  const Tensor mixed(DType::Float32, values.shape());
+  const HostTensor mixed(DType::Float32, values.shape());
   copyElements(values.data(), values.layout(), mixed.data(), mixed.layout());
   cv::RNG random;
   for (float& value : mixed.values<float>()) {

@@ -8,7 +8,7 @@ namespace saker::cli {
 
 struct InputSource {
   PlanKey::Input form;
-  Tensor fromFile;  // undefined for an input of seeded values
+  HostTensor fromFile;  // undefined for an input of seeded values
 };
 
 // Those of the model and of --range, by input name.
@@ -19,10 +19,10 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
                                                    const Network& network);
 
 // The file's values, or else seeded ones.
-Tensor valuesOf(const InputSource& source, uint32_t seed);
+HostTensor valuesOf(const InputSource& source, uint32_t seed);
 
 // Other values of the same kind, for warming up: a timed forward that reused an earlier result
 // would then give wrong outputs.
-Tensor otherValues(const Tensor& values);
+HostTensor otherValues(const HostTensor& values);
 
 }  // namespace saker::cli

@@ -50,7 +50,7 @@ void Model::configure(const Arguments& arguments) {
                                                              : dnn::DNN_TARGET_CUDA);
       net_.enableTF32(arguments.precision == "tf32");
     }
-    if (arguments.io == "device") io_ = dnn::Device::Cuda;
+    if (arguments.io == "device") io_ = Device::Cuda;
   } else if (arguments.precision == "tf32" || arguments.precision == "fp16") {
     logWarning(text("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32"));
   }
@@ -88,24 +88,24 @@ bool Model::canTune() const {
 }
 
 void Model::setInputs(Values which) {
-  Session& session = network_.session();
+  ContextImpl& context = network_.context();
   for (size_t i = 0; i < sources_.size(); ++i) {
     if (!sources_[i]) continue;
-    const Tensor given = valuesOf(*sources_[i], static_cast<uint32_t>(i));
+    const HostTensor given = valuesOf(*sources_[i], static_cast<uint32_t>(i));
     if (!inputs_[i].memory) {
-      inputs_[i] = session.allocate(given.type(), given.shape(), dnn::detail::toInternal(io_));
+      inputs_[i] = context.allocate(given.type(), given.shape(), io_);
       network_.shareInput(i, inputs_[i]);
     }
-    session.copy(Array::of(which == Values::Given ? given : otherValues(given)), inputs_[i]);
+    context.copy(Array::of(which == Values::Given ? given : otherValues(given)), inputs_[i]);
   }
 }
 
 void Model::writeOutputs(const std::string& folder) const {
-  std::vector<Tensor> onHost;
+  std::vector<HostTensor> onHost;
   for (const dnn::Tensor& each : outputs_) {
     const Array& output = Access::arrayOf(each);
-    const Tensor& values = onHost.emplace_back(output.type, output.shape);
-    if (values.count() > 0) network_.session().copy(output, Array::of(values));
+    const HostTensor& values = onHost.emplace_back(output.type, output.shape);
+    if (values.count() > 0) network_.context().copy(output, Array::of(values));
   }
   writeOutputFolder(folder, onHost, [&](const std::string& file) { refuseAsOutput(file); });
 }

@@ -15,7 +15,7 @@ class Model {
   Device device() const { return network_.settings().device; }
   Precision precision() const { return network_.settings().options.precision; }
   // Whether inputs and outputs lie there, which needs the network to run there too.
-  bool keepsIoOnGpu() const { return io_ == dnn::Device::Cuda; }
+  bool keepsIoOnGpu() const { return io_ == Device::Cuda; }
   DeviceFacts facts(Device device);
 
   const std::optional<dnn::CalibrationReport>& errorReport() const { return errorReport_; }
@@ -42,7 +42,7 @@ class Model {
   dnn::Net net_;
   Network& network_;
   std::shared_ptr<Backend> gpu_;  // held so that the Net gets the one that was probed
-  dnn::Device io_ = dnn::Device::Cpu;
+  Device io_ = Device::Cpu;
   Names outputNames_;
   std::vector<std::optional<InputSource>> sources_;
   std::optional<dnn::CalibrationReport> errorReport_;

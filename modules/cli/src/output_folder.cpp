@@ -3,7 +3,7 @@
 
 #include <charconv>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 #include "import/import.hpp"
 
 namespace saker::cli {
@@ -43,16 +43,16 @@ void setAside(const std::string& file) {
 
 }  // namespace
 
-void writeOutputFolder(const fs::path& folder, const std::vector<Tensor>& outputs,
+void writeOutputFolder(const fs::path& folder, const std::vector<HostTensor>& outputs,
                        const std::function<void(const std::string&)>& check) {
   std::error_code error;
   fs::create_directories(folder, error);
   require(!error, "cannot make the folder '", folder.string(), "': ", error.message());
   for (const fs::path& file : outputFilesFrom(folder, 0)) check(file);
 
-  std::vector<std::pair<fs::path, Tensor>> files;
+  std::vector<std::pair<fs::path, HostTensor>> files;
   files.reserve(outputs.size());
-  for (const Tensor& each : outputs)
+  for (const HostTensor& each : outputs)
     files.emplace_back(folder / outputFileName(files.size()), each);
   writeNpyFiles(files);
   for (const fs::path& file : outputFilesFrom(folder, outputs.size())) setAside(file);

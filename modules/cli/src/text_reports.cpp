@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 #include "reports.hpp"
 
 namespace saker::cli {

@@ -11,7 +11,7 @@ namespace {
 
 std::vector<bool> neededValues(const Graph& graph) {
   std::vector<bool> needed(graph.values.size());
-  for (const Port& output : graph.outputs) needed[output.value] = true;
+  for (const GraphPort& output : graph.outputs) needed[output.value] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto isNeeded = [&](ValueId value) { return needed[value]; };
     if (std::none_of(node->outputs.begin(), node->outputs.end(), isNeeded)) continue;
@@ -22,7 +22,7 @@ std::vector<bool> neededValues(const Graph& graph) {
   return needed;
 }
 
-void checkInput(const Port& port, const TensorInfo& info, const InputSpec& given) {
+void checkInput(const GraphPort& port, const TensorInfo& info, const InputSpec& given) {
   require(computedAs(given.type) == info.type, "input '", port.name, "' is ", given.type,
           ", expected ", port.storedType);
   require(isKnown(given.shape), "input '", port.name, "' has the shape ", given.shape);
@@ -37,7 +37,7 @@ std::string describeDeviations(const Graph& graph,
                                std::span<const std::optional<InputSpec>> inputs) {
   std::string notes;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Port& port = graph.inputs[i];
+    const GraphPort& port = graph.inputs[i];
     if (!inputs[i] || !port.declaredShape) continue;
     const Shape& given = inputs[i]->shape;
     if (std::equal(given.begin(), given.end(), port.declaredShape->begin(),
@@ -94,7 +94,7 @@ std::string Compilation::describe(const Node& node) const {
 }
 
 void checkShapeRange(const Graph& graph, const std::string& input, const ShapeRange& range) {
-  const auto port = std::ranges::find(graph.inputs, input, &Port::name);
+  const auto port = std::ranges::find(graph.inputs, input, &GraphPort::name);
   require(port != graph.inputs.end(), "a shape range names '", input, "', which is no input");
   const auto& [min, optimal, max] = range;
   const size_t rank = port->declaredShape.value_or(optimal).size();
@@ -112,8 +112,8 @@ Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> i
           " inputs, found ", inputs.size());
   Graph result{graph.values, graph.nodes, graph.inputs};
   // A declared output keeps its declared type, even if an inner tensor has its name too.
-  std::map<std::string_view, const Port*> declared;
-  for (const Port& port : graph.outputs) declared.emplace(port.name, &port);
+  std::map<std::string_view, const GraphPort*> declared;
+  for (const GraphPort& port : graph.outputs) declared.emplace(port.name, &port);
   for (const std::string& name : outputs) {
     const auto found = declared.find(name);
     result.outputs.push_back(found != declared.end() ? *found->second : graph.findTensor(name));
@@ -124,7 +124,7 @@ Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> i
                         [&](ValueId output) { return needed[output]; });
   });
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Port& port = result.inputs[i];
+    GraphPort& port = result.inputs[i];
     TensorInfo& info = result.values[port.value];
     if (!needed[port.value]) {
       info.shape.reset();

@@ -5,7 +5,7 @@
 
 namespace saker {
 
-std::string identityOf(const Tensor& constant) {
+std::string identityOf(const HostTensor& constant) {
   constexpr size_t kMostComparedBytes = 128;
   if (!constant) return "-";
   std::string identity = text(constant.type(), constant.shape());
@@ -16,9 +16,9 @@ std::string identityOf(const Tensor& constant) {
 }
 
 std::shared_ptr<const ConstantFolder::Result> ConstantFolder::fold(
-    const Op& op, std::vector<Tensor> inputs, const std::vector<TensorInfo>& outputs) {
+    const Op& op, std::vector<HostTensor> inputs, const std::vector<TensorInfo>& outputs) {
   std::string key = text(op.key(), outputs.size());
-  for (const Tensor& input : inputs) key += identityOf(input);
+  for (const HostTensor& input : inputs) key += identityOf(input);
 
   const std::lock_guard lock(mutex_);
   if (results_.size() > sweepAt_) {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compile/plan.hpp"
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/control.hpp"
 #include "graph/ops/detection.hpp"
 #include "graph/ops/movement.hpp"
@@ -36,7 +36,7 @@ int64_t bytesOfNewWeights(const Graph& graph, std::set<const void*>& seen) {
 }
 
 // At most, for the ops whose work is neither that of a product nor in proportion to their operands.
-double unusualOperations(const Op& op, std::span<const Tensor> inputs, double results) {
+double unusualOperations(const Op& op, std::span<const HostTensor> inputs, double results) {
   const auto count = [&](size_t input) { return static_cast<double>(inputs[input].count()); };
   if (const auto* pool = op.as<ops::Pool>()) {
     double window = 1;
@@ -55,10 +55,11 @@ double unusualOperations(const Op& op, std::span<const Tensor> inputs, double re
   return 0;
 }
 
-double foldingOperations(const Op& op, std::span<const Tensor> inputs,
+double foldingOperations(const Op& op, std::span<const HostTensor> inputs,
                          std::span<const TensorInfo> outputs) {
   Step step{op};
-  for (const Tensor& input : inputs) step.inputs.push_back({.layout = {.shape = input.shape()}});
+  for (const HostTensor& input : inputs)
+    step.inputs.push_back({.layout = {.shape = input.shape()}});
   for (const TensorInfo& output : outputs)
     step.outputs.push_back({.layout = {.shape = *output.shape}});
   const auto results = static_cast<double>(step.outputs[0].layout.count());
@@ -72,12 +73,12 @@ void FoldingBudget::allowForWeightsOf(const Graph& graph) {
   weightBytes_ += bytesOfNewWeights(graph, seen);
 }
 
-bool FoldingBudget::admits(const Op& op, std::span<const Tensor> inputs,
+bool FoldingBudget::admits(const Op& op, std::span<const HostTensor> inputs,
                            std::span<const TensorInfo> outputs) {
   if (isReshapeOp(op)) return true;  // it shares its input's elements
   int64_t read = 0;
   int64_t written = 0;
-  for (const Tensor& input : inputs) read += input.bytes();
+  for (const HostTensor& input : inputs) read += input.bytes();
   for (const TensorInfo& output : outputs)
     written += elementCount(*output.shape) * sizeOf(output.type);
   const double operations = foldingOperations(op, inputs, outputs);

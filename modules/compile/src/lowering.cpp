@@ -31,7 +31,7 @@ Plan startPlan(const PlacedGraph& placed, const Compilation& compilation) {
       .device = placed.mainDevice, .precision = placed.precision, .layers = compilation.layers};
   plan.steps.reserve(placed.nodes.size());
   plan.buffers.reserve(placed.values.size());
-  for (const Port& port : placed.graph.outputs) {
+  for (const GraphPort& port : placed.graph.outputs) {
     const PlacedValue& value = placed.values[port.value];
     plan.outputs.push_back(
         value.dynamic ? Operand{}
@@ -52,7 +52,7 @@ class Lowering {
         places_(placed.values.size()) {}
 
   Plan run() {
-    for (const Port& input : placed_.graph.inputs) addInput(input);
+    for (const GraphPort& input : placed_.graph.inputs) addInput(input);
     for (const PlacedNode& node : placed_.nodes) {
       withContext([&] { return compilation_.describe(node); }, [&] { lowerNode(node); });
     }
@@ -61,7 +61,7 @@ class Lowering {
   }
 
  private:
-  void addInput(const Port& port) {
+  void addInput(const GraphPort& port) {
     const PlacedValue& value = placed_.values[port.value];
     const TensorInfo& info = placed_.info(port.value);
     Operand operand;  // stays absent for an input that is not set, or folded
@@ -209,7 +209,7 @@ class Lowering {
   }
 
   void deliver(size_t index) {
-    const Port& port = placed_.graph.outputs[index];
+    const GraphPort& port = placed_.graph.outputs[index];
     Operand& output = plan_.outputs[index];
     if (!output.present) {
       output = places_[port.value].front();
@@ -273,7 +273,7 @@ class Lowering {
   }
 
   Operand constantOperand(const PlacedNode& node, size_t index, std::span<const Layout> outputs) {
-    const Tensor& constant = placed_.info(node.inputs[index]).constant;
+    const HostTensor& constant = placed_.info(node.inputs[index]).constant;
     const OperandRule rule = ruleAt(node.support.inputs, index);
     if (rule.arrangement == Arrangement::Host || node.op.signature().isParameter(index)) {
       return {.present = true, .layout = constant.layout(), .constant = constant};
@@ -289,14 +289,14 @@ class Lowering {
         return form;
       }
     }
-    const Tensor& constant = placed_.info(value).constant;
+    const HostTensor& constant = placed_.info(value).constant;
     const BufferId buffer = addBuffer(
         plan_, {Buffer::Kind::Constant, device, 0, layout.packedBytes(), constant, layout});
     return places_[value].emplace_back(Operand{true, buffer, 0, layout, constant});
   }
 
   Operand anyPlace(ValueId value, Device device) {
-    const Tensor& constant = placed_.info(value).constant;
+    const HostTensor& constant = placed_.info(value).constant;
     return constant ? constantPlace(value, device, constant.layout()) : places_[value].front();
   }
 

@@ -89,14 +89,14 @@ std::vector<Lifetime> lifetimesOf(const Plan& plan) {
       inputsUntil = downloads ? hostTurn : end;
     }
     for (const Operand& input : step.inputs) keepUntil(input, inputsUntil);
-    if (!isRecordable(step)) hostTurn = index;
+    if (!isCapturable(step)) hostTurn = index;
   }
   return lives;
 }
 
 bool canOverwriteResidual(const Plan& plan, size_t index, const std::vector<Lifetime>& lives) {
   const Step& step = plan.steps[index];
-  if (!step.op.is<ops::QuantizedConv>() || !isRecordable(step) || !step.has(ops::kResidual))
+  if (!step.op.is<ops::QuantizedConv>() || !isCapturable(step) || !step.has(ops::kResidual))
     return false;
   const Operand& residual = step.inputs[ops::kResidual];
   const Operand& output = step.outputs[0];

@@ -13,8 +13,8 @@ Rewrite::Rewrite(Graph& graph, std::vector<Node>& added, const Node& visited,
   setLayers(node.layers);
 }
 
-Tensor Rewrite::constantOf(ValueId value) const {
-  return value == kNoValue ? Tensor() : info(value).constant;
+HostTensor Rewrite::constantOf(ValueId value) const {
+  return value == kNoValue ? HostTensor() : info(value).constant;
 }
 
 bool Rewrite::hasSettledParameters(const Node& of) const {

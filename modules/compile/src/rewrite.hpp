@@ -31,7 +31,7 @@ class Rewrite : public Builder {
   ValueId output() const { return node.outputs.front(); }
 
   // An undefined tensor for a value that is left out or not constant.
-  Tensor constantOf(ValueId value) const;
+  HostTensor constantOf(ValueId value) const;
   // Whether the value is constant or left out.
   bool isSettled(ValueId value) const { return value == kNoValue || constantOf(value); }
   bool hasSettledParameters(const Node& of) const;

@@ -19,7 +19,7 @@ class Sweep {
     state_.values.resize(graph_.values.size());
     state_.kept.reserve(nodes.size());
     for (const Node& node : nodes) countUses(node);
-    for (const Port& output : graph_.outputs) ++state_.values[output.value].uses;
+    for (const GraphPort& output : graph_.outputs) ++state_.values[output.value].uses;
 
     for (size_t i = 0; i < nodes.size(); ++i) {
       prefetchAhead(std::span(nodes).subspan(i));
@@ -31,7 +31,7 @@ class Sweep {
     for (std::optional<Node>& node : state_.kept) {
       if (node) graph_.nodes.push_back(std::move(*node));
     }
-    for (Port& output : graph_.outputs) output.value = current(output.value);
+    for (GraphPort& output : graph_.outputs) output.value = current(output.value);
   }
 
   bool isStillSettled() const { return settled_; }
@@ -105,14 +105,14 @@ class Sweep {
       outputBytes += elementCount(*output.shape) * sizeOf(output.type);
     }
     if (outputBytes == 0) {
-      for (TensorInfo& output : outputs) output.constant = Tensor(output.type, *output.shape);
+      for (TensorInfo& output : outputs) output.constant = HostTensor(output.type, *output.shape);
       return true;
     }
-    std::vector<Tensor> inputs;
+    std::vector<HostTensor> inputs;
 
     for (const TensorInfo* input : graph_.infos(node.inputs)) {
       if (input != nullptr && !input->constant) return false;
-      inputs.push_back(input != nullptr ? input->constant : Tensor());
+      inputs.push_back(input != nullptr ? input->constant : HostTensor());
     }
     if (node.op.is<ops::If>() || node.op.is<ops::Loop>() || node.op.is<ops::Custom>()) {
       return false;

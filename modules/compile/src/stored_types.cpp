@@ -107,7 +107,7 @@ void chooseStoredTypes(PlacedGraph& placed) {
   for (size_t value = 0; value < placed.values.size(); ++value) {
     placed.values[value].stored = placed.graph.values[value].type;
   }
-  for (const Port& input : placed.graph.inputs)
+  for (const GraphPort& input : placed.graph.inputs)
     placed.values[input.value].stored = input.storedType;
   if (placed.precision != Precision::Fp16) return;
   Chooser chooser(placed);

@@ -15,8 +15,8 @@ std::shared_ptr<const Plan> planInside(Graph graph, std::vector<InputPlace> lead
     graph.values[graph.inputs[i].value] = outer.info(value);
     leading.push_back({outer.values[value].device, true, outer.values[value].isShape});
   }
-  for (std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
-    for (Port& port : *ports) port.storedType = computedAs(port.storedType);
+  for (std::vector<GraphPort>* ports : {&graph.inputs, &graph.outputs}) {
+    for (GraphPort& port : *ports) port.storedType = computedAs(port.storedType);
   }
   return std::make_shared<const Plan>(planGraph(std::move(graph), leading, compilation));
 }

@@ -16,7 +16,7 @@ void foldIfSmall(const Op& op, std::span<const TensorInfo* const> inputs,
   constexpr int64_t kMostElements = 4096;
   if (const auto* shapeOf = op.as<ops::ShapeOf>(); shapeOf != nullptr && inputs[0]->shape) {
     const Ints sizes = shapeOf->select(*inputs[0]->shape);
-    if (isKnown(sizes)) outputs[0].constant = Tensor::ofInts(sizes);
+    if (isKnown(sizes)) outputs[0].constant = HostTensor::ofInts(sizes);
     return;
   }
   const auto isSmall = [](const TensorInfo& output) {
@@ -24,10 +24,10 @@ void foldIfSmall(const Op& op, std::span<const TensorInfo* const> inputs,
   };
   if (op.is<ops::If>() || op.is<ops::Loop>() || op.is<ops::Custom>()) return;
   if (!std::ranges::all_of(outputs, isSmall)) return;
-  std::vector<Tensor> constants;
+  std::vector<HostTensor> constants;
   for (const TensorInfo* input : inputs) {
     if (input != nullptr && !input->constant) return;
-    constants.push_back(input != nullptr ? input->constant : Tensor());
+    constants.push_back(input != nullptr ? input->constant : HostTensor());
   }
   if (!budget.admits(op, constants, outputs)) return;
   const auto folded = folder.fold(op, std::move(constants), outputs);

@@ -68,10 +68,10 @@ class CpuStream final : public Stream {
     static_cast<CpuEvent&>(event).time = std::chrono::steady_clock::now();
   }
 
-  std::unique_ptr<Recording> record(const std::function<void()>& /*queueWork*/) override {
+  std::unique_ptr<CapturedGraph> record(const std::function<void()>& /*queueWork*/) override {
     return nullptr;
   }
-  void replay(const Recording& /*recording*/) override { fail("the CPU makes no recordings"); }
+  void replay(const CapturedGraph& /*recording*/) override { fail("the CPU makes no recordings"); }
 };
 
 Memory allocateAligned(size_t bytes) {

@@ -7,8 +7,8 @@
 namespace saker::cpu {
 namespace {
 
-Tensor denseCopyOf(const void* data, const Layout& layout, DType type) {
-  Tensor copy(type, layout.shape);
+HostTensor denseCopyOf(const void* data, const Layout& layout, DType type) {
+  HostTensor copy(type, layout.shape);
   copyElements(data, layout, copy.data(), copy.layout());
   return copy;
 }
@@ -16,7 +16,7 @@ Tensor denseCopyOf(const void* data, const Layout& layout, DType type) {
 }  // namespace
 
 void surveyFloats(const void* floats, const Layout& layout, Peaks* peaks, uint32_t* notFinite) {
-  const Tensor copy = denseCopyOf(floats, layout, DType::Float32);
+  const HostTensor copy = denseCopyOf(floats, layout, DType::Float32);
   float peak = 0;
   for (const float value : copy.values<const float>()) {
     if (std::isfinite(value)) {
@@ -29,7 +29,7 @@ void surveyFloats(const void* floats, const Layout& layout, Peaks* peaks, uint32
 }
 
 void sampleNumbers(const void* numbers, const Layout& layout, std::span<float> samples) {
-  const Tensor copy = denseCopyOf(numbers, layout, DType::Float32);
+  const HostTensor copy = denseCopyOf(numbers, layout, DType::Float32);
   for (int64_t i = 0; i < std::ssize(samples); ++i) {
     samples[i] = copy.values<const float>()[sampledIndex(i, std::ssize(samples), copy.count())];
   }
@@ -37,7 +37,7 @@ void sampleNumbers(const void* numbers, const Layout& layout, std::span<float> s
 
 void ditherHalves(void* halves, const Layout& layout, uint32_t seed) {
   const Layout asBits{DType::UInt16, layout.shape, layout.strides};
-  const Tensor copy = denseCopyOf(halves, asBits, DType::UInt16);
+  const HostTensor copy = denseCopyOf(halves, asBits, DType::UInt16);
   for (uint16_t& half : copy.values<uint16_t>()) half = dithered(half, seed);
   copyElements(copy.data(), copy.layout(), halves, asBits);
 }

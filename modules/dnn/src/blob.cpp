@@ -3,7 +3,7 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 #include "image_fitting.hpp"
 
 namespace saker::dnn {

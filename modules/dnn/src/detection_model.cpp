@@ -47,16 +47,15 @@ const std::vector<Array>& runLayersDownTo(float leastScore, Model::Impl& model,
                                           const DetectorOutputs& outputs) {
   if (outputs.leastScore <= std::max(leastScore, 0.0F))
     return model.network().runToHost(model.outputNames);
-  Extension extension{"any score", [&](Graph& graph) {
-                        for (const size_t layer : outputs.layers) {
-                          ops::DetectionOutput op =
-                              graph.nodes[layer].op.get<ops::DetectionOutput>();
-                          op.scoreThreshold = 0;
-                          graph.nodes[layer].op = op;
-                        }
-                      }};
-  for (const size_t layer : outputs.layers) extension.key += text(" ", layer);
-  return model.network().runExtended(extension, {}, model.outputNames);
+  Head head{"any score", [&](Graph& graph) {
+              for (const size_t layer : outputs.layers) {
+                ops::DetectionOutput op = graph.nodes[layer].op.get<ops::DetectionOutput>();
+                op.scoreThreshold = 0;
+                graph.nodes[layer].op = op;
+              }
+            }};
+  for (const size_t layer : outputs.layers) head.key += text(" ", layer);
+  return model.network().runWithHead(head, {}, model.outputNames);
 }
 
 DetectionRows runDetectionOutput(Model::Impl& model, const DetectorOutputs& outputs,
@@ -78,14 +77,14 @@ DetectionRows runDetectionOutput(Model::Impl& model, const DetectorOutputs& outp
 DetectionRows runBoxSelection(Model::Impl& model, const DetectorOutputs& outputs,
                               const BoxChoice& choice) {
   const bool channelsLast = model.params.datalayout == DNN_LAYOUT_NHWC;
-  Extension extension{text(detectorLayoutName(outputs.layout), channelsLast ? " NHWC" : ""),
-                      [&](Graph& graph) {
-                        appendBoxSelection(graph, outputs, model.imageInput().name, channelsLast);
-                      }};
-  for (const DetectorOutput& output : outputs.tensors) extension.key += text("\n", output.name);
+  Head head{text(detectorLayoutName(outputs.layout), channelsLast ? " NHWC" : ""),
+            [&](Graph& graph) {
+              appendBoxSelection(graph, outputs, model.imageInput().name, channelsLast);
+            }};
+  for (const DetectorOutput& output : outputs.tensors) head.key += text("\n", output.name);
   const auto parameters = std::bit_cast<std::array<float, BoxChoice::kFloats>>(choice);
   const auto fetch = [&](const char* name) {
-    const Array& array = model.network().runExtended(extension, parameters, {name})[0];
+    const Array& array = model.network().runWithHead(head, parameters, {name})[0];
     const std::span rows(static_cast<const DetectionRow*>(array.memory.get()), array.shape[0]);
     const auto isUnused = [](const DetectionRow& row) { return row[0] < 0; };
     return DetectionRows(rows.begin(), std::ranges::find_if(rows, isUnused));

@@ -111,7 +111,7 @@ void appendBoxSelection(Graph& graph, const DetectorOutputs& outputs, const std:
   ValueId inputSize = kNoValue;
   if (parts.coding == BoxCoding::Cells) {
     const int64_t height = channelsLast ? 1 : 2;
-    const ValueId blob = std::ranges::find(graph.inputs, image, &saker::Port::name)->value;
+    const ValueId blob = std::ranges::find(graph.inputs, image, &GraphPort::name)->value;
     inputSize = build.add(ops::ShapeOf{height, height + 2}, {blob});
   }
   const ValueId choice = build.addInput("saker/choice", DType::Float32, Shape{BoxChoice::kFloats});

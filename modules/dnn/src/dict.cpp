@@ -5,7 +5,7 @@
 #include <cmath>
 #include <ostream>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::dnn {
 

@@ -120,10 +120,10 @@ Ints indexAt(int64_t offset, const Shape& shape) {
   return index;
 }
 
-double elementOf(const saker::Tensor& constant, const Ints& index) {
+double elementOf(const HostTensor& constant, const Ints& index) {
   const int64_t offset = offsetAt(index, constant.layout().strides);
   void* element = static_cast<std::byte*>(constant.data()) + offset * sizeOf(constant.type());
-  return saker::Tensor(constant.type(), {}, {constant.storage(), element}).toScalar();
+  return HostTensor(constant.type(), {}, {constant.storage(), element}).toScalar();
 }
 
 }  // namespace
@@ -224,9 +224,9 @@ class ElementTracer::Walk {
 
   // How PyTorch exports an assignment to a part of a tensor.
   ElementFacts throughScatter(const Node& node, const Ints& index) {
-    const saker::Tensor& places = graph_.info(node.inputs[1]).constant;
+    const HostTensor& places = graph_.info(node.inputs[1]).constant;
     if (!places || node.op.get<ops::ScatterND>().mode != ops::ScatterMode::Replace) return {};
-    const saker::Tensor wide = places.converted(DType::Int64);
+    const HostTensor wide = places.converted(DType::Int64);
     const Shape rows(places.shape().begin(), places.shape().end() - 1);
     const int64_t width = places.shape().back();
     const int64_t* place = wide.values<const int64_t>().data();
@@ -243,7 +243,7 @@ class ElementTracer::Walk {
     using Kind = ops::Reduce::Kind;
     const auto& op = node.op.get<ops::Reduce>();
     const bool hasAxes = node.input(1) != kNoValue;
-    const saker::Tensor axes = hasAxes ? graph_.info(node.inputs[1]).constant : saker::Tensor();
+    const HostTensor axes = hasAxes ? graph_.info(node.inputs[1]).constant : HostTensor();
     if (op.kind == Kind::Sum || op.kind == Kind::Product || (hasAxes && !axes)) return {};
     const int rank = rankOf(*graph_.info(node.inputs[0]).shape);
     const std::vector<bool> reduced = ops::Reduce::reducedAxes(rank, axes);

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/exact_conversion.hpp"
+#include "core/exact_conversion.hpp"
 
 namespace saker {
 
@@ -24,7 +24,7 @@ void renameTensor(Graph& graph, const std::string& from, const std::string& to) 
 }
 
 std::string tensorOfInput(const Graph& graph, size_t input) {
-  const Port& port = graph.inputs[input];
+  const GraphPort& port = graph.inputs[input];
   const auto own = graph.tensors.find(port.name);
   if (own != graph.tensors.end() && own->second.value == port.value) return port.name;
   const auto isLayersOutput = [&](const std::string& name) {
@@ -43,7 +43,8 @@ void renameInputs(Graph& graph, std::span<const std::string> names) {
   std::vector<std::string> tensors;
   for (size_t i = 0; i < names.size(); ++i) {
     const std::string tensor = tensorOfInput(graph, i);
-    const bool stays = tensor.empty() || std::ranges::count(graph.outputs, tensor, &Port::name) > 0;
+    const bool stays =
+        tensor.empty() || std::ranges::count(graph.outputs, tensor, &GraphPort::name) > 0;
     tensors.push_back(stays ? "" : unusedTensorName(graph, "renamed input"));
     if (!stays) renameTensor(graph, tensor, tensors.back());
   }
@@ -56,13 +57,13 @@ void renameInputs(Graph& graph, std::span<const std::string> names) {
 void nameLayersAfterOutputs(Graph& graph) {
   std::set<std::string> taken;
   for (const SourceLayer& layer : graph.layers) taken.insert(layer.name);
-  for (const Port& output : graph.outputs) {
+  for (const GraphPort& output : graph.outputs) {
     if (!taken.insert(output.name).second) continue;
     graph.layers.push_back({output.name, "Identity", {output.name}, {output.name}});
   }
 }
 
-void replaceWeights(Graph& graph, LayerId layer, size_t index, const Tensor& weights) {
+void replaceWeights(Graph& graph, LayerId layer, size_t index, const HostTensor& weights) {
   const ValueId old = graph.layers[layer].weights[index];
   const Shape shape = *graph.info(old).shape;
   require(weights.count() == elementCount(shape), "expected ", elementCount(shape),
@@ -70,7 +71,7 @@ void replaceWeights(Graph& graph, LayerId layer, size_t index, const Tensor& wei
           weights.shape());
   const TensorInfo fresh =
       TensorInfo::of(convertedExactly(weights, graph.info(old).type).reshaped(shape));
-  std::erase_if(graph.inputs, [&](const Port& input) { return input.value == old; });
+  std::erase_if(graph.inputs, [&](const GraphPort& input) { return input.value == old; });
   const auto isOwn = [&](const Node& node) {
     return !node.layers.empty() && node.layers[0] == layer;
   };

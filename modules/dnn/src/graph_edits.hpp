@@ -19,6 +19,6 @@ void nameLayersAfterOutputs(Graph& graph);
 
 // Takes the type and the shape of the old weights. Other layers that read those keep them. Weights
 // that the file lacked were an input, which goes.
-void replaceWeights(Graph& graph, LayerId layer, size_t index, const Tensor& weights);
+void replaceWeights(Graph& graph, LayerId layer, size_t index, const HostTensor& weights);
 
 }  // namespace saker

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 
 namespace saker {
 namespace {

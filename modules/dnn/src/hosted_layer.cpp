@@ -22,9 +22,9 @@ Shape withSizesMadeUp(const std::optional<Shape>& known) {
   return shape;
 }
 
-CustomLayer::Use useOf(std::span<const saker::Tensor> inputs, int64_t outputsRead) {
+CustomLayer::Use useOf(std::span<const HostTensor> inputs, int64_t outputsRead) {
   CustomLayer::Use use{.outputsRead = outputsRead};
-  for (const saker::Tensor& input : inputs) use.inputs.push_back(input.shape());
+  for (const HostTensor& input : inputs) use.inputs.push_back(input.shape());
   return use;
 }
 
@@ -35,18 +35,18 @@ std::vector<cv::Mat> newMats(const std::vector<Shape>& shapes) {
   return mats;
 }
 
-std::vector<cv::Mat> matsOver(std::span<const saker::Tensor> tensors) {
+std::vector<cv::Mat> matsOver(std::span<const HostTensor> tensors) {
   std::vector<cv::Mat> mats;
-  for (const saker::Tensor& tensor : tensors) {
+  for (const HostTensor& tensor : tensors) {
     mats.emplace_back(matShapeOf(tensor.shape()), CV_32F, tensor.data());
   }
   return mats;
 }
 
 // A layer may have put a Mat of its own in the place of an output.
-void collectOutput(const cv::Mat& result, const saker::Tensor& output) {
+void collectOutput(const cv::Mat& result, const HostTensor& output) {
   if (result.data == output.data() || output.count() == 0) return;
-  const saker::Tensor found = blobOf(result);
+  const HostTensor found = blobOf(result);
   require(found.type() == DType::Float32 && found.count() == output.count(), "forward gave ",
           found.type(), " of shape ", found.shape(), ", expected float32 of shape ",
           output.shape());
@@ -114,7 +114,7 @@ std::vector<Shape> HostedLayer::likelyOutputs(const Graph& graph, const Values& 
                                               int64_t outputsRead) const {
   std::vector<std::optional<Shape>> declared;
   declared.reserve(graph.inputs.size());
-  for (const saker::Port& input : graph.inputs) {
+  for (const GraphPort& input : graph.inputs) {
     declared.emplace_back(withSizesMadeUp(input.declaredShape));
   }
   ConstantFolder folder(cpu::evaluate);
@@ -152,7 +152,7 @@ void HostedLayer::prepare(const Use& use) {
   finalizeFor(use);
 }
 
-void HostedLayer::run(std::span<const saker::Tensor> inputs, std::span<const saker::Tensor> outputs,
+void HostedLayer::run(std::span<const HostTensor> inputs, std::span<const HostTensor> outputs,
                       int64_t outputsRead) {
   const std::lock_guard lock(mutex_);
   instance_->preferableTarget = DNN_TARGET_CPU;
@@ -170,10 +170,10 @@ void HostedLayer::run(std::span<const saker::Tensor> inputs, std::span<const sak
 }
 
 void HostedLayer::queue(const GpuCall& call, int64_t outputsRead) {
-  const auto onDevice = [&](const std::vector<saker::Tensor>& tensors) {
+  const auto onDevice = [&](const std::vector<HostTensor>& tensors) {
     std::vector<Tensor> wrapped;
     wrapped.reserve(tensors.size());
-    for (const saker::Tensor& tensor : tensors) {
+    for (const HostTensor& tensor : tensors) {
       wrapped.push_back(tensor ? Tensor::wrap(tensor.data(), ElementType::Float32, tensor.shape(),
                                               {}, Device::Cuda, call.deviceIndex)
                                : Tensor());

@@ -27,7 +27,7 @@ class HostedLayer final : public CustomLayer {
   std::vector<Shape> likelyOutputs(const Graph& graph, const Values& inputs,
                                    int64_t outputsRead) const override;
   void prepare(const Use& use) override;
-  void run(std::span<const saker::Tensor> inputs, std::span<const saker::Tensor> outputs,
+  void run(std::span<const HostTensor> inputs, std::span<const HostTensor> outputs,
            int64_t outputsRead) override;
   void queue(const GpuCall& call, int64_t outputsRead) override;
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::dnn {
 

@@ -1,7 +1,7 @@
 // Where an image lies in a blob, and the checks that all ways to make one share.
 #pragma once
 
-#include "graph/shape.hpp"
+#include "core/shape.hpp"
 #include "saker/dnn/blob.hpp"
 
 namespace saker::dnn {

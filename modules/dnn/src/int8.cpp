@@ -32,10 +32,10 @@ CalibrationRequest requestFor(const CalibrationOptions& options) {
           .progress = progress};
 }
 
-saker::Tensor sampleOf(const cv::Mat& blob, const saker::Port* port) {
+HostTensor sampleOf(const cv::Mat& blob, const GraphPort* port) {
   if (blob.dims == 0) return {DType::Float32, {0}};
   const Layout layout = layoutOf(blob);
-  const saker::Tensor values(layout.type, layout.shape);
+  const HostTensor values(layout.type, layout.shape);
   copyElements(blob.data, layout, values.data(), values.layout());
   return port != nullptr ? values.reshaped(shapeForInput(layout.shape, *port)) : values;
 }
@@ -59,7 +59,7 @@ void listScales(const std::vector<ValueRange>& ranges, std::vector<float>& scale
 
 void takeInt8Inputs(Graph& graph, const Int8Scheme& scheme) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    saker::Port& port = graph.inputs[i];
+    GraphPort& port = graph.inputs[i];
     if (graph.info(port.value).type != DType::Float32) continue;
     const ValueId narrow = graph.addValue({DType::Int8, graph.info(port.value).shape, {}});
     const ops::Dequantize op{scheme.inputRanges[i].shifted()};
@@ -72,7 +72,7 @@ void takeInt8Inputs(Graph& graph, const Int8Scheme& scheme) {
 
 void giveInt8Outputs(Graph& graph, const Int8Scheme& scheme) {
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    saker::Port& port = graph.outputs[i];
+    GraphPort& port = graph.outputs[i];
     if (graph.info(port.value).type != DType::Float32) continue;
     port.value = Builder(graph).add(ops::Quantize{scheme.outputRanges[i].shifted()}, {port.value});
     port.storedType = DType::Int8;
@@ -106,7 +106,7 @@ CalibrationReport detail::calibrateFrom(Net& net, const NextSample& next,
 CalibrationReport calibrate(Net& net, const SampleCallback& next,
                             const CalibrationOptions& options) {
   require(next != nullptr, "calibration needs samples, but the callback is empty");
-  const std::vector<saker::Port>& ports = detail::Access::networkOf(net).graph().inputs;
+  const std::vector<GraphPort>& ports = detail::Access::networkOf(net).graph().inputs;
   int64_t number = 0;
   const auto nextSample = [&]() -> std::optional<CalibrationSample> {
     std::vector<cv::Mat> blobs;
@@ -146,7 +146,7 @@ Net Net::quantize(cv::InputArrayOfArrays calibData, int inputsDtype, int outputs
   if (outputsDtype == CV_8S) giveInt8Outputs(graph, calibratedScheme(copy));
   Net narrow = detail::Access::makeNet(std::move(graph), Precision::Int8);
   detail::Access::filesOf(narrow) = detail::Access::filesOf(*this);
-  if (calibrated.settings().device == saker::Device::Cuda) {
+  if (calibrated.settings().device == Device::Cuda) {
     narrow.setPreferableBackend(DNN_BACKEND_CUDA);
   }
   detail::Access::networkOf(narrow).configure(calibrated.settings());

@@ -33,8 +33,8 @@ class DescribedLayer : public Layer {
 // Its type is empty, as in cv::dnn.
 class LayerOfInputs final : public DescribedLayer {
  public:
-  explicit LayerOfInputs(const Blueprint& blueprint) : names_(blueprint.inputNames()) {
-    name = blueprint.nameOf(0);
+  explicit LayerOfInputs(const GraphEditor& editor) : names_(editor.inputNames()) {
+    name = editor.nameOf(0);
   }
   int outputNameToIndex(const cv::String& outputName) override {
     const auto found = std::ranges::find(names_, outputName);
@@ -45,27 +45,26 @@ class LayerOfInputs final : public DescribedLayer {
   std::vector<std::string> names_;
 };
 
-cv::Ptr<Layer> newHandle(const Blueprint& blueprint, int id) {
-  if (const LayerDefinition* definition = blueprint.definitionOf(id)) {
+cv::Ptr<Layer> newHandle(const GraphEditor& editor, int id) {
+  if (const LayerDefinition* definition = editor.definitionOf(id)) {
     require(isBuiltInLayerType(definition->type), "layer '", definition->name, "' has the type '",
             definition->type, "', which is neither built in nor registered with LayerFactory");
     return cv::makePtr<BuiltInLayer>(definition->type, paramsOf(*definition));
   }
   cv::Ptr<Layer> layer = cv::makePtr<DescribedLayer>();
-  layer->setParamsFrom(
-      paramsOf({blueprint.nameOf(id), blueprint.typeOf(id), {}, blueprint.blobsOf(id)}));
+  layer->setParamsFrom(paramsOf({editor.nameOf(id), editor.typeOf(id), {}, editor.blobsOf(id)}));
   return layer;
 }
 
 // A model's layer is told only what has changed.
-std::vector<saker::Tensor> blobsToKeep(const Blueprint& blueprint, int id) {
-  std::vector<saker::Tensor> blobs = blueprint.blobsOf(id);
-  if (blueprint.definitionOf(id) == nullptr) std::ranges::fill(blobs, saker::Tensor());
+std::vector<HostTensor> blobsToKeep(const GraphEditor& editor, int id) {
+  std::vector<HostTensor> blobs = editor.blobsOf(id);
+  if (editor.definitionOf(id) == nullptr) std::ranges::fill(blobs, HostTensor());
   return blobs;
 }
 
 // Keeps the Mats that are right. One of another form would count as a change each time.
-void showBlobs(const std::vector<saker::Tensor>& blobs, std::vector<cv::Mat>& mats) {
+void showBlobs(const std::vector<HostTensor>& blobs, std::vector<cv::Mat>& mats) {
   mats.resize(blobs.size());
   for (size_t i = 0; i < mats.size(); ++i) {
     if (!holdsBlob(mats[i], blobs[i])) mats[i] = matOfBlob(blobs[i]);
@@ -79,42 +78,42 @@ void checkBlobIndex(const std::string& layer, int index, size_t count) {
           " blobs, so none has the number ", index);
 }
 
-cv::Ptr<Layer> LayerHandles::get(Blueprint& blueprint, int id) {
-  blueprint.checkId(id);
-  if (id == 0) return cv::makePtr<LayerOfInputs>(blueprint);
-  if (const auto custom = blueprint.customOf(id)) return HostedLayer::of(*custom).instance();
-  if (!layers_.contains(id)) layers_.emplace(id, newHandle(blueprint, id));
+cv::Ptr<Layer> LayerHandles::get(GraphEditor& editor, int id) {
+  editor.checkId(id);
+  if (id == 0) return cv::makePtr<LayerOfInputs>(editor);
+  if (const auto custom = editor.customOf(id)) return HostedLayer::of(*custom).instance();
+  if (!layers_.contains(id)) layers_.emplace(id, newHandle(editor, id));
   lent_.insert(id);
   return layers_[id];
 }
 
-void LayerHandles::setBlob(Blueprint& blueprint, int id, int index, const cv::Mat& blob) {
-  blueprint.checkId(id);
-  require(!blob.empty(), "the blob for layer '", blueprint.nameOf(id), "' is empty");
-  if (const auto custom = blueprint.customOf(id)) {
+void LayerHandles::setBlob(GraphEditor& editor, int id, int index, const cv::Mat& blob) {
+  editor.checkId(id);
+  require(!blob.empty(), "the blob for layer '", editor.nameOf(id), "' is empty");
+  if (const auto custom = editor.customOf(id)) {
     HostedLayer& layer = HostedLayer::of(*custom);
-    checkBlobIndex(blueprint.nameOf(id), index, layer.instance()->blobs.size());
+    checkBlobIndex(editor.nameOf(id), index, layer.instance()->blobs.size());
     layer.setBlob(index, blob);
-    blueprint.touch();
+    editor.touch();
     return;
   }
-  if (lent_.contains(id)) adoptChangesOf(blueprint, id);
-  std::vector<saker::Tensor> blobs = blobsToKeep(blueprint, id);
-  blobs.resize(blueprint.roomForBlobs(id));
-  checkBlobIndex(blueprint.nameOf(id), index, blobs.size());
+  if (lent_.contains(id)) adoptChangesOf(editor, id);
+  std::vector<HostTensor> blobs = blobsToKeep(editor, id);
+  blobs.resize(editor.roomForBlobs(id));
+  checkBlobIndex(editor.nameOf(id), index, blobs.size());
   blobs[index] = blobOf(blob);
-  blueprint.setBlobs(id, blobs);
-  if (layers_.contains(id)) showBlobs(blueprint.blobsOf(id), layers_[id]->blobs);
+  editor.setBlobs(id, blobs);
+  if (layers_.contains(id)) showBlobs(editor.blobsOf(id), layers_[id]->blobs);
 }
 
-void LayerHandles::adoptChanges(Blueprint& blueprint) const {
-  for (const int id : lent_) adoptChangesOf(blueprint, id);
+void LayerHandles::adoptChanges(GraphEditor& editor) const {
+  for (const int id : lent_) adoptChangesOf(editor, id);
 }
 
-void LayerHandles::adoptChangesOf(Blueprint& blueprint, int id) const {
+void LayerHandles::adoptChangesOf(GraphEditor& editor, int id) const {
   std::vector<cv::Mat>& mats = layers_.at(id)->blobs;
-  const std::vector<saker::Tensor> held = blueprint.blobsOf(id);
-  std::vector<saker::Tensor> blobs = blobsToKeep(blueprint, id);
+  const std::vector<HostTensor> held = editor.blobsOf(id);
+  std::vector<HostTensor> blobs = blobsToKeep(editor, id);
   bool changed = mats.size() != blobs.size();
   blobs.resize(mats.size());
   for (size_t i = 0; i < mats.size(); ++i) {
@@ -123,8 +122,8 @@ void LayerHandles::adoptChangesOf(Blueprint& blueprint, int id) const {
     changed = true;
   }
   if (!changed) return;
-  blueprint.setBlobs(id, blobs);
-  showBlobs(blueprint.blobsOf(id), mats);
+  editor.setBlobs(id, blobs);
+  showBlobs(editor.blobsOf(id), mats);
 }
 
 }  // namespace saker::dnn

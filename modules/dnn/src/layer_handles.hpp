@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "blueprint.hpp"
+#include "graph_editor.hpp"
 #include "saker/dnn/layer.hpp"
 
 namespace saker::dnn {
@@ -11,16 +11,16 @@ namespace saker::dnn {
 // A built-in layer's object holds a copy of its weights, since the graph's never change.
 class LayerHandles {
  public:
-  cv::Ptr<Layer> get(Blueprint& blueprint, int id);
-  void setBlob(Blueprint& blueprint, int id, int index, const cv::Mat& blob);
+  cv::Ptr<Layer> get(GraphEditor& editor, int id);
+  void setBlob(GraphEditor& editor, int id, int index, const cv::Mat& blob);
 
   // Takes over what callers have changed in the blobs that they were lent.
-  void adoptChanges(Blueprint& blueprint) const;
+  void adoptChanges(GraphEditor& editor) const;
   // Comparing weights is too slow for every forward.
   void endLoans() { lent_.clear(); }
 
  private:
-  void adoptChangesOf(Blueprint& blueprint, int id) const;
+  void adoptChangesOf(GraphEditor& editor, int id) const;
 
   std::map<int, cv::Ptr<Layer>> layers_;
   std::set<int> lent_;

@@ -19,19 +19,19 @@ int depthForBlob(DType type) {
 }
 
 // Over the blob's own elements, which must be of the Mat's depth.
-cv::Mat matOver(const saker::Tensor& blob) {
+cv::Mat matOver(const HostTensor& blob) {
   MatShape sizes = matShapeOf(blob.shape());
   sizes.resize(std::max<size_t>(sizes.size(), 2), 1);
   return {sizes, depthForBlob(blob.type()), blob.data()};
 }
 
-saker::Tensor inDepthOfMat(const saker::Tensor& blob) {
+HostTensor inDepthOfMat(const HostTensor& blob) {
   const DType type = typeOfDepth(depthForBlob(blob.type()));
   if (type != DType::Int32 || blob.type() == type) return blob.converted(type);
   // A slice's end, such as INT64_MAX, must stay large.
   Ints values = blob.toInts();
   for (int64_t& value : values) value = std::clamp<int64_t>(value, INT32_MIN, INT32_MAX);
-  return saker::Tensor::of(blob.shape(), values).converted(type);
+  return HostTensor::of(blob.shape(), values).converted(type);
 }
 
 }  // namespace
@@ -57,21 +57,21 @@ Shape knownShapeOf(const MatShape& shape) {
   return {shape.begin(), shape.end()};
 }
 
-saker::Tensor blobOf(const cv::Mat& mat) {
+HostTensor blobOf(const cv::Mat& mat) {
   if (mat.empty()) return {};
   const Layout layout = layoutOf(mat);
-  saker::Tensor blob(layout.type, layout.shape);
+  HostTensor blob(layout.type, layout.shape);
   copyElements(mat.data, layout, blob.data(), blob.layout());
   return blob;
 }
 
-cv::Mat matOfBlob(const saker::Tensor& blob) {
+cv::Mat matOfBlob(const HostTensor& blob) {
   return blob ? matOver(inDepthOfMat(blob)).clone() : cv::Mat();
 }
 
-bool holdsBlob(const cv::Mat& mat, const saker::Tensor& blob) {
+bool holdsBlob(const cv::Mat& mat, const HostTensor& blob) {
   if (mat.empty() || blob.count() == 0) return mat.empty() && blob.count() == 0;
-  const saker::Tensor converted = inDepthOfMat(blob);
+  const HostTensor converted = inDepthOfMat(blob);
   const cv::Mat expected = matOver(converted);
   return mat.type() == expected.type() && mat.size == expected.size && mat.isContinuous() &&
          std::memcmp(mat.data, expected.data, converted.bytes()) == 0;
@@ -109,7 +109,7 @@ LayerParams paramsOf(const LayerDefinition& definition) {
       params.set(key, DictValue::arrayInt(integers.begin(), count(integers)));
     }
   }
-  for (const saker::Tensor& blob : definition.blobs) params.blobs.push_back(matOfBlob(blob));
+  for (const HostTensor& blob : definition.blobs) params.blobs.push_back(matOfBlob(blob));
   return params;
 }
 

@@ -14,12 +14,12 @@ Shape knownShapeOf(const MatShape& shape);
 
 // These copy. An empty Mat stands for an undefined tensor. Types that a Mat lacks become CV_32S,
 // and halves CV_32F.
-saker::Tensor blobOf(const cv::Mat& mat);
-cv::Mat matOfBlob(const saker::Tensor& blob);
+HostTensor blobOf(const cv::Mat& mat);
+cv::Mat matOfBlob(const HostTensor& blob);
 LayerDefinition definitionOf(const LayerParams& params);
 LayerParams paramsOf(const LayerDefinition& definition);
 
 // Whether matOfBlob(blob) would give this Mat.
-bool holdsBlob(const cv::Mat& mat, const saker::Tensor& blob);
+bool holdsBlob(const cv::Mat& mat, const HostTensor& blob);
 
 }  // namespace saker::dnn

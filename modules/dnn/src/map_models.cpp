@@ -21,7 +21,7 @@ constexpr double kMostMisfit = 2;
 
 // The graph tells where it can, and else the two axes that have the image's proportions.
 int mapAxisOf(const Model::Impl& model, const Graph& sized) {
-  const saker::Port& output = sized.outputs[0];
+  const GraphPort& output = sized.outputs[0];
   const Shape shape = sized.info(output.value).shape.value_or(Shape());
   require(shape.size() == 4 && isKnown(shape) && shape[0] == 1, "expected the output '",
           output.name, "' to be maps [1,C,H,W] or [1,H,W,C], found ", shape);
@@ -106,7 +106,7 @@ std::vector<cv::Point2f> KeypointsModel::estimate(cv::InputArray frame, float th
     impl->heatMapAxis = mapAxisOf(*impl, impl->sizedGraph(impl->outputNames, impl->params.size));
   }
   if (impl->heatMapAxis == 3) {
-    const saker::Tensor last(DType::Float32, shape, {Memory(), output.data});
+    const HostTensor last(DType::Float32, shape, {Memory(), output.data});
     cv::Mat first;
     copyToMat(Array::of(last.transposed({0, 3, 1, 2})), first);
     output = first;
@@ -146,9 +146,8 @@ void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
     Builder build = builderAfter(graph, coding.output);
     build.nameTensor(kClasses[0], build.cast(appendClasses(build, coding), DType::Int32));
   };
-  const Extension extension{text("segment ", coding.axis.value_or(0), coding.output),
-                            chooseClasses};
-  const Array& classes = impl->network().runExtended(extension, {}, kClasses)[0];
+  const Head head{text("segment ", coding.axis.value_or(0), coding.output), chooseClasses};
+  const Array& classes = impl->network().runWithHead(head, {}, kClasses)[0];
   require(classes.bytes() > 0, "the output '", coding.output, "' is empty");
   const int64_t* sides = &classes.shape[coding.axis == 1 ? 2 : 1];
   const cv::Mat wide(static_cast<int>(sides[0]), static_cast<int>(sides[1]), CV_32S,

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include "graph/exact_conversion.hpp"
+#include "core/exact_conversion.hpp"
 
 namespace saker {
 namespace {
@@ -106,7 +106,7 @@ Layout layoutOf(const cv::Mat& mat) {
   return layout;
 }
 
-Shape shapeForInput(const Shape& shape, const Port& input) {
+Shape shapeForInput(const Shape& shape, const GraphPort& input) {
   if (!input.declaredShape || shape.size() != 2) return shape;
   const int64_t count = elementCount(shape);
   if (input.declaredShape->empty() && count == 1) return {};
@@ -120,10 +120,10 @@ void checkMean(const cv::Mat& mat, const cv::Scalar& mean) {
           "a mean for each channel needs a blob of at most 4 channels, found ", channels);
 }
 
-Tensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type) {
+HostTensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type) {
   const Layout layout = layoutOf(mat);
   const bool computes = scale != 1 || mean != cv::Scalar();
-  const Tensor values(computes ? DType::Float64 : layout.type, layout.shape);
+  const HostTensor values(computes ? DType::Float64 : layout.type, layout.shape);
   copyFromMat(mat, scale, mean, values.type(), values.data());
   if (computes) {
     // A scale such as 0.1F is itself rounded, so 30 times it is 3 only that closely.

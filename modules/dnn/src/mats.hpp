@@ -3,7 +3,7 @@
 
 #include <opencv2/core.hpp>
 
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker {
 
@@ -13,13 +13,13 @@ DType typeOfDepth(int depth);
 Layout layoutOf(const cv::Mat& mat);
 
 // A Mat has at least two axes, so a row or a column stands for a vector, and 1x1 for a scalar.
-Shape shapeForInput(const Shape& shape, const Port& input);
+Shape shapeForInput(const Shape& shape, const GraphPort& input);
 
 // Fails unless `mean` has a value for each index of axis 1.
 void checkMean(const cv::Mat& mat, const cv::Scalar& mean);
 
 // (mat - mean) * scale as integers or bools. Fails on a value that `type` cannot hold.
-Tensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type);
+HostTensor wholeNumbersOf(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type);
 
 // Writes (mat - mean) * scale as dense elements of `type`. The mean has passed checkMean.
 void copyFromMat(const cv::Mat& mat, double scale, const cv::Scalar& mean, DType type,

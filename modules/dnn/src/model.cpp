@@ -39,9 +39,9 @@ Model::Impl::Impl(const Net& network) : net(network) {
   if (!size.empty()) params.size = declaredSize = size;
 }
 
-const saker::Port& Model::Impl::imageInput() {
-  const std::vector<saker::Port>& inputs = network().graph().inputs;
-  const auto image = std::ranges::find_if(inputs, [](const saker::Port& input) {
+const GraphPort& Model::Impl::imageInput() {
+  const std::vector<GraphPort>& inputs = network().graph().inputs;
+  const auto image = std::ranges::find_if(inputs, [](const GraphPort& input) {
     return input.name != kImageInfoInput && input.name != kTargetSizeInput;
   });
   require(image != inputs.end(), "the network has no input for an image");
@@ -49,7 +49,7 @@ const saker::Port& Model::Impl::imageInput() {
 }
 
 bool Model::Impl::hasInput(std::string_view name) {
-  return std::ranges::count(network().graph().inputs, name, &saker::Port::name) > 0;
+  return std::ranges::count(network().graph().inputs, name, &GraphPort::name) > 0;
 }
 
 void Model::Impl::setSize(cv::Size size) { params.size = size.empty() ? declaredSize : size; }
@@ -82,7 +82,7 @@ Graph Model::Impl::sizedGraph(const Names& outputs, cv::Size size) {
   constexpr int64_t kUsualChannels = 3;
   const Graph& graph = network().graph();
   std::vector<std::optional<InputSpec>> inputs;
-  for (const saker::Port& input : graph.inputs) {
+  for (const GraphPort& input : graph.inputs) {
     const std::optional<Shape> set = network().inputShape(inputs.size());
     std::optional<Shape> shape = set ? set : defaultShape(input);
     if (input.name == kImageInfoInput) shape = {1, 3};

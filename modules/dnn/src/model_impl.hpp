@@ -20,7 +20,7 @@ struct Model::Impl {
 
   Network& network() { return detail::Access::networkOf(net); }
   // The image goes to the first input that is not one of those that hold its size.
-  const saker::Port& imageInput();
+  const GraphPort& imageInput();
   bool hasInput(std::string_view name);
 
   void setSize(cv::Size size);

@@ -27,7 +27,7 @@ Names outputsOfLayer(const Graph& graph, const std::string& name) {
 // The layer that bears a declared output's name often computes nothing, and then stands for the
 // first one that has its value.
 const std::string& computingLayer(const Graph& graph, const std::string& name) {
-  const auto output = std::ranges::find(graph.outputs, name, &saker::Port::name);
+  const auto output = std::ranges::find(graph.outputs, name, &GraphPort::name);
   if (output == graph.outputs.end()) return name;
   for (const SourceLayer& layer : graph.layers) {
     for (const std::string& tensor : layer.outputs) {
@@ -37,12 +37,11 @@ const std::string& computingLayer(const Graph& graph, const std::string& name) {
   return name;
 }
 
-std::vector<Port> publicPorts(const std::vector<saker::Port>& ports) {
+std::vector<Port> publicPorts(const std::vector<GraphPort>& ports) {
   std::vector<Port> result;
   result.reserve(ports.size());
-  for (const saker::Port& port : ports) {
-    result.push_back(
-        {port.name, detail::toPublic(port.storedType), port.declaredShape.value_or(Shape())});
+  for (const GraphPort& port : ports) {
+    result.push_back({port.name, port.storedType, port.declaredShape.value_or(Shape())});
   }
   return result;
 }
@@ -108,7 +107,7 @@ void Net::Impl::applyPreferences() {
   const bool half = target ? target == DNN_TARGET_CUDA_FP16 : halfByDefault;
   const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
   change([&](NetSettings& settings) {
-    settings.device = onGpu ? saker::Device::Cuda : saker::Device::Cpu;
+    settings.device = onGpu ? Device::Cuda : Device::Cpu;
     settings.options.precision = half ? Precision::Fp16 : single;
     if (int8) settings.options.precision = Precision::Int8;
   });
@@ -132,11 +131,11 @@ detail::ModelFiles& Access::filesOf(const Net& net) { return net.impl_->source; 
 Net::Net() : impl_(std::make_shared<Impl>(Graph())) {}
 Net::~Net() = default;
 
-bool Net::empty() const { return impl_->blueprint.lastId() == 0; }
+bool Net::empty() const { return impl_->editor.lastId() == 0; }
 
 Net Net::share() const {
   const std::lock_guard lock(impl_->editing);
-  impl_->handles.adoptChanges(impl_->blueprint);
+  impl_->handles.adoptChanges(impl_->editor);
   Net net;
   net.impl_ = std::make_shared<Impl>(*impl_);
   return net;
@@ -147,7 +146,7 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
   const Turns::Turn turn = Access::takeTurn(*this);
   Network& network = impl_->withInputs();
   const size_t index = network.inputIndex(name);
-  const saker::Port& port = network.graph().inputs[index];
+  const GraphPort& port = network.graph().inputs[index];
   const cv::Mat mat = blob.getMat();
   require(mat.dims > 0 || !mat.empty(), "the blob for input '", port.name, "' is empty");
   const Layout layout = layoutOf(mat);
@@ -162,7 +161,7 @@ void Net::setInput(cv::InputArray blob, const cv::String& name, double scalefact
     copyFromMat(mat, scalefactor, mean, type, network.stageInput(index, type, shape));
   } else {
     // Before staging, so that an error leaves the input as it was.
-    const saker::Tensor values =
+    const HostTensor values =
         withContext([&] { return text("input '", port.name, "'"); },
                     [&] { return wholeNumbersOf(mat, scalefactor, mean, type); });
     std::memcpy(network.stageInput(index, type, shape), values.data(), values.bytes());
@@ -220,7 +219,7 @@ void Net::forward(std::vector<std::vector<cv::Mat>>& outputBlobs,
 void Net::forward(std::vector<Tensor>& outputs, const std::vector<cv::String>& names,
                   Device device) {
   impl_->runInto(outputs, names, [&](const Names& wanted, std::vector<Array>& arrays) {
-    impl_->loaded().run(wanted, detail::toInternal(device), arrays);
+    impl_->loaded().run(wanted, device, arrays);
   });
 }
 
@@ -340,13 +339,7 @@ void Net::setTuningCallback(std::function<void(double)> callback) {
 
 std::vector<Fallback> Net::getFallbacks() {
   const Turns::Turn turn = Access::takeTurn(*this);
-  std::vector<Fallback> fallbacks;
-  const Plan plan = impl_->loaded().currentPlan();
-  fallbacks.reserve(plan.fallbacks.size());
-  for (const saker::Fallback& each : plan.fallbacks) {
-    fallbacks.push_back({each.layer, each.type, each.reason});
-  }
-  return fallbacks;
+  return impl_->loaded().currentPlan().fallbacks;
 }
 
 cv::String Net::dump() {
@@ -365,7 +358,7 @@ void Net::dumpToFile(const cv::String& path) {
 
 int64_t Net::getPerfProfile(std::vector<double>& timings) {
   const Turns::Turn turn = Access::takeTurn(*this);
-  timings.assign(impl_->blueprint.layerNames().size(), 0);
+  timings.assign(impl_->editor.layerNames().size(), 0);
   const double ticksPerMillisecond = cv::getTickFrequency() / 1000;
   for (const StepTime& step : impl_->network.profile()) {
     if (step.layers.empty() || step.overlapped) continue;

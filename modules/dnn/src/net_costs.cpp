@@ -14,17 +14,17 @@ namespace {
 // A network's layers, by id, for one set of input shapes.
 class Survey {
  public:
-  Survey(Blueprint& blueprint, Blueprint::InputShapes inputs, const std::vector<MatShape>& given)
-      : blueprint_(blueprint) {
-    inputs.resize(blueprint.inputNames().size());
+  Survey(GraphEditor& editor, GraphEditor::InputShapes inputs, const std::vector<MatShape>& given)
+      : editor_(editor) {
+    inputs.resize(editor.inputNames().size());
     require(given.size() <= inputs.size(), "found ", given.size(), " shapes for ", inputs.size(),
             " inputs");
     for (size_t i = 0; i < given.size(); ++i) {
       if (!given[i].empty()) inputs[i] = knownShapeOf(given[i]);
     }
-    graph_ = blueprint.build(inputs);
+    graph_ = editor.build(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const saker::Port& port = graph_->inputs[i];
+      const GraphPort& port = graph_->inputs[i];
       if (!inputs[i]) inputs[i] = defaultShape(port);
       require(inputs[i] || i > 0, "input '", port.name,
               "' has no shape: pass one or set the input");
@@ -37,15 +37,15 @@ class Survey {
     describeLayers();
   }
 
-  int lastId() const { return blueprint_.lastId(); }
+  int lastId() const { return editor_.lastId(); }
   const SizedLayer& layer(int id) const {
-    blueprint_.checkId(id);
+    editor_.checkId(id);
     return layers_[id];
   }
 
   int64_t operations(int id) const {
     const SizedLayer& sized = layer(id);
-    const auto custom = blueprint_.customOf(id);
+    const auto custom = editor_.customOf(id);
     if (!custom) return operationsOfLayer(sized, values_);
     if (!std::ranges::all_of(sized.inputs, isKnown)) return 0;
     return HostedLayer::of(*custom).operationsFor(matShapesOf(sized.inputs),
@@ -53,9 +53,9 @@ class Survey {
   }
 
   size_t weightBytes(int id) const {
-    const auto custom = blueprint_.customOf(id);
+    const auto custom = editor_.customOf(id);
     size_t bytes = 0;
-    for (const auto& blob : custom ? custom->definition().blobs : blueprint_.blobsOf(id)) {
+    for (const auto& blob : custom ? custom->definition().blobs : editor_.blobsOf(id)) {
       bytes += blob.bytes();
     }
     return bytes;
@@ -79,18 +79,18 @@ class Survey {
 
   void describeLayers() {
     std::vector<Shape> inputs;
-    for (const saker::Port& input : graph_->inputs) inputs.push_back(shapeOf(input.value));
-    layers_.push_back({blueprint_.typeOf(0), inputs, inputs});
+    for (const GraphPort& input : graph_->inputs) inputs.push_back(shapeOf(input.value));
+    layers_.push_back({editor_.typeOf(0), inputs, inputs});
     for (const SourceLayer& source : graph_->layers) {
-      layers_.push_back({blueprint_.typeOf(static_cast<int>(layers_.size())),
-                         shapesOf(source.inputs), shapesOf(source.outputs)});
+      layers_.push_back({editor_.typeOf(static_cast<int>(layers_.size())), shapesOf(source.inputs),
+                         shapesOf(source.outputs)});
     }
     for (const Node& node : graph_->nodes) {
       if (!node.layers.empty()) layers_[node.layers[0] + 1].nodes.push_back(&node);
     }
   }
 
-  Blueprint& blueprint_;
+  GraphEditor& editor_;
   std::shared_ptr<const Graph> graph_;
   std::deque<TensorInfo> values_;
   std::vector<SizedLayer> layers_;
@@ -100,8 +100,8 @@ class Survey {
 Survey surveyOf(auto& net, const std::vector<MatShape>& shapes) {
   const std::lock_guard lock(net.editing);
   net.requireLayers();
-  net.handles.adoptChanges(net.blueprint);
-  return {net.blueprint, net.inputShapes(), shapes};
+  net.handles.adoptChanges(net.editor);
+  return {net.editor, net.inputShapes(), shapes};
 }
 
 using MatShapes = std::vector<MatShape>;

@@ -149,8 +149,8 @@ void Net::setInputImage(const Tensor& image, const Image2BlobParams& params,
   const int rank = rankOf(image.shape());
   require(image.type() == ElementType::UInt8 && rank >= 2 && rank <= 4 && !image.empty() &&
               std::ranges::max(image.shape()) <= INT32_MAX,
-          "expected an image of uint8 [H,W], [H,W,C] or [N,H,W,C], found ",
-          detail::toInternal(image.type()), " ", image.shape());
+          "expected an image of uint8 [H,W], [H,W,C] or [N,H,W,C], found ", image.type(), " ",
+          image.shape());
   const bool onGpu = image.device() == Device::Cuda;
   const bool isDense = detail::Access::arrayOf(image).strides.empty();
   const Array array = detail::Access::arrayOf(onGpu || isDense ? image : image.to(Device::Cpu));

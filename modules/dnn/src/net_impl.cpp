@@ -12,10 +12,10 @@ Graph withLayersForOutputs(Graph graph) {
   return graph;
 }
 
-bool ranksHaveChanged(const Blueprint& blueprint, const Network& network) {
-  const std::vector<saker::Port>& ports = network.graph().inputs;
+bool ranksHaveChanged(const GraphEditor& editor, const Network& network) {
+  const std::vector<GraphPort>& ports = network.graph().inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (!blueprint.takesAnyRank(i)) continue;
+    if (!editor.takesAnyRank(i)) continue;
     const std::optional<Shape> given = network.inputShape(i);
     if (given && given->size() != ports[i].declaredShape->size()) return true;
   }
@@ -31,29 +31,28 @@ void dropCalibration(NetSettings& settings) {
 }  // namespace
 
 Net::Impl::Impl(Graph graph)
-    : network(withLayersForOutputs(std::move(graph))), blueprint(network.sharedGraph()) {}
+    : network(withLayersForOutputs(std::move(graph))), editor(network.sharedGraph()) {}
 
 void Net::Impl::requireLayers() const {
-  require(blueprint.lastId() > 0,
+  require(editor.lastId() > 0,
           "the Net is empty: read a model into it with readNet, or add layers");
 }
 
-Blueprint::InputShapes Net::Impl::inputShapes() const {
-  Blueprint::InputShapes shapes(network.graph().inputs.size());
+GraphEditor::InputShapes Net::Impl::inputShapes() const {
+  GraphEditor::InputShapes shapes(network.graph().inputs.size());
   for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = network.inputShape(i);
   return shapes;
 }
 
 Network& Net::Impl::current() {
   const std::lock_guard lock(editing);
-  handles.adoptChanges(blueprint);
-  if (isOutline || networksRevision != blueprint.revision() ||
-      ranksHaveChanged(blueprint, network)) {
-    network.replaceGraph(blueprint.build(inputShapes()));
-    networksRevision = blueprint.revision();
+  handles.adoptChanges(editor);
+  if (isOutline || networksRevision != editor.revision() || ranksHaveChanged(editor, network)) {
+    network.replaceGraph(editor.build(inputShapes()));
+    networksRevision = editor.revision();
     isOutline = false;
-    if (networksLayerRevision != blueprint.layerRevision()) change(dropCalibration);
-    networksLayerRevision = blueprint.layerRevision();
+    if (networksLayerRevision != editor.layerRevision()) change(dropCalibration);
+    networksLayerRevision = editor.layerRevision();
   }
   return network;
 }
@@ -68,9 +67,9 @@ Network& Net::Impl::loaded() {
 
 Network& Net::Impl::withInputs() {
   const std::lock_guard lock(editing);
-  if (networksRevision != blueprint.revision()) {
-    network.replaceGraph(blueprint.outline());
-    networksRevision = blueprint.revision();
+  if (networksRevision != editor.revision()) {
+    network.replaceGraph(editor.outline());
+    networksRevision = editor.revision();
     isOutline = true;
   }
   if (network.graph().inputs.empty()) requireLayers();

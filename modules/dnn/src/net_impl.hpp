@@ -16,12 +16,12 @@ struct Unshared : T {
   Unshared& operator=(const Unshared&) = delete;
 };
 
-// Edits go to the blueprint, and the network follows when it is next needed.
+// Edits go to the editor, and the network follows when it is next needed.
 struct Net::Impl {
   explicit Impl(Graph graph);
 
   void requireLayers() const;
-  Blueprint::InputShapes inputShapes() const;
+  GraphEditor::InputShapes inputShapes() const;
 
   // The network with all edits so far; it may be empty.
   Network& current();
@@ -44,7 +44,7 @@ struct Net::Impl {
   void applyPreferences();
 
   Network network;
-  Blueprint blueprint;
+  GraphEditor editor;
   detail::ModelFiles source;
   Unshared<LayerHandles> handles;
   Unshared<std::mutex> editing;  // a forward may build the graph while another thread shares it

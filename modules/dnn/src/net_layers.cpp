@@ -18,10 +18,10 @@ int knownLayerId(const Net& net, const std::string& name) {
 
 // "layer", "layer.N", or "layer." and a name that `indexOf` gives the number for.
 template <class IndexOf>
-Blueprint::Pin pinNamed(const Net& net, const std::string& name, const IndexOf& indexOf) {
+GraphEditor::Pin pinNamed(const Net& net, const std::string& name, const IndexOf& indexOf) {
   const size_t dot = name.rfind('.');
   if (net.getLayerId(name) >= 0 || dot == std::string::npos) return {knownLayerId(net, name)};
-  Blueprint::Pin pin{knownLayerId(net, name.substr(0, dot))};
+  GraphEditor::Pin pin{knownLayerId(net, name.substr(0, dot))};
   const char* end = name.data() + name.size();
   const auto [stop, error] = std::from_chars(name.data() + dot + 1, end, pin.output);
   if (error != std::errc() || stop != end) {
@@ -33,12 +33,12 @@ Blueprint::Pin pinNamed(const Net& net, const std::string& name, const IndexOf& 
 
 }  // namespace
 
-std::vector<cv::String> Net::getLayerNames() const { return impl_->blueprint.layerNames(); }
+std::vector<cv::String> Net::getLayerNames() const { return impl_->editor.layerNames(); }
 
-int Net::getLayerId(const cv::String& layer) const { return impl_->blueprint.idOf(layer); }
+int Net::getLayerId(const cv::String& layer) const { return impl_->editor.idOf(layer); }
 
 std::vector<cv::String> Net::getUnconnectedOutLayersNames() const {
-  return impl_->blueprint.outputNames();
+  return impl_->editor.outputNames();
 }
 
 std::vector<int> Net::getUnconnectedOutLayers() const {
@@ -49,7 +49,7 @@ std::vector<int> Net::getUnconnectedOutLayers() const {
 
 cv::Ptr<Layer> Net::getLayer(int layerId) const {
   const std::lock_guard lock(impl_->editing);
-  return impl_->handles.get(impl_->blueprint, layerId);
+  return impl_->handles.get(impl_->editor, layerId);
 }
 
 cv::Ptr<Layer> Net::getLayer(const cv::String& layerName) const {
@@ -61,9 +61,9 @@ cv::Ptr<Layer> Net::getLayer(const LayerId& layerId) const {
 }
 
 std::vector<cv::Ptr<Layer>> Net::getLayerInputs(int layerId) const {
-  impl_->blueprint.checkId(layerId);
+  impl_->editor.checkId(layerId);
   std::vector<cv::Ptr<Layer>> layers;
-  for (const Blueprint::Pin pin : impl_->blueprint.inputsOf(layerId)) {
+  for (const GraphEditor::Pin pin : impl_->editor.inputsOf(layerId)) {
     layers.push_back(getLayer(pin.layer));
   }
   return layers;
@@ -71,14 +71,14 @@ std::vector<cv::Ptr<Layer>> Net::getLayerInputs(int layerId) const {
 
 void Net::getLayerTypes(std::vector<cv::String>& layersTypes) const {
   std::set<std::string> types;
-  for (int id = 0; id <= impl_->blueprint.lastId(); ++id) types.insert(impl_->blueprint.typeOf(id));
+  for (int id = 0; id <= impl_->editor.lastId(); ++id) types.insert(impl_->editor.typeOf(id));
   layersTypes.assign(types.begin(), types.end());
 }
 
 int Net::getLayersCount(const cv::String& layerType) const {
   int count = 0;
-  for (int id = 0; id <= impl_->blueprint.lastId(); ++id) {
-    if (impl_->blueprint.typeOf(id) == layerType) ++count;
+  for (int id = 0; id <= impl_->editor.lastId(); ++id) {
+    if (impl_->editor.typeOf(id) == layerType) ++count;
   }
   return count;
 }
@@ -95,7 +95,7 @@ cv::Mat Net::getParam(const cv::String& layerName, int numParam) const {
 
 void Net::setParam(int layer, int numParam, const cv::Mat& blob) {
   const Turns::Turn turn = detail::Access::takeTurn(*this);
-  impl_->handles.setBlob(impl_->blueprint, layer, numParam, blob);
+  impl_->handles.setBlob(impl_->editor, layer, numParam, blob);
 }
 
 void Net::setParam(const cv::String& layerName, int numParam, const cv::Mat& blob) {
@@ -106,7 +106,7 @@ int Net::addLayer(const cv::String& name, const cv::String& type, const LayerPar
   LayerDefinition definition = definitionOf(params);
   definition.name = name;
   definition.type = type;
-  return impl_->blueprint.addLayer(std::move(definition));
+  return impl_->editor.addLayer(std::move(definition));
 }
 
 int Net::addLayer(const cv::String& name, const cv::String& type, int dtype,
@@ -128,7 +128,7 @@ int Net::addLayerToPrev(const cv::String& name, const cv::String& type, int dtyp
 }
 
 void Net::connect(int outLayerId, int outNum, int inpLayerId, int inpNum) {
-  impl_->blueprint.connect({outLayerId, outNum}, inpLayerId, inpNum);
+  impl_->editor.connect({outLayerId, outNum}, inpLayerId, inpNum);
 }
 
 void Net::connect(const cv::String& outPin, const cv::String& inpPin) {
@@ -140,46 +140,46 @@ void Net::connect(const cv::String& outPin, const cv::String& inpPin) {
   };
   const int input = outPin.empty() ? 0 : getLayer(0)->outputNameToIndex(outPin);
   const bool isInput = input >= 0 && getLayerId(outPin) < 0;
-  const auto from = isInput ? Blueprint::Pin{0, input} : pinNamed(*this, outPin, outputIndex);
+  const auto from = isInput ? GraphEditor::Pin{0, input} : pinNamed(*this, outPin, outputIndex);
   const auto [layer, number] = pinNamed(*this, inpPin, inputIndex);
-  impl_->blueprint.connect(from, layer, number);
+  impl_->editor.connect(from, layer, number);
 }
 
 int Net::registerOutput(const std::string& outputName, int layerId, int outputPort) {
-  return impl_->blueprint.registerOutput(outputName, {layerId, outputPort});
+  return impl_->editor.registerOutput(outputName, {layerId, outputPort});
 }
 
 void Net::setInputsNames(const std::vector<cv::String>& inputBlobNames) {
-  impl_->blueprint.nameInputs(inputBlobNames);
+  impl_->editor.nameInputs(inputBlobNames);
 }
 
 void Net::setInputShape(const cv::String& inputName, const MatShape& shape) {
   require(!shape.empty(), "the shape for input '", inputName, "' is empty");
   Shape sizes;
   for (const int size : shape) sizes.push_back(size > 0 ? size : kUnknown);
-  impl_->blueprint.declareInput(inputName, sizes);
+  impl_->editor.declareInput(inputName, sizes);
 }
 
 void Net::dumpToPbtxt(const cv::String& path) {
   impl_->source.files.refuseAsOutput(path);
-  const Blueprint& blueprint = impl_->blueprint;
-  const Names inputs = blueprint.inputNames();
-  const auto tensorName = [&](Blueprint::Pin pin) {
+  const GraphEditor& editor = impl_->editor;
+  const Names inputs = editor.inputNames();
+  const auto tensorName = [&](GraphEditor::Pin pin) {
     if (pin.layer == 0 && pin.output < std::ssize(inputs)) return inputs[pin.output];
-    return text(blueprint.nameOf(pin.layer), pin.output == 0 ? "" : text(".", pin.output));
+    return text(editor.nameOf(pin.layer), pin.output == 0 ? "" : text(".", pin.output));
   };
-  std::vector<int> outputCounts(blueprint.lastId() + 1, 1);
-  for (int id = 1; id <= blueprint.lastId(); ++id) {
-    for (const auto [layer, output] : blueprint.inputsOf(id)) {
+  std::vector<int> outputCounts(editor.lastId() + 1, 1);
+  for (int id = 1; id <= editor.lastId(); ++id) {
+    for (const auto [layer, output] : editor.inputsOf(id)) {
       outputCounts[layer] = std::max(outputCounts[layer], output + 1);
     }
   }
   std::ofstream file(path);
   file << "producer_name: \"saker\"\ngraph {\n";
-  for (int id = 1; id <= blueprint.lastId(); ++id) {
-    file << "  node {\n    name: " << std::quoted(blueprint.nameOf(id))
-         << "\n    op_type: " << std::quoted(blueprint.typeOf(id)) << "\n";
-    for (const Blueprint::Pin pin : blueprint.inputsOf(id)) {
+  for (int id = 1; id <= editor.lastId(); ++id) {
+    file << "  node {\n    name: " << std::quoted(editor.nameOf(id))
+         << "\n    op_type: " << std::quoted(editor.typeOf(id)) << "\n";
+    for (const GraphEditor::Pin pin : editor.inputsOf(id)) {
       file << "    input: " << std::quoted(tensorName(pin)) << "\n";
     }
     for (int output = 0; output < outputCounts[id]; ++output) {
@@ -188,7 +188,7 @@ void Net::dumpToPbtxt(const cv::String& path) {
     file << "  }\n";
   }
   for (const std::string& name : inputs) file << "  input { name: " << std::quoted(name) << " }\n";
-  for (const std::string& name : blueprint.outputNames()) {
+  for (const std::string& name : editor.outputNames()) {
     file << "  output { name: " << std::quoted(name) << " }\n";
   }
   file << "}\n" << std::flush;

@@ -51,7 +51,7 @@ cv::AsyncArray Net::forwardAsync(const cv::String& outputName) {
   Network& network = Access::networkOf(*this);
   auto promise = std::make_shared<cv::AsyncPromise>();
   cv::AsyncArray result = promise->getArrayResult();
-  network.runAsync({network.orLastOutput(outputName)}, saker::Device::Cpu,
+  network.runAsync({network.orLastOutput(outputName)}, Device::Cpu,
                    [promise](const std::vector<Array>& outputs, const std::exception_ptr& error) {
                      fulfil(*promise, outputs, error);
                    });
@@ -64,7 +64,7 @@ std::future<std::vector<Tensor>> Net::forwardAsync(const std::vector<cv::String>
   Network& network = Access::networkOf(*this);
   auto promise = std::make_shared<std::promise<std::vector<Tensor>>>();
   auto result = promise->get_future();
-  network.runAsync(names.empty() ? network.declaredOutputs() : names, detail::toInternal(device),
+  network.runAsync(names.empty() ? network.declaredOutputs() : names, device,
                    [promise, gpu = network.settings().deviceIndex](
                        const std::vector<Array>& outputs, const std::exception_ptr& error) {
                      if (error) return promise->set_exception(error);

@@ -1,4 +1,4 @@
-// What stands behind a Net: a graph, its settings and inputs, and the session made from them.
+// What stands behind a Net: a graph, its settings and inputs, and the context made from them.
 #include "dnn/network.hpp"
 
 #include <tuple>
@@ -6,10 +6,10 @@
 
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
+#include "runtime/async_runner.hpp"
 #include "runtime/cuda_loader.hpp"
 #include "runtime/forks.hpp"
 #include "runtime/images.hpp"
-#include "runtime/pipeline.hpp"
 
 namespace saker {
 namespace {
@@ -21,7 +21,7 @@ void logProgress(double share) { logInfo(text("tuning: ", static_cast<int>(share
 
 }  // namespace
 
-std::optional<Shape> defaultShape(const Port& input) {
+std::optional<Shape> defaultShape(const GraphPort& input) {
   std::optional<Shape> shape = input.declaredShape;
   if (shape && !shape->empty() && shape->front() == kUnknown) shape->front() = 1;
   return shape && isKnown(*shape) ? shape : std::nullopt;
@@ -31,7 +31,7 @@ Network::Network(Graph graph)
     : graph_(std::make_shared<const Graph>(std::move(graph))),
       inputs_(graph_->inputs.size()),
       staged_(graph_->inputs.size()) {
-  for (const Port& output : graph_->outputs) declaredOutputs_.push_back(output.name);
+  for (const GraphPort& output : graph_->outputs) declaredOutputs_.push_back(output.name);
 }
 
 Network::Network(const Network& other)
@@ -45,7 +45,7 @@ Network::Network(const Network& other)
       inputs_(graph_->inputs.size()),
       staged_(graph_->inputs.size()) {}
 
-Network::~Network() { leaveParentsPipeline(); }
+Network::~Network() { leaveParentsRunner(); }
 
 Turns::Turn Network::takeTurn() {
   if (usesGpu_) refuseCudaAfterFork();
@@ -53,8 +53,8 @@ Turns::Turn Network::takeTurn() {
 }
 
 // A child of fork has none of its threads, so it could neither use it nor wait for its end.
-void Network::leaveParentsPipeline() {
-  if (pipeline_ && pipelinesForkDepth_ != forkDepth()) std::ignore = pipeline_.release();
+void Network::leaveParentsRunner() {
+  if (asyncRunner_ && runnersForkDepth_ != forkDepth()) std::ignore = asyncRunner_.release();
 }
 
 const std::string& Network::orLastOutput(const std::string& name) const {
@@ -64,25 +64,25 @@ const std::string& Network::orLastOutput(const std::string& name) const {
 }
 
 size_t Network::inputIndex(std::string_view name) const {
-  const std::vector<Port>& ports = graph_->inputs;
+  const std::vector<GraphPort>& ports = graph_->inputs;
   require(!ports.empty(), "the network has no inputs");
   if (name.empty()) return 0;
   for (size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].name == name) return i;
   }
   std::string known;
-  for (const Port& port : ports) known += text(known.empty() ? "'" : ", '", port.name, "'");
+  for (const GraphPort& port : ports) known += text(known.empty() ? "'" : ", '", port.name, "'");
   fail("no input is named '", name, "'; the inputs are ", known);
 }
 
 void Network::configure(const NetSettings& settings) {
   if (settings == settings_) return;
   settings_ = settings;
-  dropSession();
+  dropContext();
 }
 
 void Network::replaceGraph(std::shared_ptr<const Graph> graph) {
-  dropSession();
+  dropContext();
   auto ranges = std::exchange(settings_.options.shapeRanges, {});
   for (size_t i = 0; i < std::min(inputs_.size(), graph->inputs.size()); ++i) {
     const auto range = ranges.find(graph_->inputs[i].name);
@@ -92,7 +92,7 @@ void Network::replaceGraph(std::shared_ptr<const Graph> graph) {
   inputs_.resize(graph_->inputs.size());
   staged_.resize(graph_->inputs.size());
   declaredOutputs_.clear();
-  for (const Port& output : graph_->outputs) declaredOutputs_.push_back(output.name);
+  for (const GraphPort& output : graph_->outputs) declaredOutputs_.push_back(output.name);
 }
 
 std::optional<Shape> Network::inputShape(size_t index) const {
@@ -100,16 +100,16 @@ std::optional<Shape> Network::inputShape(size_t index) const {
   return isSet ? std::optional(inputs_[index].shape) : std::nullopt;
 }
 
-void Network::dropSession() {
-  leaveParentsPipeline();
-  pipeline_.reset();
+void Network::dropContext() {
+  leaveParentsRunner();
+  asyncRunner_.reset();
   usesGpu_ = false;
   earlierEngines_ = counters();
   shared_ = std::make_shared<SharedEngine>();
   hostOutputs_.clear();
   extended_.clear();
   lastExtended_ = nullptr;
-  session_.reset();
+  context_.reset();
   engine_.reset();
 }
 
@@ -119,9 +119,9 @@ void* Network::stageInput(size_t index, DType type, const Shape& shape) {
   };
   const auto allocate = [&](size_t bytes) {
     const Shape size{static_cast<int64_t>(bytes)};
-    // Settings often follow the first input, so this must not start a session.
-    return session_ ? session_->allocate(DType::UInt8, size, Device::Cpu).memory
-                    : Tensor(DType::UInt8, size).storage();
+    // Settings often follow the first input, so this must not start a context.
+    return context_ ? context_->allocate(DType::UInt8, size, Device::Cpu).memory
+                    : HostTensor(DType::UInt8, size).storage();
   };
   const auto& ranges = settings_.options.shapeRanges;
   const auto range = ranges.find(graph_->inputs[index].name);
@@ -132,7 +132,7 @@ void* Network::stageInput(size_t index, DType type, const Shape& shape) {
 }
 
 void Network::shareInput(size_t index, const Array& array) {
-  const Port& port = graph_->inputs[index];
+  const GraphPort& port = graph_->inputs[index];
   require(array.memory != nullptr, "the tensor for input '", port.name, "' is undefined");
   require(computedAs(array.type) == computedAs(port.storedType), "input '", port.name, "' takes ",
           port.storedType, ", but the tensor holds ", array.type);
@@ -153,22 +153,22 @@ void Network::checkDevices(Device where) {
 void Network::run(const Names& names, Device where, std::vector<Array>& outputs) {
   turns_.noteRun(graph_->inputs, names);
   checkDevices(where);
-  session_->run(inputs_, names, where, outputs);
+  context_->run(inputs_, names, where, outputs);
 }
 
 void Network::queue(const Names& names, std::vector<Array>& outputs, void* callersStream) {
   turns_.noteRun(graph_->inputs, names);
   checkDevices(Device::Cuda);
-  session_->queue(inputs_, names, outputs, callersStream);
+  context_->queue(inputs_, names, outputs, callersStream);
 }
 
 void Network::runAsync(const Names& names, Device where, Finish finish) {
   turns_.noteRun(graph_->inputs, names);
   checkDevices(where);
-  leaveParentsPipeline();
-  if (!pipeline_) {
-    pipelinesForkDepth_ = forkDepth();
-    pipeline_ = std::make_unique<Pipeline>(engine_, engine_->setup().gpu ? kGpuLanes : 1);
+  leaveParentsRunner();
+  if (!asyncRunner_) {
+    runnersForkDepth_ = forkDepth();
+    asyncRunner_ = std::make_unique<AsyncRunner>(engine_, engine_->setup().gpu ? kGpuLanes : 1);
   }
   std::vector<std::shared_ptr<void>> loans{turns_.beginAsynchronousCall()};
   std::vector<Array> inputs = inputs_;
@@ -177,14 +177,14 @@ void Network::runAsync(const Names& names, Device where, Finish finish) {
     if (isStaged) loans.push_back(staged_[i].lend());
     // The caller may write the next frame there as soon as this returns.
     const bool isCallers = inputs[i].images ? inputs[i].images->anyOnGpu() : !isStaged;
-    if (inputs[i].memory && isCallers) inputs[i] = session_->snapshot(inputs[i]);
+    if (inputs[i].memory && isCallers) inputs[i] = context_->snapshot(inputs[i]);
   }
-  pipeline_->submit([inputs = std::move(inputs), loans = std::move(loans), names, where,
-                     finish = std::move(finish)](Session& session) mutable {
+  asyncRunner_->submit([inputs = std::move(inputs), loans = std::move(loans), names, where,
+                        finish = std::move(finish)](ContextImpl& context) mutable {
     std::vector<Array> outputs;
     std::exception_ptr error;
     try {
-      session.run(inputs, names, where, outputs);
+      context.run(inputs, names, where, outputs);
     } catch (...) {
       error = std::current_exception();
     }
@@ -199,14 +199,14 @@ const std::vector<Array>& Network::runToHost(const Names& names) {
   return outputs;
 }
 
-Engine& Network::engine() {
-  if (!session_) start();
+EngineImpl& Network::engine() {
+  if (!context_) start();
   return *engine_;
 }
 
-Session& Network::session() {
-  if (!session_) start();
-  return *session_;
+ContextImpl& Network::context() {
+  if (!context_) start();
+  return *context_;
 }
 
 PlanKey Network::expectedKey(const Names& names) const {
@@ -214,7 +214,7 @@ PlanKey Network::expectedKey(const Names& names) const {
   key.inputs.resize(inputs_.size());
   const auto& ranges = settings_.options.shapeRanges;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Port& port = graph_->inputs[i];
+    const GraphPort& port = graph_->inputs[i];
     const auto range = ranges.find(port.name);
     if (inputs_[i].memory) {
       key.inputs[i] = {inputs_[i].type, inputs_[i].shape, inputs_[i].strides};
@@ -227,20 +227,20 @@ PlanKey Network::expectedKey(const Names& names) const {
   return key;
 }
 
-void Network::prepare(const Names& names) { session().prepare(expectedKey(names)); }
+void Network::prepare(const Names& names) { context().prepare(expectedKey(names)); }
 
 Plan Network::currentPlan() {
-  const Plan* last = (lastExtended_ != nullptr ? *lastExtended_ : session()).lastPlan();
+  const Plan* last = (lastExtended_ != nullptr ? *lastExtended_ : context()).lastPlan();
   return last != nullptr ? *last : engine_->plan(expectedKey(declaredOutputs_));
 }
 
 Plan Network::planWithoutDevice(const PlanKey& key) const {
-  return Engine(graph_, setupFor(settings_.device)).plan(key);
+  return EngineImpl(graph_, setupFor(settings_.device)).plan(key);
 }
 
 std::vector<StepTime> Network::profile() {
   if (lastExtended_ != nullptr) return lastExtended_->profile();
-  return session_ ? session_->profile() : std::vector<StepTime>();
+  return context_ ? context_->profile() : std::vector<StepTime>();
 }
 
 EngineCounters Network::counters() const {
@@ -288,13 +288,13 @@ std::shared_ptr<Backend> Network::loadGpu() {
   return nullptr;
 }
 
-std::shared_ptr<Engine> Network::sharedEngine() {
+std::shared_ptr<EngineImpl> Network::sharedEngine() {
   const std::lock_guard lock(shared_->mutex);
   if (!shared_->engine) {
     std::shared_ptr<Backend> gpu = settings_.device == Device::Cuda ? loadGpu() : nullptr;
     EngineSetup setup = setupFor(gpu ? Device::Cuda : Device::Cpu);
     setup.gpu = std::move(gpu);
-    shared_->engine = std::make_shared<Engine>(graph_, std::move(setup));
+    shared_->engine = std::make_shared<EngineImpl>(graph_, std::move(setup));
   }
   return shared_->engine;
 }
@@ -303,14 +303,14 @@ void Network::start() {
   engine_ = sharedEngine();
   usesGpu_ = engine_->setup().gpu != nullptr;
   if (usesGpu_) refuseCudaAfterFork();
-  session_ = std::make_unique<Session>(engine_);
+  context_ = std::make_unique<ContextImpl>(engine_);
 
   // Inputs set before now move to memory that the device copies at full speed.
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Array earlier = inputs_[i];
     if (!std::exchange(staged_[i], {}).holds(earlier.memory) || earlier.images) continue;
     stageInput(i, earlier.type, earlier.shape);
-    session_->copy(earlier, inputs_[i]);
+    context_->copy(earlier, inputs_[i]);
   }
 }
 

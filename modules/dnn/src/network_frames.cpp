@@ -20,36 +20,35 @@ void* Network::stageImages(size_t index, DType type, const Shape& shape, Images 
   return pixels;
 }
 
-std::shared_ptr<Engine> Network::extendedEngine(const Extension& extension) {
+std::shared_ptr<EngineImpl> Network::engineWithHead(const Head& head) {
   const std::lock_guard lock(shared_->mutex);
-  if (!shared_->extended.contains(extension.key)) {
+  if (!shared_->extended.contains(head.key)) {
     auto graph = std::make_shared<Graph>(engine_->graph());
-    extension.append(*graph);
-    shared_->extended.emplace(extension.key,
-                              std::make_shared<Engine>(std::move(graph), engine_->setup()));
+    head.append(*graph);
+    shared_->extended.emplace(head.key,
+                              std::make_shared<EngineImpl>(std::move(graph), engine_->setup()));
   }
-  return shared_->extended.at(extension.key);
+  return shared_->extended.at(head.key);
 }
 
-const std::vector<Array>& Network::runExtended(const Extension& extension,
-                                               std::span<const float> parameters,
+const std::vector<Array>& Network::runWithHead(const Head& head, std::span<const float> parameters,
                                                const Names& names) {
   turns_.noteRun(graph_->inputs, names);
   checkDevices(Device::Cpu);
-  ExtendedSession& extended = extended_[extension.key];
-  if (!extended.session) extended.session = std::make_unique<Session>(extendedEngine(extension));
+  HeadContext& extended = extended_[head.key];
+  if (!extended.context) extended.context = std::make_unique<ContextImpl>(engineWithHead(head));
   extended.inputs = inputs_;
   if (!parameters.empty()) {
     if (!extended.parameters.memory) {
       extended.parameters =
-          session_->allocate(DType::Float32, {std::ssize(parameters)}, Device::Cpu);
+          context_->allocate(DType::Float32, {std::ssize(parameters)}, Device::Cpu);
     }
     std::ranges::copy(parameters, static_cast<float*>(extended.parameters.memory.get()));
     extended.inputs.push_back(extended.parameters);
   }
   std::vector<Array>& outputs = extended.outputs[names];
-  extended.session->run(extended.inputs, names, Device::Cpu, outputs);
-  lastExtended_ = extended.session.get();
+  extended.context->run(extended.inputs, names, Device::Cpu, outputs);
+  lastExtended_ = extended.context.get();
   return outputs;
 }
 

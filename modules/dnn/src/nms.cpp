@@ -8,7 +8,7 @@
 #include <opencv2/geometry.hpp>
 #endif
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker::dnn {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <cctype>
 
-#include "blueprint.hpp"
+#include "core/exact_conversion.hpp"
+#include "core/letters.hpp"
 #include "dnn/access.hpp"
 #include "engine_file/engine_file.hpp"
 #include "engine_files.hpp"
-#include "graph/exact_conversion.hpp"
-#include "graph/letters.hpp"
+#include "graph_editor.hpp"
 #include "import/import.hpp"
 #include "layer_params.hpp"
 
@@ -165,7 +165,7 @@ Net readNetFromModelOptimizer(const uchar* /*bufferModelConfigPtr*/,
 }
 
 cv::Mat readTensorFromONNX(const cv::String& path) {
-  saker::Tensor values = readTensorFile(path);
+  HostTensor values = readTensorFile(path);
   if (isInteger(values.type()) && sizeOf(values.type()) > 1) {
     values = withContext([&] { return text("'", path, "'"); },
                          [&] { return convertedExactly(values, DType::Int32); });

@@ -51,8 +51,8 @@ void checkSizes(const Shape& shape) {
 }
 
 Tensor tensorOver(Memory memory, const Layout& layout, Device device, int deviceIndex) {
-  return Access::makeTensor({layout.type, layout.shape, detail::toInternal(device),
-                             std::move(memory), layout.isDense() ? Ints() : layout.strides},
+  return Access::makeTensor({layout.type, layout.shape, device, std::move(memory),
+                             layout.isDense() ? Ints() : layout.strides},
                             deviceIndex);
 }
 
@@ -81,7 +81,7 @@ struct Tensor::Impl {
 };
 
 Tensor Access::makeTensor(Array array, int deviceIndex) {
-  if (!array.use && array.device == saker::Device::Cuda) array.use = std::make_shared<TensorUse>();
+  if (!array.use && array.device == Device::Cuda) array.use = std::make_shared<TensorUse>();
   Tensor tensor;
   tensor.impl_ =
       std::make_shared<Tensor::Impl>(Tensor::Impl{nullptr, std::move(array), deviceIndex});
@@ -97,17 +97,17 @@ Tensor::Tensor(ElementType type, const std::vector<int64_t>& shape, Device devic
   checkSizes(shape);
   impl_->deviceIndex = deviceIndex;
   Array& array = impl_->array;
-  array = {detail::toInternal(type), shape, detail::toInternal(device)};
+  array = {type, shape, device};
   if (device == Device::Cuda) array.use = std::make_shared<TensorUse>();
   array.memory = device == Device::Cpu
-                     ? saker::Tensor(array.type, shape).storage()
+                     ? HostTensor(array.type, shape).storage()
                      : impl_->itsGpu().allocate(std::max<size_t>(array.bytes(), 1));
 }
 
 Tensor::Tensor(const cv::Mat& mat, Device device, int deviceIndex) {
   if (mat.dims == 0 && mat.empty()) return;
   const Layout layout = layoutOf(mat);
-  const Tensor host(detail::toPublic(layout.type), layout.shape);
+  const Tensor host(layout.type, layout.shape);
   copyFromMat(mat, 1, {}, layout.type, host.data());
   *this = device == Device::Cpu ? host : host.to(device, deviceIndex);
 }
@@ -115,7 +115,7 @@ Tensor::Tensor(const cv::Mat& mat, Device device, int deviceIndex) {
 Tensor Tensor::wrap(void* data, ElementType type, const std::vector<int64_t>& shape,
                     const std::vector<int64_t>& strides, Device device, int deviceIndex) {
   checkSizes(shape);
-  Layout layout = Layout::dense(detail::toInternal(type), shape);
+  Layout layout = Layout::dense(type, shape);
   require(data != nullptr && reinterpret_cast<uintptr_t>(data) % sizeOf(layout.type) == 0,
           "the address of a tensor of ", layout.type, " must be a multiple of ",
           sizeOf(layout.type), " and not null");
@@ -144,11 +144,11 @@ const Tensor::Impl& Tensor::state() const {
 }
 
 bool Tensor::empty() const { return total() == 0; }
-ElementType Tensor::type() const { return detail::toPublic(state().array.type); }
+ElementType Tensor::type() const { return state().array.type; }
 const std::vector<int64_t>& Tensor::shape() const { return state().array.shape; }
 std::vector<int64_t> Tensor::strides() const { return state().array.layout().strides; }
 int Tensor::deviceIndex() const { return state().deviceIndex; }
-Device Tensor::device() const { return detail::toPublic(state().array.device); }
+Device Tensor::device() const { return state().array.device; }
 size_t Tensor::total() const { return impl_ ? static_cast<size_t>(elementCount(shape())) : 0; }
 size_t Tensor::bytes() const { return total() * sizeOf(state().array.type); }
 void* Tensor::data() const { return state().array.memory.get(); }
@@ -181,7 +181,7 @@ void Tensor::copyTo(Tensor& destination) const {
   } else if (from.strides.empty() && to.strides.empty()) {
     (fromGpu ? impl_ : destination.impl_)->itsGpu().copy(destination.data(), data(), bytes());
   } else if (fromGpu) {  // gaps and all, and the host sorts them out
-    const saker::Tensor span(DType::UInt8, {static_cast<int64_t>(from.spannedBytes())});
+    const HostTensor span(DType::UInt8, {static_cast<int64_t>(from.spannedBytes())});
     impl_->itsGpu().copy(span.data(), data(), span.bytes());
     tensorOver(span.storage(), from.layout(), Device::Cpu, 0).copyTo(destination);
   } else {

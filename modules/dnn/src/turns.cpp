@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 #include "runtime/forks.hpp"
 
 namespace saker {
@@ -71,7 +71,7 @@ void Turns::noteSet(size_t input) {
   own->ownOutputs.clear();
 }
 
-void Turns::noteRun(const std::vector<Port>& inputs, std::span<const std::string> outputs) {
+void Turns::noteRun(const std::vector<GraphPort>& inputs, std::span<const std::string> outputs) {
   const auto wasComputedFrom = [](const Claim& claim, const std::string& output) {
     return std::ranges::count(claim.ownOutputs, std::hash<std::string>()(output)) > 0;
   };

@@ -6,8 +6,8 @@
 #include <cstdio>
 
 #include "container.hpp"
+#include "core/draft_file.hpp"
 #include "engine_file/engine_file.hpp"
-#include "graph/draft_file.hpp"
 
 namespace saker {
 namespace {

@@ -1,6 +1,6 @@
 // Builds a graph from records, checking each as an importer would.
+#include "core/limits.hpp"
 #include "graph/builder.hpp"
-#include "graph/limits.hpp"
 #include "stored_graph.hpp"
 #include "stored_ops.hpp"
 
@@ -12,13 +12,13 @@ void checkIndex(int64_t index, size_t count, std::string_view what) {
           what, ", found ", index);
 }
 
-Tensor restoreData(const StoredData& data) {
+HostTensor restoreData(const StoredData& data) {
   require(!isStorageOnly(data.type), "a constant cannot be of ", data.type);
   const auto count = static_cast<int64_t>(data.bytes.size() / sizeOf(data.type));
-  return Tensor::fromBytes(data.type, {count}, data.bytes.data(), data.bytes.size());
+  return HostTensor::fromBytes(data.type, {count}, data.bytes.data(), data.bytes.size());
 }
 
-Port restorePort(const Graph& graph, const StoredPort& port) {
+GraphPort restorePort(const Graph& graph, const StoredPort& port) {
   checkIndex(port.value, graph.values.size(), "values");
   const DType type = graph.info(port.value).type;
   require(computedAs(port.type) == type, "the tensor '", port.name, "' is declared as ", port.type,
@@ -133,7 +133,7 @@ class Restorer {
 
   const StoredModel& model_;
   std::vector<bool> isTaken_;  // by graph
-  std::vector<Tensor> data_;
+  std::vector<HostTensor> data_;
   std::vector<SourceLayer> layers_;
 };
 

@@ -18,7 +18,7 @@ class Numbering {
   ValueId count_ = 0;
 };
 
-StoredPort storePort(const Port& port, const Numbering& numbers) {
+StoredPort storePort(const GraphPort& port, const Numbering& numbers) {
   return {port.name, numbers[port.value], port.storedType, port.declaredShape};
 }
 
@@ -30,7 +30,7 @@ Values usedConstants(const Graph& graph) {
       if (input != kNoValue) used[input] = true;
     }
   }
-  for (const Port& output : graph.outputs) used[output.value] = true;
+  for (const GraphPort& output : graph.outputs) used[output.value] = true;
   for (const auto& [name, port] : graph.tensors) used[port.value] = true;
   for (const SourceLayer& layer : graph.layers) {
     for (const ValueId value : layer.weights) used[value] = true;
@@ -51,20 +51,21 @@ class Storer {
     graph.verify();
     StoredGraph stored;
     Numbering numbers(graph);
-    for (const Port& input : graph.inputs) {
+    for (const GraphPort& input : graph.inputs) {
       numbers.add(input.value);
       stored.inputs.push_back(storePort(input, numbers));
     }
     for (const ValueId value : usedConstants(graph)) {
       numbers.add(value);
-      const Tensor& constant = graph.info(value).constant;
+      const HostTensor& constant = graph.info(value).constant;
       stored.constants.push_back({storeData(constant), constant.shape()});
     }
     for (const Node& node : graph.nodes) {
       withContext([&] { return describeLayers(outermost_.layers, node.layers, node.op.name()); },
                   [&] { stored.nodes.push_back(storeNode(graph, node, numbers)); });
     }
-    for (const Port& output : graph.outputs) stored.outputs.push_back(storePort(output, numbers));
+    for (const GraphPort& output : graph.outputs)
+      stored.outputs.push_back(storePort(output, numbers));
     for (const auto& [name, port] : graph.tensors) {
       stored.tensors.push_back(storePort(port, numbers));
     }
@@ -86,7 +87,7 @@ class Storer {
     }
   }
 
-  int64_t storeData(const Tensor& constant) {
+  int64_t storeData(const HostTensor& constant) {
     const std::string_view bytes(static_cast<const char*>(constant.data()), constant.bytes());
     const auto [entry, isNew] = dataNumbers_.try_emplace(
         {constant.data(), bytes.size(), constant.type()}, std::ssize(model_.data));

@@ -25,7 +25,7 @@ struct StoredDefinition {
 void Writer::write(const std::shared_ptr<CustomLayer>& value) {
   const LayerDefinition definition = value->definition();
   StoredDefinition stored{definition.name, definition.type, definition.settings};
-  for (const Tensor& blob : definition.blobs) {
+  for (const HostTensor& blob : definition.blobs) {
     stored.blobs.push_back({blob.type(),
                             blob ? std::optional(blob.shape()) : std::nullopt,
                             {static_cast<const char*>(blob.data()), blob.bytes()}});
@@ -37,8 +37,8 @@ void Reader::read(std::shared_ptr<CustomLayer>& value) {
   const auto stored = get<StoredDefinition>();
   LayerDefinition definition{stored.name, stored.type, stored.settings};
   for (const auto& [type, shape, bytes] : stored.blobs) {
-    definition.blobs.push_back(shape ? Tensor::fromBytes(type, *shape, bytes.data(), bytes.size())
-                                     : Tensor());
+    definition.blobs.push_back(
+        shape ? HostTensor::fromBytes(type, *shape, bytes.data(), bytes.size()) : HostTensor());
   }
   value = makeCustomLayer(definition);
 }

@@ -45,7 +45,7 @@ Int8Scheme restoreScales(const StoredScales& stored, const Graph& graph) {
   for (const auto& [layer, means] : stored.means) {
     require(std::ranges::all_of(means, [](float mean) { return std::isfinite(mean); }),
             "a channel's mean in the INT8 scales is not finite");
-    scheme.means[checkedLayer(layer)] = Tensor::of({std::ssize(means)}, means);
+    scheme.means[checkedLayer(layer)] = HostTensor::of({std::ssize(means)}, means);
   }
   std::ranges::transform(stored.inputRanges, std::back_inserter(scheme.inputRanges), checkedRange);
   std::ranges::transform(stored.outputRanges, std::back_inserter(scheme.outputRanges),

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/import_budget.hpp"
-#include "graph/limits.hpp"
+#include "core/import_budget.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -70,7 +70,7 @@ void Builder::addOutput(const std::string& name) {
   graph_.outputs.push_back(found->second);
 }
 
-ValueId Builder::constant(const Tensor& tensor) {
+ValueId Builder::constant(const HostTensor& tensor) {
   return graph_.addValue(TensorInfo::of(tensor.converted(computedAs(tensor.type()))));
 }
 

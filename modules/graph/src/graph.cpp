@@ -1,7 +1,7 @@
 // Look-ups and checks on a graph.
 #include "graph/graph.hpp"
 
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 
 namespace saker {
 
@@ -19,13 +19,14 @@ std::vector<const TensorInfo*> Graph::infos(const Values& ids) const {
   return result;
 }
 
-const Port& Graph::findTensor(std::string_view name) const {
+const GraphPort& Graph::findTensor(std::string_view name) const {
   if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
   for (const SourceLayer& layer : layers) {
     if (layer.name == name && !layer.outputs.empty()) return tensors.at(layer.outputs.front());
   }
   std::string known;
-  for (const Port& output : outputs) known += text(known.empty() ? "'" : ", '", output.name, "'");
+  for (const GraphPort& output : outputs)
+    known += text(known.empty() ? "'" : ", '", output.name, "'");
   fail("no output, tensor or layer is named '", name, "'; the outputs are ", known);
 }
 
@@ -37,7 +38,7 @@ void Graph::verify() const {
   const auto inRange = [&](ValueId value) {
     return value >= 0 && static_cast<size_t>(value) < values.size();
   };
-  for (const Port& input : inputs) written.at(input.value) = true;
+  for (const GraphPort& input : inputs) written.at(input.value) = true;
   for (const Node& node : nodes) {
     for (const ValueId input : node.inputs) {
       require(input == kNoValue || (inRange(input) && written[input]), node.op.name(),
@@ -49,7 +50,7 @@ void Graph::verify() const {
       written[output] = true;
     }
   }
-  for (const Port& output : outputs) {
+  for (const GraphPort& output : outputs) {
     require(inRange(output.value) && written[output.value], "nothing writes the output '",
             output.name, "'");
   }

@@ -10,7 +10,7 @@ const TensorInfo& Inference::info(size_t input) const {
   return *inputs_[input];
 }
 
-const Tensor* Inference::constant(size_t input) const {
+const HostTensor* Inference::constant(size_t input) const {
   return has(input) && inputs_[input]->constant ? &inputs_[input]->constant : nullptr;
 }
 

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <utility>
 
-#include "graph/error.hpp"
-#include "graph/letters.hpp"
+#include "core/error.hpp"
+#include "core/letters.hpp"
 #include "import/files_read.hpp"
 #include "text/decode.hpp"
 

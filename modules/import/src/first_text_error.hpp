@@ -4,7 +4,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/stubs/common.h>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker {
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "caffe/caffe.hpp"
+#include "core/import_budget.hpp"
+#include "core/letters.hpp"
 #include "darknet/darknet.hpp"
-#include "graph/import_budget.hpp"
-#include "graph/letters.hpp"
 #include "import/files.hpp"
 #include "onnx/onnx.hpp"
 #include "tensorflow/tensorflow.hpp"

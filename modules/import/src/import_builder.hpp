@@ -19,7 +19,7 @@ class ImportBuilder : public Builder {
   using Builder::Builder;
 
   // An undefined tensor unless the file holds the value.
-  Tensor constantOf(ValueId value) const { return info(value).constant; }
+  HostTensor constantOf(ValueId value) const { return info(value).constant; }
 
   // The sizes of the axes [first, end), as Int64. A constant where they are known.
   ValueId sizes(ValueId value, int64_t first = 0, int64_t end = INT64_MAX);

@@ -4,8 +4,8 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/message_lite.h>
 
-#include "graph/error.hpp"
-#include "graph/limits.hpp"
+#include "core/error.hpp"
+#include "core/limits.hpp"
 #include "import/files.hpp"
 
 namespace saker {

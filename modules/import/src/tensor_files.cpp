@@ -5,8 +5,8 @@
 #include <cstring>
 #include <deque>
 
-#include "graph/draft_file.hpp"
-#include "graph/letters.hpp"
+#include "core/draft_file.hpp"
+#include "core/letters.hpp"
 #include "import/files.hpp"
 #include "import/import.hpp"
 #include "onnx/onnx.hpp"
@@ -72,7 +72,7 @@ std::string_view takeHeader(std::string_view& bytes) {
   return take(bytes, size);
 }
 
-Tensor parseNpy(std::string_view bytes) {
+HostTensor parseNpy(std::string_view bytes) {
   const std::string_view header = takeHeader(bytes);
   std::string_view description = valueOf(header, "descr");
   description = description.substr(0, description.find_first_of("'\""));
@@ -90,7 +90,7 @@ Tensor parseNpy(std::string_view bytes) {
   const bool isFortran = valueOf(header, "fortran_order").starts_with("True");
   if (isFortran) std::ranges::reverse(shape);
 
-  Tensor tensor = Tensor::fromBytes(found->type, shape, bytes.data(), bytes.size());
+  HostTensor tensor = HostTensor::fromBytes(found->type, shape, bytes.data(), bytes.size());
   const std::span stored(static_cast<uint8_t*>(tensor.data()), tensor.bytes());
   if (description.starts_with('>')) {
     for (size_t at = 0; at < stored.size(); at += elementSize) {
@@ -103,7 +103,7 @@ Tensor parseNpy(std::string_view bytes) {
   return tensor.transposed(reversed);
 }
 
-std::string npyHeader(const Tensor& tensor) {
+std::string npyHeader(const HostTensor& tensor) {
   std::string header = text("{'descr': '", sizeOf(tensor.type()) == 1 ? "|" : "<",
                             std::ranges::find(kNpyTypes, tensor.type(), &NpyType::type)->code,
                             "', 'fortran_order': False, 'shape': (");
@@ -120,7 +120,7 @@ std::string npyHeader(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor readTensorFile(const std::filesystem::path& file) {
+HostTensor readTensorFile(const std::filesystem::path& file) {
   return withContext([&] { return text("'", file.string(), "'"); },
                      [&] {
                        const std::string bytes = readFile(file);
@@ -135,11 +135,11 @@ Tensor readTensorFile(const std::filesystem::path& file) {
                      });
 }
 
-void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor) {
+void writeNpyFile(const std::filesystem::path& file, const HostTensor& tensor) {
   writeNpyFiles({{file, tensor}});
 }
 
-void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& files) {
+void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, HostTensor>>& files) {
   constexpr size_t kMostOpenDrafts = 128;
   std::deque<DraftFile> drafts;
   size_t index = 0;

@@ -1,10 +1,10 @@
-// If and Loop, which run programs of their own in memory from the pools.
+// If and Loop, which run executables of their own in memory from the pools.
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "dynamic_step.hpp"
-#include "graph/limits.hpp"
 #include "graph/ops/control.hpp"
-#include "slots.hpp"
+#include "tensor_views.hpp"
 
 namespace saker {
 namespace {
@@ -34,74 +34,79 @@ class TripCounter {
 };
 
 // A subgraph may hand on its caller's buffer or a view of another result, which would not last.
-Slot lasting(const Frame& caller, const Slot& result) {
+TensorView lasting(const Frame& caller, const TensorView& result) {
   if (caller.keepsElements(result)) return result;
   return converted(caller, result, Layout::dense(result.layout.type, result.layout.shape));
 }
 
 // Each result keeps its own memory alive.
-std::vector<Slot> call(const Frame& caller, const Program& program, std::span<const Slot> inputs) {
-  const Plan& plan = *program.plan;
-  Workplace& workplace = caller.workplace;
+std::vector<TensorView> call(const Frame& caller, const Executable& executable,
+                             std::span<const TensorView> inputs) {
+  const Plan& plan = *executable.plan;
+  DeviceResources& resources = caller.resources;
   PerDevice<Memory> arenas;
-  Binding binding;
+  Addresses addresses;
   for (const Device device : {Device::Cpu, Device::Cuda}) {
     const size_t bytes = device == Device::Cpu ? plan.hostArenaBytes : plan.gpuArenaBytes;
-    if (bytes > 0) arenas[device] = workplace.pool(device).take(bytes);
-    binding.arenas[device] = arenas[device].get();
-    binding.workspaces[device] = workplace.workspace(device, 0);
+    if (bytes > 0) arenas[device] = resources.pool(device).take(bytes);
+    addresses.arenas[device] = arenas[device].get();
+    addresses.workspaces[device] = resources.workspace(device, 0);
   }
-  Frame frame(program, binding, workplace, arenas);
+  Frame frame(executable, addresses, resources, arenas);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (plan.inputs[i].present) frame.assign(plan.inputs[i], inputs[i]);
   }
-  std::vector<Slot> results;
+  std::vector<TensorView> results;
   for (const Operand& output : plan.outputs) {
     const Device device = plan.buffers[output.buffer].device;
-    results.push_back(frame.isDynamic(output) ? Slot{} : newSlot(frame, device, output.layout));
-    binding.outputs.push_back(results.back().data);
+    results.push_back(frame.isDynamic(output) ? TensorView{}
+                                              : newTensor(frame, device, output.layout));
+    addresses.outputs.push_back(results.back().data);
   }
   frame.run();
   for (size_t i = 0; i < results.size(); ++i) {
     if (frame.isDynamic(plan.outputs[i]))
-      results[i] = lasting(caller, frame.slotOf(plan.outputs[i]));
+      results[i] = lasting(caller, frame.viewOf(plan.outputs[i]));
   }
   return results;
 }
 
-std::vector<Slot> inputsFrom(const Frame& frame, const Step& step, size_t first) {
-  std::vector<Slot> slots;
-  for (size_t i = first; i < step.inputs.size(); ++i) slots.push_back(frame.slotOf(step.inputs[i]));
-  return slots;
+std::vector<TensorView> inputsFrom(const Frame& frame, const Step& step, size_t first) {
+  std::vector<TensorView> views;
+  for (size_t i = first; i < step.inputs.size(); ++i) views.push_back(frame.viewOf(step.inputs[i]));
+  return views;
 }
 
 // After no trips, a loop's results are its inputs.
-void assignResult(Frame& frame, const Operand& output, const Slot& result) {
-  const Device device = frame.program.plan->buffers[output.buffer].device;
+void assignResult(Frame& frame, const Operand& output, const TensorView& result) {
+  const Device device = frame.executable.plan->buffers[output.buffer].device;
   frame.assign(output, lasting(frame, movedTo(frame, result, device)));
 }
 
-bool holds(const Frame& frame, const Slot& condition) {
+bool holds(const Frame& frame, const TensorView& condition) {
   return readOnHost(frame, condition).toScalar() != 0;
 }
 
 // As the body's input numbered `input`, whose shape is all ones.
-Slot hostElement(const Frame& frame, const Program& body, size_t input, const Tensor& element) {
-  return hostSlotOf(frame, element.reshaped(body.plan->inputs[input].layout.shape));
+TensorView hostElement(const Frame& frame, const Executable& body, size_t input,
+                       const HostTensor& element) {
+  return hostTensorOf(frame, element.reshaped(body.plan->inputs[input].layout.shape));
 }
 
 // `declared` is the body's output, which gives the shape when there were no trips.
-Slot stacked(const Frame& frame, const std::vector<Slot>& items, const Operand& declared) {
+TensorView stacked(const Frame& frame, const std::vector<TensorView>& items,
+                   const Operand& declared) {
   Shape shape = items.empty() ? declared.layout.shape : items[0].layout.shape;
   for (int64_t& size : shape) size = std::max<int64_t>(size, 0);
   const Layout item = Layout::dense(declared.layout.type, shape);
   shape.insert(shape.begin(), std::ssize(items));
-  Slot whole = newSlot(frame, frame.program.plan->device, Layout::dense(item.type, shape));
+  TensorView whole =
+      newTensor(frame, frame.executable.plan->device, Layout::dense(item.type, shape));
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     require(items[i].layout.shape == item.shape, "a scanned value changes its shape from ",
             item.shape, " to ", items[i].layout.shape);
-    const Slot place = viewOf(whole, item, i * item.count());
-    copySlots(frame, {&items[i], 1}, {&place, 1});
+    const TensorView place = subviewOf(whole, item, i * item.count());
+    copyTensors(frame, {&items[i], 1}, {&place, 1});
   }
   return whole;
 }
@@ -109,41 +114,41 @@ Slot stacked(const Frame& frame, const std::vector<Slot>& items, const Operand& 
 }  // namespace
 
 void runIf(Frame& frame, size_t index) {
-  const Step& step = frame.program.plan->steps[index];
-  const size_t branch = holds(frame, frame.slotOf(step.inputs[0])) ? 0 : 1;
-  const std::vector<Slot> results =
-      call(frame, *frame.program.subprograms[index][branch], inputsFrom(frame, step, 1));
+  const Step& step = frame.executable.plan->steps[index];
+  const size_t branch = holds(frame, frame.viewOf(step.inputs[0])) ? 0 : 1;
+  const std::vector<TensorView> results =
+      call(frame, *frame.executable.nested[index][branch], inputsFrom(frame, step, 1));
   for (size_t i = 0; i < step.outputs.size(); ++i) assignResult(frame, step.outputs[i], results[i]);
 }
 
 void runLoop(Frame& frame, size_t index) {
-  const Step& step = frame.program.plan->steps[index];
-  const Program& body = *frame.program.subprograms[index][0];
-  const Device device = frame.program.plan->device;
+  const Step& step = frame.executable.plan->steps[index];
+  const Executable& body = *frame.executable.nested[index][0];
+  const Device device = frame.executable.plan->device;
   const auto carried = static_cast<size_t>(step.op.get<ops::Loop>().carried);
   const double trips =
-      step.has(0) ? readOnHost(frame, frame.slotOf(step.inputs[0])).toScalar() : 0x1p63;
+      step.has(0) ? readOnHost(frame, frame.viewOf(step.inputs[0])).toScalar() : 0x1p63;
   require(step.has(0) || step.has(1), "a loop has neither a trip count nor a condition");
   require(step.has(1) || trips <= limits::kLoopTrips, "the loop asks for ", trips,
           " trips; the limit is ", limits::kLoopTrips);
   const TripCounter counter;
-  bool goesOn = !step.has(1) || holds(frame, frame.slotOf(step.inputs[1]));
+  bool goesOn = !step.has(1) || holds(frame, frame.viewOf(step.inputs[1]));
 
-  std::vector<Slot> inputs = inputsFrom(frame, step, 2);
+  std::vector<TensorView> inputs = inputsFrom(frame, step, 2);
   inputs.insert(inputs.begin(), 2, {});
-  std::vector<std::vector<Slot>> scanned(body.plan->outputs.size() - 1 - carried);
+  std::vector<std::vector<TensorView>> scanned(body.plan->outputs.size() - 1 - carried);
   for (int64_t trip = 0; goesOn && static_cast<double>(trip) < trips; ++trip) {
     counter.count();
-    inputs[0] = hostElement(frame, body, 0, Tensor::ofInts({trip}));
-    inputs[1] = hostElement(frame, body, 1, Tensor::scalar(DType::Bool, 1));
+    inputs[0] = hostElement(frame, body, 0, HostTensor::ofInts({trip}));
+    inputs[1] = hostElement(frame, body, 1, HostTensor::scalar(DType::Bool, 1));
     for (size_t i = 0; i < carried; ++i) inputs[2 + i] = movedTo(frame, inputs[2 + i], device);
-    const std::vector<Slot> results = call(frame, body, inputs);
+    const std::vector<TensorView> results = call(frame, body, inputs);
     if (step.has(1)) goesOn = holds(frame, results[0]);
     std::copy_n(results.begin() + 1, carried, inputs.begin() + 2);
     for (size_t i = 0; i < scanned.size(); ++i) {
       scanned[i].push_back(movedTo(frame, results[1 + carried + i], device));
     }
-    if ((trip + 1) % kTripsBetweenWaits == 0) frame.workplace.wait();
+    if ((trip + 1) % kTripsBetweenWaits == 0) frame.resources.wait();
   }
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     assignResult(frame, step.outputs[i],

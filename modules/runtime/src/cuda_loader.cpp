@@ -18,7 +18,7 @@ constexpr const char* kLibraryName = "libsaker_cuda.so";
 constexpr int64_t kNotStarted = -1;
 std::atomic<int64_t> cudasForkDepth = kNotStarted;
 
-// Of the program or library that this code is in, with its last slash.
+// Of the executable or library that this code is in, with its last slash.
 std::string ownFolder() {
   Dl_info info{};
   const bool named = dladdr(reinterpret_cast<void*>(&ownFolder), &info) != 0 &&

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker {
 namespace {
 
 constexpr std::chrono::seconds kLongestExit(3);
-// A call may be waiting for a stream of the program's that will never go on.
+// A call may be waiting for a stream of the executable's that will never go on.
 constexpr std::chrono::seconds kLongestCall(20);
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Finds, admits and evicts programs.
+// Finds, admits and evicts executables.
 #include "plan_cache.hpp"
 
 #include <algorithm>
@@ -7,28 +7,28 @@
 namespace saker {
 namespace {
 
-void stamp(const Program& program) {
+void stamp(const Executable& executable) {
   static std::atomic<int64_t> clock = 0;
-  program.lastUse.store(++clock, std::memory_order_relaxed);
+  executable.lastUse.store(++clock, std::memory_order_relaxed);
 }
 
 }  // namespace
 
-std::shared_ptr<const Program> PlanCache::get(const PlanKey& key, const Build& build) {
+std::shared_ptr<const Executable> PlanCache::get(const PlanKey& key, const Build& build) {
   const std::shared_ptr<Entry> entry = entryFor(key);
   std::shared_ptr<Entry> evicted;  // freeing waits for the device, so it comes after the locks
   const std::lock_guard building(entry->building);
-  if (entry->program) {
-    noteHit(*entry->program);
+  if (entry->executable) {
+    noteHit(*entry->executable);
   } else {
     evicted = admit(entry, build());
   }
-  return entry->program;
+  return entry->executable;
 }
 
-void PlanCache::noteHit(const Program& program) {
+void PlanCache::noteHit(const Executable& executable) {
   ++hits_;
-  stamp(program);
+  stamp(executable);
 }
 
 void PlanCache::clear() {
@@ -57,15 +57,15 @@ std::shared_ptr<PlanCache::Entry> PlanCache::entryFor(const PlanKey& key) {
 
 // Returns the entry that made room, if one had to.
 std::shared_ptr<PlanCache::Entry> PlanCache::admit(const std::shared_ptr<Entry>& entry,
-                                                   std::shared_ptr<const Program> program) {
-  stamp(*program);
+                                                   std::shared_ptr<const Executable> executable) {
+  stamp(*executable);
   const std::lock_guard lock(mutex_);
-  entry->program = std::move(program);
+  entry->executable = std::move(executable);
   if (held_.size() < capacity_) {
     held_.push_back(entry);
     return nullptr;
   }
-  const auto lastUse = [](const auto& each) { return each->program->lastUse.load(); };
+  const auto lastUse = [](const auto& each) { return each->executable->lastUse.load(); };
   return std::exchange(*std::ranges::min_element(held_, {}, lastUse), entry);
 }
 

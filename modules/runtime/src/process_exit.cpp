@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 #include "runtime/exit_gate.hpp"
 
 namespace saker {

@@ -1,6 +1,6 @@
 // Times steps with events on the device's own clock.
 //
-// An event between two kernels takes time itself and keeps them from overlapping. So each recorded
+// An event between two kernels takes time itself and keeps them from overlapping. So each captured
 // segment is timed twice, with events between its steps and with events only at its ends, and the
 // difference is taken off its steps in equal parts.
 #include "profiler.hpp"
@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "graph/ops/movement.hpp"
-#include "run.hpp"
+#include "io_binding.hpp"
 
 namespace saker {
 namespace {
@@ -36,19 +36,19 @@ void shorten(std::vector<double*> lengths, double excess) {
 
 class Profiler {
  public:
-  Profiler(const Program& program, Workplace& workplace, std::span<const Array> inputs,
+  Profiler(const Executable& executable, DeviceResources& resources, std::span<const Array> inputs,
            Device where)
-      : program_(program),
-        plan_(*program.plan),
-        workplace_(workplace),
+      : executable_(executable),
+        plan_(*executable.plan),
+        resources_(resources),
         inputs_(inputs),
         where_(where) {}
 
   std::vector<StepTime> run() {
     Moments fine = measure(true);
     std::vector<Interval> steps = stepIntervals(fine);
-    const auto isRecorded = [](const Program::Segment& segment) { return segment.recordable; };
-    if (std::any_of(program_.segments.begin(), program_.segments.end(), isRecorded)) {
+    const auto isRecorded = [](const Executable::Segment& segment) { return segment.capturable; };
+    if (std::any_of(executable_.segments.begin(), executable_.segments.end(), isRecorded)) {
       removeEventCost(steps, measure(false));
     }
     std::vector<StepTime> rows;
@@ -73,7 +73,7 @@ class Profiler {
 
   bool overlaps(size_t step) const { return isStaticDownload(plan_, plan_.steps[step]); }
 
-  std::vector<size_t> stepsInLine(const Program::Segment& segment) const {
+  std::vector<size_t> stepsInLine(const Executable::Segment& segment) const {
     std::vector<size_t> steps;
     for (size_t i = segment.begin; i < segment.end; ++i) {
       if (!overlaps(i)) steps.push_back(i);
@@ -81,13 +81,13 @@ class Profiler {
     return steps;
   }
 
-  Event* newEvent() { return events_.emplace_back(workplace_.mainStream().newEvent()).get(); }
+  Event* newEvent() { return events_.emplace_back(resources_.mainStream().newEvent()).get(); }
 
   // Within a segment a step starts where the one before it ends.
   StepMarks newMarks(bool everyStep) {
     StepMarks marks{std::vector<Event*>(plan_.steps.size()),
                     std::vector<Event*>(plan_.steps.size())};
-    for (const Program::Segment& segment : program_.segments) {
+    for (const Executable::Segment& segment : executable_.segments) {
       const std::vector<size_t> inLine = stepsInLine(segment);
       for (size_t i = segment.begin; i < segment.end; ++i) {
         if (overlaps(i) ? everyStep : i == inLine.front()) marks.before[i] = newEvent();
@@ -104,20 +104,20 @@ class Profiler {
     const auto since = [&](const Event* event) {
       return event ? event->millisecondsSince(*stages[0]) : 0;
     };
-    Stream& stream = workplace_.mainStream();
-    Recordings recordings;
+    Stream& stream = resources_.mainStream();
+    CapturedGraphs graphs;
     std::vector<Moments> runs;
     for (double spent = 0;
          runs.size() < 2 || (runs.size() <= kMostRuns && spent < kEnoughMilliseconds);) {
-      Run run(program_, workplace_, staging_, binding_, inputs_, outputs_, where_);
+      IoBinding run(executable_, resources_, staging_, addresses_, inputs_, outputs_, where_);
       stream.mark(*stages[0]);
       sent_ = run.sendInputs();
       stream.mark(*stages[1]);
-      run.compute(&recordings, &marks);
+      run.compute(&graphs, &marks);
       stream.mark(*stages[2]);
       fetched_ = run.fetchOutputs();
       stream.mark(*stages[3]);
-      workplace_.wait();
+      resources_.wait();
       Moments& moments = runs.emplace_back(
           Moments{since(stages[1]), since(stages[3]) - since(stages[2]), {}, {}, since(stages[3])});
       for (const Event* event : marks.before) moments.before.push_back(since(event));
@@ -132,7 +132,7 @@ class Profiler {
 
   std::vector<Interval> stepIntervals(const Moments& fine) const {
     std::vector<Interval> steps;
-    for (const Program::Segment& segment : program_.segments) {
+    for (const Executable::Segment& segment : executable_.segments) {
       std::optional<double> reached;
       for (size_t i = segment.begin; i < segment.end; ++i) {
         const double start = overlaps(i) || !reached ? fine.before[i] : *reached;
@@ -146,9 +146,9 @@ class Profiler {
   // Later steps move up by what earlier ones lose, so the rows still form one timeline.
   void removeEventCost(std::vector<Interval>& steps, const Moments& coarse) const {
     const std::vector<Interval> measured = steps;
-    for (const Program::Segment& segment : program_.segments) {
+    for (const Executable::Segment& segment : executable_.segments) {
       const std::vector<size_t> inLine = stepsInLine(segment);
-      if (!segment.recordable || inLine.empty()) continue;
+      if (!segment.capturable || inLine.empty()) continue;
       std::vector<double*> lengths;
       double excess = coarse.before[inLine.front()] - coarse.after[inLine.back()];
       for (const size_t i : inLine) {
@@ -166,7 +166,7 @@ class Profiler {
 
   StepTime stepRow(size_t index, const Interval& interval) const {
     const Step& step = plan_.steps[index];
-    const auto& primitive = program_.primitives[index];
+    const auto& primitive = executable_.primitives[index];
     const bool isTransfer = step.op.is<ops::Transfer>();
     const std::string kernel = isTransfer ? "copy" : "sized during the run";
     return {step.label,      primitive ? primitive->kernelName() : kernel,
@@ -188,24 +188,24 @@ class Profiler {
             {0, static_cast<double>(bytes)}};
   }
 
-  const Program& program_;
+  const Executable& executable_;
   const Plan& plan_;
-  Workplace& workplace_;
+  DeviceResources& resources_;
   std::span<const Array> inputs_;
   Device where_;
   std::vector<std::unique_ptr<Event>> events_;
   std::vector<Array> outputs_;
   Staging staging_;
-  Binding binding_;
+  Addresses addresses_;
   size_t sent_ = 0;
   size_t fetched_ = 0;
 };
 
 }  // namespace
 
-std::vector<StepTime> profileProgram(const Program& program, Workplace& workplace,
-                                     std::span<const Array> inputs, Device where) {
-  return Profiler(program, workplace, inputs, where).run();
+std::vector<StepTime> profileExecutable(const Executable& executable, DeviceResources& resources,
+                                        std::span<const Array> inputs, Device where) {
+  return Profiler(executable, resources, inputs, where).run();
 }
 
 }  // namespace saker

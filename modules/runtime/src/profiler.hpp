@@ -1,13 +1,13 @@
-// Times the steps of a program.
+// Times the steps of an executable.
 #pragma once
 
-#include "runtime/session.hpp"
-#include "workplace.hpp"
+#include "device_resources.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker {
 
-// Runs the program several times, into outputs of its own on `where`.
-std::vector<StepTime> profileProgram(const Program& program, Workplace& workplace,
-                                     std::span<const Array> inputs, Device where);
+// Runs the executable several times, into outputs of its own on `where`.
+std::vector<StepTime> profileExecutable(const Executable& executable, DeviceResources& resources,
+                                        std::span<const Array> inputs, Device where);
 
 }  // namespace saker

@@ -1,18 +1,18 @@
-// The frames that a session has left on its stream, until it is known what became of them.
+// The frames that a context has left on its stream, until it is known what became of them.
 #pragma once
 
 #include <deque>
 
-#include "runtime/session.hpp"
-#include "workplace.hpp"
+#include "device_resources.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker {
 
 class QueuedFrames {
  public:
-  explicit QueuedFrames(Workplace& workplace) : workplace_(workplace) {}
+  explicit QueuedFrames(DeviceResources& resources) : resources_(resources) {}
 
-  // Orders the session's stream after other sessions' frames that use these arrays.
+  // Orders the context's stream after other contexts' frames that use these arrays.
   void followUsers(std::span<const Array> inputs, std::span<const Array> outputs) const;
   // Notes the frame that was queued last in its arrays.
   void add(std::span<const Array> inputs, std::span<Array> outputs);
@@ -21,7 +21,7 @@ class QueuedFrames {
   Faults settle(bool waits);
 
  private:
-  Workplace& workplace_;
+  DeviceResources& resources_;
   std::deque<std::shared_ptr<QueuedFrame>> frames_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 
 namespace saker {
 namespace {

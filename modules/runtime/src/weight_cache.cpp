@@ -5,27 +5,27 @@
 
 namespace saker {
 
-Memory WeightStore::get(const Tensor& constant, const Layout& layout) {
+Memory WeightStore::get(const HostTensor& constant, const Layout& layout) {
   return get(constant, text(layout.type, layout.strides), [&] {
     if (layout.isDense()) return constant.converted(layout.type);
-    Tensor packed(layout.type, {layout.count()});
+    HostTensor packed(layout.type, {layout.count()});
     copyElements(constant.data(), constant.layout(), packed.data(), layout);
     return packed;
   });
 }
 
-Memory WeightCache::get(const Tensor& constant, const std::string& form,
-                        const std::function<Tensor()>& pack) {
+Memory WeightCache::get(const HostTensor& constant, const std::string& form,
+                        const std::function<HostTensor()>& pack) {
   const std::shared_ptr<Entry> entry = entryFor(constant, form);
   const std::lock_guard lock(entry->making);
   if (!entry->memory) {
-    const Tensor packed = pack();
+    const HostTensor packed = pack();
     entry->memory = gauge_.counted(backend_ ? upload(packed) : packed.storage(), packed.bytes());
   }
   return {entry, entry->memory.get()};
 }
 
-std::shared_ptr<WeightCache::Entry> WeightCache::entryFor(const Tensor& constant,
+std::shared_ptr<WeightCache::Entry> WeightCache::entryFor(const HostTensor& constant,
                                                           const std::string& form) {
   const std::lock_guard lock(mutex_);
   if (entries_.size() > sweepAt_) {
@@ -41,7 +41,7 @@ std::shared_ptr<WeightCache::Entry> WeightCache::entryFor(const Tensor& constant
   return entry;
 }
 
-Memory WeightCache::upload(const Tensor& packed) {
+Memory WeightCache::upload(const HostTensor& packed) {
   Memory memory = backend_->allocate(std::max<size_t>(packed.bytes(), 1));
   const std::lock_guard lock(streamMutex_);
   if (!stream_) stream_ = backend_->newStream();

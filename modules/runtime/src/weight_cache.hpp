@@ -16,18 +16,18 @@ class WeightCache : public WeightStore {
       : backend_(std::move(backend)), gauge_(std::move(gauge)) {}
 
   using WeightStore::get;
-  Memory get(const Tensor& constant, const std::string& form,
-             const std::function<Tensor()>& pack) override;
+  Memory get(const HostTensor& constant, const std::string& form,
+             const std::function<HostTensor()>& pack) override;
 
  private:
   struct Entry {
-    Tensor constant;  // held so that no other tensor takes its address
+    HostTensor constant;  // held so that no other tensor takes its address
     std::mutex making;
     Memory memory;
   };
 
-  std::shared_ptr<Entry> entryFor(const Tensor& constant, const std::string& form);
-  Memory upload(const Tensor& packed);
+  std::shared_ptr<Entry> entryFor(const HostTensor& constant, const std::string& form);
+  Memory upload(const HostTensor& packed);
 
   std::shared_ptr<Backend> backend_;
   MemoryGauge gauge_;

@@ -30,8 +30,8 @@ Part loadPart(const std::filesystem::path& folder) {
   Part part{folder.filename(), loadCase(folder)};
   part.bytes = encodeEngineFile({part.source.graph}).size();
   const DataSet& data = part.source.dataSets.front();
-  for (const Tensor& input : data.inputs) part.bytes += input.bytes();
-  for (const Tensor& output : data.expected) part.bytes += output.bytes();
+  for (const HostTensor& input : data.inputs) part.bytes += input.bytes();
+  for (const HostTensor& output : data.expected) part.bytes += output.bytes();
   return part;
 }
 
@@ -78,7 +78,7 @@ void append(Graph& whole, const Part& part) {
   shiftLayers(graph, static_cast<LayerId>(whole.layers.size()));
   const auto firstValue = static_cast<ValueId>(whole.values.size());
   const std::string prefix = part.name + "/";
-  const auto moved = [&](Port port) {
+  const auto moved = [&](GraphPort port) {
     port.name = prefix + port.name;
     port.value += firstValue;
     return port;
@@ -100,7 +100,7 @@ void append(Graph& whole, const Part& part) {
   for (const auto& [name, port] : graph.tensors) whole.tensors[prefix + name] = moved(port);
 
   Builder builder(whole);
-  const auto attach = [&](std::string_view role, const Port& port, const Tensor& values) {
+  const auto attach = [&](std::string_view role, const GraphPort& port, const HostTensor& values) {
     builder.nameTensor(text(role, " ", port.name), builder.constant(values), values.type());
   };
   const DataSet& data = part.source.dataSets.front();
@@ -127,7 +127,7 @@ void record(std::span<char*> arguments) {
     append(file.graph, part);
   }
   // One range, to hold that part of the format too.
-  const Port& input = file.graph.inputs.back();
+  const GraphPort& input = file.graph.inputs.back();
   const Shape& shape =
       file.graph.info(file.graph.findTensor("given " + input.name).value).constant.shape();
   file.shapeRanges[input.name] = {Shape(shape.size(), 1), shape, Shape(shape.size(), 9999)};
@@ -135,7 +135,7 @@ void record(std::span<char*> arguments) {
   Int8Scheme scheme{{{{1, true}, {-2, 3}}}, false, {2}, {{0, true}}};
   scheme.inputRanges.resize(file.graph.inputs.size(), {-4, 5});
   scheme.outputRanges.resize(file.graph.outputs.size(), {-6, 7});
-  scheme.means[1] = Tensor::of<float>({2}, {8, 9});
+  scheme.means[1] = HostTensor::of<float>({2}, {8, 9});
   file.int8 = std::make_shared<const Int8Scheme>(scheme);
   writeEngineFile(arguments[0], file);
 }

@@ -33,9 +33,9 @@ std::shared_ptr<const Int8Scheme> madeUpScales(const Graph& graph) {
     const LayerId layer = node.layers.front();
     scheme.ranges[{layer, false}] = scheme.ranges[{layer, true}] = kRange;
     scheme.pinned[layer] = true;
-    const Tensor& weights = graph.info(node.inputs[ops::kWeights]).constant;
+    const HostTensor& weights = graph.info(node.inputs[ops::kWeights]).constant;
     if (const auto* conv = node.op.as<ops::Conv>(); conv != nullptr && weights) {
-      scheme.means[layer] = Tensor::zeros(DType::Float32, {weights.shape()[1] * conv->groups});
+      scheme.means[layer] = HostTensor::zeros(DType::Float32, {weights.shape()[1] * conv->groups});
     }
   }
   return std::make_shared<const Int8Scheme>(std::move(scheme));

@@ -34,8 +34,8 @@ const Gpu& gpu() {
   return *found;
 }
 
-Tensor copyOf(const Array& array) {
-  return Tensor::fromBytes(array.type, array.shape, array.memory.get(), array.bytes());
+HostTensor copyOf(const Array& array) {
+  return HostTensor::fromBytes(array.type, array.shape, array.memory.get(), array.bytes());
 }
 
 }  // namespace
@@ -66,27 +66,28 @@ std::string whyUnavailable(const Configuration& configuration) {
   return gpu().whyAbsent;
 }
 
-std::shared_ptr<Engine> makeEngine(Graph graph, const Configuration& configuration) {
+std::shared_ptr<EngineImpl> makeEngine(Graph graph, const Configuration& configuration) {
   EngineSetup setup{configuration.options, cpu::evaluate, &cpu::target(), cpu::createBackend()};
   if (configuration.kind != Kind::Cpu) {
     setup.gpuTarget = &cuda::target();
     setup.gpu = configuration.kind == Kind::Cuda ? gpu().backend : cpu::createBackend();
   }
-  return std::make_shared<Engine>(std::make_shared<const Graph>(std::move(graph)),
-                                  std::move(setup));
+  return std::make_shared<EngineImpl>(std::make_shared<const Graph>(std::move(graph)),
+                                      std::move(setup));
 }
 
-PlanKey keyFor(const Graph& graph, const std::vector<Tensor>& inputs) {
+PlanKey keyFor(const Graph& graph, const std::vector<HostTensor>& inputs) {
   PlanKey key;
-  for (const Tensor& input : inputs)
+  for (const HostTensor& input : inputs)
     key.inputs.emplace_back(InputSpec{input.type(), input.shape()});
-  for (const Port& output : graph.outputs) key.outputs.push_back(output.name);
+  for (const GraphPort& output : graph.outputs) key.outputs.push_back(output.name);
   return key;
 }
 
-RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuration& configuration) {
+RunResult run(Graph graph, const std::vector<HostTensor>& inputs,
+              const Configuration& configuration) {
   const std::vector<std::string> names = keyFor(graph, inputs).outputs;
-  Session session(makeEngine(std::move(graph), configuration));
+  ContextImpl session(makeEngine(std::move(graph), configuration));
   session.setPoisoning(true);
   std::vector<Array> given(inputs.size());
   std::transform(inputs.begin(), inputs.end(), given.begin(), Array::of);
@@ -99,7 +100,7 @@ RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuratio
   // On a GPU this one is replayed from a recording.
   session.run(given, names, Device::Cpu, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& first = result.outputs[i];
+    const HostTensor& first = result.outputs[i];
     require(outputs[i].shape == first.shape() &&
                 std::memcmp(outputs[i].memory.get(), first.data(), first.bytes()) == 0,
             "output ", i, " differs between two runs");
@@ -107,14 +108,14 @@ RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuratio
   return result;
 }
 
-Tensor poisoned(DType type, const Shape& shape) {
-  Tensor tensor(type, shape);
+HostTensor poisoned(DType type, const Shape& shape) {
+  HostTensor tensor(type, shape);
   std::memset(tensor.data(), kPoison, tensor.bytes());
   return tensor;
 }
 
-Tensor randomTensor(Shape shape, uint32_t seed, float low, float high) {
-  Tensor tensor(DType::Float32, std::move(shape));
+HostTensor randomTensor(Shape shape, uint32_t seed, float low, float high) {
+  HostTensor tensor(DType::Float32, std::move(shape));
   std::mt19937 bits(seed);
   for (float& value : tensor.values<float>()) {
     value = low + (high - low) * static_cast<float>(bits() >> 8) * 0x1p-24F;
@@ -122,7 +123,7 @@ Tensor randomTensor(Shape shape, uint32_t seed, float low, float high) {
   return tensor;
 }
 
-double relativeError(const Tensor& found, const Tensor& expected) {
+double relativeError(const HostTensor& found, const HostTensor& expected) {
   constexpr double kNearZero = 1e-2;
   if (found.shape() != expected.shape()) return HUGE_VAL;
   const std::vector<double> left = found.toDoubles();

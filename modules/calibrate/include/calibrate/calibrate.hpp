@@ -8,8 +8,8 @@
 namespace saker {
 
 struct CalibrationSample {
-  std::string name;            // for errors
-  std::vector<Tensor> inputs;  // in the graph's order, of any number type
+  std::string name;                // for errors
+  std::vector<HostTensor> inputs;  // in the graph's order, of any number type
 };
 // Gives each sample once, then nothing.
 using NextSample = std::function<std::optional<CalibrationSample>()>;

@@ -12,7 +12,8 @@ class FoldingBudget {
 
   // False for a node that is better computed during the run. Fails once the plan's folding is past
   // its limits. Inputs that are left out are undefined tensors.
-  bool admits(const Op& op, std::span<const Tensor> inputs, std::span<const TensorInfo> outputs);
+  bool admits(const Op& op, std::span<const HostTensor> inputs,
+              std::span<const TensorInfo> outputs);
 
  private:
   int64_t weightBytes_ = 0;

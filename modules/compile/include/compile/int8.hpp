@@ -37,7 +37,7 @@ struct Int8Scheme {
   std::vector<ValueRange> outputRanges;
   // Of each channel of a layer's data, so that its bias can make up for the rounding of its
   // weights.
-  std::map<LayerId, Tensor> means;
+  std::map<LayerId, HostTensor> means;
 
   bool isCalibrated() const { return !outputRanges.empty(); }
 };

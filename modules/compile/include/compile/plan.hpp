@@ -24,7 +24,7 @@ struct Buffer {
   Device device = Device::Cpu;
   size_t place = 0;
   size_t bytes = 0;
-  Tensor constant;
+  HostTensor constant;
   Layout layout;
 };
 
@@ -34,7 +34,7 @@ struct Operand {
   BufferId buffer = kNoBuffer;  // none for what is only read on the host while preparing
   int64_t offset = 0;           // in elements
   Layout layout;
-  Tensor constant;  // the value in its logical type, for a constant or a parameter
+  HostTensor constant;  // the value in its logical type, for a constant or a parameter
 
   // The largest power of two, up to kBufferAlignment, that the first element's address is a
   // multiple of.
@@ -61,20 +61,16 @@ struct Step {
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
   // An undefined tensor if the input is left out or not constant.
-  Tensor constant(size_t input) const { return has(input) ? inputs[input].constant : Tensor(); }
+  HostTensor constant(size_t input) const {
+    return has(input) ? inputs[input].constant : HostTensor();
+  }
 };
 
 // A step that the GPU runs with no help from the host, so that it can be recorded.
-inline bool isRecordable(const Step& step) { return step.device == Device::Cuda && !step.dynamic; }
+inline bool isCapturable(const Step& step) { return step.device == Device::Cuda && !step.dynamic; }
 
 // Int8 for a step that computes on 8-bit values, else the step's own.
 Precision shownPrecisionOf(const Step& step);
-
-struct Fallback {
-  std::string layer;
-  std::string type;
-  std::string reason;
-};
 
 struct Plan {
   Device device = Device::Cpu;

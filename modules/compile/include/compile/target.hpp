@@ -5,9 +5,6 @@
 
 namespace saker {
 
-enum class Device : uint8_t { Cpu, Cuda };
-enum class Precision : uint8_t { Fp32, Tf32, Fp16, Int8 };
-
 // What is not quantised in an INT8 plan runs in FP16. Targets and steps are told only of that.
 constexpr Precision floatPrecisionOf(Precision precision) {
   return precision == Precision::Int8 ? Precision::Fp16 : precision;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "graph/shape.hpp"
+#include "core/shape.hpp"
 
 namespace saker::baked {
 

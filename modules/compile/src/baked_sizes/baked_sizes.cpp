@@ -44,7 +44,7 @@ class Tracer {
   Tracer(const Graph& graph, Infos declared, Infos given)
       : declared_(std::move(declared)), given_(std::move(given)), traces_(given_.size()) {
     for (ValueId value = 0; value < std::ssize(traces_); ++value) markStored(value);
-    for (const Port& input : graph.inputs) {
+    for (const GraphPort& input : graph.inputs) {
       Trace& trace = traces_[input.value] = {.readsInput = true};
       for (const Extent size : extents(input.value)) {
         trace.axes.push_back(axisOf(size, size.declared));
@@ -96,14 +96,14 @@ class Tracer {
   }
 
   // Undefined unless the value is the same constant at both sizes.
-  Tensor literal(ValueId value) const {
+  HostTensor literal(ValueId value) const {
     if (value == kNoValue) return {};
-    const Tensor& first = declared_[value].constant;
-    const Tensor& second = given_[value].constant;
+    const HostTensor& first = declared_[value].constant;
+    const HostTensor& second = given_[value].constant;
     if (!first || !second || first.shape() != second.shape()) return {};
     const bool isSame = first.data() == second.data() ||
                         std::memcmp(first.data(), second.data(), first.bytes()) == 0;
-    return isSame ? first : Tensor();
+    return isSame ? first : HostTensor();
   }
 
   const Axes& axes(ValueId value) const { return traces_[value].axes; }
@@ -121,7 +121,7 @@ class Tracer {
     // As after a squeeze of a batch of one. The order of the elements is all that is left.
     if (!hasOneRank(node.outputs[0])) return axes(data);
     const Extents to = extents(node.outputs[0]);
-    const Tensor target = node.op.is<ops::Reshape>() ? literal(node.inputs[1]) : Tensor();
+    const HostTensor target = node.op.is<ops::Reshape>() ? literal(node.inputs[1]) : HostTensor();
     const Ints sizes = target ? target.toInts() : Ints();
     std::optional<size_t> rest;
     if (const auto found = std::ranges::find(sizes, -1); found != sizes.end()) {
@@ -348,7 +348,7 @@ class Tracer {
   }
 
   void checkSlice(const Node& node) const {
-    const Tensor listed = literal(node.input(3));
+    const HostTensor listed = literal(node.input(3));
     if (!literal(node.inputs[2]) || (node.input(3) != kNoValue && !listed)) return;
     const Axes& data = axes(node.inputs[0]);
     const Ints ends = literal(node.inputs[2]).toInts();
@@ -396,7 +396,7 @@ class Tracer {
     const Function function = node.op.get<ops::Elementwise>().program.result().function;
     constexpr Function kDivisions[] = {Function::Div, Function::Quotient, Function::Remainder,
                                        Function::Fmod};
-    const Tensor divisor = literal(node.input(1));
+    const HostTensor divisor = literal(node.input(1));
     if (std::ranges::count(kDivisions, function) == 0 || divisor.count() != 1) return;
     const Axis& axis = traces_[node.inputs[0]].positionsIn;
     for (auto first = axis.end(); first != axis.begin();) {

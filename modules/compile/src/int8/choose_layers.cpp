@@ -78,7 +78,7 @@ class LayerChooser {
                                                                const LinearLayer& layer) const {
     const Op op = ops::RoundWeights{scheme_.perChannel};
     const std::array weights{&graph_.info(node.inputs[ops::kWeights])};
-    std::vector<Tensor> inputs{weights[0]->constant};
+    std::vector<HostTensor> inputs{weights[0]->constant};
     const auto means = scheme_.means.find(node.layers.empty() ? -1 : node.layers[0]);
     if (means != scheme_.means.end() && means->second.count() == layer.data[1]) {
       inputs.push_back(means->second);

@@ -49,7 +49,7 @@ class ScaleGroups {
   }
 
   void findFloatReaders() {
-    for (const Port& output : graph_.outputs) readAsFloat_[output.value] = true;
+    for (const GraphPort& output : graph_.outputs) readAsFloat_[output.value] = true;
     for (size_t index = graph_.nodes.size(); index-- > 0;) {
       const Values& inputs = graph_.nodes[index].inputs;
       for (size_t i = 0; i < inputs.size(); ++i) {

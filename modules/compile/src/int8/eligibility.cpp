@@ -91,8 +91,9 @@ bool isSupported(const LinearLayer& layer, DType data, const Node& node,
     filters[1] = input.shape->at(1) = paddedChannelsFor(data, filters[1], compilation);
   }
   // Targets look at types and shapes, and at whether a value is constant.
-  const TensorInfo weights = TensorInfo::of(Tensor(isEightBit(data) ? DType::Int8 : data, filters));
-  const TensorInfo perFilter = TensorInfo::of(Tensor(DType::Float32, {filters[0]}));
+  const TensorInfo weights =
+      TensorInfo::of(HostTensor(isEightBit(data) ? DType::Int8 : data, filters));
+  const TensorInfo perFilter = TensorInfo::of(HostTensor(DType::Float32, {filters[0]}));
   std::vector<const TensorInfo*> inputs{&input, &weights, &perFilter, &perFilter};
   const TensorInfo residual{DType::Float32, Op(layer.op).infer(inputs, 1)[0].shape, {}};
   if (layer.residual != kNoValue) inputs.push_back(&residual);

@@ -25,7 +25,7 @@ class Hoister : Builder {
   void run() {
     gatherDemands();
     for (size_t index = 0; index < nodes_.size(); ++index) visit(nodes_[index], picked_[index]);
-    for (Port& output : graph().outputs) output.value = current(output.value);
+    for (GraphPort& output : graph().outputs) output.value = current(output.value);
   }
 
  private:
@@ -45,7 +45,7 @@ class Hoister : Builder {
   }
 
   void gatherDemands() {
-    for (const Port& output : graph().outputs) demand(output.value, {});
+    for (const GraphPort& output : graph().outputs) demand(output.value, {});
     for (size_t index = nodes_.size(); index-- > 0;) {
       const Node& node = nodes_[index];
       const auto* quantize = node.op.as<ops::Quantize>();

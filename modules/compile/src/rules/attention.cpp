@@ -81,7 +81,7 @@ class AttentionMatcher {
 
   bool leavesEveryRowSomething() const {
     if (mask_ == kNoValue) return true;
-    const Tensor mask = at_.constantOf(mask_);
+    const HostTensor mask = at_.constantOf(mask_);
     if (!mask) return false;
     const std::span<const float> values = mask.values<const float>();
     const size_t length = mask.rank() > 0 ? mask.shape().back() : 1;

@@ -68,7 +68,7 @@ Result countedAlong(const Rewrite& at, ValueId data, int axis, const Size& size)
 ValueId filled(Rewrite& at, const Padded& padded, double filler) {
   const int axis = padded.countedAxis().value();
   const auto integer = [&](int64_t number) {
-    return at.constant(Tensor::of<int64_t>({}, {number}));
+    return at.constant(HostTensor::of<int64_t>({}, {number}));
   };
   Shape shape(padded.shape.size(), 1);
   shape[axis] = padded.shape[axis].most();
@@ -158,7 +158,7 @@ Result suppressedUpTo(Rewrite& at, const Padded& data, int64_t limit) {
 
 Result sliced(Rewrite& at, const Padded& data, int axis) {
   const Size& size = data.shape[axis];
-  const Tensor starts = at.constantOf(at.input(1));
+  const HostTensor starts = at.constantOf(at.input(1));
   if (!starts || !at.isSettled(at.input(3)) || !at.isSettled(at.input(4))) return {};
   Ints axes = at.input(3) == kNoValue ? identityPermutation(static_cast<int>(starts.count()))
                                       : at.constantOf(at.input(3)).toInts();
@@ -310,7 +310,7 @@ Result countedUp(Rewrite& at) {
       uniformValue(at.constantOf(at.input(2))) != 1) {
     return {};
   }
-  const ValueId most = at.constant(Tensor::of<int64_t>({}, {limit[0].most()}));
+  const ValueId most = at.constant(HostTensor::of<int64_t>({}, {limit[0].most()}));
   return Padded{at.add(ops::Range{}, {at.input(0), most, at.input(2)}), limit};
 }
 

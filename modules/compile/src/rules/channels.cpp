@@ -16,7 +16,7 @@ bool isPlainConvolution(const Rewrite& at, const Node& node) {
 }
 
 double resultOf(const Rewrite& at, const ScalarProgram& epilogue, double sum) {
-  const Tensor given = Tensor::scalar(DType::Float32, sum);
+  const HostTensor given = HostTensor::scalar(DType::Float32, sum);
   const TensorInfo result{DType::Float32, Shape{}, {}};
   const auto folded = at.compilation.folder.fold(ops::Elementwise{epilogue}, {given}, {result});
   return folded->outputs[0].toScalar();

@@ -56,7 +56,7 @@ class SizeReader {
         !at_.isStatic(value) || at_.rank(value) > 1 || lengthOf(value) > kLongestList) {
       return {};
     }
-    if (const Tensor constant = at_.constantOf(value)) {
+    if (const HostTensor constant = at_.constantOf(value)) {
       return fixedSizes(constant.converted(DType::Int64).toInts());
     }
     const Node* node = at_.producer(value);
@@ -235,14 +235,14 @@ Values dropGuardAgainstEmpty(Rewrite& at) {
     if (!axis || padded->shape[*axis].count != tested->front().count) continue;
     Shape shape = capacityOf(padded->shape);
     shape[*axis] = 0;
-    info = TensorInfo::of(Tensor(info.type, shape));
+    info = TensorInfo::of(HostTensor(info.type, shape));
   }
   const std::optional<Graph> taken = foldedWith(at, *choice->thenBranch, whenEmpty);
   const std::optional<Graph> other = foldedWith(at, *choice->elseBranch, whenEmpty);
   if (!taken || !other) return {};
   for (size_t i = 0; i < at.node.outputs.size(); ++i) {
-    const Tensor& first = taken->info(taken->outputs[i].value).constant;
-    const Tensor& second = other->info(other->outputs[i].value).constant;
+    const HostTensor& first = taken->info(taken->outputs[i].value).constant;
+    const HostTensor& second = other->info(other->outputs[i].value).constant;
     if (!first || !second || first.count() != 0 || first.shape() != second.shape()) return {};
   }
   Values inputs = at.node.inputs;

@@ -2,7 +2,7 @@
 // model computes the same at every batch size and on both backends.
 #pragma once
 
-#include "graph/shape.hpp"
+#include "core/shape.hpp"
 
 namespace saker::rules {
 

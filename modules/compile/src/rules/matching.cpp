@@ -26,12 +26,12 @@ Values operandsOf(const Rewrite& at, ValueId value, Function function) {
   return instruction != nullptr && instruction->function == function ? node->inputs : Values{};
 }
 
-std::optional<double> uniformValue(const Tensor& constant) {
+std::optional<double> uniformValue(const HostTensor& constant) {
   if (!constant || constant.count() == 0) return {};
   const auto* bytes = static_cast<const std::byte*>(constant.data());
   const size_t size = sizeOf(constant.type());
   if (std::memcmp(bytes, bytes + size, constant.bytes() - size) != 0) return {};
-  const double value = Tensor(constant.type(), {}, constant.storage()).toScalar();
+  const double value = HostTensor(constant.type(), {}, constant.storage()).toScalar();
   if (isInteger(constant.type()) && std::abs(value) >= 0x1p53) return {};
   return value;
 }
@@ -80,7 +80,7 @@ std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node
   const auto* pad = node != nullptr ? node->op.as<ops::Pad>() : nullptr;
   if (pad == nullptr || pad->mode != ops::Pad::Mode::Constant) return {};
   if (!at.hasSettledParameters(*node) || !at.hasRank(node->inputs[0])) return {};
-  const Tensor value = at.constantOf(node->input(2));
+  const HostTensor value = at.constantOf(node->input(2));
   if (value && value.toScalar() != 0) return {};
   ops::Pad::Amounts amounts = ops::Pad::amounts(
       at.rank(node->inputs[0]), at.constantOf(node->inputs[1]), at.constantOf(node->input(3)));

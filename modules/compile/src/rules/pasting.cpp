@@ -125,7 +125,7 @@ class SymbolicTrip {
   // The body has the loop's carried value as its input 2.
   SymbolicTrip(const Graph& body, const Node& loop) : body_(body), symbols_(body.values.size()) {
     for (size_t value = 0; value < symbols_.size(); ++value) {
-      const Tensor& constant = body.values[value].constant;
+      const HostTensor& constant = body.values[value].constant;
       if (constant && isList(static_cast<ValueId>(value))) {
         const Ints numbers = constant.converted(DType::Int64).toInts();
         symbols_[value] = Terms(numbers.begin(), numbers.end());
@@ -174,8 +174,8 @@ class SymbolicTrip {
   const T* input(const Node& node, size_t index) const {
     return node.input(index) != kNoValue ? std::get_if<T>(&symbols_[node.inputs[index]]) : nullptr;
   }
-  Tensor constant(const Node& node, size_t index) const {
-    return node.input(index) != kNoValue ? body_.info(node.inputs[index]).constant : Tensor();
+  HostTensor constant(const Node& node, size_t index) const {
+    return node.input(index) != kNoValue ? body_.info(node.inputs[index]).constant : HostTensor();
   }
   bool isList(const Node& node, size_t index, const Terms& expected) const {
     const auto* terms = input<Terms>(node, index);
@@ -188,7 +188,7 @@ class SymbolicTrip {
     if (const auto* outer = input<Outer>(node, 0)) return ofThisTrip(node, outer->value);
     if (const auto* picture = input<Picture>(node, 0)) return fromPicture(node, *picture);
     if (const auto* terms = input<Terms>(node, 0)) return fromList(node, *terms);
-    const Tensor filler = constant(node, 0);
+    const HostTensor filler = constant(node, 0);
     const auto* shape = input<Terms>(node, 1);
     const bool isZeros =
         node.op.is<ops::Expand>() && uniformValue(filler) == 0 && filler.rank() == 0;
@@ -304,7 +304,7 @@ class SymbolicTrip {
   Symbol sliced(const Node& node, Picture picture) const {
     const auto* starts = input<Terms>(node, 1);
     const auto* ends = input<Terms>(node, 2);
-    const Tensor axes = constant(node, 3);
+    const HostTensor axes = constant(node, 3);
     if (!starts || !ends || !axes || std::ssize(*starts) != axes.count() ||
         ends->size() != starts->size() ||
         (node.input(4) != kNoValue && !isList(node, 4, Terms(starts->size(), 1)))) {
@@ -358,7 +358,7 @@ class SymbolicTrip {
 
 // Whether `count` is the first size of `tensor`.
 bool countsRowsOf(const Rewrite& at, ValueId count, ValueId tensor) {
-  if (const Tensor known = at.constantOf(count)) {
+  if (const HostTensor known = at.constantOf(count)) {
     return at.shape(tensor)[0] != kUnknown && known.toInts() == Ints{at.shape(tensor)[0]};
   }
   const Node* node = at.producer(count);

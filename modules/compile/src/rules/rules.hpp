@@ -96,7 +96,7 @@ const Instruction* soleInstruction(const Node* node);
 Values operandsOf(const Rewrite& at, ValueId value, Function function);
 
 // The number that all of a constant's elements are, if a double holds it exactly.
-std::optional<double> uniformValue(const Tensor& constant);
+std::optional<double> uniformValue(const HostTensor& constant);
 
 // Of a Slice whose parameters are settled.
 std::vector<ops::Slice::Range> rangesOf(const Rewrite& at, const Node& slice);

@@ -21,7 +21,7 @@ Values foldKnownSizes(Rewrite& at) {
     if (positions) sizes = permuted(*all, *positions);
   }
   if (!sizes || !isKnown(*sizes)) return {};
-  return {at.constant(Tensor::of<int64_t>(at.shape(at.output()), *sizes))};
+  return {at.constant(HostTensor::of<int64_t>(at.shape(at.output()), *sizes))};
 }
 
 }  // namespace saker::rules

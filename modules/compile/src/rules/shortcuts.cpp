@@ -155,7 +155,7 @@ Values mergeQuantizedShortcut(Rewrite& at) {
       at.concat({scaledIntegers(at, at.node), scaledIntegers(at, *shortcut)}, 1);
   const Values rounded =
       at.addMany(ops::RoundWeights{options.int8->perChannel},
-                 {weights, at.constant(Tensor::of<float>({std::ssize(means)}, means))},
+                 {weights, at.constant(HostTensor::of<float>({std::ssize(means)}, means))},
                  ops::RoundWeights::kOutputs);
   const ValueId biases =
       at.apply(Function::Add, {at.input(ops::kBias), shortcut->inputs[ops::kBias]});

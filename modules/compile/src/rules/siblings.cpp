@@ -17,7 +17,7 @@ constexpr int64_t kSiblingAlignment = 8;
 // between rows, and want it stored alike. A concat or an output would need a copy of a slice.
 std::vector<bool> onlyMultiplied(const Graph& graph) {
   std::vector<bool> result(graph.values.size(), true);
-  for (const Port& output : graph.outputs) result[output.value] = false;
+  for (const GraphPort& output : graph.outputs) result[output.value] = false;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const bool passesOn = isViewOp(node->op) &&
                           std::ranges::all_of(node->outputs, [&](ValueId v) { return result[v]; });
@@ -46,7 +46,7 @@ SiblingAxes siblingAxesOf(const Graph& graph, const Node& node) {
 std::string siblingKeyOf(const Graph& graph, const Node& node) {
   const auto* conv = node.op.as<ops::Conv>();
   if (conv != nullptr ? conv->groups != 1 : !node.op.is<ops::MatMul>()) return {};
-  const Tensor& weights = graph.info(node.inputs[ops::kWeights]).constant;
+  const HostTensor& weights = graph.info(node.inputs[ops::kWeights]).constant;
   const ValueId bias = node.input(ops::kBias);
   if (node.inputs.size() > ops::kBias + 1 || !weights || (conv == nullptr && weights.rank() != 2) ||
       (bias != kNoValue && !graph.info(bias).constant) || !graph.info(node.outputs[0]).isStatic()) {

@@ -97,7 +97,7 @@ Values splitIntoSlices(Rewrite& at) {
 // Evenly spaced constant indices pick a view.
 Values gatherAsSlice(Rewrite& at) {
   const auto* gather = at.node.op.as<ops::Gather>();
-  const Tensor given = gather != nullptr ? at.constantOf(at.input(1)) : Tensor();
+  const HostTensor given = gather != nullptr ? at.constantOf(at.input(1)) : HostTensor();
   if (!given || given.rank() > 1 || given.count() == 0 || !at.hasRank(at.input(0))) return {};
   const int axis = normalizeAxis(gather->axis, at.rank(at.input(0)));
   const int64_t size = at.shape(at.input(0))[axis];

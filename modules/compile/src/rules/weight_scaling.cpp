@@ -49,7 +49,7 @@ Values scaleWeightsIntoRange(Rewrite& at) {
       !at.hasRank(at.output())) {
     return {};
   }
-  const Tensor weights = at.constantOf(at.input(ops::kWeights));
+  const HostTensor weights = at.constantOf(at.input(ops::kWeights));
   if (!weights || weights.type() != DType::Float32) return {};
   const int exponent = rescalingExponentOf(weights.values<const float>());
   if (exponent == 0) return {};

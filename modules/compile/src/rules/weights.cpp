@@ -1,6 +1,6 @@
 // Folds padding, scales and shifts into convolutions, products and pooling.
 #include "compile/operand_rules.hpp"
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
@@ -143,7 +143,7 @@ Values flattenChannelsLast(Rewrite& at) {
   if (flatten == nullptr || !isReshapeOp(flatten->op) || at.compilation.gpu == nullptr) return {};
   const ValueId maps = flatten->inputs[0];
   const Node* source = at.producer(maps);
-  const Tensor weights = at.constantOf(at.input(ops::kWeights));
+  const HostTensor weights = at.constantOf(at.input(ops::kWeights));
   if (source == nullptr || !at.isStatic(maps) || at.rank(maps) < 3 || !weights) return {};
   const Shape& shape = at.shape(maps);
   const int64_t pixels = elementCount(shape, 2, rankOf(shape));

@@ -7,7 +7,8 @@ namespace saker::cpu {
 
 // The plain reference of every op but If, Loop and Transfer: dense tensors of logical types in and
 // out. The outputs are allocated; inputs that are left out are undefined tensors.
-void evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+void evaluate(const Op& op, std::span<const HostTensor> inputs,
+              std::span<const HostTensor> outputs);
 
 const Target& target();
 

@@ -20,7 +20,7 @@ void convert(const void* source, DType from, void* destination, DType to, int64_
 struct ElementLoop::Block {
   std::span<const void* const> inputs;
   std::vector<const void*> values;  // by stage
-  Tensor memory;                    // room for each stage's elements, and a spare
+  HostTensor memory;                // room for each stage's elements, and a spare
   int64_t first = 0;
   int64_t count = 0;
 
@@ -40,7 +40,7 @@ ElementLoop::ElementLoop(const ScalarProgram& program, std::span<const Layout> i
       stage.type = instruction.type;
       stage.source.emplace(inputs[instruction.args[0]].broadcastTo(output.shape), order);
     } else if (instruction.function == Function::Literal) {
-      stage.literal = Tensor::scalar(stage.type, instruction.a);
+      stage.literal = HostTensor::scalar(stage.type, instruction.a);
       stage.source.emplace(stage.literal.layout().broadcastTo(output.shape), order);
     } else if (instruction.function != Function::Cast) {
       const DType operandType = stages_[instruction.args[stage.arity - 1]].type;
@@ -115,7 +115,7 @@ void ElementLoop::run(std::span<const void* const> inputs, void* output) const {
   const int64_t stages = std::ssize(stages_);
   parallelFor(ceilDiv(count_, kBlockSize), kBlockSize * stages, [&](int64_t begin, int64_t end) {
     Block block{inputs, std::vector<const void*>(stages),
-                Tensor(DType::Int64, {stages + 1, std::min(count_, kBlockSize)})};
+                HostTensor(DType::Int64, {stages + 1, std::min(count_, kBlockSize)})};
     for (int64_t index = begin; index < end; ++index) {
       block.first = index * kBlockSize;
       block.count = std::min(kBlockSize, count_ - block.first);

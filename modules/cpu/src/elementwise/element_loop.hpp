@@ -25,7 +25,7 @@ class ElementLoop {
     int arity = 0;
     BlockFunction function = nullptr;
     std::optional<Walk> source;  // of an input or a literal
-    Tensor literal;
+    HostTensor literal;
   };
   struct Block;
 

@@ -1,7 +1,7 @@
 // Moves blocks of elements between a strided tensor and contiguous memory.
 #pragma once
 
-#include "graph/layout.hpp"
+#include "core/layout.hpp"
 
 namespace saker::cpu {
 

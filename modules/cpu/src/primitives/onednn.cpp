@@ -207,8 +207,8 @@ Memory packConstant(const Problem& problem, const Description& packed, WeightSto
   return store.get(problem.constantWeights, form, [&] {
     const ThreadLimit limit(threadCount());
     const WeightPacker packer(describe(problem.weights), packed);
-    Tensor bytes(DType::UInt8, {static_cast<int64_t>(packed.get_size())});
-    const Tensor scratch(DType::UInt8, {static_cast<int64_t>(packer.scratchBytes())});
+    HostTensor bytes(DType::UInt8, {static_cast<int64_t>(packed.get_size())});
+    const HostTensor scratch(DType::UInt8, {static_cast<int64_t>(packer.scratchBytes())});
     packer.run(problem.constantWeights.data(), bytes.data(), scratch.data());
     return bytes;
   });

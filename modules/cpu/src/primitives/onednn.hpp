@@ -15,7 +15,7 @@ struct Problem {
   WindowGeometry window;  // of a convolution
   Layout data;
   Layout weights;
-  Tensor constantWeights;  // that `weights` is a view of; undefined if they come with each run
+  HostTensor constantWeights;  // that `weights` is a view of; undefined if they come with each run
   std::optional<Layout> bias;
   Layout result;
   // What it adds are inputs of the step that lie as the result does.

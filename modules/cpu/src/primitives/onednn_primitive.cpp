@@ -19,8 +19,8 @@ namespace {
 // form.
 class KeptWeights final : public WeightStore {
  public:
-  Memory get(const Tensor& constant, const std::string& form,
-             const std::function<Tensor()>& pack) override {
+  Memory get(const HostTensor& constant, const std::string& form,
+             const std::function<HostTensor()>& pack) override {
     Memory& packed = forms_[form];
     if (!packed) packed = source != nullptr ? source->get(constant, form, pack) : pack().storage();
     return packed;
@@ -71,8 +71,9 @@ class WatchedKernel final : public Primitive {
 
   void runInto(const Primitive& kernel, const Launch& launch, void* result) const {
     const auto bytes = static_cast<int64_t>(kernel.workspaceBytes());
-    const Tensor larger =
-        kernel.workspaceBytes() > workspaceBytes() ? Tensor(DType::UInt8, {bytes}) : Tensor();
+    const HostTensor larger = kernel.workspaceBytes() > workspaceBytes()
+                                  ? HostTensor(DType::UInt8, {bytes})
+                                  : HostTensor();
     kernel.run(
         {launch.inputs, {&result, 1}, larger ? larger.data() : launch.workspace, launch.stream});
   }
@@ -81,7 +82,7 @@ class WatchedKernel final : public Primitive {
   void restoreNonFinite(const Launch& launch, int threads) const {
     const Primitive* bare = variant(threads, false);
     require(bare != nullptr, "oneDNN has no kernel for this step without its activation");
-    const Tensor sums(DType::Float32, {problem_.result.count()});
+    const HostTensor sums(DType::Float32, {problem_.result.count()});
     runInto(*bare, launch, sums.data());
 
     const SimpleEpilogue& epilogue = problem_.epilogue;

@@ -124,7 +124,7 @@ PrimitivePtr makeQuantize(const Step& step, WeightStore& /*weights*/) {
 PrimitivePtr makeQuantizedConvolution(const Step& step, WeightStore& weights) {
   const auto& op = step.op.get<ops::QuantizedConv>();
   const Layout& data = step.inputs[ops::kData].layout;
-  const Tensor filters = step.constant(ops::kWeights);
+  const HostTensor filters = step.constant(ops::kWeights);
   if (op.groups != 1 || !isEightBit(data.type) || !filters) return nullptr;
   Staging staging(step);
   staging.wantInput(ops::kData, Layout::channelsLast(DType::Float32, data.shape));

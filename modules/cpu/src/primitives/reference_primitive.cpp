@@ -12,14 +12,14 @@ namespace {
 using DenseLayouts = std::vector<std::optional<Layout>>;
 
 template <class Address>
-std::vector<Tensor> borrow(const DenseLayouts& layouts, std::span<Address> addresses) {
+std::vector<HostTensor> borrow(const DenseLayouts& layouts, std::span<Address> addresses) {
   // For operands that have only a shape: a tensor with no address would count as left out.
   static std::byte nothing;
-  std::vector<Tensor> tensors(layouts.size());
+  std::vector<HostTensor> tensors(layouts.size());
   for (size_t i = 0; i < layouts.size(); ++i) {
     if (!layouts[i]) continue;
     void* address = addresses[i] != nullptr ? const_cast<void*>(addresses[i]) : &nothing;
-    tensors[i] = Tensor(layouts[i]->type, layouts[i]->shape, Memory(Memory(), address));
+    tensors[i] = HostTensor(layouts[i]->type, layouts[i]->shape, Memory(Memory(), address));
   }
   return tensors;
 }
@@ -45,7 +45,7 @@ Layout denseAsComputed(const Layout& layout) {
 }
 
 void setParameter(Step& step, size_t input, const Ints& values) {
-  const Tensor tensor = Tensor::ofInts(values);
+  const HostTensor tensor = HostTensor::ofInts(values);
   step.inputs.resize(std::max(step.inputs.size(), input + 1));
   step.inputs[input] = {.present = true, .layout = tensor.layout(), .constant = tensor};
 }

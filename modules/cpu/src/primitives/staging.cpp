@@ -61,7 +61,7 @@ Staging::Staging(const Step& step) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Operand& input = step.inputs[i];
     const bool onHost = input.buffer == kNoBuffer || step.op.signature().isParameter(i);
-    constants_.push_back(onHost ? step.constant(i) : Tensor());
+    constants_.push_back(onHost ? step.constant(i) : HostTensor());
     inputs_.push_back(constants_[i] ? constants_[i].layout() : input.layout);
   }
   for (const Operand& output : step.outputs) outputs_.push_back(output.layout);
@@ -85,7 +85,7 @@ void Staging::wantOutput(size_t index, const Layout& layout) {
 
 PrimitivePtr Staging::wrap(PrimitivePtr primitive) && {
   const bool lendsConstants =
-      std::ranges::any_of(constants_, [](const Tensor& constant) { return bool(constant); });
+      std::ranges::any_of(constants_, [](const HostTensor& constant) { return bool(constant); });
   if (before_.empty() && after_.empty() && !lendsConstants) return primitive;
   return std::make_shared<Wrapper>(std::move(*this), std::move(primitive));
 }

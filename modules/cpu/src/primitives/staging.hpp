@@ -49,7 +49,7 @@ class Staging {
 
   std::vector<Layout> inputs_;
   std::vector<Layout> outputs_;
-  std::vector<Tensor> constants_;  // by input; defined where it stands in for a buffer
+  std::vector<HostTensor> constants_;  // by input; defined where it stands in for a buffer
   std::vector<Move> before_;
   std::vector<Move> after_;
   WorkspaceSize workspace_;

@@ -3,8 +3,8 @@
 
 #include <limits>
 
+#include "core/host_tensor.hpp"
 #include "elementwise/element_loop.hpp"
-#include "graph/tensor.hpp"
 
 namespace saker::cpu {
 
@@ -49,7 +49,7 @@ T wrappingProduct(T x, T y) {
 }
 
 // Converts into an output with as many elements.
-inline void store(const Tensor& result, const Tensor& output) {
+inline void store(const HostTensor& result, const HostTensor& output) {
   ElementLoop::copy(Layout::dense(result.type(), output.shape()), output.layout())
       .run(result.data(), output.data());
 }

@@ -177,7 +177,7 @@ void suppressClass(const Region& op, std::span<float> rows, int64_t label) {
 }
 
 void region(const Region& op, const Tensors& io) {
-  const Tensor data = io.input(0);
+  const HostTensor data = io.input(0);
   const int64_t height = data.shape()[2];
   const int64_t width = data.shape()[3];
   const Ints reference = io.input(1).toInts();

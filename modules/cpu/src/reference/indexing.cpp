@@ -98,9 +98,9 @@ T merged(ops::ScatterMode mode, T present, T update) {
 void scatter(ops::ScatterMode mode, const Places& places, const Tensors& io) {
   if (mode == ops::ScatterMode::Replace) return replace(places, io);
   withWideType(io.output().type(), [&]<class T>(T) {
-    const Tensor result(dtypeOf<T>(), io.output().shape());
+    const HostTensor result(dtypeOf<T>(), io.output().shape());
     store(io.inputs[0], result);
-    const Tensor updates = io.inputs[2].converted(result.type());
+    const HostTensor updates = io.inputs[2].converted(result.type());
     const T* update = updates.values<T>().data();
     for (const int64_t offset : places.offsets) {
       for (T& value : result.values<T>().subspan(offset, places.length)) {

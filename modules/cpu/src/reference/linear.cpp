@@ -13,11 +13,11 @@
 namespace saker::cpu {
 namespace {
 
-void runProgram(const ScalarProgram& program, std::span<const Tensor> inputs,
-                const Tensor& output) {
+void runProgram(const ScalarProgram& program, std::span<const HostTensor> inputs,
+                const HostTensor& output) {
   std::vector<Layout> layouts;
   std::vector<const void*> addresses;
-  for (const Tensor& input : inputs) {
+  for (const HostTensor& input : inputs) {
     layouts.push_back(input.layout());
     addresses.push_back(input.data());
   }
@@ -38,7 +38,7 @@ class WideOperands {
         data_(io.inputs[ops::kData].converted(dtypeOf<T>())),
         weights_(io.inputs[ops::kWeights].converted(dtypeOf<T>())),
         bias_(io.has(ops::kBias) ? io.inputs[ops::kBias].converted(dtypeOf<T>())
-                                 : Tensor::zeros(dtypeOf<T>(), {channels})),
+                                 : HostTensor::zeros(dtypeOf<T>(), {channels})),
         result_(dtypeOf<T>(), io.output().shape()) {}
 
   const T* data() const { return static_cast<const T*>(data_.data()); }
@@ -48,7 +48,7 @@ class WideOperands {
 
   void finish(const ScalarProgram& epilogue) const {
     if (epilogue.empty()) return store(result_, io_.output());
-    std::vector<Tensor> operands{result_};
+    std::vector<HostTensor> operands{result_};
     for (size_t i = ops::epilogueOperand(1); i < io_.inputs.size(); ++i) {
       operands.push_back(io_.inputs[i]);
     }
@@ -57,10 +57,10 @@ class WideOperands {
 
  private:
   Tensors io_;
-  Tensor data_;
-  Tensor weights_;
-  Tensor bias_;
-  Tensor result_;
+  HostTensor data_;
+  HostTensor weights_;
+  HostTensor bias_;
+  HostTensor result_;
 };
 
 // A transposed convolution slides its window over the output, and spreads where the other gathers.
@@ -107,7 +107,7 @@ void convolve(const SlidingWindow& window, int64_t groups, bool transposed,
 template <class Convolution>
 void convolution(const Convolution& op, const Tensors& io) {
   constexpr bool kTransposed = std::is_same_v<Convolution, ops::ConvTranspose>;
-  const Tensor& data = io.inputs[ops::kData];
+  const HostTensor& data = io.inputs[ops::kData];
   WindowGeometry geometry = op.geometry(data.shape(), io.inputs[ops::kWeights].shape());
   if (kTransposed) std::swap(geometry.input, geometry.output);
   withWideType(data.type(), [&]<class T>(T) {
@@ -115,9 +115,9 @@ void convolution(const Convolution& op, const Tensors& io) {
   });
 }
 
-Tensor middleOfPair(const ops::Conv& first, const Tensor& data, const Tensors& io) {
-  const Tensor& weights = io.inputs[ops::kWeights];
-  Tensor middle(data.type(), ops::middleShapeOf(first, data.shape(), weights.shape()));
+HostTensor middleOfPair(const ops::Conv& first, const HostTensor& data, const Tensors& io) {
+  const HostTensor& weights = io.inputs[ops::kWeights];
+  HostTensor middle(data.type(), ops::middleShapeOf(first, data.shape(), weights.shape()));
   evaluate(first, std::array{data, weights, io.input(ops::kBias)}, {&middle, 1});
   return middle;
 }
@@ -129,10 +129,10 @@ void convDepthwise(const ops::ConvDepthwise& op, const Tensors& io) {
 }
 
 void convPool(const ops::ConvPool& op, const Tensors& io) {
-  const Tensor& data = io.inputs[ops::kData];
+  const HostTensor& data = io.inputs[ops::kData];
   Shape shape = data.shape();
   shape[1] = io.inputs[ops::kWeights].shape()[1];
-  const Tensor padded = Tensor::zeros(data.type(), shape);
+  const HostTensor padded = HostTensor::zeros(data.type(), shape);
   copyElements(data.data(), data.layout(), padded.data(),
                {data.type(), data.shape(), padded.layout().strides});
   evaluate(op.pool, std::array{middleOfPair(op.first, padded, io)}, io.outputs);
@@ -181,17 +181,17 @@ void matMul(const ops::MatMul& op, const Tensors& io) {
 }
 
 void attention(const ops::Attention& op, const Tensors& io) {
-  const Tensor& query = io.inputs[0];
-  const Tensor& key = io.inputs[1];
-  const auto apply = [](Function function, const Tensor& scores, const Tensor& operand) {
+  const HostTensor& query = io.inputs[0];
+  const HostTensor& key = io.inputs[1];
+  const auto apply = [](Function function, const HostTensor& scores, const HostTensor& operand) {
     const std::array operands{scores, operand.converted(scores.type())};
     runProgram(ScalarProgram::single(function, {scores.type(), scores.type()}), operands, scores);
   };
   Shape shape = query.shape();
   shape[3] = key.shape()[2];
-  const Tensor scores(query.type(), shape);
+  const HostTensor scores(query.type(), shape);
   evaluate(ops::MatMul{}, std::array{query, key.transposed({0, 1, 3, 2})}, {&scores, 1});
-  apply(Function::Mul, scores, Tensor::scalar(DType::Float32, op.scale));
+  apply(Function::Mul, scores, HostTensor::scalar(DType::Float32, op.scale));
   if (io.has(3)) apply(Function::Add, scores, io.inputs[3]);
   evaluate(ops::Softmax{}, {&scores, 1}, {&scores, 1});
   evaluate(ops::MatMul{}, std::array{scores, io.inputs[2]}, io.outputs);

@@ -12,7 +12,7 @@
 namespace saker::cpu {
 namespace {
 
-std::byte* elementAt(const Tensor& tensor, int64_t offset) {
+std::byte* elementAt(const HostTensor& tensor, int64_t offset) {
   return static_cast<std::byte*>(tensor.data()) +
          offset * static_cast<int64_t>(sizeOf(tensor.type()));
 }
@@ -25,23 +25,23 @@ void view(const Op& op, const Tensors& io) {
   }
   std::vector<Shape> shapes;
   shapes.reserve(io.outputs.size());
-  for (const Tensor& output : io.outputs) shapes.push_back(output.shape());
+  for (const HostTensor& output : io.outputs) shapes.push_back(output.shape());
 
-  const Tensor& data = io.inputs[0];
+  const HostTensor& data = io.inputs[0];
   const std::vector<SubView> views = *viewsOf(op, data.layout(), Inference(present, {}), shapes);
   for (size_t i = 0; i < views.size(); ++i) {
-    const Tensor& output = io.output(i);
+    const HostTensor& output = io.output(i);
     if (output.count() == 0) continue;
     copyElements(elementAt(data, views[i].offset), views[i].layout, output.data(), output.layout());
   }
 }
 
 void concat(const ops::Concat& op, const Tensors& io) {
-  const Tensor& output = io.output();
+  const HostTensor& output = io.output();
   const int axis = normalizeAxis(op.axis, output.rank());
   Layout slot = output.layout();
   int64_t start = 0;
-  for (const Tensor& part : io.inputs) {
+  for (const HostTensor& part : io.inputs) {
     if (part.count() == 0) continue;
     slot.shape = part.shape();
     copyElements(part.data(), part.layout(), elementAt(output, start * slot.strides[axis]), slot);
@@ -73,8 +73,8 @@ std::vector<PickedRun> runsOf(const Ints& picks) {
 }
 
 // Output position i along `axis` is input position picks[i], or `filler` where that is negative.
-void pickAlong(const Tensor& data, int axis, const Ints& picks, const Tensor& filler,
-               const Tensor& output) {
+void pickAlong(const HostTensor& data, int axis, const Ints& picks, const HostTensor& filler,
+               const HostTensor& output) {
   const AroundAxis split(data.shape(), axis);
   const std::vector<PickedRun> runs = runsOf(picks);
   const int64_t runCount = std::ssize(runs);
@@ -99,7 +99,7 @@ void pickAlong(const Tensor& data, int axis, const Ints& picks, const Tensor& fi
 }
 
 void gather(const ops::Gather& op, const Tensors& io) {
-  const Tensor& data = io.inputs[0];
+  const HostTensor& data = io.inputs[0];
   const int axis = normalizeAxis(op.axis, data.rank());
   const int64_t size = data.shape()[axis];
   Ints picks = io.inputs[1].toInts();
@@ -131,11 +131,11 @@ Ints paddedPicks(ops::Pad::Mode mode, int64_t size, int64_t before, int64_t afte
 }
 
 void pad(const ops::Pad& op, const Tensors& io) {
-  Tensor data = io.inputs[0];
-  const Tensor& output = io.output();
+  HostTensor data = io.inputs[0];
+  const HostTensor& output = io.output();
   const auto [before, after] = ops::Pad::amounts(data.rank(), io.inputs[1], io.input(3));
-  const Tensor filler = io.input(2).count() > 0 ? io.inputs[2].converted(data.type())
-                                                : Tensor::zeros(data.type(), {});
+  const HostTensor filler = io.input(2).count() > 0 ? io.inputs[2].converted(data.type())
+                                                    : HostTensor::zeros(data.type(), {});
   std::vector<int> axes;
   for (int axis = data.rank() - 1; axis >= 0; --axis) {
     if (before[axis] != 0 || after[axis] != 0) axes.push_back(axis);
@@ -145,7 +145,7 @@ void pad(const ops::Pad& op, const Tensors& io) {
     Shape shape = data.shape();
     const Ints picks = paddedPicks(op.mode, shape[axis], before[axis], after[axis]);
     shape[axis] = std::ssize(picks);
-    const Tensor padded = axis == axes.back() ? output : Tensor(data.type(), shape);
+    const HostTensor padded = axis == axes.back() ? output : HostTensor(data.type(), shape);
     if (padded.count() > 0) pickAlong(data, axis, picks, filler, padded);
     data = padded;
   }
@@ -159,7 +159,7 @@ template <class T>
 void fillRange(const Tensors& io, DType type) {
   const T start = io.inputs[0].converted(type).values<T>()[0];
   const T step = io.inputs[2].converted(type).values<T>()[0];
-  const Tensor values(type, io.output().shape());
+  const HostTensor values(type, io.output().shape());
   T index = 0;
   for (T& value : values.values<T>()) value = start + index++ * step;
   store(values, io.output());

@@ -14,7 +14,7 @@ namespace {
 // of its rows and columns reads; `value(plane, row, column)` computes one element from those.
 template <class Describe, class Value>
 void fillCrops(const Tensors& io, float outside, const Describe& describe, const Value& value) {
-  const Tensor data = io.input(0);
+  const HostTensor data = io.input(0);
   const int64_t channels = data.shape()[1];
   const int64_t planeSize = data.shape()[2] * data.shape()[3];
   const int64_t cropSize = elementCount(io.output().shape(), 1, 4);
@@ -136,7 +136,7 @@ void roiPooling(const ops::RoiPooling& op, const Tensors& io) {
 }
 
 void lrn(const ops::Lrn& op, const Tensors& io) {
-  const Tensor data = io.input(0);
+  const HostTensor data = io.input(0);
   const int64_t channels = data.shape()[1];
   const int64_t planeSize = elementCount(data.shape(), 2, data.rank());
   const float* in = data.values<const float>().data();

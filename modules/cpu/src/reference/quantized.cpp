@@ -13,7 +13,7 @@ namespace saker::cpu {
 namespace {
 
 void quantizeValues(const ops::Quantize& op, const Tensors& io) {
-  const Tensor narrow(op.to.type, io.inputs[0].shape());
+  const HostTensor narrow(op.to.type, io.inputs[0].shape());
   evaluate(ops::Elementwise{op.to.quantizing()}, io.inputs, {&narrow, 1});
   Layout firstChannels = io.output().layout();
   firstChannels.shape = narrow.shape();
@@ -27,15 +27,15 @@ void dequantizeValues(const ops::Dequantize& op, const Tensors& io) {
 
 void quantizedConvolution(const ops::QuantizedConv& op, const Tensors& io) {
   const DType sumType = isEightBit(io.inputs[ops::kData].type()) ? DType::Int32 : DType::Float32;
-  const Tensor sums(sumType, io.output().shape());
+  const HostTensor sums(sumType, io.output().shape());
   evaluate(ops::Conv{op.window, op.groups},
            std::array{io.inputs[ops::kData].converted(sumType),
                       io.inputs[ops::kWeights].converted(sumType)},
            {&sums, 1});
   Shape perFilter(sums.rank() - 1, 1);
   perFilter[0] = sums.shape()[1];
-  std::vector<Tensor> operands{sums, io.inputs[ops::kScales].reshaped(perFilter),
-                               io.inputs[ops::kBias].reshaped(perFilter)};
+  std::vector<HostTensor> operands{sums, io.inputs[ops::kScales].reshaped(perFilter),
+                                   io.inputs[ops::kBias].reshaped(perFilter)};
   std::optional<DType> residualType;
   if (io.has(ops::kResidual)) residualType = operands.emplace_back(io.input(ops::kResidual)).type();
   evaluate(ops::Elementwise{op.tail(sumType, residualType)}, operands, io.outputs);
@@ -89,11 +89,12 @@ void roundTaps(std::span<const float> taps, float step, std::span<int8_t> intege
 
 void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
   using Outputs = ops::RoundWeights;
-  const Tensor filters = io.inputs[0].rank() == 2 ? io.inputs[0].transposed({1, 0}) : io.inputs[0];
+  const HostTensor filters =
+      io.inputs[0].rank() == 2 ? io.inputs[0].transposed({1, 0}) : io.inputs[0];
   const std::span weights = filters.values<const float>();
   const std::span steps = io.output(Outputs::kSteps).values<float>();
-  const Tensor givenMeans =
-      io.has(1) ? io.inputs[1] : Tensor::zeros(DType::Float32, {filters.shape()[1]});
+  const HostTensor givenMeans =
+      io.has(1) ? io.inputs[1] : HostTensor::zeros(DType::Float32, {filters.shape()[1]});
   const std::span means = givenMeans.values<const float>();
   const auto channels = static_cast<size_t>(filters.shape()[1]);
   const size_t length = weights.size() / steps.size();

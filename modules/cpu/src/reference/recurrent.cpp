@@ -44,7 +44,7 @@ double activate(const Recurrent::Activation& activation, double x) {
   return x;
 }
 
-std::vector<double> valuesOrZeros(const Tensor& tensor, int64_t count) {
+std::vector<double> valuesOrZeros(const HostTensor& tensor, int64_t count) {
   return tensor ? tensor.toDoubles() : std::vector<double>(count);
 }
 
@@ -147,9 +147,9 @@ void recurrent(const Recurrent& op, const Tensors& io) {
       }
     }
   });
-  store(Tensor::of(io.output(0).shape(), states), io.output(0));
-  store(Tensor::of(io.output(1).shape(), hidden), io.output(1));
-  store(Tensor::of(io.output(2).shape(), cell), io.output(2));
+  store(HostTensor::of(io.output(0).shape(), states), io.output(0));
+  store(HostTensor::of(io.output(1).shape(), hidden), io.output(1));
+  store(HostTensor::of(io.output(2).shape(), cell), io.output(2));
 }
 
 }  // namespace

@@ -71,11 +71,11 @@ void reduceAlong(Kind kind, DType original, const T* data, const AroundAxis& spl
 
 // Reduces the axes [first, end) to size 1.
 template <class Wide>
-Tensor reduceAxes(Kind kind, DType original, const Tensor& data, int first, int end) {
+HostTensor reduceAxes(Kind kind, DType original, const HostTensor& data, int first, int end) {
   Shape shape = data.shape();
   const AroundAxis split(shape, first, end);
   std::fill(shape.begin() + first, shape.begin() + end, 1);
-  Tensor result(dtypeOf<Wide>(), shape);
+  HostTensor result(dtypeOf<Wide>(), shape);
   Wide* totals = result.values<Wide>().data();
   if constexpr (std::is_floating_point_v<Wide>) {
     if (data.type() == DType::Float32) {
@@ -88,10 +88,10 @@ Tensor reduceAxes(Kind kind, DType original, const Tensor& data, int first, int 
 }
 
 void reduce(const ops::Reduce& op, const Tensors& io) {
-  const Tensor& input = io.inputs[0];
+  const HostTensor& input = io.inputs[0];
   const std::vector<bool> reduced = ops::Reduce::reducedAxes(input.rank(), io.input(1));
   withWideType(input.type(), [&]<class Wide>(Wide) {
-    Tensor data = input;
+    HostTensor data = input;
     for (int end = input.rank(); end > 0; --end) {
       int first = end;
       while (first > 0 && reduced[first - 1]) --first;
@@ -107,7 +107,7 @@ void reduce(const ops::Reduce& op, const Tensors& io) {
 }
 
 void softmax(const ops::Softmax& op, const Tensors& io) {
-  const Tensor& data = io.inputs[0];
+  const HostTensor& data = io.inputs[0];
   const AroundAxis split(data.shape(), normalizeAxis(op.axis, data.rank()));
   withFloatType(data.type(), [&]<class T>(T) {
     const T* x = data.values<T>().data();
@@ -132,7 +132,7 @@ void softmax(const ops::Softmax& op, const Tensors& io) {
 template <class T>
 class BroadcastRows {
  public:
-  BroadcastRows(const Tensor& operand, const Shape& data, int axis) {
+  BroadcastRows(const HostTensor& operand, const Shape& data, int axis) {
     if (!operand) return;
     Shape shape = data;
     const int ownLeadingAxes = std::max(axis - (rankOf(data) - operand.rank()), 0);
@@ -143,7 +143,7 @@ class BroadcastRows {
     }
     values_ = operand;
     if (operand.count() == elementCount(shape)) return;
-    values_ = Tensor(operand.type(), shape);
+    values_ = HostTensor(operand.type(), shape);
     ElementLoop::copy(operand.layout(), values_.layout()).run(operand.data(), values_.data());
   }
 
@@ -153,7 +153,7 @@ class BroadcastRows {
   }
 
  private:
-  Tensor values_;
+  HostTensor values_;
   int64_t pitch_ = 0;
 };
 

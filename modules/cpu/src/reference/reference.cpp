@@ -37,10 +37,11 @@ const ReferenceTable& referenceTable() {
   return kTable;
 }
 
-void evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+void evaluate(const Op& op, std::span<const HostTensor> inputs,
+              std::span<const HostTensor> outputs) {
   const Reference* reference = referenceTable().find(op.name());
   require(reference != nullptr, "the CPU has no reference for the op ", op.name());
-  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.count() == 0; }))
+  if (std::ranges::all_of(outputs, [](const HostTensor& output) { return output.count() == 0; }))
     return;
   (*reference)(op, {inputs, outputs});
 }

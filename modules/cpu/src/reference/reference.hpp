@@ -10,13 +10,13 @@ namespace saker::cpu {
 
 // A node's tensors. The outputs are allocated, and at least one of them has elements.
 struct Tensors {
-  std::span<const Tensor> inputs;
-  std::span<const Tensor> outputs;
+  std::span<const HostTensor> inputs;
+  std::span<const HostTensor> outputs;
 
   bool has(size_t index) const { return index < inputs.size() && inputs[index]; }
   // An undefined tensor if the input is left out.
-  Tensor input(size_t index) const { return has(index) ? inputs[index] : Tensor(); }
-  const Tensor& output(size_t index = 0) const { return outputs[index]; }
+  HostTensor input(size_t index) const { return has(index) ? inputs[index] : HostTensor(); }
+  const HostTensor& output(size_t index = 0) const { return outputs[index]; }
 };
 
 using Reference = std::function<void(const Op&, const Tensors&)>;

@@ -34,7 +34,8 @@ T poolBin(const RoiAlign& op, const T* plane, int64_t width, const BinnedSide<T>
 }
 
 template <class T>
-void alignBox(const RoiAlign& op, const Tensor& map, int64_t image, const T* corners, T* output) {
+void alignBox(const RoiAlign& op, const HostTensor& map, int64_t image, const T* corners,
+              T* output) {
   const Shape& shape = map.shape();
   checkImage(image, shape[0]);
   const auto columns = binSide(op, corners[0], corners[2], op.width, shape[3]);

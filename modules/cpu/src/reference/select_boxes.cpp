@@ -10,7 +10,7 @@ namespace {
 using ops::SelectBoxes;
 
 Candidate bestClassOf(const Tensors& io, int64_t index) {
-  const Tensor& scores = io.inputs[SelectBoxes::kScores];
+  const HostTensor& scores = io.inputs[SelectBoxes::kScores];
   const int64_t classes = scores.shape()[1];
   const auto row = scores.values<float>().subspan(index * classes, classes);
   Candidate best{.score = -INFINITY, .index = index};
@@ -37,7 +37,7 @@ Box shiftedByClass(const BoxChoice& choice, const Candidate& candidate, float di
 void selectBoxes(const SelectBoxes& op, const Tensors& io) {
   const auto& choice = *static_cast<const BoxChoice*>(io.inputs[SelectBoxes::kChoice].data());
   const CellPyramid cells = SelectBoxes::cellsOf(io.input(SelectBoxes::kInputSize));
-  const Tensor& boxes = io.inputs[SelectBoxes::kBoxes];
+  const HostTensor& boxes = io.inputs[SelectBoxes::kBoxes];
   Candidates candidates;
   for (int64_t index = 0; index < boxes.shape()[0]; ++index) {
     Candidate candidate = bestClassOf(io, index);

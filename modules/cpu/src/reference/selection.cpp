@@ -24,7 +24,7 @@ bool isBetter(bool largest, T x, T y) {
 }
 
 // Fills an Int64 output with `values` and then zeros.
-void writePadded(const Ints& values, const Tensor& output) {
+void writePadded(const Ints& values, const HostTensor& output) {
   const std::span<int64_t> all = output.values<int64_t>();
   std::fill(std::ranges::copy(values, all.begin()).out, all.end(), 0);
 }
@@ -35,8 +35,8 @@ void topK(const ops::TopK& op, const Tensors& io) {
   const AroundAxis to(io.output().shape(), axis);
   const std::span<int64_t> indices = io.output(1).values<int64_t>();
   withWideType(io.output().type(), [&]<class T>(T) {
-    const Tensor data = io.inputs[0].converted(dtypeOf<T>());
-    const Tensor result(data.type(), io.output().shape());
+    const HostTensor data = io.inputs[0].converted(dtypeOf<T>());
+    const HostTensor result(data.type(), io.output().shape());
     const std::span<T> values = data.values<T>();
     const std::span<T> best = result.values<T>();
     using Entry = std::pair<T, int64_t>;
@@ -62,7 +62,7 @@ void argReduce(const ops::ArgReduce& op, const Tensors& io) {
   const AroundAxis split(io.inputs[0].shape(), normalizeAxis(op.axis, io.inputs[0].rank()));
   const std::span<int64_t> indices = io.output().values<int64_t>();
   withWideType(io.inputs[0].type(), [&]<class T>(T) {
-    const Tensor data = io.inputs[0].converted(dtypeOf<T>());
+    const HostTensor data = io.inputs[0].converted(dtypeOf<T>());
     parallelFor(std::ssize(indices), split.size, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
         const T* values = &data.values<T>()[split.offsetOf(line, 0)];
@@ -107,7 +107,7 @@ void poolIndices(const ops::PoolIndices& op, const Tensors& io) {
 }
 
 void nonZero(const ops::NonZero& /*op*/, const Tensors& io) {
-  const Tensor data = io.inputs[0].converted(DType::Bool);
+  const HostTensor data = io.inputs[0].converted(DType::Bool);
   const std::span<bool> isSet = data.values<bool>();
   const std::span<int64_t> coordinates = io.output().values<int64_t>();
   std::ranges::fill(coordinates, 0);
@@ -161,10 +161,10 @@ void nonMaxSuppression(const ops::NonMaxSuppression& op, const Tensors& io) {
 }
 
 // The numbers of equal slices, in rising order of the slices and then of the numbers.
-std::vector<Ints> equalSlices(const Tensor& input) {
+std::vector<Ints> equalSlices(const HostTensor& input) {
   std::vector<Ints> groups;
   withWideType(input.type(), [&]<class T>(T) {
-    const Tensor data = input.converted(dtypeOf<T>());
+    const HostTensor data = input.converted(dtypeOf<T>());
     const int64_t length = elementCount(data.shape(), 1, data.rank());
     const auto isBelow = [&](int64_t a, int64_t b) {
       return std::ranges::lexicographical_compare(data.values<T>().subspan(a * length, length),

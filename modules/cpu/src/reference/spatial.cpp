@@ -29,8 +29,8 @@ T poolWindow(const ops::Pool& op, const SlidingWindow& window, const T* plane, i
 void pool(const ops::Pool& op, const Tensors& io) {
   const SlidingWindow window(op.geometry(io.inputs[0].shape()));
   withWideType(io.inputs[0].type(), [&]<class T>(T) {
-    const Tensor data = io.inputs[0].converted(dtypeOf<T>());
-    const Tensor result(data.type(), io.output().shape());
+    const HostTensor data = io.inputs[0].converted(dtypeOf<T>());
+    const HostTensor result(data.type(), io.output().shape());
     const T* planes = data.values<T>().data();
     const std::span<T> pooled = result.values<T>();
     parallelFor(result.count(), window.taps(), [&](int64_t begin, int64_t end) {
@@ -69,8 +69,8 @@ void resampleRow(const ops::Resize::AxisTaps& taps, int64_t index, const T* slab
 // One axis after the other. The fastest goes first: its rows are the shortest, and when a tensor is
 // enlarged the first pass has the fewest.
 template <class T>
-void resizeAs(const ops::Resize& op, const Tensors& io, const Tensor& result) {
-  Tensor data = io.inputs[0].converted(result.type());
+void resizeAs(const ops::Resize& op, const Tensors& io, const HostTensor& result) {
+  HostTensor data = io.inputs[0].converted(result.type());
   const auto axes = op.taps(data.shape(), io.input(1), io.input(2), io.input(3));
   if (axes.empty()) store(data, result);
   for (size_t pass = axes.size(); pass-- > 0;) {
@@ -78,7 +78,7 @@ void resizeAs(const ops::Resize& op, const Tensors& io, const Tensor& result) {
     Shape shape = data.shape();
     const AroundAxis split(shape, taps.axis);
     const int64_t size = shape[taps.axis] = result.shape()[taps.axis];
-    const Tensor resized = pass == 0 ? result : Tensor(data.type(), shape);
+    const HostTensor resized = pass == 0 ? result : HostTensor(data.type(), shape);
     const T* from = data.values<T>().data();
     T* to = resized.values<T>().data();
     const auto outside = castValue<T>(op.extrapolationValue);
@@ -93,7 +93,7 @@ void resizeAs(const ops::Resize& op, const Tensors& io, const Tensor& result) {
   }
 }
 
-void roundToRangeOf(DType type, const Tensor& values) {
+void roundToRangeOf(DType type, const HostTensor& values) {
   withType(type, [&]<class T>(T) {
     for (double& value : values.values<double>()) {
       value = std::clamp(std::nearbyint(value), static_cast<double>(smallestValue<T>()),
@@ -103,12 +103,12 @@ void roundToRangeOf(DType type, const Tensor& values) {
 }
 
 void resize(const ops::Resize& op, const Tensors& io) {
-  const Tensor& output = io.output();
+  const HostTensor& output = io.output();
   if (isFloat(output.type())) {
     return withFloatType(output.type(), [&]<class T>(T) { resizeAs<T>(op, io, output); });
   }
   const bool blends = op.mode != ops::Resize::Mode::Nearest;
-  const Tensor result(blends ? DType::Float64 : DType::Int64, output.shape());
+  const HostTensor result(blends ? DType::Float64 : DType::Int64, output.shape());
   if (blends) {
     resizeAs<double>(op, io, result);
     roundToRangeOf(output.type(), result);

@@ -11,10 +11,10 @@ namespace saker::cpu {
 namespace {
 
 void cumulative(const ops::Cumulative& op, const Tensors& io) {
-  const Tensor& data = io.inputs[0];
+  const HostTensor& data = io.inputs[0];
   const AroundAxis split(data.shape(), ops::Cumulative::axisOf(data.rank(), io.inputs[1]));
   withWideType(data.type(), [&]<class T>(T) {
-    const Tensor result(dtypeOf<T>(), data.shape());
+    const HostTensor result(dtypeOf<T>(), data.shape());
     store(data, result);
     T* values = result.values<T>().data();
     parallelFor(split.outer * split.inner, split.size, [&](int64_t begin, int64_t end) {

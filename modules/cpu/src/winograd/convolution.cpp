@@ -33,9 +33,10 @@ std::array<double, kInputSide> evaluateTaps(double a, double b, double c) {
 }
 
 // From [filter, channel, 3, 3] to [panel, point, channel, filter in the panel].
-Tensor transformWeights(const float* weights, int64_t filters, int64_t channels, int64_t panel) {
+HostTensor transformWeights(const float* weights, int64_t filters, int64_t channels,
+                            int64_t panel) {
   const int64_t panels = ceilDiv(filters, panel);
-  Tensor packed(DType::Float32, {panels, kPoints, channels, panel});
+  HostTensor packed(DType::Float32, {panels, kPoints, channels, panel});
   auto* values = static_cast<float*>(packed.data());
   const auto transformFilter = [&](int64_t filter, int64_t channel) {
     std::array<std::array<double, kInputSide>, kFilterSide> rows{};
@@ -261,7 +262,7 @@ class WinogradConvolution final : public Primitive {
   Tiling tiling_;
   int64_t blockTiles_;
   std::vector<float> zeros_;  // a pixel of the padding
-  Tensor plainWeights_;
+  HostTensor plainWeights_;
   int threads_ = mostThreads();
   BlockFunction activate_ = nullptr;
   Memory weights_;

@@ -24,12 +24,4 @@ struct Access {
   static const Array& arrayOf(const Tensor& tensor);
 };
 
-// The public enums repeat the internal ones, value for value.
-static_assert(static_cast<int>(ElementType::BFloat16) == static_cast<int>(DType::BFloat16));
-static_assert(static_cast<int>(Device::Cuda) == static_cast<int>(saker::Device::Cuda));
-constexpr DType toInternal(ElementType type) { return static_cast<DType>(type); }
-constexpr ElementType toPublic(DType type) { return static_cast<ElementType>(type); }
-constexpr saker::Device toInternal(Device device) { return static_cast<saker::Device>(device); }
-constexpr Device toPublic(saker::Device device) { return static_cast<Device>(device); }
-
 }  // namespace saker::dnn::detail

@@ -1,14 +1,14 @@
-// What stands behind a Net: a graph, its settings and inputs, and the session made from them.
+// What stands behind a Net: a graph, its settings and inputs, and the context made from them.
 #pragma once
 
 #include "dnn/staged_input.hpp"
 #include "dnn/turns.hpp"
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 #include "runtime/tuning_record.hpp"
 
 namespace saker {
 
-class Pipeline;
+class AsyncRunner;
 
 struct NetSettings {
   Device device = Device::Cpu;  // the one asked for
@@ -25,7 +25,7 @@ struct NetSettings {
 using Names = std::vector<std::string>;
 
 // Nodes that follow a network's own and run in one plan with them.
-struct Extension {
+struct Head {
   std::string key;  // equal for those that append the same
   // May add one float32 input, which comes last.
   std::function<void(Graph&)> append;
@@ -42,7 +42,7 @@ class Network {
 
   const Graph& graph() const { return *graph_; }
   const std::shared_ptr<const Graph>& sharedGraph() const { return graph_; }
-  // Drops the session, as a change of settings does. Inputs and their shape ranges stay with their
+  // Drops the context, as a change of settings does. Inputs and their shape ranges stay with their
   // places in the list.
   void replaceGraph(std::shared_ptr<const Graph> graph);
   // Absent for an input that is not set.
@@ -58,7 +58,7 @@ class Network {
   Turns& turns() { return turns_; }
 
   const NetSettings& settings() const { return settings_; }
-  // A change drops the session and keeps the inputs.
+  // A change drops the context and keeps the inputs.
   void configure(const NetSettings& settings);
 
   // Host memory of the network's own for an input, which the caller fills. It stays at its address
@@ -69,9 +69,9 @@ class Network {
   // Each run reads the caller's array.
   void shareInput(size_t index, const Array& array);
 
-  // As Session::run, on the inputs that are set.
+  // As ContextImpl::run, on the inputs that are set.
   void run(const Names& names, Device where, std::vector<Array>& outputs);
-  // As Session::queue.
+  // As ContextImpl::queue.
   void queue(const Names& names, std::vector<Array>& outputs, void* callersStream);
   // Runs on the inputs as they are set now, and calls `finish`, which must not throw, on another
   // thread. Blocks while too many runs are under way.
@@ -80,8 +80,8 @@ class Network {
   // Into host arrays that are kept for the next run with these names.
   const std::vector<Array>& runToHost(const Names& names);
   // The same for tensors of the extended graph. `parameters` fill the input that it adds.
-  const std::vector<Array>& runExtended(const Extension& extension,
-                                        std::span<const float> parameters, const Names& names);
+  const std::vector<Array>& runWithHead(const Head& head, std::span<const float> parameters,
+                                        const Names& names);
 
   // Builds the plan for each input's optimal shape, or else the one that is set or declared.
   void prepare(const Names& names);
@@ -89,8 +89,8 @@ class Network {
   TuningRecord& tuning() { return *tuning_; }
 
   // Both are made on first use, which is what loads CUDA.
-  Engine& engine();
-  Session& session();
+  EngineImpl& engine();
+  ContextImpl& context();
 
   // The last run's plan; before the first, the one for the inputs set or declared.
   Plan currentPlan();
@@ -104,11 +104,11 @@ class Network {
   // The engine is made by whichever of the networks that share it runs first.
   struct SharedEngine {
     std::mutex mutex;
-    std::shared_ptr<Engine> engine;
-    std::map<std::string, std::shared_ptr<Engine>> extended;  // by the extension's key
+    std::shared_ptr<EngineImpl> engine;
+    std::map<std::string, std::shared_ptr<EngineImpl>> extended;  // by the extension's key
   };
-  struct ExtendedSession {
-    std::unique_ptr<Session> session;
+  struct HeadContext {
+    std::unique_ptr<ContextImpl> context;
     Array parameters;
     std::vector<Array> inputs;
     std::map<Names, std::vector<Array>> outputs;
@@ -116,11 +116,11 @@ class Network {
 
   EngineSetup setupFor(Device device) const;
   std::shared_ptr<Backend> loadGpu();
-  std::shared_ptr<Engine> sharedEngine();
-  std::shared_ptr<Engine> extendedEngine(const Extension& extension);
+  std::shared_ptr<EngineImpl> sharedEngine();
+  std::shared_ptr<EngineImpl> engineWithHead(const Head& head);
   void start();
-  void leaveParentsPipeline();
-  void dropSession();
+  void leaveParentsRunner();
+  void dropContext();
   void checkDevices(Device where);
   PlanKey expectedKey(const Names& names) const;
 
@@ -133,19 +133,19 @@ class Network {
   std::shared_ptr<SharedEngine> shared_ = std::make_shared<SharedEngine>();
   Turns turns_;
 
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<EngineImpl> engine_;
   std::atomic<bool> usesGpu_ = false;  // read before a turn begins
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<ContextImpl> context_;
   std::vector<Array> inputs_;
   std::vector<StagedInput> staged_;
   std::map<Names, std::vector<Array>> hostOutputs_;
-  std::map<std::string, ExtendedSession> extended_;
-  Session* lastExtended_ = nullptr;  // null if the last run was not of an extended graph
-  std::unique_ptr<Pipeline> pipeline_;
-  uint32_t pipelinesForkDepth_ = 0;
+  std::map<std::string, HeadContext> extended_;
+  ContextImpl* lastExtended_ = nullptr;  // null if the last run was not of an extended graph
+  std::unique_ptr<AsyncRunner> asyncRunner_;
+  uint32_t runnersForkDepth_ = 0;
 };
 
 // The declared shape, with 1 for an open batch size; absent if anything else is open.
-std::optional<Shape> defaultShape(const Port& input);
+std::optional<Shape> defaultShape(const GraphPort& input);
 
 }  // namespace saker

@@ -52,7 +52,7 @@ class Turns {
   // The calling thread is about to compute `outputs`. Fails if it had set an input that another
   // thread has replaced, unless it was done with its own value: that has been run, and not just for
   // other outputs of this thread's.
-  void noteRun(const std::vector<Port>& inputs, std::span<const std::string> outputs);
+  void noteRun(const std::vector<GraphPort>& inputs, std::span<const std::string> outputs);
   // Inputs that were set to give their shapes to a plan have served their purpose.
   void notePrepared();
 

@@ -31,9 +31,9 @@ class Builder {
   void addOutput(const std::string& name);
 
   // Float16 and BFloat16 become Float32.
-  ValueId constant(const Tensor& tensor);
-  ValueId ints(const Ints& values) { return constant(Tensor::ofInts(values)); }
-  ValueId scalar(DType type, double value) { return constant(Tensor::scalar(type, value)); }
+  ValueId constant(const HostTensor& tensor);
+  ValueId ints(const Ints& values) { return constant(HostTensor::ofInts(values)); }
+  ValueId scalar(DType type, double value) { return constant(HostTensor::scalar(type, value)); }
 
   ValueId add(const Op& op, Values inputs) { return addMany(op, std::move(inputs), 1)[0]; }
   Values addMany(const Op& op, Values inputs, size_t outputCount);

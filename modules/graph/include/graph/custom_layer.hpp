@@ -21,7 +21,7 @@ struct LayerDefinition {
   std::string name;
   std::string type;
   std::vector<LayerSetting> settings;
-  std::vector<Tensor> blobs;  // an empty one is undefined
+  std::vector<HostTensor> blobs;  // an empty one is undefined
 };
 
 // Threads and plans share it. Its tensors are dense Float32.
@@ -44,9 +44,9 @@ class CustomLayer {
   };
   // The tensors hold device addresses.
   struct GpuCall {
-    std::vector<Tensor> inputs;
-    std::vector<Tensor> outputs;
-    std::vector<Tensor> scratch;
+    std::vector<HostTensor> inputs;
+    std::vector<HostTensor> outputs;
+    std::vector<HostTensor> scratch;
     int deviceIndex = 0;
     void* stream = nullptr;
   };
@@ -63,7 +63,7 @@ class CustomLayer {
 
   // Gets ready for these shapes, which run() and queue() also do where they find others.
   virtual void prepare(const Use& use) = 0;
-  virtual void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+  virtual void run(std::span<const HostTensor> inputs, std::span<const HostTensor> outputs,
                    int64_t outputsRead) = 0;
   virtual void queue(const GpuCall& call, int64_t outputsRead) = 0;
 };

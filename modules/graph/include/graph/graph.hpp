@@ -25,7 +25,7 @@ struct Node {
 };
 
 // A value as callers see it.
-struct Port {
+struct GraphPort {
   std::string name;
   ValueId value = kNoValue;
   DType storedType = DType::Float32;  // may be Float16 or BFloat16 where the value is Float32
@@ -44,10 +44,10 @@ struct SourceLayer {
 struct Graph {
   std::deque<TensorInfo> values;  // by ValueId; adding one moves no other
   std::vector<Node> nodes;        // each after those it reads from
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
-  std::vector<SourceLayer> layers;                   // by LayerId
-  std::map<std::string, Port, std::less<>> tensors;  // all that a caller may ask for by name
+  std::vector<GraphPort> inputs;
+  std::vector<GraphPort> outputs;
+  std::vector<SourceLayer> layers;                        // by LayerId
+  std::map<std::string, GraphPort, std::less<>> tensors;  // all that a caller may ask for by name
 
   ValueId addValue(TensorInfo info);
   const TensorInfo& info(ValueId value) const { return values[static_cast<size_t>(value)]; }
@@ -56,7 +56,7 @@ struct Graph {
 
   // Finds a tensor by its name, or a layer's first output by the layer's. Fails with the names of
   // the outputs if there is neither.
-  const Port& findTensor(std::string_view name) const;
+  const GraphPort& findTensor(std::string_view name) const;
 
   // Fails unless each value is written once, before it is read.
   void verify() const;

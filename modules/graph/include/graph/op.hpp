@@ -11,7 +11,7 @@
 #include <initializer_list>
 #include <tuple>
 
-#include "graph/tensor.hpp"
+#include "core/host_tensor.hpp"
 
 // Lists the attributes, for comparing, printing and storing an op.
 #define SAKER_FIELDS(...) \
@@ -58,7 +58,7 @@ class Inference {
   const Shape& shape(size_t input) const { return *info(input).shape; }
   int rank(size_t input) const { return rankOf(shape(input)); }
   // Null if the input is left out or not known yet.
-  const Tensor* constant(size_t input) const;
+  const HostTensor* constant(size_t input) const;
 
   // Does nothing for an optional output that the node lacks.
   void setShape(size_t output, Shape shape);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker {
 

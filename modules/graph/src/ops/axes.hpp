@@ -1,7 +1,7 @@
 // Lists of axes.
 #pragma once
 
-#include "graph/error.hpp"
+#include "core/error.hpp"
 
 namespace saker {
 

@@ -23,7 +23,7 @@ void requireCount(int64_t count, std::string_view what) {
 Shape heightAndWidth(const Inference& io, size_t input) {
   require(io.rank(input) == 1 && mayEqual(io.shape(input)[0], 2),
           "expected a height and a width, found a tensor of shape ", io.shape(input));
-  const Tensor* given = io.constant(input);
+  const HostTensor* given = io.constant(input);
   if (given == nullptr) return {kUnknown, kUnknown};
   Shape sizes = given->toInts();
   require(sizes[0] > 0 && sizes[1] > 0, "expected a positive height and width, found ", sizes);

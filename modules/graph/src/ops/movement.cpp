@@ -29,7 +29,7 @@ void Concat::infer(Inference& io) const {
   io.setShape(0, std::move(result));
 }
 
-Pad::Amounts Pad::amounts(int rank, const Tensor& pads, const Tensor& axes) {
+Pad::Amounts Pad::amounts(int rank, const HostTensor& pads, const HostTensor& axes) {
   const Ints given = pads.toInts();
   const Ints listed = axes ? axes.toInts() : identityPermutation(rank);
   require(given.size() == 2 * listed.size(), "expected ", 2 * listed.size(), " pads, found ",
@@ -57,7 +57,8 @@ void Pad::infer(Inference& io) const {
     io.setShape(0, Shape(result.size(), kUnknown));
     return;
   }
-  const Amounts pads = amounts(io.rank(0), *io.constant(1), io.has(3) ? *io.constant(3) : Tensor());
+  const Amounts pads =
+      amounts(io.rank(0), *io.constant(1), io.has(3) ? *io.constant(3) : HostTensor());
   for (size_t axis = 0; axis < result.size(); ++axis) {
     if (result[axis] == kUnknown) continue;
     const int64_t kept = result[axis] + std::min<int64_t>(pads.begin[axis], 0) +
@@ -76,7 +77,7 @@ void Gather::infer(Inference& io) const {
   Shape result = io.shape(0);
   const int at = normalizeAxis(axis, io.rank(0));
   const int64_t size = result[at];
-  if (const Tensor* indices = io.constant(1); indices != nullptr && size != kUnknown) {
+  if (const HostTensor* indices = io.constant(1); indices != nullptr && size != kUnknown) {
     for (const int64_t index : indices->toInts()) {
       require(index >= -size && index < size, "index ", index, " is outside axis ", at, " of ",
               result);

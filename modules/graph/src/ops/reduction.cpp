@@ -23,7 +23,7 @@ void requireBroadcastsToData(const Inference& io, size_t input, std::string_view
 
 }  // namespace
 
-std::vector<bool> Reduce::reducedAxes(int rank, const Tensor& axes) {
+std::vector<bool> Reduce::reducedAxes(int rank, const HostTensor& axes) {
   const bool all = !axes || axes.count() == 0;
   std::vector<bool> reduced(rank, all);
   if (all) return reduced;
@@ -37,13 +37,13 @@ void Reduce::infer(Inference& io) const {
   require(!io.has(1) || isInteger(io.type(1)), "expected axes that are integers");
   const Shape& data = io.shape(0);
   const int rank = rankOf(data);
-  const Tensor* axes = io.constant(1);
+  const HostTensor* axes = io.constant(1);
   if (io.has(1) && axes == nullptr && elementCount(io.shape(1)) != 0) {
     const int64_t dropped = keepDims ? 0 : elementCount(io.shape(1));
     if (dropped != kUnknown && dropped <= rank) io.setShape(0, Shape(rank - dropped, kUnknown));
     return;
   }
-  const std::vector<bool> reduced = reducedAxes(rank, axes != nullptr ? *axes : Tensor());
+  const std::vector<bool> reduced = reducedAxes(rank, axes != nullptr ? *axes : HostTensor());
   Shape shape;
   for (int axis = 0; axis < rank; ++axis) {
     if (!reduced[axis] || keepDims) shape.push_back(reduced[axis] ? 1 : data[axis]);

@@ -5,7 +5,7 @@
 
 namespace saker::ops {
 
-CellPyramid SelectBoxes::cellsOf(const Tensor& inputSize) {
+CellPyramid SelectBoxes::cellsOf(const HostTensor& inputSize) {
   if (!inputSize) return {};
   const Ints sizes = inputSize.toInts();
   require(sizes.size() == 2 && sizes[0] > 0 && sizes[1] > 0,
@@ -32,7 +32,7 @@ void SelectBoxes::infer(Inference& io) const {
   require(coding != BoxCoding::Cells || io.has(kInputSize), "cells need the input's size");
 
   const int64_t boxes = io.shape(kBoxes)[0];
-  if (const Tensor* size = io.constant(kInputSize); size != nullptr && boxes != kUnknown) {
+  if (const HostTensor* size = io.constant(kInputSize); size != nullptr && boxes != kUnknown) {
     const CellPyramid cells = cellsOf(*size);
     require(cells.hasCells(boxes), "expected a box for each cell of strides 8, 16 and 32 in ",
             cells.width, "x", cells.height, " pixels, found ", boxes, " boxes");

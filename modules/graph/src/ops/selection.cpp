@@ -8,7 +8,7 @@
 namespace saker::ops {
 namespace {
 
-int64_t onlyInteger(const Tensor& tensor, std::string_view meaning) {
+int64_t onlyInteger(const HostTensor& tensor, std::string_view meaning) {
   require(tensor.count() == 1 && isInteger(tensor.type()), "expected one integer for ", meaning,
           ", found ", tensor.shape(), " of ", tensor.type());
   return tensor.toInts()[0];
@@ -45,9 +45,9 @@ void NonZero::infer(Inference& io) const {
   io.setShape(1, {1});
 }
 
-NonMaxSuppression::Limits NonMaxSuppression::limits(int64_t boxes, const Tensor& perClass,
-                                                    const Tensor& iouThreshold,
-                                                    const Tensor& scoreThreshold) {
+NonMaxSuppression::Limits NonMaxSuppression::limits(int64_t boxes, const HostTensor& perClass,
+                                                    const HostTensor& iouThreshold,
+                                                    const HostTensor& scoreThreshold) {
   Limits result;
   if (perClass) {
     result.perClass = std::clamp<int64_t>(onlyInteger(perClass, "the limit per class"), 0, boxes);
@@ -83,7 +83,7 @@ void Unique::infer(Inference& io) const {
   io.setShape(3, {1});
 }
 
-int Cumulative::axisOf(int rank, const Tensor& axis) {
+int Cumulative::axisOf(int rank, const HostTensor& axis) {
   return normalizeAxis(onlyInteger(axis, "the axis"), rank);
 }
 

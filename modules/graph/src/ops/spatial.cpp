@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "ops/axes.hpp"
 
 namespace saker::ops {
@@ -30,7 +30,7 @@ struct AxisScale {
   bool changes() const { return input != output || from != to || roiStart != 0 || roiEnd != 1; }
 };
 
-bool isGiven(const Tensor& parameter) { return parameter && parameter.count() > 0; }
+bool isGiven(const HostTensor& parameter) { return parameter && parameter.count() > 0; }
 
 int64_t checkedSize(double size) {
   require(size >= 0 && size <= INT32_MAX, "expected a resized size from 0 to ", INT32_MAX,
@@ -96,8 +96,8 @@ void applyRoi(const std::vector<double>& roi, std::vector<AxisScale>& axes) {
   }
 }
 
-std::vector<AxisScale> resolveScales(const Resize& op, const Shape& data, const Tensor& roi,
-                                     const Tensor& scales, const Tensor& sizes) {
+std::vector<AxisScale> resolveScales(const Resize& op, const Shape& data, const HostTensor& roi,
+                                     const HostTensor& scales, const HostTensor& sizes) {
   require(isGiven(scales) != isGiven(sizes), "expected either scales or sizes, found ",
           isGiven(scales) ? "both" : "neither");
   std::vector<AxisScale> axes = listedAxes(op, data);
@@ -245,7 +245,7 @@ void Resize::infer(Inference& io) const {
     return io.has(input) && io.constant(input) == nullptr && elementCount(io.shape(input)) != 0;
   };
   const auto value = [&](size_t input) {
-    return io.constant(input) != nullptr ? *io.constant(input) : Tensor();
+    return io.constant(input) != nullptr ? *io.constant(input) : HostTensor();
   };
   const std::vector<AxisScale> resized =
       pending(kResizeScales) || pending(kResizeSizes)
@@ -255,8 +255,9 @@ void Resize::infer(Inference& io) const {
   io.setShape(0, shape);
 }
 
-std::vector<Resize::AxisTaps> Resize::taps(const Shape& data, const Tensor& roi,
-                                           const Tensor& scales, const Tensor& sizes) const {
+std::vector<Resize::AxisTaps> Resize::taps(const Shape& data, const HostTensor& roi,
+                                           const HostTensor& scales,
+                                           const HostTensor& sizes) const {
   std::vector<AxisTaps> all;
   for (const AxisScale& axis : resolveScales(*this, data, roi, scales, sizes)) {
     if (axis.changes()) all.push_back(tapsAlong(*this, axis));

@@ -100,7 +100,7 @@ void Unsqueeze::infer(Inference& io) const {
   const int64_t added = lengthOf(io, 1);
   if (added == kUnknown) return;
   Shape result(io.rank(0) + added, kUnknown);
-  if (const Tensor* axes = io.constant(1)) {
+  if (const HostTensor* axes = io.constant(1)) {
     const std::vector<bool> isNew = markAxes(axes->toInts(), rankOf(result));
     auto next = io.shape(0).begin();
     for (size_t axis = 0; axis < result.size(); ++axis) result[axis] = isNew[axis] ? 1 : *next++;
@@ -153,7 +153,7 @@ void Slice::infer(Inference& io) const {
   Shape result;
   if (settled) {
     for (const Range& range : ranges(io)) result.push_back(range.size);
-  } else if (const Tensor* axes = io.constant(3)) {
+  } else if (const HostTensor* axes = io.constant(3)) {
     result = io.shape(0);
     for (const int64_t axis : axes->toInts()) result[normalizeAxis(axis, io.rank(0))] = kUnknown;
   } else {
@@ -166,7 +166,7 @@ void Expand::infer(Inference& io) const {
   const int64_t rank = lengthOf(io, 1);
   if (rank == kUnknown) return;
   Shape wanted(rank, kUnknown);
-  if (const Tensor* sizes = io.constant(1)) {
+  if (const HostTensor* sizes = io.constant(1)) {
     wanted = sizes->toInts();
     for (const int64_t size : wanted) require(size >= 0, "cannot expand to a size of ", size);
   }
@@ -181,7 +181,7 @@ void Split::infer(Inference& io) const {
   require(parts > 0, "a split needs an output");
   Ints sizes(parts, kUnknown);
   if (io.has(1) && lengthOf(io, 1) != 0) {
-    if (const Tensor* given = io.constant(1)) {
+    if (const HostTensor* given = io.constant(1)) {
       sizes = given->toInts();
       require(std::ssize(sizes) == parts, "found ", sizes.size(), " sizes for ", parts, " parts");
       for (const int64_t size : sizes)

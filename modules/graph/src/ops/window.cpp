@@ -1,7 +1,7 @@
 // Output sizes and pads of sliding windows.
 #include "graph/ops/window.hpp"
 
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "ops/window_parts.hpp"
 
 namespace saker {

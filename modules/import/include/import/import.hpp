@@ -24,9 +24,9 @@ Graph importModelFiles(const std::filesystem::path& model, const std::filesystem
                        std::optional<ModelFormat> format = {});
 
 // A .npy file, or an ONNX tensor in a .pb file, in its exact type.
-Tensor readTensorFile(const std::filesystem::path& file);
-void writeNpyFile(const std::filesystem::path& file, const Tensor& tensor);
+HostTensor readTensorFile(const std::filesystem::path& file);
+void writeNpyFile(const std::filesystem::path& file, const HostTensor& tensor);
 // Replaces no file until all are written.
-void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, Tensor>>& files);
+void writeNpyFiles(const std::vector<std::pair<std::filesystem::path, HostTensor>>& files);
 
 }  // namespace saker

@@ -185,15 +185,15 @@ class Importer {
     build_.graph().values[weights].shape = shape;
     layer.blobs = {weights};
     if (layer.settings.flag("bias_term", type == "Convolution")) {
-      layer.blobs.push_back(build_.constant(Tensor::zeros(DType::Float32, {shape->front()})));
+      layer.blobs.push_back(build_.constant(HostTensor::zeros(DType::Float32, {shape->front()})));
     }
   }
 
   // Layers of one name have their weights in the same order.
-  std::vector<Tensor> nextBlobs(const std::string& name) {
+  std::vector<HostTensor> nextBlobs(const std::string& name) {
     auto& lists = blobs_[name];
     if (lists.empty()) return {};
-    std::vector<Tensor> blobs = std::move(lists.front());
+    std::vector<HostTensor> blobs = std::move(lists.front());
     lists.pop_front();
     return blobs;
   }
@@ -225,7 +225,7 @@ class Importer {
       outputs = addCustomLayer(build_, custom, layer.inputs, tops.size());
     } else {
       if (takesBlobs(layer, type)) {
-        for (const Tensor& blob : nextBlobs(givenName))
+        for (const HostTensor& blob : nextBlobs(givenName))
           layer.blobs.push_back(build_.constant(blob));
       }
       if (layer.blobs.empty() && hasReadWeights_) awaitWeights(layer, name, type);

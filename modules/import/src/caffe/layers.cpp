@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 #include "graph/ops/detection.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"

@@ -4,8 +4,8 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include "core/limits.hpp"
 #include "first_text_error.hpp"
-#include "graph/limits.hpp"
 #include "import/files.hpp"
 #include "protobuf_file.hpp"
 #include "saker_caffe.pb.h"
@@ -91,13 +91,13 @@ class TextParser {
   Tokenizer tokens_;
 };
 
-Tensor tensorOf(const file::Blob& blob) {
+HostTensor tensorOf(const file::Blob& blob) {
   const Shape shape = blob.has_shape()
                           ? Shape(blob.shape().dim().begin(), blob.shape().dim().end())
                           : Shape{blob.num(), blob.channels(), blob.height(), blob.width()};
   const auto from = [&](DType type, const auto& list) {
     require(isKnown(shape), "found a blob of shape ", shape);
-    return Tensor::fromBytes(type, shape, list.data(), list.size() * sizeof(*list.data()))
+    return HostTensor::fromBytes(type, shape, list.data(), list.size() * sizeof(*list.data()))
         .converted(DType::Float32);
   };
   if (blob.double_data_size() > 0) return from(DType::Float64, blob.double_data());
@@ -112,7 +112,7 @@ template <class Layers>
 void collectBlobs(Layers& layers, Blobs& blobs) {
   for (auto& layer : layers) {
     if (layer.blobs().empty()) continue;
-    std::vector<Tensor>& tensors = blobs[layer.name()].emplace_back();
+    std::vector<HostTensor>& tensors = blobs[layer.name()].emplace_back();
     withContext([&] { return text("the weights of layer '", layer.name(), "'"); },
                 [&] {
                   for (const file::Blob& blob : layer.blobs()) tensors.push_back(tensorOf(blob));

@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "graph/tensor.hpp"
+#include "core/host_tensor.hpp"
 #include "layers/settings.hpp"
 
 namespace saker::caffe {
@@ -13,7 +13,7 @@ namespace saker::caffe {
 Settings readPrototxt(std::string_view bytes);
 
 // Float32 tensors, by the name of their layer: a list for each layer of that name that has any.
-using Blobs = std::map<std::string, std::deque<std::vector<Tensor>>>;
+using Blobs = std::map<std::string, std::deque<std::vector<HostTensor>>>;
 Blobs readBlobs(std::string_view bytes);
 
 }  // namespace saker::caffe

@@ -414,7 +414,7 @@ class Importer {
                               .rounding = ops::Resize::Rounding::Floor,
                               .axes = {2, 3}};
     const ValueId scales =
-        build_.constant(Tensor::ofInts({factor, factor}).converted(DType::Float32));
+        build_.constant(HostTensor::ofInts({factor, factor}).converted(DType::Float32));
     finish(build_.scaled(build_.add(nearest, {now_.value, kNoValue, scales}),
                          settings.number("scale", 1)));
     for (int64_t& size : now_.nominalSize) size = std::min<int64_t>(size * factor, INT32_MAX);

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <set>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 #include "import/files.hpp"
 
 namespace saker::darknet {
@@ -68,12 +68,13 @@ WeightReader::WeightReader(std::string_view bytes) {
   rest_ = bytes.substr(header);
 }
 
-Tensor WeightReader::next(const Shape& shape) {
+HostTensor WeightReader::next(const Shape& shape) {
   const auto count = static_cast<size_t>(elementCount(shape));
   require(count <= rest_.size() / sizeof(float),
           "the weights are cut short, or belong to another .cfg: expected ", count,
           " more numbers, found ", rest_.size() / sizeof(float));
-  Tensor tensor = Tensor::fromBytes(DType::Float32, shape, rest_.data(), count * sizeof(float));
+  HostTensor tensor =
+      HostTensor::fromBytes(DType::Float32, shape, rest_.data(), count * sizeof(float));
   rest_.remove_prefix(tensor.bytes());
   return tensor;
 }

@@ -1,7 +1,7 @@
 // Reads Darknet's .cfg and .weights files.
 #pragma once
 
-#include "graph/tensor.hpp"
+#include "core/host_tensor.hpp"
 #include "layers/settings.hpp"
 
 namespace saker::darknet {
@@ -19,7 +19,7 @@ std::vector<Section> readConfig(std::string_view bytes);
 class WeightReader {
  public:
   explicit WeightReader(std::string_view bytes);
-  Tensor next(const Shape& shape);
+  HostTensor next(const Shape& shape);
   void requireEnd() const;
 
  private:

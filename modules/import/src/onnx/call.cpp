@@ -7,7 +7,7 @@ namespace saker::onnx {
 
 int64_t Call::opset() const { return scope_.opset(); }
 
-Value Call::constant(const Tensor& tensor) const { return scope_.constant(tensor); }
+Value Call::constant(const HostTensor& tensor) const { return scope_.constant(tensor); }
 
 std::vector<Value> Call::inputs() const {
   std::vector<Value> all;
@@ -41,7 +41,7 @@ int Call::rank(size_t index) const {
 }
 
 Value Call::attributeOrInput(std::string_view name, size_t index) const {
-  return has(name) ? constant(Tensor::ofInts(integers(name))) : optional(index);
+  return has(name) ? constant(HostTensor::ofInts(integers(name))) : optional(index);
 }
 
 bool Call::wants(size_t output) const {

@@ -26,7 +26,7 @@ class Call {
 
   Scope& scope() const { return scope_; }
   int64_t opset() const;
-  Value constant(const Tensor& tensor) const;
+  Value constant(const HostTensor& tensor) const;
 
   size_t inputCount() const { return node_.inputs.size(); }
   std::vector<Value> inputs() const;

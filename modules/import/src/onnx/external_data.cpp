@@ -4,7 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "graph/import_budget.hpp"
+#include "core/import_budget.hpp"
 #include "import/files.hpp"
 
 namespace saker::onnx {
@@ -42,8 +42,8 @@ std::string pathInside(const fs::path& modelFile, const std::string& location) {
   return file;
 }
 
-Tensor readRange(DType type, const Shape& shape, const ByName<std::string>& entries,
-                 const std::string& file) {
+HostTensor readRange(DType type, const Shape& shape, const ByName<std::string>& entries,
+                     const std::string& file) {
   const uint64_t available = fileSize(file);
   const uint64_t offset = numberEntry(entries, "offset").value_or(0);
   const auto count = static_cast<uint64_t>(elementCount(shape));
@@ -54,7 +54,7 @@ Tensor readRange(DType type, const Shape& shape, const ByName<std::string>& entr
          available, " bytes in all; ", describeOpening(opening));
   }
   // Any byte is a valid UInt8, and converting makes it a valid bool.
-  const Tensor tensor(type == DType::Bool ? DType::UInt8 : type, shape);
+  const HostTensor tensor(type == DType::Bool ? DType::UInt8 : type, shape);
   const uint64_t length = numberEntry(entries, "length").value_or(tensor.bytes());
   require(length == tensor.bytes(), "expected a length of ", tensor.bytes(), ", found ", length);
   readFileRange(file, offset, tensor.data(), tensor.bytes());
@@ -70,7 +70,7 @@ std::string ExternalData::open(const std::string& location) {
   return file;
 }
 
-Tensor ExternalData::read(DType type, const Shape& shape, const ByName<std::string>& entries) {
+HostTensor ExternalData::read(DType type, const Shape& shape, const ByName<std::string>& entries) {
   const auto location = entries.find("location");
   require(location != entries.end(), "its external data has no location");
   return withContext([&] { return text("external data '", location->second, "'"); },

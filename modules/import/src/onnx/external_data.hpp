@@ -13,7 +13,7 @@ class ExternalData {
   explicit ExternalData(std::string modelFile) : modelFile_(std::move(modelFile)) {}
 
   // A tensor's bytes, as the entries of its `external_data` describe.
-  Tensor read(DType type, const Shape& shape, const ByName<std::string>& entries);
+  HostTensor read(DType type, const Shape& shape, const ByName<std::string>& entries);
 
  private:
   std::string open(const std::string& location);

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "graph/tensor.hpp"
+#include "core/host_tensor.hpp"
 
 namespace saker::onnx {
 
@@ -18,7 +18,7 @@ struct Attribute {
   Ints integers;
   std::vector<double> numbers;
   std::vector<std::string> texts;
-  Tensor tensor;
+  HostTensor tensor;
   std::shared_ptr<const Body> graph;
   std::string reference;  // inside a function: the attribute of the call that it stands for
 };
@@ -46,7 +46,7 @@ struct Declaration {
 
 struct Body {
   std::vector<FileNode> nodes;
-  ByName<Tensor> initializers;
+  ByName<HostTensor> initializers;
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
   ByName<int> declaredRanks;

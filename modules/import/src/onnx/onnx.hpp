@@ -8,6 +8,6 @@ namespace saker {
 Graph importOnnx(const ModelBytes& bytes);
 
 // A serialised TensorProto, in its exact type.
-Tensor parseOnnxTensor(std::string_view bytes);
+HostTensor parseOnnxTensor(std::string_view bytes);
 
 }  // namespace saker

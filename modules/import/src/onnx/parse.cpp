@@ -32,14 +32,15 @@ constexpr ElementType kElementTypes[] = {
 };
 
 template <class T>
-Tensor fromList(DType type, const Shape& shape, const google::protobuf::RepeatedField<T>& list) {
+HostTensor fromList(DType type, const Shape& shape,
+                    const google::protobuf::RepeatedField<T>& list) {
   require(list.size() == elementCount(shape), "expected ", elementCount(shape),
           " elements for the shape ", shape, ", found ", list.size());
-  return Tensor::fromBytes(dtypeOf<T>(), shape, list.data(), list.size() * sizeof(T))
+  return HostTensor::fromBytes(dtypeOf<T>(), shape, list.data(), list.size() * sizeof(T))
       .converted(type);
 }
 
-Tensor fromTypedList(DType type, const Shape& shape, const file::Tensor& message) {
+HostTensor fromTypedList(DType type, const Shape& shape, const file::Tensor& message) {
   switch (type) {
     case DType::Float32:
       return fromList(type, shape, message.floats());
@@ -59,7 +60,7 @@ Tensor fromTypedList(DType type, const Shape& shape, const file::Tensor& message
 }
 
 // Takes the bytes out of the message, so that a model's weights are not held twice.
-Tensor takeTensor(file::Tensor& message, ExternalData& external) {
+HostTensor takeTensor(file::Tensor& message, ExternalData& external) {
   constexpr int kExternal = 1;
   const DType type = elementType(message.element_type());
   const Shape shape(message.sizes().begin(), message.sizes().end());
@@ -72,7 +73,7 @@ Tensor takeTensor(file::Tensor& message, ExternalData& external) {
   }
   if (message.raw().empty()) return fromTypedList(type, shape, message);
   const std::unique_ptr<std::string> raw(message.release_raw());
-  return Tensor::fromBytes(type, shape, raw->data(), raw->size());
+  return HostTensor::fromBytes(type, shape, raw->data(), raw->size());
 }
 
 bool isOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -210,7 +211,7 @@ Model parseModel(std::string_view bytes, const std::string& modelFile) {
 
 }  // namespace saker::onnx
 
-saker::Tensor saker::parseOnnxTensor(std::string_view bytes) {
+saker::HostTensor saker::parseOnnxTensor(std::string_view bytes) {
   onnx_file::Tensor message;
   parseProtobuf(bytes, message, "not an ONNX tensor");
   require(message.has_element_type(), "not an ONNX tensor: it has no element type");

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "onnx/custom_nodes.hpp"
 
 namespace saker::onnx {
@@ -79,7 +79,7 @@ Scope Scope::subgraph(ImportBuilder& builder) const {
   return scope;
 }
 
-Value Scope::constant(const Tensor& tensor) const {
+Value Scope::constant(const HostTensor& tensor) const {
   return Value(builder_, builder_.constant(tensor)).storedAs(tensor.type());
 }
 

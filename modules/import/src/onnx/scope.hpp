@@ -32,7 +32,7 @@ class Scope {
   Scope subgraph(ImportBuilder& builder) const;
 
   int64_t opset() const { return opset_; }
-  Value constant(const Tensor& tensor) const;
+  Value constant(const HostTensor& tensor) const;
 
   void bind(const std::string& name, const Value& value);
   Value find(const std::string& name) const;

@@ -1,6 +1,6 @@
 // Counts the nodes that a model unfolds into. A few functions that each call the next twice stand
 // for billions.
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "onnx/scope.hpp"
 
 namespace saker::onnx {

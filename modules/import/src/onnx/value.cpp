@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/limits.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -39,7 +39,7 @@ int64_t Value::knownCount() const {
   return known ? elementCount(*known) : kUnknown;
 }
 
-Tensor Value::constant() const { return *this ? builder().constantOf(id_) : Tensor(); }
+HostTensor Value::constant() const { return *this ? builder().constantOf(id_) : HostTensor(); }
 
 Value Value::storedAs(DType type) const {
   Value result = *this;
@@ -47,7 +47,9 @@ Value Value::storedAs(DType type) const {
   return result;
 }
 
-Value Value::make(const Tensor& tensor) const { return {builder(), builder().constant(tensor)}; }
+Value Value::make(const HostTensor& tensor) const {
+  return {builder(), builder().constant(tensor)};
+}
 
 Value Value::list(const Sizes& parts) const {
   std::vector<Value> pieces;
@@ -55,7 +57,7 @@ Value Value::list(const Sizes& parts) const {
   for (const Operand& part : parts) {
     if (!part.value) {
       known.push_back(castValue<int64_t>(part.number));
-    } else if (const Tensor numbers = part.value.constant()) {
+    } else if (const HostTensor numbers = part.value.constant()) {
       for (const int64_t number : numbers.toInts()) known.push_back(number);
     } else {
       if (!known.empty()) pieces.push_back(ints(std::exchange(known, {})));
@@ -90,7 +92,7 @@ Value Value::axesFrom(int64_t first) const {
 
 Value Value::cast(DType type) const {
   if (this->type() == computedAs(type)) return *this;
-  if (const Tensor tensor = constant()) return make(tensor.converted(computedAs(type)));
+  if (const HostTensor tensor = constant()) return make(tensor.converted(computedAs(type)));
   return {builder(), builder().cast(id_, type)};
 }
 

@@ -23,8 +23,8 @@ class Value {
   DType type() const { return builder().type(id_); }
   std::optional<Shape> knownShape() const { return builder().info(id_).shape; }
   std::optional<int> knownRank() const;
-  int64_t knownCount() const;  // or kUnknown
-  Tensor constant() const;     // undefined unless it is one
+  int64_t knownCount() const;   // or kUnknown
+  HostTensor constant() const;  // undefined unless it is one
 
   // The file's type for it, which may be Float16 or BFloat16 where type() is Float32.
   DType storedType() const { return storedType_.value_or(type()); }
@@ -32,9 +32,9 @@ class Value {
   Value storedAs(DType type) const;
 
   // Constants and lists in the same graph.
-  Value make(const Tensor& tensor) const;
-  Value scalar(double number) const { return make(Tensor::scalar(type(), number)); }
-  Value ints(const Ints& numbers) const { return make(Tensor::ofInts(numbers)); }
+  Value make(const HostTensor& tensor) const;
+  Value scalar(double number) const { return make(HostTensor::scalar(type(), number)); }
+  Value ints(const Ints& numbers) const { return make(HostTensor::ofInts(numbers)); }
   Value list(const Sizes& parts) const;
 
   Value shape(int64_t start = 0, int64_t end = INT64_MAX) const;

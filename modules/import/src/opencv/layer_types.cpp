@@ -76,7 +76,7 @@ Values addBuiltInLayer(Graph& graph, LayerId id, const LayerDefinition& definiti
 
   std::span blobs = definition.blobs;
   while (!blobs.empty() && !blobs.back()) blobs = blobs.first(blobs.size() - 1);
-  for (const Tensor& blob : blobs) {
+  for (const HostTensor& blob : blobs) {
     require(static_cast<bool>(blob), "blob ", layer.blobs.size(), " is empty");
     layer.blobs.push_back(build.constant(blob.converted(DType::Float32)));
   }

@@ -194,7 +194,7 @@ ValueId resized(const Layer& layer, const ops::Resize& op, int edge) {
     const ValueId spans = build.cast(
         build.withNumber(Function::Sub, build.sizes(layer.input(), 2), edge), DType::Float32);
     const ValueId zoomed =
-        build.apply(Function::Mul, {spans, build.constant(Tensor::of<float>({2}, *zoom))});
+        build.apply(Function::Mul, {spans, build.constant(HostTensor::of<float>({2}, *zoom))});
     sizes = build.withNumber(Function::Add, build.cast(zoomed, DType::Int64), edge);
   } else {
     sizes = build.ints({layer.settings.count("height"), layer.settings.count("width")});

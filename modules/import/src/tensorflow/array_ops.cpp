@@ -97,14 +97,14 @@ Operands concatV2(const Call& call) {
 Operands pack(const Call& call) {
   Translator& build = call.build;
   const auto isKnownIndex = [&](Operand part) {
-    const Tensor known = build.constantOf(part.value);
+    const HostTensor known = build.constantOf(part.value);
     return known && known.rank() == 0 && known.type() == DType::Int32;
   };
   // Graphs pack a slice's strides even where all are constants.
   if (std::ranges::all_of(call.inputs, isKnownIndex)) {
     Ints indices;
     for (size_t i = 0; i < call.inputs.size(); ++i) indices.push_back(call.integer(i));
-    return {{build.constant(Tensor::ofInts(indices).converted(DType::Int32))}};
+    return {{build.constant(HostTensor::ofInts(indices).converted(DType::Int32))}};
   }
   const int64_t axis = call.attributes.integer("axis", 0);
   Values parts;
@@ -135,7 +135,7 @@ Operands splitV(const Call& call) {
   const Operand input = call.input(0);
   const int64_t axis = call.integer(2);
   ValueId sizes = call.indices(1);
-  const Tensor known = build.constantOf(sizes);
+  const HostTensor known = build.constantOf(sizes);
   if (!known || std::ranges::count(known.toInts(), -1) > 0) {
     const int held = build.heldAxis(input, axis);
     const ValueId given =

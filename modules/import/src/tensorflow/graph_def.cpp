@@ -8,8 +8,8 @@
 #include <map>
 #include <set>
 
+#include "core/limits.hpp"
 #include "first_text_error.hpp"
-#include "graph/limits.hpp"
 #include "import/files.hpp"
 #include "protobuf_file.hpp"
 #include "saker_tensorflow.pb.h"
@@ -43,10 +43,10 @@ Shape shapeOf(const file::Shape& shape) {
 
 // A short list is filled up with its last value, or with zeros.
 template <class T, class List>
-Tensor fromList(const Shape& shape, const List& list) {
+HostTensor fromList(const Shape& shape, const List& list) {
   const int64_t count = elementCount(shape);
   require(list.size() <= count, "found ", list.size(), " values for the shape ", shape);
-  Tensor tensor(dtypeOf<T>(), shape);
+  HostTensor tensor(dtypeOf<T>(), shape);
   T* values = tensor.values<T>().data();
   std::fill(std::copy(list.begin(), list.end(), values), values + count,
             list.empty() ? T() : static_cast<T>(list[list.size() - 1]));
@@ -54,12 +54,12 @@ Tensor fromList(const Shape& shape, const List& list) {
 }
 
 // Undefined for strings and other types that hold no numbers.
-Tensor tensorOf(const file::Tensor& given) {
+HostTensor tensorOf(const file::Tensor& given) {
   const std::optional<DType> type = typeOfCode(given.dtype());
   if (!type) return {};
   const Shape shape = shapeOf(given.tensor_shape());
   if (const std::string& bytes = given.tensor_content(); !bytes.empty()) {
-    return Tensor::fromBytes(*type, shape, bytes.data(), bytes.size());
+    return HostTensor::fromBytes(*type, shape, bytes.data(), bytes.size());
   }
   if (isStorageOnly(*type)) {
     return {*type, shape, fromList<uint16_t>(shape, given.half_val()).storage()};
@@ -80,7 +80,7 @@ Tensor tensorOf(const file::Tensor& given) {
   }
 }
 
-void addTensorAttribute(NodeDef& node, const std::string& key, const Tensor& tensor) {
+void addTensorAttribute(NodeDef& node, const std::string& key, const HostTensor& tensor) {
   if (node.op == "Const") {
     node.value = tensor;
   } else if (tensor) {

@@ -1,7 +1,7 @@
 // TensorFlow's graph files as plain structures.
 #pragma once
 
-#include "graph/tensor.hpp"
+#include "core/host_tensor.hpp"
 #include "layers/settings.hpp"
 
 namespace saker::tensorflow {
@@ -18,7 +18,7 @@ struct NodeDef {
   std::vector<Source> inputs;
   std::vector<std::string> controls;
   Settings attributes;         // a list or a tensor as a key that repeats, a type as its code
-  Tensor value;                // of a Const that holds numbers
+  HostTensor value;            // of a Const that holds numbers
   std::optional<Shape> shape;  // of a Placeholder that declares a rank
 
   std::string describe() const { return text("node '", name, "' (", op, ")"); }

@@ -66,7 +66,7 @@ Operands depthwiseConvolution(const Call& call) {
   const Shape shape = build.shape(filter);
   require(shape.size() == 4 && isKnown(shape), "expected a fixed filter of 4 axes, found ", shape);
   const Shape merged{shape[0], shape[1], 1, elementCount(shape, 2, 4)};
-  const Tensor known = build.constantOf(filter);
+  const HostTensor known = build.constantOf(filter);
   const ValueId kernels = kernelsOf(
       call, known ? build.constant(known.reshaped(merged)) : build.reshape(filter, merged));
   return call.imageResult(build.add(ops::Conv{windowOf(call), shape[2]}, {call.image(), kernels}));
@@ -171,7 +171,7 @@ Operands resize(const Call& call) {
   Values inputs{data, kNoValue, kNoValue, kNoValue};
   if (call.inputs.size() == 3) {
     const std::vector factors{call.constant(1).toScalar(), call.constant(2).toScalar()};
-    inputs[2] = build.constant(Tensor::of({2}, factors).converted(DType::Float32));
+    inputs[2] = build.constant(HostTensor::of({2}, factors).converted(DType::Float32));
   } else {
     inputs[3] = call.indices(1);
   }

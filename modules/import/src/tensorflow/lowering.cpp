@@ -17,7 +17,7 @@ bool isChannelsFirst(const NodeDef& node) {
 }
 
 ValueId Translator::reordered(ValueId value, const Ints& permutation) {
-  const Tensor known = constantOf(value);
+  const HostTensor known = constantOf(value);
   if (!known) return transpose(value, permutation);
   require(known.rank() == rankOf(permutation), "expected a tensor of ", permutation.size(),
           " axes, found ", known.shape());
@@ -28,12 +28,12 @@ ValueId Translator::reordered(ValueId value, const Ints& permutation) {
 
 ValueId Translator::asIndices(ValueId value) {
   require(isInteger(type(value)), "expected integers, found ", type(value));
-  if (const Tensor known = constantOf(value)) return ints(known.toInts());
+  if (const HostTensor known = constantOf(value)) return ints(known.toInts());
   return cast(rank(value) == 1 ? value : reshape(value, {-1}), DType::Int64);
 }
 
 ValueId Translator::element(ValueId list, int64_t index) {
-  const Tensor known = constantOf(list);
+  const HostTensor known = constantOf(list);
   if (!known) return slice(list, 0, index, index + 1);
   require(index < known.count(), "expected over ", index, " values, found ", known.count());
   return ints({known.toInts()[index]});
@@ -42,7 +42,7 @@ ValueId Translator::element(ValueId list, int64_t index) {
 ValueId Translator::joined(const Values& lists) {
   Ints all;
   for (const ValueId list : lists) {
-    const Tensor known = constantOf(list);
+    const HostTensor known = constantOf(list);
     if (!known) return concat(lists, 0);
     for (const int64_t number : known.toInts()) all.push_back(number);
   }
@@ -107,8 +107,8 @@ Operand Call::input(size_t index) const {
   return inputs[index];
 }
 
-Tensor Call::constant(size_t index) const {
-  Tensor known = build.constantOf(plain(index));
+HostTensor Call::constant(size_t index) const {
+  HostTensor known = build.constantOf(plain(index));
   require(static_cast<bool>(known), "expected a constant as input ", index, ", found '",
           node.inputs[index].node, "'");
   return known;

@@ -68,7 +68,7 @@ struct Call {
   Operand input(size_t index) const;
   ValueId plain(size_t index) const { return build.plain(input(index)); }
   ValueId indices(size_t index) const { return build.asIndices(input(index).value); }
-  Tensor constant(size_t index) const;  // fails unless the file holds the value
+  HostTensor constant(size_t index) const;  // fails unless the file holds the value
   int64_t integer(size_t index) const;
 
   // For ops with a data_format: an input as NCHW, and their NCHW result.

@@ -103,8 +103,8 @@ ValueId clipByValue(const Call& call, const Values& x) {
 }
 
 Operands clip(const Call& call) {
-  const Tensor low = call.build.constantOf(call.input(1).value);
-  const Tensor high = call.build.constantOf(call.input(2).value);
+  const HostTensor low = call.build.constantOf(call.input(1).value);
+  const HostTensor high = call.build.constantOf(call.input(2).value);
   if (low.count() != 1 || high.count() != 1 || !isFloat(low.type())) {
     return elementwise<clipByValue, 3>(call);
   }
@@ -132,7 +132,7 @@ Operands addAll(const Call& call) {
 Operands cast(const Call& call) {
   const Operand input = call.input(0);
   const DType type = typeAttribute(call.node, "DstT", DType::Float32);
-  const Tensor known = call.build.constantOf(input.value);
+  const HostTensor known = call.build.constantOf(input.value);
   return {{known ? call.build.constant(known.converted(computedAs(type)))
                  : call.build.cast(input.value, type),
            input.moved}};
@@ -140,7 +140,7 @@ Operands cast(const Call& call) {
 
 // Weights that are stored as integers between a minimum and a maximum.
 Operands dequantize(const Call& call) {
-  const Tensor stored = call.constant(0);
+  const HostTensor stored = call.constant(0);
   require(isInteger(stored.type()) && sizeOf(stored.type()) <= 2,
           "expected weights of 8 or 16 bits, found ", stored.type());
   const double levels = sizeOf(stored.type()) == 1 ? UINT8_MAX : UINT16_MAX;
@@ -159,7 +159,7 @@ Operands dequantize(const Call& call) {
     step = std::max(maximum / (lowest + levels), lowest < 0 ? minimum / used : -INFINITY);
     zero = 0;
   }
-  const Tensor weights = stored.converted(DType::Float32);
+  const HostTensor weights = stored.converted(DType::Float32);
   for (float& weight : weights.values<float>()) weight = static_cast<float>(weight * step + zero);
   return {{call.build.constant(weights)}};
 }

@@ -154,8 +154,8 @@ void restoreDilation(NodeDef& spread, const Wiring& wiring) {
   if (convolution == nullptr || !isPlainConvolution(*convolution)) return;
   NodeDef* gather = soleReader(*convolution, wiring);
   if (gather == nullptr || gather->op != "BatchToSpaceND" || gather->inputs.size() != 3) return;
-  const Tensor& block = wiring.origin(spread.inputs[1]).value;
-  const Tensor& otherBlock = wiring.origin(gather->inputs[1]).value;
+  const HostTensor& block = wiring.origin(spread.inputs[1]).value;
+  const HostTensor& otherBlock = wiring.origin(gather->inputs[1]).value;
   if (!block || !otherBlock || block.toInts() != otherBlock.toInts()) return;
 
   Settings& attributes = convolution->attributes;

@@ -24,7 +24,7 @@ std::optional<Use> useBy(const NodeDef& reader, const Wiring& wiring) {
   }
   if (reader.op == "MatMul") return Use{2};
   if (reader.op != "Transpose" || reader.inputs.size() != 2) return std::nullopt;
-  const Tensor& order = wiring.origin(reader.inputs[1]).value;
+  const HostTensor& order = wiring.origin(reader.inputs[1]).value;
   if (!order) return std::nullopt;
   const int rank = rankOf(order.toInts());
   return Use{rank, isImageRank(rank) && order.toInts() == toChannelsLast(rank)};

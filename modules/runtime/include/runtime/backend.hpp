@@ -24,10 +24,10 @@ class Event {
   virtual void wait() const {}
 };
 
-// Work that a stream recorded, addresses included.
-class Recording {
+// Work that a stream captured, addresses included.
+class CapturedGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CapturedGraph() = default;
 };
 
 // An ordered queue of work, used by one thread at a time. The CPU's does its work at once.
@@ -51,7 +51,7 @@ class Stream {
   // making the host wait: what is queued from now on starts after what the other has queued so far.
   virtual void follow(void* /*callersStream*/) {}
   virtual void lead(void* /*callersStream*/) {}
-  // The same after the streams that programs use when they name none: the process's and this
+  // The same after the streams that executables use when they name none: the process's and this
   // thread's.
   virtual void followDefaultStreams() {}
   virtual void follow(const Event& /*event*/) {}
@@ -68,16 +68,17 @@ class Stream {
   virtual std::unique_ptr<Event> newEvent() = 0;
   // An event that costs less, and tells no time.
   virtual std::unique_ptr<Event> newFence() { return newEvent(); }
-  virtual void mark(Event& event) = 0;  // inside a recording too
+  virtual void mark(Event& event) = 0;  // inside a captured graph too
 
   // Names the work that is queued until the matching call, for outside profilers.
   virtual void beginRange(const std::string& /*name*/) {}
   virtual void endRange() {}
 
   // Records what `queueWork` queues, without running it. Null, and `queueWork` is not called, where
-  // the device gains nothing from recording. Null too if another thread has spoilt the recording.
-  virtual std::unique_ptr<Recording> record(const std::function<void()>& queueWork) = 0;
-  virtual void replay(const Recording& recording) = 0;
+  // the device gains nothing from captured graph. Null too if another thread has spoilt the
+  // captured graph.
+  virtual std::unique_ptr<CapturedGraph> record(const std::function<void()>& queueWork) = 0;
+  virtual void replay(const CapturedGraph& recording) = 0;
 };
 
 // The addresses for one run of a step: those of each operand's first element, null where it has no
@@ -117,10 +118,10 @@ class WeightStore {
   virtual ~WeightStore() = default;
   // The result of `pack()`, a host tensor, in the device's memory. `form` tells apart the packings
   // of one constant.
-  virtual Memory get(const Tensor& constant, const std::string& form,
-                     const std::function<Tensor()>& pack) = 0;
+  virtual Memory get(const HostTensor& constant, const std::string& form,
+                     const std::function<HostTensor()>& pack) = 0;
   // The constant stored as `layout`, which is packed and has its shape.
-  Memory get(const Tensor& constant, const Layout& layout);
+  Memory get(const HostTensor& constant, const Layout& layout);
 };
 
 struct DeviceFacts {

@@ -8,7 +8,7 @@
 
 namespace saker {
 
-// A session's Faults, which outlive it with its frames.
+// A context's Faults, which outlive it with its frames.
 struct FaultBoard {
   Memory memory;
   std::atomic<bool> reported = false;  // by a result, which spares the next call from it
@@ -27,7 +27,7 @@ class QueuedFrame {
   const Event& end() const { return *end_; }
   const FaultBoard* board() const { return board_.get(); }
 
-  // Its session says what became of it before the board is wiped.
+  // Its context says what became of it before the board is wiped.
   void settle(const Faults& faults);
   // Waits, and fails if its results may be wrong.
   void awaitResults();
@@ -51,7 +51,7 @@ class TensorUse {
   // For the host. Reading fails if the writer's results may be wrong.
   void awaitReading() const;
   void awaitWriting() const;
-  // For a stream, which need not wait for the frames of its own session, whose board is `own`.
+  // For a stream, which need not wait for the frames of its own context, whose board is `own`.
   void orderReading(Stream& stream, const FaultBoard* own) const;
   void orderWriting(Stream& stream, const FaultBoard* own) const;
 
@@ -61,7 +61,7 @@ class TensorUse {
 
   mutable std::mutex mutex_;
   std::shared_ptr<QueuedFrame> writer_;
-  Frames readers_;  // the last of each session
+  Frames readers_;  // the last of each context
 };
 
 }  // namespace saker

@@ -37,8 +37,8 @@ bool hasFewValues(std::span<const float> samples) {
 
 Array filledLike(const Array& image, float level) {
   Array filled{image.type, image.shape, Device::Cpu, nullptr, image.strides};
-  const Tensor elements(image.type,
-                        {static_cast<int64_t>(filled.spannedBytes() / sizeOf(image.type))});
+  const HostTensor elements(image.type,
+                            {static_cast<int64_t>(filled.spannedBytes() / sizeOf(image.type))});
   const Layout repeated{DType::Float32, elements.shape(), {0}};
   copyElements(&level, repeated, elements.data(), elements.layout());
   filled.memory = elements.storage();
@@ -48,17 +48,17 @@ Array filledLike(const Array& image, float level) {
 }  // namespace
 
 void FlatFrameDetector::sample(const Frame& frame) {
-  const std::vector<Operand>& inputs = frame.program.plan->inputs;
+  const std::vector<Operand>& inputs = frame.executable.plan->inputs;
   ends_.clear();
   size_t total = 0;
   for (const Operand& input : inputs) ends_.push_back(total += sampleCountOf(input));
   auto* samples =
-      static_cast<float*>(frame.workplace.reserve(memory_, Device::Cpu, total * sizeof(float)));
+      static_cast<float*>(frame.resources.reserve(memory_, Device::Cpu, total * sizeof(float)));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const size_t count = samplesOf(i).size();
     if (count == 0) continue;
-    const Slot slot = frame.slotOf(inputs[i]);
-    frame.workplace.mainStream().sample(slot.data, slot.layout,
+    const TensorView view = frame.viewOf(inputs[i]);
+    frame.resources.mainStream().sample(view.data, view.layout,
                                         {samples + ends_[i] - count, count});
   }
 }

@@ -2,7 +2,7 @@
 // up where those of a photo cancel, and some trained networks magnify that tenfold.
 #pragma once
 
-#include "run.hpp"
+#include "io_binding.hpp"
 
 namespace saker {
 

@@ -17,8 +17,8 @@ constexpr double kAcceptedError = 0.005;
 // After this many plans that did not help, all layers are widened.
 constexpr int kMostRounds = 6;
 
-PlanKey keyWith(const Program& program, std::shared_ptr<const WideLayers> wide) {
-  PlanKey key = program.key;
+PlanKey keyWith(const Executable& executable, std::shared_ptr<const WideLayers> wide) {
+  PlanKey key = executable.key;
   key.wide = std::move(wide);
   return key;
 }
@@ -71,19 +71,20 @@ void HalfGuard::watch(const Frame& frame) {
   if (!samples_ || (sampled_ && !sampled_->isReached())) return;
   detector_.sample(frame);
   if (isReviewed) return;
-  sampled_ = workplace_.mainStream().newFence();
-  workplace_.mainStream().mark(*sampled_);
+  sampled_ = resources_.mainStream().newFence();
+  resources_.mainStream().mark(*sampled_);
 }
 
-std::shared_ptr<const Program> HalfGuard::review(const Program& program,
-                                                 std::span<const Array> inputs, bool overflowed) {
-  if (!isAllWide(program)) {
-    if (overflowed) return afterOverflow(program, inputs);
-    if (samples_) audit(program, inputs);
+std::shared_ptr<const Executable> HalfGuard::review(const Executable& executable,
+                                                    std::span<const Array> inputs,
+                                                    bool overflowed) {
+  if (!isAllWide(executable)) {
+    if (overflowed) return afterOverflow(executable, inputs);
+    if (samples_) audit(executable, inputs);
     const auto& wanted = layersFor(queued_ || (samples_ && detector_.isFlat()));
-    if (wanted != program.key.wide) return engine_.program(keyWith(program, wanted));
-  } else if (program.key.wide == verdict_.usual && !verdict_.auditedUsual) {
-    note(program, [](HalfVerdict& verdict) { verdict.probed = verdict.auditedUsual = true; });
+    if (wanted != executable.key.wide) return engine_.executable(keyWith(executable, wanted));
+  } else if (executable.key.wide == verdict_.usual && !verdict_.auditedUsual) {
+    note(executable, [](HalfVerdict& verdict) { verdict.probed = verdict.auditedUsual = true; });
   }
   distrusts_ = false;
   return nullptr;
@@ -91,45 +92,46 @@ std::shared_ptr<const Program> HalfGuard::review(const Program& program,
 
 // Float32 shows all the layers with large values at once. What it cannot show, such as sums that
 // overflow before a fused epilogue shrinks them, is then found where the infinities begin.
-std::shared_ptr<const Program> HalfGuard::afterOverflow(const Program& program,
-                                                        std::span<const Array> inputs) {
-  const bool wasForFlat = verdict_.flat && program.key.wide == verdict_.flat;
+std::shared_ptr<const Executable> HalfGuard::afterOverflow(const Executable& executable,
+                                                           std::span<const Array> inputs) {
+  const bool wasForFlat = verdict_.flat && executable.key.wide == verdict_.flat;
   const auto next = [&] {
-    return engine_.program(keyWith(program, layersFor(wasForFlat || queued_)));
+    return engine_.executable(keyWith(executable, layersFor(wasForFlat || queued_)));
   };
   if (overflows_++ == 0) {
-    std::shared_ptr<const Program> wide = allWide_;
-    if (!wide || keyWith(*wide, program.key.wide) != program.key) {
+    std::shared_ptr<const Executable> wide = allWide_;
+    if (!wide || keyWith(*wide, executable.key.wide) != executable.key) {
       const auto all = std::make_shared<const WideLayers>(allLayers("the frame is not finite"));
-      wide = engine_.trial(keyWith(program, all));
+      wide = engine_.trial(keyWith(executable, all));
     }
-    RangeSurvey survey = surveyRanges(*wide, workplace_, inputs);
+    RangeSurvey survey = surveyRanges(*wide, resources_, inputs);
     // Such a frame says nothing about those to come.
     if (survey.isFramesOwn) return allWide_ = wide;
     survey.tooLarge.add(survey.notFinite);
-    keep(program, survey.tooLarge, false);
-    if (layersFor(wasForFlat) != program.key.wide) return next();
+    keep(executable, survey.tooLarge, false);
+    if (layersFor(wasForFlat) != executable.key.wide) return next();
   }
-  RangeSurvey survey = surveyRanges(program, workplace_, inputs);
+  RangeSurvey survey = surveyRanges(executable, resources_, inputs);
   survey.notFinite.add(survey.tooLarge);
-  keep(program, survey.notFinite, false);
-  if (overflows_ > kMostRounds || layersFor(wasForFlat) == program.key.wide) {
-    keep(program, allLayers("half overflows in too many of them"), false);
+  keep(executable, survey.notFinite, false);
+  if (overflows_ > kMostRounds || layersFor(wasForFlat) == executable.key.wide) {
+    keep(executable, allLayers("half overflows in too many of them"), false);
   }
   return next();
 }
 
-void HalfGuard::audit(const Program& program, std::span<const Array> inputs) {
+void HalfGuard::audit(const Executable& executable, std::span<const Array> inputs) {
   const bool isFlat = detector_.isFlat();
   const Frames present{{inputs.begin(), inputs.end()}};
   if (!isFlat && !verdict_.auditedUsual) {
-    keep(program, layersToWiden(program, present, "the result magnifies its rounding"), false);
-    note(program, [](HalfVerdict& verdict) { verdict.auditedUsual = true; });
+    keep(executable, layersToWiden(executable, present, "the result magnifies its rounding"),
+         false);
+    note(executable, [](HalfVerdict& verdict) { verdict.auditedUsual = true; });
   }
   if (!verdict_.probed || (isFlat && !verdict_.auditedFlat && !verdict_.flatIsRisky)) {
-    const bool risky = (!verdict_.probed && spoils(program, detector_.blackFrames(inputs))) ||
-                       (isFlat && spoils(program, present));
-    note(program, [&](HalfVerdict& verdict) {
+    const bool risky = (!verdict_.probed && spoils(executable, detector_.blackFrames(inputs))) ||
+                       (isFlat && spoils(executable, present));
+    note(executable, [&](HalfVerdict& verdict) {
       verdict.probed = true;
       verdict.auditedFlat |= isFlat;
       verdict.flatIsRisky |= risky;
@@ -138,29 +140,30 @@ void HalfGuard::audit(const Program& program, std::span<const Array> inputs) {
   if (verdict_.flatIsRisky && !verdict_.flat && (isFlat || queued_)) {
     Frames frames = detector_.blackFrames(inputs);
     if (isFlat) frames.push_back(present.front());
-    keep(program, layersToWiden(program, frames, "a flat frame magnifies its rounding"), true);
-    note(program, [](HalfVerdict& verdict) { verdict.flatIsRisky = verdict.flat != nullptr; });
+    keep(executable, layersToWiden(executable, frames, "a flat frame magnifies its rounding"),
+         true);
+    note(executable, [](HalfVerdict& verdict) { verdict.flatIsRisky = verdict.flat != nullptr; });
   }
 }
 
-bool HalfGuard::spoils(const Program& program, const Frames& frames) const {
+bool HalfGuard::spoils(const Executable& executable, const Frames& frames) const {
   return std::ranges::any_of(frames, [&](const std::vector<Array>& inputs) {
-    RoundingAudit audit(program, workplace_, inputs);
+    RoundingAudit audit(executable, resources_, inputs);
     const double error = audit.error();
     logDebug(text("half's error on a flat frame is about ", error));
     return error > kMostError || !audit.attenuators().empty();
   });
 }
 
-WideLayers HalfGuard::layersToWiden(const Program& program, const Frames& frames,
+WideLayers HalfGuard::layersToWiden(const Executable& executable, const Frames& frames,
                                     const std::string& reason) const {
   WideLayers found;
-  std::shared_ptr<const Program> trial;
+  std::shared_ptr<const Executable> trial;
   for (int round = 0; round < kMostRounds; ++round) {
     bool isSpoilt = false;
     bool grew = false;
     for (const std::vector<Array>& inputs : frames) {
-      RoundingAudit audit(trial ? *trial : program, workplace_, inputs);
+      RoundingAudit audit(trial ? *trial : executable, resources_, inputs);
       const double error = audit.error();
       logDebug(text("half's error is about ", error, " with ", found.reasons.size(),
                     " more layers in float32"));
@@ -171,30 +174,30 @@ WideLayers HalfGuard::layersToWiden(const Program& program, const Frames& frames
     }
     if (!isSpoilt && !grew) return found;
     if (!grew) break;
-    std::shared_ptr<const WideLayers> wide = program.key.wide;
+    std::shared_ptr<const WideLayers> wide = executable.key.wide;
     join(wide, found);
-    trial = engine_.trial(keyWith(program, wide));
+    trial = engine_.trial(keyWith(executable, wide));
   }
   return allLayers("half's rounding spoils the result in too many of them");
 }
 
-void HalfGuard::keep(const Program& program, const WideLayers& wide, bool onlyForFlat) {
+void HalfGuard::keep(const Executable& executable, const WideLayers& wide, bool onlyForFlat) {
   if (wide.empty()) return;
   bool grew = false;
-  note(program, [&](HalfVerdict& verdict) {
+  note(executable, [&](HalfVerdict& verdict) {
     if (onlyForFlat && !verdict.flat) verdict.flat = verdict.usual;
     if (onlyForFlat || verdict.flat) grew |= join(verdict.flat, wide);
     if (!onlyForFlat) grew |= join(verdict.usual, wide);
   });
   if (grew && onlyForFlat) {
-    logInfo(text("FP16 runs flat frames with float32 for ", describe(wide, *program.plan)));
+    logInfo(text("FP16 runs flat frames with float32 for ", describe(wide, *executable.plan)));
   } else if (grew) {
-    logWarning(text("FP16 now uses float32 for ", describe(wide, *program.plan)));
+    logWarning(text("FP16 now uses float32 for ", describe(wide, *executable.plan)));
   }
 }
 
-void HalfGuard::note(const Program& program, const std::function<void(HalfVerdict&)>& edit) {
-  verdict_ = engine_.halfVerdicts().change(program.key.outputs, edit);
+void HalfGuard::note(const Executable& executable, const std::function<void(HalfVerdict&)>& edit) {
+  verdict_ = engine_.halfVerdicts().change(executable.key.outputs, edit);
 }
 
 }  // namespace saker

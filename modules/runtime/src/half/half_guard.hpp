@@ -1,4 +1,4 @@
-// Keeps one session's FP16 results within about 1% of float32's. It looks at each frame after its
+// Keeps one context's FP16 results within about 1% of float32's. It looks at each frame after its
 // run, and widens the layers that spoilt it.
 #pragma once
 
@@ -9,10 +9,11 @@ namespace saker {
 
 class HalfGuard {
  public:
-  HalfGuard(Engine& engine, Workplace& workplace) : engine_(engine), workplace_(workplace) {}
+  HalfGuard(EngineImpl& engine, DeviceResources& resources)
+      : engine_(engine), resources_(resources) {}
 
-  static bool isAllWide(const Program& program) {
-    return program.key.wide && !program.key.wide->reasonForAll.empty();
+  static bool isAllWide(const Executable& executable) {
+    return executable.key.wide && !executable.key.wide->reasonForAll.empty();
   }
 
   // Returns the layers to run a frame with first. The call of a `queued` frame would rather return
@@ -24,28 +25,28 @@ class HalfGuard {
 
   // To be called behind each run's steps.
   void watch(const Frame& frame);
-  // After the run has ended. Null if its results stand, and else the program to run next.
-  std::shared_ptr<const Program> review(const Program& program, std::span<const Array> inputs,
-                                        bool overflowed);
+  // After the run has ended. Null if its results stand, and else the executable to run next.
+  std::shared_ptr<const Executable> review(const Executable& executable,
+                                           std::span<const Array> inputs, bool overflowed);
 
  private:
   using Frames = std::vector<std::vector<Array>>;
 
-  std::shared_ptr<const Program> afterOverflow(const Program& program,
-                                               std::span<const Array> inputs);
-  void audit(const Program& program, std::span<const Array> inputs);
-  bool spoils(const Program& program, const Frames& frames) const;
-  WideLayers layersToWiden(const Program& program, const Frames& frames,
+  std::shared_ptr<const Executable> afterOverflow(const Executable& executable,
+                                                  std::span<const Array> inputs);
+  void audit(const Executable& executable, std::span<const Array> inputs);
+  bool spoils(const Executable& executable, const Frames& frames) const;
+  WideLayers layersToWiden(const Executable& executable, const Frames& frames,
                            const std::string& reason) const;
-  void keep(const Program& program, const WideLayers& wide, bool onlyForFlat);
-  void note(const Program& program, const std::function<void(HalfVerdict&)>& edit);
+  void keep(const Executable& executable, const WideLayers& wide, bool onlyForFlat);
+  void note(const Executable& executable, const std::function<void(HalfVerdict&)>& edit);
   const std::shared_ptr<const WideLayers>& layersFor(bool flat) const;
 
-  Engine& engine_;
-  Workplace& workplace_;
+  EngineImpl& engine_;
+  DeviceResources& resources_;
   FlatFrameDetector detector_;
   std::unique_ptr<Event> sampled_;
-  std::shared_ptr<const Program> allWide_;  // kept once a frame had NaNs of its own
+  std::shared_ptr<const Executable> allWide_;  // kept once a frame had NaNs of its own
   bool distrusts_ = false;
 
   // Of the present frame.

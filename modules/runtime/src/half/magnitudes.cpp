@@ -15,25 +15,25 @@ constexpr float kMostKeptInHalf = 0x1p14F;
 
 class RangeObserver final : public StepObserver {
  public:
-  explicit RangeObserver(Workplace& workplace) : workplace_(workplace), meter_(workplace) {
-    workplace.observer = this;
+  explicit RangeObserver(DeviceResources& resources) : resources_(resources), meter_(resources) {
+    resources.observer = this;
   }
-  ~RangeObserver() override { workplace_.observer = nullptr; }
+  ~RangeObserver() override { resources_.observer = nullptr; }
   RangeObserver(const RangeObserver&) = delete;
   RangeObserver& operator=(const RangeObserver&) = delete;
 
   void before(const Frame& frame, const Step& step) override {
     if (!computes(step)) return;
     read_ = meter_.of(frame, step.inputs);
-    workplace_.wait();
-    workplace_.takeFaults();
+    resources_.wait();
+    resources_.takeFaults();
   }
 
   void after(const Frame& frame, const Step& step) override {
     if (!computes(step)) return;
     const Magnitude written = meter_.of(frame, step.outputs);
-    workplace_.wait();
-    const Faults faults = workplace_.takeFaults();
+    resources_.wait();
+    const Faults faults = resources_.takeFaults();
     const auto [found, lowest, end] = faults.badIndex;
     require(end == 0, "expected an index in [", lowest, ", ", end, "), found ", found);
 
@@ -61,7 +61,7 @@ class RangeObserver final : public StepObserver {
     return step.device == Device::Cuda && step.subplans.empty();
   }
 
-  Workplace& workplace_;
+  DeviceResources& resources_;
   MagnitudeMeter meter_;
   Magnitude read_;
   bool spoilt_ = false;  // by half, so that later faults may be mere consequences
@@ -69,29 +69,29 @@ class RangeObserver final : public StepObserver {
 
 }  // namespace
 
-MagnitudeMeter::MagnitudeMeter(Workplace& workplace)
-    : workplace_(workplace), reading_(workplace.allocate(Device::Cpu, sizeof(Reading))) {}
+MagnitudeMeter::MagnitudeMeter(DeviceResources& resources)
+    : resources_(resources), reading_(resources.allocate(Device::Cpu, sizeof(Reading))) {}
 
 Magnitude MagnitudeMeter::of(const Frame& frame, std::span<const Operand> operands) const {
   Magnitude magnitude;
   Reading& reading = *static_cast<Reading*>(reading_.get());
   for (const Operand& operand : operands) {
     if (!holdsComputedFloats(operand)) continue;
-    const Slot slot = frame.slotOf(operand);
-    if (slot.device != Device::Cuda || slot.layout.count() == 0) continue;
+    const TensorView view = frame.viewOf(operand);
+    if (view.device != Device::Cuda || view.layout.count() == 0) continue;
     reading = {};
-    workplace_.mainStream().survey(slot.data, slot.layout, &reading.peaks, &reading.notFinite);
-    workplace_.wait();
+    resources_.mainStream().survey(view.data, view.layout, &reading.peaks, &reading.notFinite);
+    resources_.wait();
     magnitude.peak = std::max(magnitude.peak, std::ranges::max(reading.peaks.parts));
     magnitude.isFinite &= reading.notFinite == 0;
   }
   return magnitude;
 }
 
-RangeSurvey surveyRanges(const Program& program, Workplace& workplace,
+RangeSurvey surveyRanges(const Executable& executable, DeviceResources& resources,
                          std::span<const Array> inputs) {
-  TrialRun trial(program, workplace, inputs);
-  RangeObserver observer(workplace);
+  TrialRun trial(executable, resources, inputs);
+  RangeObserver observer(resources);
   try {
     trial.frame().run();
   } catch (const std::exception&) {

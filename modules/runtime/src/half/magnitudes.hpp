@@ -1,7 +1,7 @@
 // The sizes of the values in a run, and the layers that they are too large for.
 #pragma once
 
-#include "run.hpp"
+#include "io_binding.hpp"
 
 namespace saker {
 
@@ -13,7 +13,7 @@ struct Magnitude {
 // Measures tensors on the GPU, and waits.
 class MagnitudeMeter {
  public:
-  explicit MagnitudeMeter(Workplace& workplace);
+  explicit MagnitudeMeter(DeviceResources& resources);
   // Of all that hold computed floats.
   Magnitude of(const Frame& frame, std::span<const Operand> operands) const;
 
@@ -22,7 +22,7 @@ class MagnitudeMeter {
     Peaks peaks;
     uint32_t notFinite = 0;
   };
-  Workplace& workplace_;
+  DeviceResources& resources_;
   Memory reading_;
 };
 
@@ -35,8 +35,8 @@ struct RangeSurvey {
   bool isFramesOwn = false;
 };
 
-// Runs the program step by step. An index that is out of range is an error that names its layer.
-RangeSurvey surveyRanges(const Program& program, Workplace& workplace,
+// Runs the executable step by step. An index that is out of range is an error that names its layer.
+RangeSurvey surveyRanges(const Executable& executable, DeviceResources& resources,
                          std::span<const Array> inputs);
 
 }  // namespace saker

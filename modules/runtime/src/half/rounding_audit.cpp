@@ -33,12 +33,12 @@ bool attenuates(const Step& step, float dataPeak, float resultPeak) {
 
 }  // namespace
 
-RoundingAudit::RoundingAudit(const Program& program, Workplace& workplace,
+RoundingAudit::RoundingAudit(const Executable& executable, DeviceResources& resources,
                              std::span<const Array> inputs)
-    : plan_(*program.plan), workplace_(workplace), trial_(program, workplace, inputs) {
+    : plan_(*executable.plan), resources_(resources), trial_(executable, resources, inputs) {
   chooseSteps();
   if (results_.empty()) return;
-  samples_ = workplace.allocate(Device::Cpu, sampleCount_ * sizeof(float));
+  samples_ = resources.allocate(Device::Cpu, sampleCount_ * sizeof(float));
   measure();
   undithered_.assign(samples().begin(), samples().end());
 }
@@ -60,7 +60,7 @@ void RoundingAudit::chooseSteps() {
   for (size_t index = 0; index < plan_.steps.size(); ++index) {
     const Step& step = plan_.steps[index];
     const bool readsRounded = anyIn(step.inputs, rounded);
-    const bool runs = isRecordable(step) && !step.op.is<ops::Transfer>() &&
+    const bool runs = isCapturable(step) && !step.op.is<ops::Transfer>() &&
                       !step.op.is<ops::Custom>() && !anyIn(step.inputs, missing) &&
                       (!readsRounded || isContinuous(step));
     runs_.push_back(runs);
@@ -91,15 +91,15 @@ void RoundingAudit::run(const std::function<void(size_t step)>& afterStep) {
       trial_.frame().launch(step);
       afterStep(step);
     }
-    const Slot slot = trial_.frame().slotOf(result.operand);
-    workplace_.mainStream().sample(slot.data, slot.layout,
+    const TensorView view = trial_.frame().viewOf(result.operand);
+    resources_.mainStream().sample(view.data, view.layout,
                                    samples().subspan(result.first, result.count));
   }
-  workplace_.wait();
+  resources_.wait();
 }
 
 void RoundingAudit::measure() {
-  const MagnitudeMeter meter(workplace_);
+  const MagnitudeMeter meter(resources_);
   leastSize_ = kLeastResult;
   run([&](size_t index) {
     const Step& step = plan_.steps[index];
@@ -120,8 +120,8 @@ double RoundingAudit::errorOfDithering(const std::function<bool(size_t step)>& i
     if (!isDithered(index)) return;
     for (const Operand& output : plan_.steps[index].outputs) {
       if (!holdsHalves(output)) continue;
-      const Slot slot = trial_.frame().slotOf(output);
-      workplace_.mainStream().dither(slot.data, slot.layout, static_cast<uint32_t>(index));
+      const TensorView view = trial_.frame().viewOf(output);
+      resources_.mainStream().dither(view.data, view.layout, static_cast<uint32_t>(index));
     }
   });
   double largest = 0;

@@ -11,7 +11,8 @@ namespace saker {
 
 class RoundingAudit {
  public:
-  RoundingAudit(const Program& program, Workplace& workplace, std::span<const Array> inputs);
+  RoundingAudit(const Executable& executable, DeviceResources& resources,
+                std::span<const Array> inputs);
 
   // The largest of the results' relative errors.
   double error();
@@ -37,7 +38,7 @@ class RoundingAudit {
   std::span<float> samples() const { return {static_cast<float*>(samples_.get()), sampleCount_}; }
 
   const Plan& plan_;
-  Workplace& workplace_;
+  DeviceResources& resources_;
   std::vector<bool> runs_;  // by step
   std::vector<Result> results_;
   size_t sampleCount_ = 0;

@@ -1,9 +1,9 @@
-// What frames have shown about half, for the sessions of one engine.
+// What frames have shown about half, for the contexts of one engine.
 #pragma once
 
 #include <mutex>
 
-#include "runtime/engine.hpp"
+#include "runtime/engine_impl.hpp"
 
 namespace saker {
 

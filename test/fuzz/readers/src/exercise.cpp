@@ -5,7 +5,7 @@
 
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker::fuzz {
 namespace {
@@ -13,14 +13,14 @@ namespace {
 PlanKey declaredKey(const Graph& graph) {
   constexpr int64_t kUsualSizes[] = {1, 3, 16, 16};
   PlanKey key;
-  for (const Port& input : graph.inputs) {
+  for (const GraphPort& input : graph.inputs) {
     Shape shape = input.declaredShape.value_or(Shape(4, kUnknown));
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == kUnknown) shape[axis] = kUsualSizes[std::min<size_t>(axis, 3)];
     }
     key.inputs.emplace_back(InputSpec{input.storedType, shape});
   }
-  for (const Port& output : graph.outputs) key.outputs.push_back(output.name);
+  for (const GraphPort& output : graph.outputs) key.outputs.push_back(output.name);
   return key;
 }
 
@@ -46,19 +46,19 @@ bool isQuick(const Plan& plan) {
 
 // Small numbers of both signs, which serve as sizes and indices too.
 Array patternFor(const InputSpec& input) {
-  const Tensor values(DType::Float32, input.shape);
+  const HostTensor values(DType::Float32, input.shape);
   int index = 0;
   for (float& value : values.values<float>()) value = static_cast<float>((++index * 3) % 7 - 1);
   return Array::of(values.converted(input.type));
 }
 
-void runOnce(const std::shared_ptr<Engine>& engine, const PlanKey& key, const Plan& plan) {
+void runOnce(const std::shared_ptr<EngineImpl>& engine, const PlanKey& key, const Plan& plan) {
   std::vector<Array> inputs(key.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (plan.inputs[i].present) inputs[i] = patternFor(*key.inputs[i]);
   }
   std::vector<Array> outputs;
-  Session(engine).run(inputs, key.outputs, Device::Cpu, outputs);
+  ContextImpl(engine).run(inputs, key.outputs, Device::Cpu, outputs);
 }
 
 }  // namespace
@@ -68,12 +68,12 @@ void planAndRun(Graph graph, size_t choice, std::shared_ptr<const Int8Scheme> sc
   const auto shared = std::make_shared<const Graph>(std::move(graph));
   EngineSetup setup{
       {.fusion = choice % 5 != 0}, cpu::evaluate, &cpu::target(), cpu::createBackend()};
-  const auto forCpu = std::make_shared<Engine>(shared, setup);
+  const auto forCpu = std::make_shared<EngineImpl>(shared, setup);
   setup.options = {.precision = choice % 3 == 0 ? Precision::Fp32 : Precision::Fp16};
   if (scales) setup.options = {.precision = Precision::Int8, .int8 = std::move(scales)};
   setup.gpuTarget = &cuda::target();
   setup.gpu = cpu::createBackend();
-  const auto forCuda = std::make_shared<Engine>(shared, setup);
+  const auto forCuda = std::make_shared<EngineImpl>(shared, setup);
 
   const Plan plans[] = {forCpu->plan(key), forCuda->plan(key)};
   const Plan& chosen = plans[choice % 2];

@@ -88,7 +88,7 @@ void readEngine(std::string_view given) {
 // The name admits an ONNX tensor as well as a .npy file.
 void readTensor(std::string_view bytes) {
   writeScratch(scratchFolder() / "tensor.pb", bytes);
-  const Tensor tensor = readTensorFile(scratchFolder() / "tensor.pb");
+  const HostTensor tensor = readTensorFile(scratchFolder() / "tensor.pb");
   expectThat(std::ssize(tensor.toDoubles()) == elementCount(tensor.shape()), "elements are lost");
 }
 

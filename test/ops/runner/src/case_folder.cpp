@@ -49,8 +49,8 @@ Graph readModel(const Path& folder) {
   return importModelFiles(files[0], files[1]);
 }
 
-std::vector<Tensor> readNumbered(const Path& folder, std::string_view prefix) {
-  std::vector<Tensor> tensors;
+std::vector<HostTensor> readNumbered(const Path& folder, std::string_view prefix) {
+  std::vector<HostTensor> tensors;
   while (true) {
     Path file = folder / text(prefix, tensors.size(), ".pb");
     if (!exists(file) && !exists(file.replace_extension(".npy"))) return tensors;
@@ -93,7 +93,7 @@ std::vector<Path> caseFolders(const Path& root) {
 Case loadCase(const Path& folder) {
   Case loaded{readModel(folder), {}, readOptions(folder / "options.txt")};
   if (!loaded.options.outputs.empty()) {
-    std::vector<Port> ports;
+    std::vector<GraphPort> ports;
     for (const std::string& name : loaded.options.outputs) {
       ports.push_back(loaded.graph.findTensor(name));
     }
@@ -107,7 +107,7 @@ Case loadCase(const Path& folder) {
 }
 
 void storePortsAsHalf(Case& testCase) {
-  const auto narrow = [](Port& port) {
+  const auto narrow = [](GraphPort& port) {
     if (port.storedType == DType::Float32) port.storedType = DType::Float16;
   };
   Graph& graph = testCase.graph;
@@ -115,17 +115,17 @@ void storePortsAsHalf(Case& testCase) {
   std::ranges::for_each(graph.outputs, narrow);
   for (auto& [name, port] : graph.tensors) narrow(port);
   for (DataSet& data : testCase.dataSets) {
-    for (std::vector<Tensor>* tensors : {&data.inputs, &data.expected}) {
-      for (Tensor& tensor : *tensors) {
+    for (std::vector<HostTensor>* tensors : {&data.inputs, &data.expected}) {
+      for (HostTensor& tensor : *tensors) {
         if (tensor.type() == DType::Float32) tensor = tensor.converted(DType::Float16);
       }
     }
   }
 }
 
-std::optional<std::vector<Tensor>> evaluateNodeByNode(const Graph& graph,
-                                                      const std::vector<Tensor>& inputs,
-                                                      Evaluator evaluate) {
+std::optional<std::vector<HostTensor>> evaluateNodeByNode(const Graph& graph,
+                                                          const std::vector<HostTensor>& inputs,
+                                                          Evaluator evaluate) {
   require(inputs.size() == graph.inputs.size(), "expected ", graph.inputs.size(), " inputs, found ",
           inputs.size());
   Graph known = graph;
@@ -135,11 +135,11 @@ std::optional<std::vector<Tensor>> evaluateNodeByNode(const Graph& graph,
   }
   for (const Node& node : graph.nodes) {
     if (node.op.is<ops::If>() || node.op.is<ops::Loop>()) return {};
-    std::vector<Tensor> operands;
+    std::vector<HostTensor> operands;
     for (const ValueId value : node.inputs) {
-      operands.push_back(value == kNoValue ? Tensor() : known.info(value).constant);
+      operands.push_back(value == kNoValue ? HostTensor() : known.info(value).constant);
     }
-    std::vector<Tensor> results;
+    std::vector<HostTensor> results;
     for (const TensorInfo& info : node.op.infer(known.infos(node.inputs), node.outputs.size())) {
       if (!info.isStatic()) return {};
       results.emplace_back(info.type, *info.shape);
@@ -149,15 +149,16 @@ std::optional<std::vector<Tensor>> evaluateNodeByNode(const Graph& graph,
       known.values[node.outputs[i]] = TensorInfo::of(results[i]);
     }
   }
-  std::vector<Tensor> outputs;
+  std::vector<HostTensor> outputs;
   outputs.reserve(graph.outputs.size());
-  for (const Port& port : graph.outputs) {
+  for (const GraphPort& port : graph.outputs) {
     outputs.push_back(known.info(port.value).constant.converted(port.storedType));
   }
   return outputs;
 }
 
-std::string differenceBetween(const Tensor& found, const Tensor& expected, double tolerance) {
+std::string differenceBetween(const HostTensor& found, const HostTensor& expected,
+                              double tolerance) {
   if (found.type() != expected.type() || found.shape() != expected.shape()) {
     return text("found ", found.type(), " ", found.shape(), ", expected ", expected.type(), " ",
                 expected.shape());

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "runtime/session.hpp"
+#include "runtime/context_impl.hpp"
 
 namespace saker::test {
 
@@ -26,28 +26,29 @@ const Configuration& configuration(std::string_view name);
 // SAKER_TEST_REQUIRE_GPU set in the environment, a missing GPU is an error instead.
 std::string whyUnavailable(const Configuration& configuration);
 
-std::shared_ptr<Engine> makeEngine(Graph graph, const Configuration& configuration);
+std::shared_ptr<EngineImpl> makeEngine(Graph graph, const Configuration& configuration);
 
 // The key for these inputs and the graph's declared outputs.
-PlanKey keyFor(const Graph& graph, const std::vector<Tensor>& inputs);
+PlanKey keyFor(const Graph& graph, const std::vector<HostTensor>& inputs);
 
 struct RunResult {
-  std::vector<Tensor> outputs;  // the declared ones
+  std::vector<HostTensor> outputs;  // the declared ones
   Plan plan;
 };
 // Runs twice, with the arena poisoned, and fails unless both runs give the same bits.
-RunResult run(Graph graph, const std::vector<Tensor>& inputs, const Configuration& configuration);
+RunResult run(Graph graph, const std::vector<HostTensor>& inputs,
+              const Configuration& configuration);
 
 // Every byte is kPoison, which is NaN as a float of any width, and -1 as an index.
 inline constexpr uint8_t kPoison = 0xFF;
-Tensor poisoned(DType type, const Shape& shape);
+HostTensor poisoned(DType type, const Shape& shape);
 
 // Seeded, uniform in [low, high).
-Tensor randomTensor(Shape shape, uint32_t seed, float low = -1, float high = 1);
+HostTensor randomTensor(Shape shape, uint32_t seed, float low = -1, float high = 1);
 
 // |found - expected| / |expected|, with values near zero held to an absolute error. Infinite if the
 // shapes differ, or where only one side has a NaN or an infinity.
-double relativeError(const Tensor& found, const Tensor& expected);
+double relativeError(const HostTensor& found, const HostTensor& expected);
 // The relative error that a configuration is held to.
 double toleranceOf(const Configuration& configuration);
 

@@ -25,7 +25,7 @@ class Sketch {
   ValueId input(const Shape& shape, float low = -1, float high = 1);
   ValueId random(const Shape& shape, float low = -1, float high = 1);
   ValueId number(double value) { return builder_.scalar(DType::Float32, value); }
-  ValueId constant(const Tensor& tensor) { return builder_.constant(tensor); }
+  ValueId constant(const HostTensor& tensor) { return builder_.constant(tensor); }
   ValueId ints(const Ints& values) { return builder_.ints(values); }
   void output(ValueId value);
 
@@ -44,12 +44,12 @@ class Sketch {
 
   const Shape& shape(ValueId value) const { return builder_.shape(value); }
   const Graph& graph() const { return graph_; }
-  const std::vector<Tensor>& inputs() const { return inputs_; }
+  const std::vector<HostTensor>& inputs() const { return inputs_; }
 
  private:
   Graph graph_;
   Builder builder_{graph_};
-  std::vector<Tensor> inputs_;
+  std::vector<HostTensor> inputs_;
   uint32_t seed_;
 };
 

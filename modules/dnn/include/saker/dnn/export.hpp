@@ -1,7 +1,7 @@
 // Marks what libsaker.so exports.
 #pragma once
 
-#define SAKER_API __attribute__((visibility("default")))
+#include "saker/types.hpp"
 
 namespace saker::dnn::detail {
 struct Access;  // the library's own way into its classes

@@ -53,20 +53,8 @@ enum class LayerPrecision {
   Float,  ///< FP16 on the GPU, float32 on the CPU
 };
 
-/// An input or output as the model declares it.
-struct Port {
-  std::string name;
-  ElementType type = ElementType::Float32;
-  /// -1 for a size that is not declared; empty for a scalar, and where no shape is declared.
-  std::vector<int64_t> shape;
-};
-
-/// A layer that runs on the CPU in a network on the GPU.
-struct Fallback {
-  std::string layer;
-  std::string type;
-  std::string reason;
-};
+using saker::Fallback;
+using saker::Port;
 
 /// Of a network and those that share its weights.
 struct PlanCacheStats {

@@ -10,23 +10,8 @@
 
 namespace saker::dnn {
 
-enum class ElementType {
-  Float32,
-  Float64,
-  Int8,
-  Int16,
-  Int32,
-  Int64,
-  UInt8,
-  UInt16,
-  UInt32,
-  UInt64,
-  Bool,  ///< one byte, 0 or 1
-  Float16,
-  BFloat16,
-};
-
-enum class Device { Cpu, Cuda };
+using saker::Device;
+using saker::ElementType;
 
 /// Of any rank from 0, and dense and row-major unless it wraps memory that is not. As with cv::Mat,
 /// copies share the elements. A `deviceIndex` says which GPU, by CUDA's numbering.

@@ -13,7 +13,7 @@ struct Cumulative {
   bool reverse = false;
   SAKER_FIELDS(product, exclusive, reverse)
   void infer(Inference& io) const;
-  static int axisOf(int rank, const Tensor& axis);
+  static int axisOf(int rank, const HostTensor& axis);
 };
 
 }  // namespace saker::ops

@@ -26,7 +26,7 @@ struct Pad {
     Ints end;
   };
   // For every axis. `axes` is an undefined tensor where it is left out.
-  static Amounts amounts(int rank, const Tensor& pads, const Tensor& axes);
+  static Amounts amounts(int rank, const HostTensor& pads, const HostTensor& axes);
 };
 
 // Inputs: data, indices. Negative indices count from the end.

@@ -14,7 +14,7 @@ struct Reduce {
   SAKER_FIELDS(kind, keepDims)
   void infer(Inference& io) const;
   // Whether each axis is reduced. `axes` is an undefined tensor where it is left out.
-  static std::vector<bool> reducedAxes(int rank, const Tensor& axes);
+  static std::vector<bool> reducedAxes(int rank, const HostTensor& axes);
 };
 
 // Along one axis.

@@ -25,7 +25,7 @@ struct SelectBoxes {
   void infer(Inference& io) const;
 
   // Empty for an undefined tensor.
-  static CellPyramid cellsOf(const Tensor& inputSize);
+  static CellPyramid cellsOf(const HostTensor& inputSize);
 };
 
 }  // namespace saker::ops

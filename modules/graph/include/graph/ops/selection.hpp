@@ -73,8 +73,8 @@ struct NonMaxSuppression {
     std::optional<float> scoreThreshold;
   };
   // Parameters that are left out are undefined tensors.
-  static Limits limits(int64_t boxes, const Tensor& perClass, const Tensor& iouThreshold,
-                       const Tensor& scoreThreshold);
+  static Limits limits(int64_t boxes, const HostTensor& perClass, const HostTensor& iouThreshold,
+                       const HostTensor& scoreThreshold);
 };
 
 // Input: data [N,...]. Outputs, all Int64 [N]: where each distinct slice first occurs, which of

@@ -60,8 +60,8 @@ struct Resize {
     std::vector<float> weights;
   };
   // For the axes that change, in rising order. Parameters that are left out are undefined tensors.
-  std::vector<AxisTaps> taps(const Shape& data, const Tensor& roi, const Tensor& scales,
-                             const Tensor& sizes) const;
+  std::vector<AxisTaps> taps(const Shape& data, const HostTensor& roi, const HostTensor& scales,
+                             const HostTensor& sizes) const;
 };
 
 }  // namespace saker::ops

@@ -91,7 +91,7 @@ Results dropout(const Call& node) {
   }
   if (!node.wants(1)) return x;
   const DType maskType = node.opset() < 10 ? x.type() : DType::Bool;
-  return {x, x.make(Tensor::scalar(maskType, 1)).expand({x.shape()})};
+  return {x, x.make(HostTensor::scalar(maskType, 1)).expand({x.shape()})};
 }
 
 Results relu(const Call& node) {

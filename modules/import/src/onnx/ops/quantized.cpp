@@ -31,7 +31,7 @@ Value withoutZeroPoint(const Value& x, const Value& zeroPoint, DType type) {
 // One value, or one for each position along an axis; it may be left out.
 Value spreadAlong(const Value& parameter, int64_t axis, const Value& data) {
   if (!parameter || parameter.knownRank() == 0) return parameter;
-  if (const Tensor constant = parameter.constant(); constant && constant.count() == 1) {
+  if (const HostTensor constant = parameter.constant(); constant && constant.count() == 1) {
     return parameter.make(constant.reshaped({}));
   }
   return parameter.knownCount() == 1 ? parameter.reshape({}) : parameter.along(axis, data);

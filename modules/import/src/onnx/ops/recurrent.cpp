@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/letters.hpp"
+#include "core/letters.hpp"
 #include "graph/ops/linear.hpp"
 #include "onnx/call.hpp"
 

@@ -1,6 +1,6 @@
 // Converters of the sequence ops, which exporters use to split and join tensors. None leaves a
 // sequence in the graph.
-#include "graph/import_budget.hpp"
+#include "core/import_budget.hpp"
 #include "graph/ops/cumulative.hpp"
 #include "onnx/call.hpp"
 
@@ -18,7 +18,7 @@ int64_t positionOf(const Call& node, size_t index, int64_t places) {
     require(places > 0, "the sequence is empty");
     return places - 1;
   }
-  const Tensor given = node.input(index).constant();
+  const HostTensor given = node.input(index).constant();
   require(static_cast<bool>(given), "a position that is not constant is not supported");
   const int64_t length = std::ssize(itemsOf(node));
   const auto position = castValue<int64_t>(given.toScalar());
@@ -76,8 +76,9 @@ Results itemAt(const Call& node) {
 
 Results length(const Call& node) {
   const Sequence& sequence = node.sequence(0);
-  const Value count = sequence.whole ? sequence.bounds.size(0) - 1
-                                     : node.constant(Tensor::ofInts({std::ssize(sequence.items)}));
+  const Value count = sequence.whole
+                          ? sequence.bounds.size(0) - 1
+                          : node.constant(HostTensor::ofInts({std::ssize(sequence.items)}));
   return count.reshape({}).storedAs(DType::Int64);
 }
 

@@ -12,24 +12,26 @@ Results same(const Call& node) {
   return emit(T{}, node.inputs());
 }
 
-Tensor constantOf(const Call& node) {
+HostTensor constantOf(const Call& node) {
   if (const Attribute* value = node.find("value"); value != nullptr && value->tensor) {
     return value->tensor;
   }
-  if (node.has("value_float")) return Tensor::scalar(DType::Float32, node.number("value_float", 0));
-  if (node.has("value_int")) return Tensor::ofInts({node.integer("value_int")}).reshaped({});
-  if (node.has("value_ints")) return Tensor::ofInts(node.integers("value_ints"));
+  if (node.has("value_float"))
+    return HostTensor::scalar(DType::Float32, node.number("value_float", 0));
+  if (node.has("value_int")) return HostTensor::ofInts({node.integer("value_int")}).reshaped({});
+  if (node.has("value_ints")) return HostTensor::ofInts(node.integers("value_ints"));
   const Attribute* floats = node.find("value_floats");
   require(floats != nullptr,
           "expected a dense numeric value; strings and sparse tensors are not "
           "supported");
-  return Tensor::of({std::ssize(floats->numbers)}, floats->numbers).converted(DType::Float32);
+  return HostTensor::of({std::ssize(floats->numbers)}, floats->numbers).converted(DType::Float32);
 }
 
 Results constant(const Call& node) { return node.constant(constantOf(node)); }
 
 Results constantOfShape(const Call& node) {
-  const Tensor filler = node.has("value") ? constantOf(node) : Tensor::scalar(DType::Float32, 0);
+  const HostTensor filler =
+      node.has("value") ? constantOf(node) : HostTensor::scalar(DType::Float32, 0);
   return node.constant(filler.reshaped({})).expand({node.input(0)}).storedAs(filler.type());
 }
 

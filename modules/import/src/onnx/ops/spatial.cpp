@@ -149,10 +149,10 @@ Resize::Mode resizeMode(const Call& node) {
 Results scale(const Call& node) {
   const Value x = node.input(0);
   const Attribute* listed = node.find("scales");
-  const Value scales =
-      listed == nullptr
-          ? node.input(1)
-          : x.make(Tensor::of({std::ssize(listed->numbers)}, listed->numbers)).cast(DType::Float32);
+  const Value scales = listed == nullptr
+                           ? node.input(1)
+                           : x.make(HostTensor::of({std::ssize(listed->numbers)}, listed->numbers))
+                                 .cast(DType::Float32);
   const auto resized = [&](const Value& data, Resize::Rounding rounding, const Value& factors) {
     return emit(Resize{resizeMode(node), Resize::Coordinates::Asymmetric, rounding},
                 {data, {}, factors});

@@ -7,7 +7,7 @@
 
 #include <filesystem>
 
-#include "runtime/engine.hpp"
+#include "runtime/engine_impl.hpp"
 
 namespace saker::test {
 
@@ -21,8 +21,8 @@ struct CaseOptions {
 };
 
 struct DataSet {
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> expected;
+  std::vector<HostTensor> inputs;
+  std::vector<HostTensor> expected;
 };
 
 struct Case {
@@ -41,13 +41,14 @@ void storePortsAsHalf(Case& testCase);
 
 // The declared outputs with no compiler. Nothing if the graph needs the executor:
 // for If, Loop and sizes that depend on data.
-std::optional<std::vector<Tensor>> evaluateNodeByNode(const Graph& graph,
-                                                      const std::vector<Tensor>& inputs,
-                                                      Evaluator evaluate);
+std::optional<std::vector<HostTensor>> evaluateNodeByNode(const Graph& graph,
+                                                          const std::vector<HostTensor>& inputs,
+                                                          Evaluator evaluate);
 
 // Empty if the two agree; otherwise how they differ. Integers must be equal. Floats must be within
 // the relative `tolerance` as a whole, and each within some times that, so that one wrong element
 // cannot hide among many.
-std::string differenceBetween(const Tensor& found, const Tensor& expected, double tolerance);
+std::string differenceBetween(const HostTensor& found, const HostTensor& expected,
+                              double tolerance);
 
 }  // namespace saker::test

@@ -1,0 +1,133 @@
+// Prepares a plan's steps and uploads its constants.
+#include "executable.hpp"
+
+#include <utility>
+
+#include "graph/ops/movement.hpp"
+
+namespace saker {
+
+Devices::Devices(const EngineSetup& setup) : evaluate(setup.evaluate) {
+  parts[Device::Cpu] = {setup.cpuTarget, setup.cpu,
+                        std::make_unique<WeightCache>(nullptr, weightMemory)};
+  parts[Device::Cuda] = {setup.gpuTarget, setup.gpu,
+                         std::make_unique<WeightCache>(setup.gpu, weightMemory)};
+}
+
+std::shared_ptr<const Primitive> PrimitiveCache::get(
+    const std::string& key, const std::function<std::shared_ptr<const Primitive>()>& make) {
+  constexpr size_t kGenerationSize = 8192;
+  std::unique_lock lock(mutex_);
+  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+  const auto old = older_.find(key);
+  std::shared_ptr<const Primitive> primitive = old != older_.end() ? old->second : nullptr;
+  if (!primitive) {
+    lock.unlock();  // tuning one step must not hold up the threads that run others
+    primitive = make();
+    lock.lock();
+  }
+  if (recent_.size() >= kGenerationSize) older_ = std::exchange(recent_, {});
+  return recent_[key] = std::move(primitive);
+}
+
+bool isStaticDownload(const Plan& plan, const Step& step) {
+  return step.op.is<ops::Transfer>() && !step.dynamic &&
+         plan.buffers[step.outputs[0].buffer].device == Device::Cpu;
+}
+
+void Reservation::cover(const Reservation& other) {
+  const auto raise = [](std::span<size_t> sizes, std::span<const size_t> others) {
+    for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = std::max(sizes[i], others[i]);
+  };
+  raise({arenas.data(), arenas.size()}, {other.arenas.data(), arenas.size()});
+  raise({workspaces.data(), workspaces.size()}, {other.workspaces.data(), workspaces.size()});
+  raise(inputs, other.inputs);
+  raise(outputs, other.outputs);
+}
+
+Executable::Executable(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<Devices> givenDevices,
+                       PrepareOptions givenOptions)
+    : devices(std::move(givenDevices)),
+      plan(std::move(givenPlan)),
+      options(std::move(givenOptions)) {
+  require(devices->parts[plan->device].backend != nullptr, "the engine has no ",
+          nameOf(plan->device), " backend to run its plans");
+  for (const Buffer& buffer : plan->buffers) {
+    WeightStore& weights = *devices->parts[buffer.device].weights;
+    constants.push_back(buffer.constant ? weights.get(buffer.constant, buffer.layout) : nullptr);
+  }
+  for (size_t index = 0; index < plan->steps.size(); ++index) {
+    const Step& step = plan->steps[index];
+    const bool capturable = isCapturable(step);
+    if (!capturable || segments.empty() || !segments.back().capturable) {
+      segments.push_back({index, index, capturable});
+    }
+    ++segments.back().end;
+    segments.back().downloads |= isStaticDownload(*plan, step);
+    stepNames.push_back(step.layers.empty() ? step.label : plan->layers->at(step.layers[0]).name);
+    auto& inner = nested.emplace_back();
+    for (const auto& subplan : step.subplans) {
+      inner.push_back(std::make_unique<Executable>(subplan, devices, options));
+      for (const Device device : {Device::Cpu, Device::Cuda}) {
+        workspaceBytes[device] =
+            std::max(workspaceBytes[device], inner.back()->workspaceBytes[device]);
+      }
+    }
+  }
+  primitives.resize(plan->steps.size());
+  for (const Device device : {Device::Cpu, Device::Cuda}) prepareSteps(device);
+  watches = planOverflowWatches(*plan, primitives);
+  reserveForItself();
+}
+
+Executable::~Executable() {
+  for (const std::weak_ptr<CapturedGraphs>& each : graphs_) {
+    if (const auto graphs = each.lock()) graphs->clear();
+  }
+}
+
+void Executable::reserveForItself() {
+  reservation.arenas[Device::Cpu] = plan->hostArenaBytes;
+  reservation.arenas[Device::Cuda] = plan->gpuArenaBytes;
+  reservation.workspaces = workspaceBytes;
+  const auto bytesOf = [&](const Operand& port) {
+    return port.buffer == kNoBuffer ? 0 : plan->buffers[port.buffer].bytes;
+  };
+  for (const Operand& input : plan->inputs) reservation.inputs.push_back(bytesOf(input));
+  for (const Operand& output : plan->outputs) reservation.outputs.push_back(bytesOf(output));
+}
+
+void Executable::keep(std::shared_ptr<const Executable> other) {
+  reservation.cover(other->reservation);
+  kept_.push_back(std::move(other));
+}
+
+std::shared_ptr<CapturedGraphs> Executable::newCapturedGraphs() const {
+  auto graphs = std::make_shared<CapturedGraphs>();
+  const std::lock_guard lock(graphsMutex_);
+  std::erase_if(graphs_, [](const auto& each) { return each.expired(); });
+  graphs_.push_back(graphs);
+  return graphs;
+}
+
+void Executable::prepareSteps(Device device) {
+  std::vector<const Step*> steps;
+  for (const Step& step : plan->steps) {
+    if (step.device == device && !step.dynamic && !step.op.is<ops::Transfer>())
+      steps.push_back(&step);
+  }
+  if (steps.empty()) return;
+  Devices::Parts& parts = devices->parts[device];
+  const auto prepared = parts.backend->prepare(
+      steps, *parts.weights, [&](size_t i) { return describe(*steps[i]); }, options);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    primitives[steps[i] - plan->steps.data()] = prepared[i];
+    workspaceBytes[device] = std::max(workspaceBytes[device], prepared[i]->workspaceBytes());
+  }
+}
+
+std::string Executable::describe(const Step& step) const {
+  return describeLayers(*plan->layers, step.layers, step.label);
+}
+
+}  // namespace saker
