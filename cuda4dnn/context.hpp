@@ -34,7 +34,7 @@ class Context {
   int attribute(cudaDeviceAttr attribute) const;
 
  private:
-  static constexpr size_t kCachedObjects = 2048;
+  static constexpr size_t kCachedObjects = 1024;
 
   ReleaseGuard releasing_;
   int device_;

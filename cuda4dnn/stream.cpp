@@ -156,6 +156,8 @@ void CudaStream::lead(void* callersStream) {
 
 // Asking costs less than ordering, and they are mostly idle.
 void CudaStream::followDefaultStreams() {
+  static const bool skip = std::getenv("X_NODEFAULT");  // EXPERIMENT
+  if (skip) return;
   const DeviceGuard guard(context_->device());
   for (const cudaStream_t stream : {cudaStreamLegacy, cudaStreamPerThread}) {
     if (hasWorkToFollow(stream)) order(stream, get());
@@ -221,10 +223,11 @@ cudaError_t CudaStream::endCapture(OwnedGraph& graph) {
   return status;
 }
 
-std::unique_ptr<CapturedGraph> CudaStream::record(const std::function<void()>& queueWork) {
+std::unique_ptr<CapturedGraph> CudaStream::capture(const std::function<void()>& queueWork) {
   const DeviceGuard guard(context_->device());
   joinCopies();  // a graph cannot wait for work outside itself
-  if (!recording_.main) recording_.main = makeCaptureStream(context_->device());
+  if (!recording_.main && !std::getenv("X_NOGREEN"))
+    recording_.main = makeCaptureStream(context_->device());
   Queues& queues = recording_.main ? recording_ : running_;
   SAKER_CHECK(cudaStreamBeginCapture(queues.main.get(), cudaStreamCaptureModeRelaxed));
   active_ = &queues;
@@ -245,6 +248,19 @@ std::unique_ptr<CapturedGraph> CudaStream::record(const std::function<void()>& q
   }
   if (error) std::rethrow_exception(error);
   checkStatus(status, "cudaStreamEndCapture");
+  if (const char* every = std::getenv("X_NOPDL")) {  // EXPERIMENT
+    size_t n = 0;
+    cudaGraphGetEdges(graph.get(), nullptr, nullptr, nullptr, &n);
+    std::vector<cudaGraphNode_t> from(n), to(n);
+    std::vector<cudaGraphEdgeData> data(n);
+    cudaGraphGetEdges(graph.get(), from.data(), to.data(), data.data(), &n);
+    for (size_t i = 0; i < n; ++i) {
+      if (data[i].type != cudaGraphDependencyTypeProgrammatic || i % std::atoi(every) != 0)
+        continue;
+      SAKER_CHECK(cudaGraphRemoveDependencies(graph.get(), &from[i], &to[i], &data[i], 1));
+      SAKER_CHECK(cudaGraphAddDependencies(graph.get(), &from[i], &to[i], nullptr, 1));
+    }
+  }
   cudaGraphExec_t executable = nullptr;
   auto recording = std::make_unique<CudaGraph>(context_->device());
   SAKER_CHECK(cudaGraphInstantiate(&executable, graph.get(), 0));

@@ -43,7 +43,7 @@ class CudaStream final : public Stream {
   void beginRange(const std::string& name) override;
   void endRange() override;
 
-  std::unique_ptr<CapturedGraph> record(const std::function<void()>& queueWork) override;
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) override;
   void replay(const CapturedGraph& recording) override;
 
  private:

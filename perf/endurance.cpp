@@ -15,9 +15,10 @@ constexpr const char* kUsage = R"(usage: endurance WHAT MODEL
   steady   10,000 forwards at one shape, then one within a workspace of 2 MiB
   threads  100,000 forwards in 8 threads, with shapes that change and plans that are evicted
   soak     the same for 1,000,000 forwards
+  sizes    1,444 input sizes with no range set, each met once
   reloads  200 cycles of load, forward and destroy
   crowded  first forwards on a card that is nearly full, and again once it has room; also in FP32
-The model takes one image, for `threads`, `soak` and `crowded` of any size. It runs in FP16 on a GPU
+The model takes one image, for all but `steady` and `reloads` of any size. It runs in FP16 on a GPU
 that nothing else uses. The exit status is 1 if a result is wrong.
 )";
 
@@ -125,6 +126,35 @@ void runInThreads(const std::string& model, int forwards) {
   }
 }
 
+void runAtManySizes(const std::string& model) {
+  constexpr int kSides = 38;
+  Net onCpu = readNet(model);
+  const int64_t channels = declaredShape(onCpu).at(1);
+  const auto shapeOf = [&](int i) {
+    return Sizes{1, channels, 32 * (kSides - i / kSides), 32 * (kSides - i % kSides)};
+  };
+  Net net = readForGpu(model);
+  std::vector<Tensor> outputs;
+  std::vector<double> times;
+  const cv::Mat noise = randomBlob(shapeOf(0));
+  for (int i = 0; i < kSides * kSides; ++i) {
+    const Sizes shape = shapeOf(i * 557 % (kSides * kSides));  // all of them, shuffled
+    net.setInput(cv::Mat(std::vector<int>(shape.begin(), shape.end()), CV_32F, noise.data));
+    const Clock::time_point start = Clock::now();
+    net.forward(outputs);
+    if (i > 0) times.push_back(1000 * secondsSince(start));
+    net.forward(outputs);  // which captures a graph
+    if (i % (5 * kSides) == 0 || i + 1 == kSides * kSides) {
+      reportMemory(
+          cv::format("%d sizes, %zu plans held", i + 1, net.getPlanCacheStats().plansHeld));
+    }
+  }
+  std::ranges::sort(times);
+  std::printf("first forward at a new size: median %.1f ms, worst %.1f ms\n",
+              times[times.size() / 2], times.back());
+  Sample(onCpu, shapeOf(kSides * kSides / 2 + 7)).check(net, outputs);
+}
+
 void reload(const std::string& model) {
   Net onCpu = readNet(model);
   const Sample sample(onCpu, declaredShape(onCpu));
@@ -188,6 +218,8 @@ int main(int argc, char** argv) try {
     runInThreads(argv[2], 100000);
   } else if (what == "soak") {
     runInThreads(argv[2], 1000000);
+  } else if (what == "sizes") {
+    runAtManySizes(argv[2]);
   } else if (what == "reloads") {
     reload(argv[2]);
   } else if (what == "crowded") {

@@ -12,6 +12,7 @@ using namespace workload;
 constexpr const char* kUsage = R"(usage: serving WHAT MODEL
   shapes   first forwards at unseen shapes, up to twice the declared sizes and batch 8
   sizes    the same at batch 1, for a model that takes no other
+  buffers  the same device tensors on every call, against others on each
   widths   rounds of batches of 1 to 8, 48 high and 90 to 480 wide
   threads  the throughput of one thread and of four
   video    frames a second from 1080p frames
@@ -83,12 +84,33 @@ void measureNewShapes(const std::string& model, int mostImages) {
               relativeDifference(outputs[0], expected[0]));
 }
 
+// The ring is larger than any cache by address could be.
+void measureBuffers(const std::string& model) {
+  constexpr size_t kRing = 256;
+  Net net = readForGpu(model);
+  const cv::Mat blob = randomBlob(declaredShape(net));
+  std::vector<Tensor> inputs;
+  std::vector<std::vector<Tensor>> outputs(kRing);
+  for (size_t i = 0; i < kRing; ++i) inputs.emplace_back(blob, Device::Cuda);
+  const auto millisecondsWith = [&](size_t ring) {
+    size_t call = 0;
+    return 1000 / rateOf([&] {
+             net.setInput(inputs[++call % ring]);
+             net.forward(outputs[call % ring], {}, Device::Cuda);
+           });
+  };
+  millisecondsWith(kRing);
+  const double fixed = millisecondsWith(1);
+  const double fresh = millisecondsWith(kRing);
+  std::printf("the same tensors: %.4f ms; others on each call: %.4f ms: %+.1f%%\n", fixed, fresh,
+              100 * (fresh / fixed - 1));
+}
+
 // Lines of text, as a recogniser gets them.
 void measureWidths(const std::string& model) {
   constexpr int kRound = 60;
   Net net = readForGpu(model);
   net.setShapeRange({1, 3, 48, 90}, {4, 3, 48, 320}, {8, 3, 48, 480});
-  net.setPlanCacheSize(kRound + 1);
   net.prepare();
   std::vector<Tensor> outputs;
   const auto timeRound = [&](const char* name, const std::function<Sizes(cv::RNG&)>& shapeOf) {
@@ -235,6 +257,8 @@ int main(int argc, char** argv) try {
   const std::string what = argc == 3 ? argv[1] : "";
   if (what == "shapes" || what == "sizes") {
     measureNewShapes(argv[2], what == "shapes" ? 8 : 1);
+  } else if (what == "buffers") {
+    measureBuffers(argv[2]);
   } else if (what == "widths") {
     measureWidths(argv[2]);
   } else if (what == "threads") {

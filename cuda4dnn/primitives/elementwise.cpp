@@ -45,10 +45,10 @@ LoopLaunch launchOf(Context& context, const ScalarProgram& program, std::vector<
       for (Loop& loop : loops) loop = generalized(loop, mostRank);
       return {{loops, mostLoops}, std::move(general)};
     }
-    logDebug("an elementwise kernel is compiled for a shape within a range");
+    logDebug("an elementwise kernel is compiled for a new shape");
   }
   LoopLaunch launch{{loops, capacity}, RuntimeKernel::get(context, loopPrelude(), source)};
-  if (effort == Effort::Anticipate) {
+  if (effort != Effort::Reuse) {
     launch.spare = RuntimeKernel::get(context, loopPrelude(), generalSource());
   }
   return launch;

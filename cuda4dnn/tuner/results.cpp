@@ -19,26 +19,20 @@ void TuningResults::store(const std::string& key, const Names& names, TuningReco
   for (const std::string& name : names) lines += name + '\n';
   if (disk_ != nullptr) disk_->store(setting_ + key, lines);
   if (record != nullptr) record->store(setting_ + key, names);
-  const std::lock_guard lock(mutex_);
-  remember(key, names);
+  known_.replace(key, std::make_shared<const Names>(names));
 }
 
 Names TuningResults::findShared(const std::string& key) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  if (disk_ == nullptr) return {};
-  Names names;
-  std::istringstream lines(disk_->find(setting_ + key).value_or(""));
-  for (std::string name; std::getline(lines, name);) names.push_back(name);
-  if (!names.empty()) remember(key, names);
-  return names;
-}
-
-// A process that meets new shapes for days must not grow; the disk still has what is dropped here.
-void TuningResults::remember(const std::string& key, const Names& names) {
-  constexpr size_t kMostKnown = 8192;
-  if (known_.size() >= kMostKnown) known_.clear();
-  known_[key] = names;
+  const auto known = known_.get(key, [&]() -> std::shared_ptr<const Names> {
+    const std::optional<std::string> stored =
+        disk_ != nullptr ? disk_->find(setting_ + key) : std::nullopt;
+    if (!stored) return nullptr;
+    const auto names = std::make_shared<Names>();
+    std::istringstream lines(*stored);
+    for (std::string name; std::getline(lines, name);) names->push_back(name);
+    return names;
+  });
+  return known ? *known : Names();
 }
 
 }  // namespace saker::cuda

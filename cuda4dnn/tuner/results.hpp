@@ -1,11 +1,10 @@
 // What tuning found, as lists of candidates' names, in memory and on disk.
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "cache/disk_cache.hpp"
+#include "core/lru_cache.hpp"
 #include "runtime/tuning_record.hpp"
 
 namespace saker::cuda {
@@ -26,12 +25,12 @@ class TuningResults {
 
  private:
   Names findShared(const std::string& key);
-  void remember(const std::string& key, const Names& names);
+
+  static constexpr size_t kMostKnown = 8192;  // the disk still has what is dropped here
 
   const DiskCache* disk_;
   std::string setting_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, Names> known_;
+  LruCache<std::string, const Names> known_{{.entries = kMostKnown}};
 };
 
 }  // namespace saker::cuda

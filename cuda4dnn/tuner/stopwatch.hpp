@@ -10,7 +10,7 @@ class Stopwatch {
   // What `warmUp` queues comes first and is not timed.
   Stopwatch(Stream& stream, const std::function<void()>& warmUp, const std::function<void()>& work)
       : stream_(stream), start_(stream.newEvent()), end_(stream.newEvent()) {
-    recording_ = stream.record([&] {
+    recording_ = stream.capture([&] {
       warmUp();
       stream.mark(*start_);
       work();

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <unordered_set>
 
 #include "csl/check.hpp"
@@ -147,9 +146,9 @@ class Tuner::Job {
 
   std::vector<NamedKernel> run() {
     const bool tunes = options_.effort == Effort::Tune;
-    if (!tunes) chooseWithoutTiming();
-    const std::string planKey = tunes ? keyOfPlan() : "";
-    const bool rehearses = !planKey.empty() && !buildPlansWinners(planKey);
+    const std::string planKey = keyOfPlan();
+    if (!tunes) chooseWithoutTiming(planKey);
+    const bool rehearses = tunes && !planKey.empty() && !buildPlansWinners(planKey);
     const size_t wanted = rehearses ? kMostContenders : 1;
     buildKnown(wanted);
     while (std::ranges::any_of(contests_, isOpen)) {
@@ -258,7 +257,8 @@ class Tuner::Job {
   std::string precedentKeyOf(const Contest& contest) const {
     const Step& step = *contest.step;
     if (record_ == nullptr || contest.key.empty() || step.layers.empty()) return {};
-    return text("winner of ", step.op.name(), Ints(step.layers.begin(), step.layers.end()));
+    return text("winner of ", step.op.name(), nameOf(step.precision),
+                Ints(step.layers.begin(), step.layers.end()));
   }
 
   void notePrecedents() const {
@@ -266,18 +266,25 @@ class Tuner::Job {
     for (const Contest& contest : contests_) {
       const std::string key = precedentKeyOf(contest);
       if (key.empty()) continue;
-      record_->store(key,
-                     {contest.kernels.front().name, text(contest.step->outputs[0].layout.count())});
+      const Precedent precedent{contest.kernels.front().name,
+                                contest.step->outputs[0].layout.count()};
+      record_->store(key, withPrecedent(record_->find(key), precedent));
     }
   }
 
   // A step for which nothing builds stays open, and tuning then says why.
-  void chooseWithoutTiming() {
+  void chooseWithoutTiming(const std::string& planKey) {
+    // These very sizes may have been tuned before, by another process too.
+    const bool mayBeKnown = options_.effort == Effort::Reuse && !planKey.empty();
+    const Names winners = mayBeKnown ? tuner_.results_.find(planKey, record_) : Names();
+    if (winners.size() == contests_.size())
+      build([&](size_t step) { return Names{winners[step]}; });
     forEachBuild(contests_.size(), [&](size_t step) {
+      if (!isOpen(contests_[step])) return;
       const std::string key = precedentKeyOf(contests_[step]);
       const Names words = key.empty() ? Names() : record_->find(key);
-      Precedent precedent;
-      if (words.size() == 2) precedent = {words[0], std::strtoll(words[1].c_str(), nullptr, 10)};
+      const Precedent precedent =
+          nearestPrecedent(words, contests_[step].step->outputs[0].layout.count());
       if (auto chosen = chooseUntimed(offers_[step], precedent, options_)) {
         contests_[step].kernels.push_back(std::move(*chosen));
       }
@@ -285,7 +292,7 @@ class Tuner::Job {
   }
 
   void warnOfExcess() const {
-    if (options_.effort == Effort::Reuse) return;  // the largest shape has had its warning
+    if (options_.effort == Effort::Reuse) return;  // the tuned shape has had its warning
     for (size_t step = 0; step < contests_.size(); ++step) {
       const size_t bytes = contests_[step].kernels.front().kernel.workspaceBytes;
       if (bytes <= options_.workspaceLimit) continue;

@@ -2,6 +2,8 @@
 #include "tuner/untimed.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <cstdlib>
 
 #include "build_terms.hpp"
 
@@ -55,6 +57,30 @@ std::optional<NamedKernel> buildFirst(const std::vector<const Candidate*>& ranki
 }
 
 }  // namespace
+
+Names withPrecedent(const Names& words, const Precedent& precedent) {
+  constexpr size_t kMostPrecedents = 8;
+  Names all{precedent.winner, text(precedent.outputCount)};
+  for (size_t i = 0; i + 1 < words.size() && all.size() < 2 * kMostPrecedents; i += 2) {
+    if (words[i + 1] != all[1]) all.insert(all.end(), {words[i], words[i + 1]});
+  }
+  return all;
+}
+
+Precedent nearestPrecedent(const Names& words, int64_t outputCount) {
+  const auto distanceOf = [&](int64_t count) {
+    return std::abs(std::log(static_cast<double>(count) / static_cast<double>(outputCount)));
+  };
+  Precedent nearest;
+  for (size_t i = 0; i + 1 < words.size(); i += 2) {
+    const int64_t count = std::strtoll(words[i + 1].c_str(), nullptr, 10);
+    if (count > 0 &&
+        (nearest.winner.empty() || distanceOf(count) < distanceOf(nearest.outputCount))) {
+      nearest = {words[i], count};
+    }
+  }
+  return nearest;
+}
 
 std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent) {
   std::vector<const Candidate*> ranking;

@@ -11,6 +11,10 @@ struct Precedent {
   int64_t outputCount = 0;
 };
 
+// A layer's precedents at the shapes that were tuned last, as a TuningRecord's words.
+Names withPrecedent(const Names& words, const Precedent& precedent);
+Precedent nearestPrecedent(const Names& words, int64_t outputCount);
+
 // The candidates in the order to try them: those that cost least to build first. Among equals it is
 // the kernels' own ranking, unless the precedent is of about the step's size or they have none.
 std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent);

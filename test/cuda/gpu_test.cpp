@@ -112,7 +112,7 @@ TEST_F(Gpu, ARecordingHoldsMarksAndCopiesAside) {
   const Memory destination = upload(Bytes(kSize, 0));
   const auto start = stream->newEvent();
   const auto end = stream->newEvent();
-  const auto recording = stream->record(
+  const auto recording = stream->capture(
       [&] { stream->copyAside(destination.get(), source.get(), kSize, start.get(), end.get()); });
   EXPECT_EQ(download(destination, kSize), Bytes(kSize, 0));
   stream->replay(*recording);
@@ -124,7 +124,7 @@ TEST_F(Gpu, ARecordingSurvivesMemoryComingAndGoing) {
   const Memory source = upload({1, 2});
   const Memory destination = upload({0, 0});
   Memory freedHere = upload({0});
-  const auto recording = stream->record([&] {
+  const auto recording = stream->capture([&] {
     stream->copy(destination.get(), source.get(), 2);
     freedHere.reset();
     std::thread([&] {
@@ -138,7 +138,7 @@ TEST_F(Gpu, ARecordingSurvivesMemoryComingAndGoing) {
 
 TEST_F(Gpu, AStreamWorksAfterARecordingFails) {
   const Memory memory = upload({5});
-  EXPECT_THAT([&] { stream->record([] { fail("halfway"); }); },
+  EXPECT_THAT([&] { stream->capture([] { fail("halfway"); }); },
               ThrowsMessage<std::exception>(HasSubstr("halfway")));
   EXPECT_EQ(download(memory, 1), Bytes({5}));
 }

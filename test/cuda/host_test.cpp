@@ -206,16 +206,15 @@ TEST(UntimedChoice, AsksALibraryAtANewShapeOnlyWhereOneWonOrNothingElseBuilds) {
   EXPECT_EQ(choice("mma_16x32"), "cudnn fused 0");
 }
 
-TEST(ObjectCache, KeepsWhatIsInUseWhenItIsFull) {
-  ObjectCache cache(2);
-  int made = 0;
-  const auto make = [&] { return std::make_shared<int>(++made); };
-  const auto held = cache.get<int>("held", make);
-  EXPECT_EQ(*cache.get<int>("idle", make), 2);
-  EXPECT_EQ(*cache.get<int>("idle", make), 2);
-  EXPECT_EQ(*cache.get<int>("third", make), 3);
-  EXPECT_EQ(cache.get<int>("held", make), held);
-  EXPECT_EQ(*cache.get<int>("idle", make), 4);
+TEST(UntimedChoice, BorrowsFromTheNearestOfTheShapesThatWereTuned) {
+  Names words;
+  for (const Precedent& each : {Precedent{"old", 100}, {"large", 3200}, {"small", 100}}) {
+    words = withPrecedent(words, each);
+  }
+  EXPECT_EQ(nearestPrecedent(words, 400).winner, "small");
+  EXPECT_EQ(nearestPrecedent(words, 800).winner, "large");
+  EXPECT_EQ(words.size(), 4);
+  EXPECT_EQ(nearestPrecedent({"damaged"}, 800).winner, "");
 }
 
 LoopForm formOf(const std::vector<Placement>& operands) {

@@ -467,5 +467,22 @@ TEST(Models, SayWhatIsWrong) {
   EXPECT_THAT(errorOf(detect), HasSubstr("256x256 pixels, found 10 boxes"));
 }
 
+TEST_P(OnTarget, AModelHoldsItsWeightsOnceForItsTaskAndForPredict) {
+  OnnxWriter model;
+  model.input("image", {1, 3, 8, 8}).seeded("weights", {64, 3, 7, 7}, -1, 1);
+  model.node("conv", "Conv", {"image", "weights"}, {"inner"}).seeded("mix", {4, 64, 1, 1}, -1, 1);
+  model.node("head", "Conv", {"inner", "mix"}, {"scores"}).output("scores", {1, 4, 2, 2});
+  const Net net = read(model);
+  SegmentationModel segmenter(net);
+  const cv::Mat frame = randomMat({8, 8}, 0, CV_8UC3);
+  cv::Mat mask;
+  segmenter.segment(frame, mask);
+  const size_t once = net.getPlanCacheStats().weightBytes;
+  std::vector<cv::Mat> scores;
+  segmenter.predict(frame, scores);
+  EXPECT_GT(once, 0);
+  EXPECT_LT(net.getPlanCacheStats().weightBytes, once * 5 / 4);
+}
+
 }  // namespace
 }  // namespace saker::dnn

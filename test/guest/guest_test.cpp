@@ -150,6 +150,23 @@ TEST_F(Guest, AResultThatItsStreamStillReadsIsNotGivenToAnother) {
   EXPECT_TRUE(isResultOf(kept.toMat(), 0));
 }
 
+TEST_F(Guest, TensorsMayChangeOnEveryCallOrEveryFew) {
+  constexpr int kFrames = 5;
+  std::vector<Tensor> inputs;
+  std::vector<std::vector<Tensor>> outputs(kFrames);
+  for (int i = 0; i < kFrames; ++i) inputs.emplace_back(frame(i), Device::Cuda);
+  Net net = onGpu();
+  for (const int calls : {1, 1, 3, 1, 9}) {
+    for (int i = 0; i < kFrames * calls; ++i) {
+      std::vector<Tensor>& results = outputs[i / calls];
+      if (!results.empty()) check(cudaMemset(results[0].data(), 0, results[0].bytes()));
+      net.setInput(inputs[i / calls]);
+      net.forward(results, {"features", "averages"}, Device::Cuda);
+      EXPECT_TRUE(isResultOf(results[0].toMat(), i / calls)) << calls << " " << i;
+    }
+  }
+}
+
 TEST_F(Guest, TunesAndRecordsBesideAThreadThatSynchronizesTheDevice) {
   std::atomic<int> theirFailures = 0;
   const std::jthread neighbour([&](const std::stop_token& stop) {

@@ -138,6 +138,31 @@ TEST_F(Plans, OnlyTheOptimumOfARangeIsTunedAndOnlyOnce) {
   EXPECT_EQ(backend_->requests, expected);
 }
 
+TEST_F(Plans, WithNoRangeTheFirstShapeIsTunedAndThoseThatArePrepared) {
+  ContextImpl context(makeEngine(8));
+  for (const int rows : {6, 4, 6}) run(context, rows);
+  context.prepare({{InputSpec{DType::Float32, {9, 4}}}, {"y"}});
+  run(context, 9);
+  using enum Effort;
+  const decltype(backend_->requests) expected{{6, Tune}, {4, Reuse}, {9, Tune}};
+  EXPECT_EQ(backend_->requests, expected);
+}
+
+TEST_F(Plans, TheirNumberLevelsOffAtTheLimitOfBytes) {
+  const auto engine = makeEngine(kUsualMostPlans);
+  EngineSetup setup = engine->setup();
+  setup.planCacheBytes = size_t{1} << 20;
+  const auto bounded =
+      std::make_shared<EngineImpl>(std::make_shared<Graph>(engine->graph()), setup);
+  ContextImpl context(bounded);
+  for (int rows = 1; rows <= 100; ++rows) run(context, rows);
+  const size_t held = bounded->counters().plansHeld;
+  for (int rows = 101; rows <= 200; ++rows) run(context, rows);
+  EXPECT_GT(held, 16);
+  EXPECT_LT(held, 100);
+  EXPECT_EQ(bounded->counters().plansHeld, held);
+}
+
 TEST(TuningRecord, ReadsItsOwnBytesAndPassesOverAnyOthers) {
   TuningRecord written;
   written.store("a key\nof two lines", {"cudnn fused 0", "mma_16x32"});

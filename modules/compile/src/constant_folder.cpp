@@ -20,24 +20,17 @@ std::shared_ptr<const ConstantFolder::Result> ConstantFolder::fold(
   std::string key = text(op.key(), outputs.size());
   for (const HostTensor& input : inputs) key += identityOf(input);
 
-  const std::lock_guard lock(mutex_);
-  if (results_.size() > sweepAt_) {
-    std::erase_if(results_, [](const auto& entry) { return entry.second.expired(); });
-    sweepAt_ = 2 * results_.size() + 1024;
-  }
-  std::weak_ptr<const Result>& remembered = results_[key];
-  if (auto known = remembered.lock()) return known;
-
-  auto result = std::make_shared<Result>(Result{std::move(inputs), {}});
-  if (isReshapeOp(op)) {
-    result->outputs.push_back(result->inputs[0].reshaped(*outputs[0].shape));
-  } else {
+  return results_.get(key, [&] {
+    auto result = std::make_shared<Result>(Result{std::move(inputs), {}});
+    if (isReshapeOp(op)) {
+      result->outputs.push_back(result->inputs[0].reshaped(*outputs[0].shape));
+      return result;
+    }
     for (const TensorInfo& output : outputs)
       result->outputs.emplace_back(output.type, *output.shape);
     evaluate_(op, result->inputs, result->outputs);
-  }
-  remembered = result;
-  return result;
+    return result;
+  });
 }
 
 }  // namespace saker

@@ -68,7 +68,7 @@ class CpuStream final : public Stream {
     static_cast<CpuEvent&>(event).time = std::chrono::steady_clock::now();
   }
 
-  std::unique_ptr<CapturedGraph> record(const std::function<void()>& /*queueWork*/) override {
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*queueWork*/) override {
     return nullptr;
   }
   void replay(const CapturedGraph& /*recording*/) override { fail("the CPU makes no recordings"); }

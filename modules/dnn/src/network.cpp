@@ -251,9 +251,6 @@ EngineCounters Network::counters() const {
     counters.plansBuilt += more.plansBuilt;
     counters.hits += more.hits;
     counters.plansHeld += more.plansHeld;
-    counters.weightBytes += more.weightBytes;
-    counters.workingBytes += more.workingBytes;
-    counters.allocations += more.allocations;
   }
   counters.plansBuilt += earlierEngines_.plansBuilt;
   counters.hits += earlierEngines_.hits;

@@ -25,8 +25,7 @@ std::shared_ptr<EngineImpl> Network::engineWithHead(const Head& head) {
   if (!shared_->extended.contains(head.key)) {
     auto graph = std::make_shared<Graph>(engine_->graph());
     head.append(*graph);
-    shared_->extended.emplace(head.key,
-                              std::make_shared<EngineImpl>(std::move(graph), engine_->setup()));
+    shared_->extended.emplace(head.key, std::make_shared<EngineImpl>(std::move(graph), *engine_));
   }
   return shared_->extended.at(head.key);
 }

@@ -2,26 +2,18 @@
 #include "runtime/context_impl.hpp"
 
 #include <algorithm>
-#include <list>
 
 #include "half/half_guard.hpp"
 #include "half/magnitudes.hpp"
 #include "io_binding.hpp"
 #include "profiler.hpp"
 #include "queued_frames.hpp"
+#include "replays.hpp"
 #include "runtime/exit_gate.hpp"
 #include "runtime/images.hpp"
 
 namespace saker {
 namespace {
-
-constexpr size_t kMostRecordedBindings = 64;
-
-struct RecordedBinding {
-  std::weak_ptr<const Executable> executable;  // an evicted one must go
-  Addresses addresses;
-  std::shared_ptr<CapturedGraphs> graphs;
-};
 
 bool matches(const PlanKey& key, std::span<const Array> inputs,
              const std::vector<std::string>& names) {
@@ -53,23 +45,6 @@ struct ContextImpl::State {
     if (setup.gpu && floatPrecisionOf(setup.options.precision) == Precision::Fp16) {
       guard.emplace(*engine, resources);
     }
-  }
-
-  // A captured graph holds addresses, so it is made only once they come a second time.
-  CapturedGraphs* recordingsForBinding() {
-    const auto found =
-        std::find_if(recorded.begin(), recorded.end(), [&](const RecordedBinding& each) {
-          return each.addresses == addresses && each.executable.lock() == executable;
-        });
-    if (found != recorded.end()) {
-      recorded.splice(recorded.begin(), recorded, found);
-      return found->graphs.get();
-    }
-    checkAddresses();
-    recorded.remove_if([](const RecordedBinding& each) { return each.executable.expired(); });
-    recorded.push_front({executable, addresses, executable->newCapturedGraphs()});
-    if (recorded.size() > kMostRecordedBindings) recorded.pop_back();
-    return nullptr;
   }
 
   // A kernel that reads another GPU's memory, or the host's, would end all work in the process.
@@ -114,11 +89,10 @@ struct ContextImpl::State {
     reportQueuedFrames(!callersStream);
     checkImages(given);
     const auto wide = guard ? guard->begin(names, callersStream.has_value()) : nullptr;
-    if (executable && executable->key.wide == wide && matches(executable->key, given, names)) {
-      engine->noteHit(*executable);
-    } else {
-      executable = engine->executable(keyOf(given, names, wide));
-    }
+    const bool isAsBefore =
+        executable && executable->key.wide == wide && matches(executable->key, given, names);
+    executable = isAsBefore ? engine->executable(executable->key)
+                            : engine->executable(keyOf(given, names, wide));
     inputs.assign(given.begin(), given.end());
     where = device;
     resources.setCallersStream(callersStream);
@@ -127,7 +101,7 @@ struct ContextImpl::State {
   void queueRun(std::vector<Array>& outputs) {
     IoBinding run(*executable, resources, staging, addresses, inputs, outputs, where);
     run.sendInputs();
-    run.compute(recordingsForBinding());
+    run.frame().run(replays.choose(executable, addresses, [&] { checkAddresses(); }));
     if (guard) guard->watch(run.frame());
     run.fetchOutputs();
   }
@@ -203,7 +177,7 @@ struct ContextImpl::State {
   void makeRoom() {
     resources.shrink();
     staging = {};
-    recorded.clear();
+    replays.clear();
     executable.reset();
     if (guard) guard.emplace(*engine, resources);
     engine->evictPlans();
@@ -233,7 +207,7 @@ struct ContextImpl::State {
   DeviceResources resources;
   Staging staging;
   Addresses addresses;
-  std::list<RecordedBinding> recorded;  // the last used first
+  Replays replays;
   QueuedFrames queued{resources};
   std::optional<HalfGuard> guard;
 
@@ -330,7 +304,7 @@ void ContextImpl::queue(std::span<const Array> inputs, const std::vector<std::st
 void ContextImpl::prepare(const PlanKey& key) {
   PlanKey widened = key;
   widened.wide = state_->engine->halfVerdicts().get(key.outputs).usual;
-  state_->call([&] { state_->engine->executable(widened); });
+  state_->call([&] { state_->engine->tuned(widened); });
 }
 
 const Plan* ContextImpl::lastPlan() const {
@@ -352,7 +326,7 @@ std::vector<StepTime> ContextImpl::profile() {
 }
 
 void ContextImpl::setPoisoning(bool poison) {
-  state_->recorded.clear();
+  state_->replays.clear();
   state_->resources.setPoisoning(poison);
 }
 

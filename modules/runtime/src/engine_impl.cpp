@@ -1,10 +1,11 @@
-// Compiles plans on demand. Within shape ranges, one plan is tuned and the others follow it.
+// Compiles plans on demand. One shape is tuned, and the others follow it.
 #include "runtime/engine_impl.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
+#include "executable.hpp"
 #include "half/verdicts.hpp"
-#include "plan_cache.hpp"
 
 namespace saker {
 namespace {
@@ -22,30 +23,58 @@ InputSpec resized(const InputSpec& input, const Shape& shape) {
   return {input.type, shape, packed.isDense() ? Ints() : packed.strides};
 }
 
+// Equal for keys that differ in their sizes alone.
+PlanKey familyOf(PlanKey key) {
+  for (std::optional<InputSpec>& input : key.inputs) {
+    if (input) *input = {input->type};
+  }
+  return key;
+}
+
+// A step's share of the plan, of its primitive and of the CUDA graphs, on the host and the GPU.
+constexpr size_t kBytesPerStep = size_t{24} << 10;
+
+// The weights of the first are those of all, so only later ones are charged for new constants.
+size_t bytesOf(const Executable& executable, size_t newConstantBytes) {
+  const bool isTuned = executable.options.effort == Effort::Tune;
+  return executable.plan->steps.size() * kBytesPerStep + (isTuned ? 0 : newConstantBytes);
+}
+
+using PlanCache = LruCache<PlanKey, const Executable, PlanKey::Hash>;
+
 }  // namespace
 
+size_t PlanKey::Hash::operator()(const PlanKey& key) const {
+  size_t hash = key.outputs.size();
+  for (const std::optional<InputSpec>& input : key.inputs) {
+    if (!input) continue;
+    for (const int64_t size : input->shape) hash = hash * 1000003 + static_cast<size_t>(size);
+  }
+  return hash;
+}
+
 struct EngineImpl::State {
-  State(std::shared_ptr<const Graph> givenGraph, EngineSetup givenSetup)
+  State(std::shared_ptr<const Graph> givenGraph, EngineSetup givenSetup,
+        std::shared_ptr<Devices> sharedDevices = nullptr)
       : graph(std::move(givenGraph)),
         setup(std::move(givenSetup)),
         layers(graph, &graph->layers),
-        folder(setup.evaluate),
-        devices(std::make_shared<Devices>(setup)),
-        executables(setup.mostPlans),
-        optima(setup.mostPlans) {
+        devices(sharedDevices ? std::move(sharedDevices) : std::make_shared<Devices>(setup)),
+        executables({setup.mostPlans, setup.planCacheBytes},
+                    [](const auto& each) { return each->bytes; }) {
     require(setup.mostPlans >= 1, "the plan cache must hold at least one plan");
     for (const auto& [name, range] : setup.options.shapeRanges)
       checkShapeRange(*graph, name, range);
   }
 
   Compilation newCompilation() {
-    return {setup.options, *setup.cpuTarget, setup.gpuTarget, folder, layers};
+    return {setup.options, *setup.cpuTarget, setup.gpuTarget, devices->folder, layers};
   }
 
   Plan makePlan(const PlanKey& key, Compilation& compilation) {
     if (key.wide) compilation.wide = *key.wide;
     Plan plan = compile(*graph, key.inputs, key.outputs, compilation);
-    const std::lock_guard lock(logging);
+    const std::lock_guard lock(mutex);
     for (const auto& [layer, type, reason] : plan.fallbacks) {
       if (!logged.insert(layer).second) continue;
       logInfo(text("layer '", layer, "' (", type, ") runs on the CPU: ", reason));
@@ -55,10 +84,13 @@ struct EngineImpl::State {
 
   std::shared_ptr<Executable> build(const PlanKey& key, Effort effort) {
     Compilation compilation = newCompilation();
+    const size_t earlierBytes = devices->weightMemory.bytes();
     auto executable = std::make_shared<Executable>(
         std::make_shared<const Plan>(makePlan(key, compilation)), devices,
         PrepareOptions{effort, setup.options.workspaceLimit, setup.tuning, setup.progress});
     executable->key = key;
+    executable->bytes =
+        bytesOf(*executable, std::max(devices->weightMemory.bytes(), earlierBytes) - earlierBytes);
     executable->folded = std::move(compilation.folded);
     return executable;
   }
@@ -111,8 +143,22 @@ struct EngineImpl::State {
     return optimum;
   }
 
+  std::shared_ptr<const Executable> buildTuned(const PlanKey& key) {
+    auto executable = counted(build(key, Effort::Tune));
+    const std::lock_guard lock(mutex);
+    tunedFamilies.insert(familyOf(key));
+    return executable;
+  }
+
+  bool hasTunedRelative(const PlanKey& key) {
+    const std::lock_guard lock(mutex);
+    return tunedFamilies.contains(familyOf(key));
+  }
+
   std::shared_ptr<const Executable> buildFor(const PlanKey& key) {
-    if (!checkRanges(key)) return counted(build(key, Effort::Tune));
+    if (!checkRanges(key)) {
+      return hasTunedRelative(key) ? counted(build(key, Effort::Reuse)) : buildTuned(key);
+    }
     const PlanKey optimalKey = keyAt(&ShapeRange::optimal, key);
     auto optimum = optima.get(optimalKey, [&] { return buildOptimum(optimalKey); });
     if (key == optimalKey) return optimum;
@@ -124,19 +170,24 @@ struct EngineImpl::State {
   std::shared_ptr<const Graph> graph;
   EngineSetup setup;
   std::shared_ptr<const std::vector<SourceLayer>> layers;
-  ConstantFolder folder;
   std::shared_ptr<Devices> devices;
   PlanCache executables;
-  PlanCache optima;  // apart, so that a run of other shapes does not push them out
+  PlanCache optima{{.entries = 16}};  // apart, so that a run of other shapes does not push them out
   std::atomic<int64_t> plansBuilt = 0;
+  std::atomic<int64_t> hits = 0;
   HalfVerdicts halfVerdicts;
 
-  std::mutex logging;
+  std::mutex mutex;
+  std::unordered_set<PlanKey, PlanKey::Hash> tunedFamilies;
   std::set<std::string> logged;
 };
 
 EngineImpl::EngineImpl(std::shared_ptr<const Graph> graph, EngineSetup setup)
     : state_(std::make_unique<State>(std::move(graph), std::move(setup))) {}
+
+EngineImpl::EngineImpl(std::shared_ptr<const Graph> graph, const EngineImpl& sharingWeights)
+    : state_(std::make_unique<State>(std::move(graph), sharingWeights.setup(),
+                                     sharingWeights.state_->devices)) {}
 
 EngineImpl::~EngineImpl() = default;
 
@@ -149,7 +200,7 @@ const Devices& EngineImpl::devices() const { return *state_->devices; }
 EngineCounters EngineImpl::counters() const {
   const Devices& devices = *state_->devices;
   return {.plansBuilt = state_->plansBuilt,
-          .hits = state_->executables.hits(),
+          .hits = state_->hits,
           .plansHeld = state_->executables.size(),
           .weightBytes = devices.weightMemory.bytes(),
           .workingBytes = devices.workingMemory.bytes(),
@@ -163,7 +214,23 @@ Plan EngineImpl::plan(const PlanKey& key) {
 }
 
 std::shared_ptr<const Executable> EngineImpl::executable(const PlanKey& key) {
-  return state_->executables.get(key, [&] { return state_->buildFor(key); });
+  bool isHit = true;
+  auto executable = state_->executables.get(key, [&] {
+    isHit = false;
+    return state_->buildFor(key);
+  });
+  if (isHit) ++state_->hits;
+  return executable;
+}
+
+std::shared_ptr<const Executable> EngineImpl::tuned(const PlanKey& key) {
+  if (state_->checkRanges(key)) return executable(key);
+  auto found = state_->executables.get(key, [&] { return state_->buildTuned(key); });
+  // The CPU has nothing to choose.
+  if (found->options.effort == Effort::Tune || !state_->setup.gpu) return found;
+  found = state_->buildTuned(key);
+  state_->executables.replace(key, found);
+  return found;
 }
 
 std::shared_ptr<const Executable> EngineImpl::trial(const PlanKey& key) {
@@ -176,7 +243,5 @@ void EngineImpl::evictPlans() {
   state_->executables.clear();
   state_->optima.clear();
 }
-
-void EngineImpl::noteHit(const Executable& executable) { state_->executables.noteHit(executable); }
 
 }  // namespace saker

@@ -1,33 +1,18 @@
 // Prepares a plan's steps and uploads its constants.
 #include "executable.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/ops/movement.hpp"
 
 namespace saker {
 
-Devices::Devices(const EngineSetup& setup) : evaluate(setup.evaluate) {
+Devices::Devices(const EngineSetup& setup) : evaluate(setup.evaluate), folder(setup.evaluate) {
   parts[Device::Cpu] = {setup.cpuTarget, setup.cpu,
                         std::make_unique<WeightCache>(nullptr, weightMemory)};
   parts[Device::Cuda] = {setup.gpuTarget, setup.gpu,
                          std::make_unique<WeightCache>(setup.gpu, weightMemory)};
-}
-
-std::shared_ptr<const Primitive> PrimitiveCache::get(
-    const std::string& key, const std::function<std::shared_ptr<const Primitive>()>& make) {
-  constexpr size_t kGenerationSize = 8192;
-  std::unique_lock lock(mutex_);
-  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
-  const auto old = older_.find(key);
-  std::shared_ptr<const Primitive> primitive = old != older_.end() ? old->second : nullptr;
-  if (!primitive) {
-    lock.unlock();  // tuning one step must not hold up the threads that run others
-    primitive = make();
-    lock.lock();
-  }
-  if (recent_.size() >= kGenerationSize) older_ = std::exchange(recent_, {});
-  return recent_[key] = std::move(primitive);
 }
 
 bool isStaticDownload(const Plan& plan, const Step& step) {
@@ -56,14 +41,9 @@ Executable::Executable(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<De
     WeightStore& weights = *devices->parts[buffer.device].weights;
     constants.push_back(buffer.constant ? weights.get(buffer.constant, buffer.layout) : nullptr);
   }
-  for (size_t index = 0; index < plan->steps.size(); ++index) {
-    const Step& step = plan->steps[index];
-    const bool capturable = isCapturable(step);
-    if (!capturable || segments.empty() || !segments.back().capturable) {
-      segments.push_back({index, index, capturable});
-    }
-    ++segments.back().end;
-    segments.back().downloads |= isStaticDownload(*plan, step);
+  segments = cutIntoSegments(true);
+  innerSegments = cutIntoSegments(false);
+  for (const Step& step : plan->steps) {
     stepNames.push_back(step.layers.empty() ? step.label : plan->layers->at(step.layers[0]).name);
     auto& inner = nested.emplace_back();
     for (const auto& subplan : step.subplans) {
@@ -84,6 +64,26 @@ Executable::~Executable() {
   for (const std::weak_ptr<CapturedGraphs>& each : graphs_) {
     if (const auto graphs = each.lock()) graphs->clear();
   }
+}
+
+std::vector<Executable::Segment> Executable::cutIntoSegments(bool capturesPorts) const {
+  const auto isPort = [&](const Operand& operand) {
+    if (operand.buffer == kNoBuffer) return false;
+    const Buffer::Kind kind = plan->buffers[operand.buffer].kind;
+    return kind == Buffer::Kind::Input || kind == Buffer::Kind::Output;
+  };
+  std::vector<Segment> cut;
+  for (size_t index = 0; index < plan->steps.size(); ++index) {
+    const Step& step = plan->steps[index];
+    const bool hasPort =
+        std::ranges::any_of(step.inputs, isPort) || std::ranges::any_of(step.outputs, isPort);
+    const bool capturable = isCapturable(step) && (capturesPorts || !hasPort);
+    if (!capturable || cut.empty() || !cut.back().capturable)
+      cut.push_back({index, index, capturable});
+    ++cut.back().end;
+    cut.back().downloads |= isStaticDownload(*plan, step);
+  }
+  return cut;
 }
 
 void Executable::reserveForItself() {

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "core/lru_cache.hpp"
 #include "half/overflow_watch.hpp"
 #include "runtime/engine_impl.hpp"
 #include "weight_cache.hpp"
@@ -15,7 +16,7 @@ struct PerDevice : std::array<T, 2> {
   const T& operator[](Device device) const { return this->data()[static_cast<size_t>(device)]; }
 };
 
-// What an engine's executables are prepared with.
+// What executables are prepared with. Those that share it share their weights.
 struct Devices {
   struct Parts {
     const Target* target = nullptr;
@@ -28,19 +29,7 @@ struct Devices {
   MemoryGauge workingMemory;
   PerDevice<Parts> parts;
   Evaluator evaluate;
-};
-
-// The primitives of dynamic steps, by their operands. Those unused for long are let go.
-class PrimitiveCache {
- public:
-  std::shared_ptr<const Primitive> get(
-      const std::string& key, const std::function<std::shared_ptr<const Primitive>()>& make);
-
- private:
-  using Map = std::unordered_map<std::string, std::shared_ptr<const Primitive>>;
-  std::mutex mutex_;
-  Map recent_;
-  Map older_;
+  ConstantFolder folder;
 };
 
 // A download of a known size, which runs beside the steps after it.
@@ -86,20 +75,24 @@ struct Executable {
   std::shared_ptr<const Plan> plan;
   PrepareOptions options;
   std::vector<Segment> segments;
+  // The same, but no step that is captured has the address of an input or an output.
+  std::vector<Segment> innerSegments;
   std::vector<Memory> constants;                                 // by buffer
   std::vector<std::shared_ptr<const Primitive>> primitives;      // by step, for the static ones
   std::vector<std::vector<std::unique_ptr<Executable>>> nested;  // by step
   std::vector<OverflowWatch> watches;                            // by step
   std::vector<std::string> stepNames;
   PerDevice<size_t> workspaceBytes{};  // nested executables included
-  std::unique_ptr<PrimitiveCache> dynamicPrimitives = std::make_unique<PrimitiveCache>();
+  // Of the steps whose sizes depend on data, by their operands.
+  mutable LruCache<std::string, const Primitive> dynamicPrimitives{{.entries = 16384}};
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
   Reservation reservation;
-  mutable std::atomic<int64_t> lastUse = 0;  // see PlanCache
+  size_t bytes = 0;  // roughly, of all that it does not share with the executables before it
 
  private:
   void prepareSteps(Device device);
   void reserveForItself();
+  std::vector<Segment> cutIntoSegments(bool capturesPorts) const;
 
   std::vector<std::shared_ptr<const Executable>> kept_;
   mutable std::mutex graphsMutex_;

@@ -8,7 +8,7 @@ namespace saker {
 namespace {
 
 // Between the host's turns, so few launches cost less than a captured graph's.
-constexpr size_t kFewestRecordedSteps = 3;
+constexpr size_t kFewestCapturedSteps = 3;
 
 class NamedRange {
  public:
@@ -23,21 +23,23 @@ class NamedRange {
 
 }  // namespace
 
-void Frame::run(CapturedGraphs* graphs, const StepMarks* marks) {
+void Frame::run(const Replay& replay, const StepMarks* marks) {
+  CapturedGraphs* graphs = replay.graphs;
+  const auto& segments = replay.isInner ? executable.innerSegments : executable.segments;
   const Plan& plan = *executable.plan;
   resources.poison(Device::Cpu, addresses_.arenas[Device::Cpu], plan.hostArenaBytes);
   resources.poison(Device::Cuda, addresses_.arenas[Device::Cuda], plan.gpuArenaBytes);
   resources.poison(Device::Cuda, addresses_.workspaces[Device::Cuda],
                    executable.workspaceBytes[Device::Cuda]);
-  if (graphs != nullptr) graphs->resize(executable.segments.size());
-  for (size_t i = 0; i < executable.segments.size(); ++i) {
-    const Executable::Segment& segment = executable.segments[i];
-    const bool records = graphs != nullptr && segment.capturable &&
-                         segment.end - segment.begin >= kFewestRecordedSteps;
-    if (records && !(*graphs)[i]) {
-      (*graphs)[i] = resources.mainStream().record([&] { runSegment(segment, marks); });
+  if (graphs != nullptr) graphs->resize(segments.size());
+  for (size_t i = 0; i < segments.size(); ++i) {
+    const Executable::Segment& segment = segments[i];
+    const bool replays = graphs != nullptr && segment.capturable &&
+                         segment.end - segment.begin >= kFewestCapturedSteps;
+    if (replays && !(*graphs)[i]) {
+      (*graphs)[i] = resources.mainStream().capture([&] { runSegment(segment, marks); });
     }
-    if (records && (*graphs)[i]) {
+    if (replays && (*graphs)[i]) {
       resources.mainStream().replay(*(*graphs)[i]);
     } else {
       runSegment(segment, marks);

@@ -29,6 +29,12 @@ struct StepMarks {
   std::vector<Event*> after;
 };
 
+// Which captured graphs a run uses.
+struct Replay {
+  CapturedGraphs* graphs = nullptr;  // null for none
+  bool isInner = false;              // whether they are of Executable::innerSegments
+};
+
 class Frame {
  public:
   // `arenaOwners` keep the arenas alive where the frame's results may outlive it.
@@ -39,8 +45,9 @@ class Frame {
         addresses_(addresses),
         arenaOwners_(std::move(arenaOwners)) {}
 
-  // Queues every step. Without `captured graphs` each is launched by itself.
-  void run(CapturedGraphs* graphs = nullptr, const StepMarks* marks = nullptr);
+  // Queues every step. Those of a segment with no graph are launched one by one, and a graph that
+  // is missing is captured first.
+  void run(const Replay& replay = {}, const StepMarks* marks = nullptr);
 
   // Queues the primitive of one static step, and nothing else.
   void launch(size_t index);

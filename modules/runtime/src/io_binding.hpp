@@ -26,9 +26,6 @@ class IoBinding {
   size_t sendInputs();
   size_t fetchOutputs();
 
-  void compute(CapturedGraphs* graphs, const StepMarks* marks = nullptr) {
-    frame_.run(graphs, marks);
-  }
   Frame& frame() { return frame_; }
 
  private:

@@ -51,7 +51,7 @@ void runOnTensors(const Frame& frame, const Step& step, std::string name,
     appendKey(name, sized.outputs.emplace_back(operandFor(output, {true, 0})));
     written.push_back(output.data);
   }
-  const auto primitive = frame.executable.dynamicPrimitives->get(name, [&] {
+  const auto primitive = frame.executable.dynamicPrimitives.get(name, [&] {
     Devices::Parts& parts = frame.executable.devices->parts[step.device];
     const std::array<const Step*, 1> steps{&sized};
     return parts.backend->prepare(

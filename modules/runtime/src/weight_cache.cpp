@@ -16,29 +16,12 @@ Memory WeightStore::get(const HostTensor& constant, const Layout& layout) {
 
 Memory WeightCache::get(const HostTensor& constant, const std::string& form,
                         const std::function<HostTensor()>& pack) {
-  const std::shared_ptr<Entry> entry = entryFor(constant, form);
-  const std::lock_guard lock(entry->making);
-  if (!entry->memory) {
+  const std::shared_ptr<Entry> entry = entries_.get(identityOf(constant) + form, [&] {
     const HostTensor packed = pack();
-    entry->memory = gauge_.counted(backend_ ? upload(packed) : packed.storage(), packed.bytes());
-  }
+    Memory memory = gauge_.counted(backend_ ? upload(packed) : packed.storage(), packed.bytes());
+    return std::make_shared<Entry>(Entry{constant, std::move(memory)});
+  });
   return {entry, entry->memory.get()};
-}
-
-std::shared_ptr<WeightCache::Entry> WeightCache::entryFor(const HostTensor& constant,
-                                                          const std::string& form) {
-  const std::lock_guard lock(mutex_);
-  if (entries_.size() > sweepAt_) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    sweepAt_ = 2 * entries_.size() + 1024;
-  }
-  std::weak_ptr<Entry>& known = entries_[identityOf(constant) + form];
-  std::shared_ptr<Entry> entry = known.lock();
-  if (!entry) {
-    known = entry = std::make_shared<Entry>();
-    entry->constant = constant;
-  }
-  return entry;
 }
 
 Memory WeightCache::upload(const HostTensor& packed) {

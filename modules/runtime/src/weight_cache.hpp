@@ -2,8 +2,8 @@
 #pragma once
 
 #include <mutex>
-#include <unordered_map>
 
+#include "core/lru_cache.hpp"
 #include "memory_gauge.hpp"
 
 namespace saker {
@@ -22,18 +22,14 @@ class WeightCache : public WeightStore {
  private:
   struct Entry {
     HostTensor constant;  // held so that no other tensor takes its address
-    std::mutex making;
     Memory memory;
   };
 
-  std::shared_ptr<Entry> entryFor(const HostTensor& constant, const std::string& form);
   Memory upload(const HostTensor& packed);
 
   std::shared_ptr<Backend> backend_;
   MemoryGauge gauge_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::weak_ptr<Entry>> entries_;
-  size_t sweepAt_ = 0;
+  LruCache<std::string, Entry> entries_{{.entries = 0}};
   std::mutex streamMutex_;
   std::unique_ptr<Stream> stream_;
 };

@@ -1,9 +1,7 @@
 // Computes nodes whose inputs are all constant, once for all of a model's plans.
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
-
+#include "core/lru_cache.hpp"
 #include "graph/op.hpp"
 
 namespace saker {
@@ -31,9 +29,7 @@ class ConstantFolder {
 
  private:
   Evaluator evaluate_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::weak_ptr<const Result>> results_;
-  size_t sweepAt_ = 0;
+  LruCache<std::string, const Result> results_{{.entries = 0}};
 };
 
 }  // namespace saker

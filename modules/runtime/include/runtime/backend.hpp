@@ -77,7 +77,7 @@ class Stream {
   // Records what `queueWork` queues, without running it. Null, and `queueWork` is not called, where
   // the device gains nothing from captured graph. Null too if another thread has spoilt the
   // captured graph.
-  virtual std::unique_ptr<CapturedGraph> record(const std::function<void()>& queueWork) = 0;
+  virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) = 0;
   virtual void replay(const CapturedGraph& recording) = 0;
 };
 

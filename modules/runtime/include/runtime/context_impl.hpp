@@ -72,7 +72,7 @@ class ContextImpl {
   void queue(std::span<const Array> inputs, const std::vector<std::string>& names,
              std::vector<Array>& outputs, void* callersStream);
 
-  // Builds the executable that a run with this key would.
+  // Builds and tunes the executable for a run with this key.
   void prepare(const PlanKey& key);
 
   // The plan of the last run; null before the first.
