@@ -298,7 +298,7 @@ class Prepared final : public WeightStore {
 
   std::unique_ptr<CapturedGraph> record(const std::function<void()>& queue) {
     queue();
-    return stream_->record([&] {
+    return stream_->capture([&] {
       for (int i = 0; i < kStepsPerGraph; ++i) queue();
     });
   }

@@ -101,7 +101,7 @@ struct ContextImpl::State {
   void queueRun(std::vector<Array>& outputs) {
     IoBinding run(*executable, resources, staging, addresses, inputs, outputs, where);
     run.sendInputs();
-    run.frame().run(replays.choose(executable, addresses, [&] { checkAddresses(); }));
+    execute(run.frame(), replays.choose(executable, addresses, [&] { checkAddresses(); }));
     if (guard) guard->watch(run.frame());
     run.fetchOutputs();
   }

@@ -1,8 +1,9 @@
-// If and Loop, which run executables of their own in memory from the pools.
+// The nested frames take their memory from the pools.
+#include "control_flow.hpp"
+
 #include <algorithm>
 
 #include "core/limits.hpp"
-#include "dynamic_step.hpp"
 #include "graph/ops/control.hpp"
 #include "tensor_views.hpp"
 
@@ -41,7 +42,7 @@ TensorView lasting(const Frame& caller, const TensorView& result) {
 
 // Each result keeps its own memory alive.
 std::vector<TensorView> call(const Frame& caller, const Executable& executable,
-                             std::span<const TensorView> inputs) {
+                             std::span<const TensorView> inputs, Execute execute) {
   const Plan& plan = *executable.plan;
   DeviceResources& resources = caller.resources;
   PerDevice<Memory> arenas;
@@ -63,7 +64,7 @@ std::vector<TensorView> call(const Frame& caller, const Executable& executable,
                                               : newTensor(frame, device, output.layout));
     addresses.outputs.push_back(results.back().data);
   }
-  frame.run();
+  execute(frame);
   for (size_t i = 0; i < results.size(); ++i) {
     if (frame.isDynamic(plan.outputs[i]))
       results[i] = lasting(caller, frame.viewOf(plan.outputs[i]));
@@ -113,15 +114,15 @@ TensorView stacked(const Frame& frame, const std::vector<TensorView>& items,
 
 }  // namespace
 
-void runIf(Frame& frame, size_t index) {
+void runIf(Frame& frame, size_t index, Execute execute) {
   const Step& step = frame.executable.plan->steps[index];
   const size_t branch = holds(frame, frame.viewOf(step.inputs[0])) ? 0 : 1;
   const std::vector<TensorView> results =
-      call(frame, *frame.executable.nested[index][branch], inputsFrom(frame, step, 1));
+      call(frame, *frame.executable.nested[index][branch], inputsFrom(frame, step, 1), execute);
   for (size_t i = 0; i < step.outputs.size(); ++i) assignResult(frame, step.outputs[i], results[i]);
 }
 
-void runLoop(Frame& frame, size_t index) {
+void runLoop(Frame& frame, size_t index, Execute execute) {
   const Step& step = frame.executable.plan->steps[index];
   const Executable& body = *frame.executable.nested[index][0];
   const Device device = frame.executable.plan->device;
@@ -142,7 +143,7 @@ void runLoop(Frame& frame, size_t index) {
     inputs[0] = hostElement(frame, body, 0, HostTensor::ofInts({trip}));
     inputs[1] = hostElement(frame, body, 1, HostTensor::scalar(DType::Bool, 1));
     for (size_t i = 0; i < carried; ++i) inputs[2 + i] = movedTo(frame, inputs[2 + i], device);
-    const std::vector<TensorView> results = call(frame, body, inputs);
+    const std::vector<TensorView> results = call(frame, body, inputs, execute);
     if (step.has(1)) goesOn = holds(frame, results[0]);
     std::copy_n(results.begin() + 1, carried, inputs.begin() + 2);
     for (size_t i = 0; i < scanned.size(); ++i) {

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "compile/operand_rules.hpp"
-#include "graph/ops/control.hpp"
 #include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
@@ -268,11 +267,6 @@ class DynamicStep {
 
 }  // namespace
 
-void runDynamicStep(Frame& frame, size_t index) {
-  const Op& op = frame.executable.plan->steps[index].op;
-  if (op.is<ops::If>()) return runIf(frame, index);
-  if (op.is<ops::Loop>()) return runLoop(frame, index);
-  DynamicStep(frame, index).run();
-}
+void runDynamicStep(Frame& frame, size_t index) { DynamicStep(frame, index).run(); }
 
 }  // namespace saker

@@ -1,4 +1,4 @@
-// One run of one executable.
+// Where the tensors of one run of one executable lie.
 #pragma once
 
 #include "device_resources.hpp"
@@ -23,18 +23,6 @@ struct Addresses {
   bool operator==(const Addresses&) const = default;
 };
 
-// Events around the steps of a run, for a profile. Null ones are not marked.
-struct StepMarks {
-  std::vector<Event*> before;
-  std::vector<Event*> after;
-};
-
-// Which captured graphs a run uses.
-struct Replay {
-  CapturedGraphs* graphs = nullptr;  // null for none
-  bool isInner = false;              // whether they are of Executable::innerSegments
-};
-
 class Frame {
  public:
   // `arenaOwners` keep the arenas alive where the frame's results may outlive it.
@@ -45,16 +33,14 @@ class Frame {
         addresses_(addresses),
         arenaOwners_(std::move(arenaOwners)) {}
 
-  // Queues every step. Those of a segment with no graph are launched one by one, and a graph that
-  // is missing is captured first.
-  void run(const Replay& replay = {}, const StepMarks* marks = nullptr);
-
-  // Queues the primitive of one static step, and nothing else.
-  void launch(size_t index);
-
+  const Addresses& addresses() const { return addresses_; }
+  // Null for an operand that has no buffer.
+  void* addressOf(const Operand& operand) const;
   TensorView viewOf(const Operand& operand) const;
   bool isDynamic(const Operand& operand) const;
   void assign(const Operand& dynamic, TensorView view);
+  // For a buffer that no later step reads.
+  void release(BufferId id);
   // Whether holding the view keeps its elements. Later steps reuse the frame's own arenas.
   bool keepsElements(const TensorView& view) const {
     return view.owner && view.owner != arenaOwners_[view.device];
@@ -67,11 +53,6 @@ class Frame {
   std::function<TensorView(size_t output, const Layout& dense)> placeOutput;
 
  private:
-  void runSegment(const Executable::Segment& segment, const StepMarks* marks);
-  void runStep(size_t index, Event* before, Event* after);
-  void scan(const std::vector<Operand>& operands) const;
-  void* addressOf(const Operand& operand) const;
-
   const Addresses& addresses_;
   PerDevice<Memory> arenaOwners_;
   std::vector<TensorView> views_;  // by buffer; empty in a plan with no dynamic ones

@@ -1,7 +1,7 @@
 // An executable bound to a caller's arrays: what a forward and a profile share.
 #pragma once
 
-#include "frame.hpp"
+#include "executor.hpp"
 #include "runtime/context_impl.hpp"
 
 namespace saker {
@@ -15,7 +15,7 @@ struct Staging {
 
 class IoBinding {
  public:
-  // Makes the static outputs fit, on `where`, and fills in `binding`.
+  // Makes the static outputs fit, on `where`, and fills in `addresses`.
   IoBinding(const Executable& executable, DeviceResources& resources, Staging& staging,
             Addresses& addresses, std::span<const Array> inputs, std::vector<Array>& outputs,
             Device where);

@@ -7,7 +7,7 @@
 
 #include <unordered_map>
 
-#include "frame.hpp"
+#include "executor.hpp"
 
 namespace saker {
 

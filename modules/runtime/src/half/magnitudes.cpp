@@ -93,7 +93,7 @@ RangeSurvey surveyRanges(const Executable& executable, DeviceResources& resource
   TrialRun trial(executable, resources, inputs);
   RangeObserver observer(resources);
   try {
-    trial.frame().run();
+    execute(trial.frame());
   } catch (const std::exception&) {
     if (!observer.isSpoilt()) throw;
   }

@@ -88,7 +88,7 @@ void RoundingAudit::run(const std::function<void(size_t step)>& afterStep) {
   for (const Result& result : results_) {
     for (; step < result.step; ++step) {
       if (!runs_[step]) continue;
-      trial_.frame().launch(step);
+      launchPrimitive(trial_.frame(), step);
       afterStep(step);
     }
     const TensorView view = trial_.frame().viewOf(result.operand);
