@@ -26,7 +26,7 @@ if(SAKER_HAS_CUDA)
 endif()
 
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/saker)
-install(FILES LICENSE README.md DESTINATION ${manual_folder} COMPONENT runtime)
+install(FILES LICENSE README.md CONTRIBUTING.md DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY docs DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY modules/core/public/ modules/dnn/include/ TYPE INCLUDE COMPONENT development)
 

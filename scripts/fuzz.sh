@@ -5,6 +5,10 @@
 #
 # READER is onnx, tensorflow, text_graph, darknet, caffe, engine, npy or cache. Corpora, logs and
 # findings are kept in build/fuzz/runs/READER. CXX names the Clang to use, which must be 16 or later.
+#
+# The tests' files are the seeds. A model is planned for the CPU and for CUDA, and run on the CPU if it
+# is small. A failure of the compiler's own checks is a fault too. To keep runs short, this build has a
+# 1024th of the limits on work, and no memory for a tensor over 4 MiB.
 source "$(dirname "$0")/common.sh"
 [[ ${1:-} =~ ^(-h|--help)$ ]] && print_usage && exit
 

@@ -3,6 +3,9 @@
 # the API, the plan cache and the CPU's loops under ThreadSanitizer.
 #
 #   scripts/sanitize.sh [threads]
+#
+# ThreadSanitizer needs OpenCV 4.5.2 or later, and leaves out the CUDA backend. It sees no race inside
+# libraries such as oneDNN; test/thread_sanitizer/hooks tells it how they order their threads.
 source "$(dirname "$0")/common.sh"
 preset=${1:-sanitize}
 case $preset in

@@ -147,7 +147,7 @@ class Declarations : public testing::Test {
          std::filesystem::directory_iterator("modules/graph/include/graph/ops")) {
       headers_ += readFile(entry.path());
     }
-    page_ = readFile("docs/engine-files.md");
+    page_ = readFile("docs/engine-format.md");
     for (size_t at = 0; (at = headers_.find("//", at)) != std::string::npos;) {
       headers_.erase(at, headers_.find('\n', at) - at);
     }

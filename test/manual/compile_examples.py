@@ -79,7 +79,7 @@ def main():
         command += [f"-I{folder}" for folder in PUBLIC_HEADERS]
         command += ["-isystem", arguments.opencv, source.name]
         if subprocess.run(command, check=False).returncode != 0:
-            sys.exit("The manual's examples do not compile: see docs/building.md, under Tests.")
+            sys.exit("The manual's examples do not compile: see this script's --help.")
     print(f"{len(examples)} examples compile")
 
 

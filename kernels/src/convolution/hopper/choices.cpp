@@ -102,8 +102,16 @@ std::vector<Tiling> tilingsFor(int outputChannels) {
   return tilings;
 }
 
-// As "wgmma_128x64_alternating_patch_k2_b132_s4": tile, teamwork, loads, blocks that split the sum,
-// blocks in all, and stages of pixels and weights.
+// As "wgmma_128x64_together_line_k2_b224_s3+5":
+//   128x64       a tile's rows (pixels) and columns (output channels)
+//   together     two warpgroups take the halves of a tile
+//   alternating  they take a tile each, and one multiplies while the other stores
+//   line         how pixels are loaded; formulation.cpp lists the ways
+//   short        a step takes 32 bytes of a row, where others take 64 or 128
+//   staged       the residual and the output go through shared memory and TMA
+//   k2           a cluster of two blocks splits the sum
+//   b224         blocks in the grid
+//   s3+5         stages in the rings of pixels and of weights
 std::string nameOf(const Choice& choice) {
   using std::to_string;
   const GemmArguments& arguments = choice.plan.arguments;

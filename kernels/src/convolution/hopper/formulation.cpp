@@ -1,4 +1,14 @@
-// The ways to write a convolution as a product of matrices.
+// The ways to write a convolution as a GEMM. The plain one copies the pixels anew for each tap,
+// which suits pointwise and strided layers but leaves most windows bound by the L2 cache. So:
+//   line     with stride 1 along the width, a line's taps read one copy, shifted by a row each
+//   patch    the same for all taps of a plane, with stride 1 along the height too
+//   overlap  for pixels of 16 bytes, a line of the input as it lies is the matrix for four taps
+//   gather   for pixels of up to 48 bytes, threads copy pieces of 4, 8 or 16 bytes
+//   pairs    two pixels count as one, so that a stem of 4 channels and stride 2 suits `overlap`
+//   quads    the same for four 8-bit pixels
+//   tiled    where windows tile the image, each line of a window is one long pixel
+// `pairs` and `overlap` widen the window with zero weights, which would spread a NaN. A frame that
+// has one is computed in float32.
 #include "convolution/hopper/formulation.hpp"
 
 #include <algorithm>

@@ -1,4 +1,9 @@
 // Folds the steps of 8-bit tensors into as few instructions of the unrolled epilogue as it can.
+//
+// That work bounds the layers with few input channels. A result usually takes a conversion, a
+// multiply-add, and half an instruction that rounds, saturates and packs; saturation does a ReLU's
+// work. An 8-bit residual takes two more: its byte is put into the bits of a float, and the
+// constant that this adds is taken off the bias.
 #include <cmath>
 
 #include "convolution/hopper/gemm.hpp"

@@ -1,4 +1,4 @@
-// Engine files: an imported graph with its defaults and tuning results. See docs/engine-files.md.
+// Engine files: an imported graph with its defaults and tuning results. See docs/engine-format.md.
 #pragma once
 
 #include "compile/options.hpp"

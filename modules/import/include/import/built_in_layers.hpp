@@ -1,4 +1,4 @@
-// The layer types of cv::dnn, for networks that are built by hand. docs/layers.md lists them.
+// The layer types of cv::dnn, for networks that are built by hand. docs/layer-types.md lists them.
 #pragma once
 
 #include "graph/custom_layer.hpp"

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <set>
 
 #include "import/import.hpp"
@@ -46,9 +47,10 @@ Survey survey(const NodeCases& cases) {
   return result;
 }
 
-std::string_view gpuColumn(const Tally& tally) {
-  if (tally.cases == 0) return "no case";
-  return tally.onGpu == tally.cases ? "yes" : tally.onGpu == 0 ? "no" : "partly";
+// Empty for an op that never falls back.
+std::string_view fallbacksOf(const Tally& tally) {
+  if (tally.cases == 0) return "Unknown: there is no case";
+  return tally.onGpu == tally.cases ? "" : tally.onGpu == 0 ? "All cases" : "Some cases";
 }
 
 constexpr std::string_view kIntroduction = R"(# ONNX operators
@@ -75,16 +77,32 @@ short of the last pixel there. Saker ends on it, as PyTorch and ONNX Runtime do.
 
 )";
 
-constexpr std::string_view kTableHead = R"(
+constexpr std::string_view kOpsHead = R"(
 ## Ops
 
-The CUDA column comes from the float32 plans of the node cases that hold the op. With "no" the op
-falls back to the CPU in all of them and with "partly" in some; `saker inspect --backend cuda` gives
-the reason for a given model.
+Each op runs on the CPU, from the opset in its row up to )";
 
-| Op | Opsets | CPU | CUDA | Limits |
-|---|---|---|---|---|
+constexpr std::string_view kCudaHead = R"(
+## On CUDA
+
+The ops that are not listed here have no fallback in the float32 plans of their node cases.
+`saker inspect --backend cuda` gives the reason for a fallback in a given model.
+
+| Falls back to the CPU in | Ops |
+|---|---|
 )";
+
+// A row for each key, with the ops that have it.
+template <class Key>
+std::string rowsOf(const std::map<Key, std::vector<std::string_view>>& groups) {
+  std::string rows;
+  for (const auto& [key, types] : groups) {
+    rows += text("| ", key, " | ", types.front());
+    for (size_t i = 1; i < types.size(); ++i) rows += text(", ", types[i]);
+    rows += " |\n";
+  }
+  return rows;
+}
 
 }  // namespace
 
@@ -108,16 +126,23 @@ NodeCases findNodeCases() {
 
 std::string operatorsPage(const NodeCases& cases) {
   Survey found = survey(cases);
-  std::string page = text(kIntroduction, "| Cases | Pass | Of those, planned for CUDA with no ",
-                          "fallback | Refused |\n|---|---|---|---|\n| ", cases.count(), " | ",
-                          cases.accepted.size(), " | ", found.withoutFallback, " | ",
-                          cases.refused.size(), " |\n", kTableHead);
   found.byOp["Constant"] = {1, 1};  // it is no layer, and no step
+  std::map<int64_t, std::vector<std::string_view>> byOpset;
+  std::map<std::string_view, std::vector<std::string_view>> byFallbacks;
+  std::map<std::string_view, std::vector<std::string_view>> byLimits;
   for (const OnnxOp& op : supportedOnnxOps()) {
-    page += text("| ", op.type, " | ", op.firstOpset, "-", kNewestOnnxOpset, " | yes | ",
-                 gpuColumn(found.byOp[std::string(op.type)]), " | ", op.limits, " |\n");
+    byOpset[op.firstOpset].push_back(op.type);
+    byFallbacks[fallbacksOf(found.byOp[std::string(op.type)])].push_back(op.type);
+    byLimits[op.limits].push_back(op.type);
   }
-  return page;
+  byFallbacks.erase("");
+  byLimits.erase("");
+  return text(kIntroduction, "| Cases | Pass | Of those, planned for CUDA with no ",
+              "fallback | Refused |\n|---|---|---|---|\n| ", cases.count(), " | ",
+              cases.accepted.size(), " | ", found.withoutFallback, " | ", cases.refused.size(),
+              " |\n", kOpsHead, kNewestOnnxOpset, ".\n\n| From opset | Ops |\n|---|---|\n",
+              rowsOf(byOpset), "\n## Limits\n\n| Limit | Ops |\n|---|---|\n", rowsOf(byLimits),
+              kCudaHead, rowsOf(byFallbacks));
 }
 
 }  // namespace saker::test

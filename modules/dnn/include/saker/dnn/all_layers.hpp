@@ -1,5 +1,5 @@
 // Built-in layers as objects that run alone, on the CPU: `ReLULayer::create(params)`. Unlike
-// OpenCV's classes, they have no member for each parameter. docs/layers.md lists the parameters.
+// OpenCV's classes, they have no member for each parameter. docs/layer-types.md lists those.
 #pragma once
 
 #include "saker/dnn/net.hpp"
