@@ -3,6 +3,7 @@
 
 #include "cache/disk_cache.hpp"
 #include "cache/object_cache.hpp"
+#include "csl/capture_context.hpp"
 #include "csl/memory.hpp"
 #include "csl/resources.hpp"
 #include "kernels/tensor_view.hpp"
@@ -28,6 +29,9 @@ class Context {
 
   const DeviceAllocator& allocator() const { return allocator_; }
   LibraryHandles& libraries() { return libraries_; }
+  const CaptureContext& forCapture() const { return *forCapture_; }
+  // Its cuDNN handles are made in that context, and so are the streams that they have inside.
+  LibraryHandles& librariesForCapture() { return librariesForCapture_; }
   const DiskCache& disk() const { return disk_; }
   ObjectCache& objects() { return objects_; }
 
@@ -44,6 +48,8 @@ class Context {
   kernels::Gpu gpu_;
   DeviceAllocator allocator_;
   DiskCache disk_;
+  std::optional<CaptureContext> forCapture_;
+  LibraryHandles librariesForCapture_;
   LibraryHandles libraries_;  // before the objects, as plans refer to the handles that made them
   ObjectCache objects_{kCachedObjects};
 };

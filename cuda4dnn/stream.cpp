@@ -8,6 +8,7 @@
 
 #include "csl/check.hpp"
 #include "csl/driver.hpp"
+#include "graph_ports.hpp"
 #include "kernels/frames.hpp"
 #include "kernels/inspection.hpp"
 #include "primitive.hpp"
@@ -48,12 +49,14 @@ struct CudaEvent final : Event {
 };
 
 struct CudaGraph final : CapturedGraph {
-  explicit CudaGraph(int itsDevice) : device(itsDevice) {}
-  ~CudaGraph() override { releasing.begin(device); }
+  explicit CudaGraph(std::shared_ptr<Context> owner) : context(std::move(owner)) {}
+  ~CudaGraph() override { releasing.begin(context->device()); }
 
   ReleaseGuard releasing;
-  int device;
-  OwnedGraphExec graph;
+  std::shared_ptr<Context> context;  // its copies refer to the one that they were captured in
+  OwnedGraph graph;
+  OwnedGraphExec instance;
+  std::optional<GraphPorts> ports;
 };
 
 // To touch a default stream would spoil a capture that it is part of, or would wait for.
@@ -90,17 +93,18 @@ CudaStream::CudaStream(std::shared_ptr<Context> context) : context_(std::move(co
 // The next holder of the cuDNN handle must not find this stream's work still using it.
 CudaStream::~CudaStream() {
   releasing_.begin(context_->device());
-  if (cudnn_) Releaser<cudaStreamSynchronize>()(get());
+  if (running_.cudnn || forCapture_.cudnn) Releaser<cudaStreamSynchronize>()(get());
 }
 
-cudnnContext* CudaStream::cudnn() {
-  if (!cudnn_) {
-    cudnn_ = context_->libraries().leaseCudnn(get());
-  } else if (cudnnsStream_ != get()) {
-    setCudnnStream(cudnn_.get(), get());
+void CudaStream::withCudnn(const std::function<void(cudnnContext*)>& work) {
+  const bool isGreen = active_ == &forCapture_;
+  std::optional<ContextGuard> green;
+  if (isGreen) green.emplace(context_->forCapture().get());
+  if (!active_->cudnn) {
+    active_->cudnn =
+        (isGreen ? context_->librariesForCapture() : context_->libraries()).leaseCudnn(get());
   }
-  cudnnsStream_ = get();
-  return cudnn_.get();
+  work(active_->cudnn.get());
 }
 
 void CudaStream::copy(void* destination, const void* source, size_t bytes) {
@@ -117,7 +121,7 @@ void CudaStream::copyAside(void* destination, const void* source, size_t bytes, 
                            Event* end) {
   const DeviceGuard guard(context_->device());
   OwnedStream& side = active_->side;
-  if (!side && active_ == &recording_) side = makeCaptureStream(context_->device());
+  if (!side && active_ == &forCapture_) side = context_->forCapture().makeStream();
   if (!side) side = makeStream();
   order(get(), side.get());
   copiesAside_ = true;
@@ -213,25 +217,15 @@ void CudaStream::beginRange(const std::string& name) { nvtxRangePushA(name.c_str
 
 void CudaStream::endRange() { nvtxRangePop(); }
 
-cudaError_t CudaStream::endCapture(OwnedGraph& graph) {
-  capturing_ = false;
-  copiesAside_ = false;
-  cudaGraph_t captured = nullptr;
-  const cudaError_t status = cudaStreamEndCapture(get(), &captured);
-  graph.reset(captured);
-  active_ = &running_;
-  return status;
-}
-
-std::unique_ptr<CapturedGraph> CudaStream::capture(const std::function<void()>& queueWork) {
-  const DeviceGuard guard(context_->device());
+OwnedGraph CudaStream::captureGraph(const std::function<void()>& queueWork) {
   joinCopies();  // a graph cannot wait for work outside itself
-  if (!recording_.main && !std::getenv("X_NOGREEN"))
-    recording_.main = makeCaptureStream(context_->device());
-  Queues& queues = recording_.main ? recording_ : running_;
+  if (!forCapture_.main && context_->forCapture())
+    forCapture_.main = context_->forCapture().makeStream();
+  Queues& queues = forCapture_.main ? forCapture_ : running_;
   SAKER_CHECK(cudaStreamBeginCapture(queues.main.get(), cudaStreamCaptureModeRelaxed));
   active_ = &queues;
   capturing_ = true;
+  backwards_ = false;  // the same work gives the same graph
   std::exception_ptr error;
   try {
     queueWork();
@@ -239,38 +233,60 @@ std::unique_ptr<CapturedGraph> CudaStream::capture(const std::function<void()>& 
   } catch (...) {
     error = std::current_exception();
   }
-  OwnedGraph graph;
-  const cudaError_t status = endCapture(graph);
+  active_ = &running_;
+  capturing_ = copiesAside_ = false;
+  cudaGraph_t captured = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(queues.main.get(), &captured);
+  OwnedGraph graph(captured);
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
   if (status == cudaErrorStreamCaptureInvalidated) {
     notePassingFailure();
-    if (!recording_.main) return nullptr;
+    if (!forCapture_.main) return nullptr;
   }
   if (error) std::rethrow_exception(error);
   checkStatus(status, "cudaStreamEndCapture");
-  if (const char* every = std::getenv("X_NOPDL")) {  // EXPERIMENT
-    size_t n = 0;
-    cudaGraphGetEdges(graph.get(), nullptr, nullptr, nullptr, &n);
-    std::vector<cudaGraphNode_t> from(n), to(n);
-    std::vector<cudaGraphEdgeData> data(n);
-    cudaGraphGetEdges(graph.get(), from.data(), to.data(), data.data(), &n);
-    for (size_t i = 0; i < n; ++i) {
-      if (data[i].type != cudaGraphDependencyTypeProgrammatic || i % std::atoi(every) != 0)
-        continue;
-      SAKER_CHECK(cudaGraphRemoveDependencies(graph.get(), &from[i], &to[i], &data[i], 1));
-      SAKER_CHECK(cudaGraphAddDependencies(graph.get(), &from[i], &to[i], nullptr, 1));
-    }
-  }
-  cudaGraphExec_t executable = nullptr;
-  auto recording = std::make_unique<CudaGraph>(context_->device());
-  SAKER_CHECK(cudaGraphInstantiate(&executable, graph.get(), 0));
-  recording->graph.reset(executable);
-  return recording;
+  if (forCapture_.main) context_->forCapture().release(graph.get());
+  return graph;
 }
 
-void CudaStream::replay(const CapturedGraph& recording) {
+std::unique_ptr<CapturedGraph> CudaStream::capture(const std::function<void()>& queueWork) {
   const DeviceGuard guard(context_->device());
-  SAKER_CHECK(cudaGraphLaunch(static_cast<const CudaGraph&>(recording).graph.get(), get()));
+  auto captured = std::make_unique<CudaGraph>(context_);
+  captured->graph = captureGraph(queueWork);
+  if (!captured->graph) return nullptr;
+  cudaGraphExec_t instance = nullptr;
+  SAKER_CHECK(cudaGraphInstantiate(&instance, captured->graph.get(), 0));
+  captured->instance.reset(instance);
+  return captured;
+}
+
+// Copies and libraries may refuse addresses that are made up, which is as good as an answer.
+bool CudaStream::findPorts(CapturedGraph& graph, size_t ports,
+                           const std::function<void(bool)>& queueWork) {
+  const DeviceGuard guard(context_->device());
+  auto& own = static_cast<CudaGraph&>(graph);
+  try {
+    std::array<OwnedGraph, 2> trials;
+    for (const bool isShifted : {false, true})
+      trials[isShifted ? 1 : 0] = captureGraph([&] { queueWork(isShifted); });
+    if (trials[0] && trials[1])
+      own.ports = GraphPorts::find(own.graph.get(), trials[0].get(), trials[1].get(), ports);
+  } catch (const std::exception& error) {
+    logDebug(error.what());
+  }
+  if (!own.ports) logDebug("a CUDA graph cannot be pointed at other tensors");
+  return own.ports.has_value();
+}
+
+void CudaStream::movePorts(CapturedGraph& graph, std::span<const int64_t> shifts) {
+  const DeviceGuard guard(context_->device());
+  auto& own = static_cast<CudaGraph&>(graph);
+  own.ports.value().move(own.instance.get(), shifts);
+}
+
+void CudaStream::replay(const CapturedGraph& graph) {
+  const DeviceGuard guard(context_->device());
+  SAKER_CHECK(cudaGraphLaunch(static_cast<const CudaGraph&>(graph).instance.get(), get()));
 }
 
 }  // namespace saker::cuda

@@ -1,4 +1,4 @@
-// The runtime's Stream on CUDA: recordings are CUDA graphs.
+// The runtime's Stream on CUDA: graphs are CUDA's.
 #pragma once
 
 #include "context.hpp"
@@ -14,10 +14,10 @@ class CudaStream final : public Stream {
   // Every launch on this backend has a stream of this backend.
   static CudaStream& of(const Launch& launch) { return static_cast<CudaStream&>(*launch.stream); }
 
-  // Where work is queued now, which is another stream during a recording.
+  // Where work is queued now, which is another stream during a capture.
   cudaStream_t get() const { return active_->main.get(); }
-  // The handle that queues on this stream. The device must be current.
-  cudnnContext* cudnn();
+  // Gives `work` the handle that queues on this stream. The device must be current.
+  void withCudnn(const std::function<void(cudnnContext*)>& work);
   // True and false in turn, for kernels that can sweep their tensors in either direction.
   bool turnAround() { return backwards_ = !backwards_; }
 
@@ -44,27 +44,31 @@ class CudaStream final : public Stream {
   void endRange() override;
 
   std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) override;
+  bool findPorts(CapturedGraph& graph, size_t ports,
+                 const std::function<void(bool)>& queueWork) override;
+  void movePorts(CapturedGraph& graph, std::span<const int64_t> shifts) override;
   void replay(const CapturedGraph& recording) override;
 
  private:
   struct Queues {
     OwnedStream main;
-    OwnedStream side;  // made when first needed
+    // Made when first needed.
+    OwnedStream side;
+    CudnnLease cudnn;
   };
 
   void markOn(cudaStream_t stream, Event& event) const;
   // Makes what `later` queues from now on wait for what `earlier` has queued.
   void order(cudaStream_t earlier, cudaStream_t later);
-  cudaError_t endCapture(OwnedGraph& graph);
+  // Null if another thread has spoilt it.
+  OwnedGraph captureGraph(const std::function<void()>& queueWork);
 
   ReleaseGuard releasing_;
   std::shared_ptr<Context> context_;
   Queues running_;
-  Queues recording_;  // empty where `running_` has to serve for that too
+  Queues forCapture_;  // empty where `running_` has to serve for that too
   Queues* active_ = &running_;
   OwnedEvent ordering_;
-  CudnnLease cudnn_;
-  cudaStream_t cudnnsStream_ = nullptr;
   bool backwards_ = false;
   bool capturing_ = false;
   bool copiesAside_ = false;  // that are not joined yet

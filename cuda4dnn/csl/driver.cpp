@@ -20,15 +20,15 @@ bool lookUp(const char* name, unsigned version, Function& function) {
 
 Driver lookUpDriver() {
   constexpr unsigned kOldestVersion = 12000;
-  constexpr unsigned kGreenContextVersion = 12050;
+  constexpr unsigned kNewerVersion = 12050;
   Driver calls;
 #define SAKER_NEEDED(name)                           \
   require(lookUp(#name, kOldestVersion, calls.name), \
           "no NVIDIA driver with " #name " is installed");
   SAKER_DRIVER_CALLS(SAKER_NEEDED)
 #undef SAKER_NEEDED
-#define SAKER_WANTED(name) lookUp(#name, kGreenContextVersion, calls.name);
-  SAKER_GREEN_CONTEXT_CALLS(SAKER_WANTED)
+#define SAKER_WANTED(name) lookUp(#name, kNewerVersion, calls.name);
+  SAKER_NEWER_CALLS(SAKER_WANTED)
 #undef SAKER_WANTED
   return calls;
 }

@@ -8,26 +8,33 @@
 
 namespace saker::cuda {
 
-#define SAKER_DRIVER_CALLS(X) \
-  X(cuCtxGetCurrent)          \
-  X(cuCtxSetCurrent)          \
-  X(cuDevicePrimaryCtxRetain) \
-  X(cuEventQuery)             \
-  X(cuGetErrorName)           \
-  X(cuStreamIsCapturing)      \
+#define SAKER_DRIVER_CALLS(X)       \
+  X(cuCtxGetCurrent)                \
+  X(cuCtxSetCurrent)                \
+  X(cuDevicePrimaryCtxRetain)       \
+  X(cuEventQuery)                   \
+  X(cuGraphExecKernelNodeSetParams) \
+  X(cuGraphKernelNodeGetParams)     \
+  X(cuGraphKernelNodeSetParams)     \
+  X(cuGetErrorName)                 \
+  X(cuStreamIsCapturing)            \
   X(cuStreamQuery)
 
 // Null before driver 555.
-#define SAKER_GREEN_CONTEXT_CALLS(X) \
-  X(cuDeviceGetDevResource)          \
-  X(cuDevResourceGenerateDesc)       \
-  X(cuGreenCtxCreate)                \
+#define SAKER_NEWER_CALLS(X)   \
+  X(cuDeviceGetDevResource)    \
+  X(cuDevResourceGenerateDesc) \
+  X(cuFuncGetParamInfo)        \
+  X(cuFuncGetName)             \
+  X(cuCtxFromGreenCtx)         \
+  X(cuGreenCtxCreate)          \
+  X(cuGreenCtxDestroy)         \
   X(cuGreenCtxStreamCreate)
 
 struct Driver {
 #define SAKER_MEMBER(name) decltype(&::name) name = nullptr;
   SAKER_DRIVER_CALLS(SAKER_MEMBER)
-  SAKER_GREEN_CONTEXT_CALLS(SAKER_MEMBER)
+  SAKER_NEWER_CALLS(SAKER_MEMBER)
 #undef SAKER_MEMBER
 };
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #include "core/error.hpp"
 #include "csl/check.hpp"
@@ -15,31 +14,10 @@ namespace {
 
 std::atomic<bool> exiting = false;
 
-struct DeviceContexts {
-  std::atomic<CUcontext> primary = nullptr;
-  CUgreenCtx green = nullptr;  // graphs that were captured in it refer to it
-};
-
-DeviceContexts& contextsOf(int device) {
-  static std::array<DeviceContexts, 128> contexts;
+std::atomic<CUcontext>& primarySlotOf(int device) {
+  static std::array<std::atomic<CUcontext>, 128> contexts;
   require(device >= 0 && device < std::ssize(contexts), "there is no CUDA device ", device);
   return contexts[device];
-}
-
-// It has all of the multiprocessors, and shares its memory and code with the primary context.
-CUgreenCtx makeGreenContext(int device) {
-  const Driver& calls = driver();
-  CUdevResource multiprocessors{};
-  CUdevResourceDesc description = nullptr;
-  CUgreenCtx green = nullptr;
-  const bool isMade =
-      calls.cuGreenCtxStreamCreate != nullptr &&
-      calls.cuDeviceGetDevResource(device, &multiprocessors, CU_DEV_RESOURCE_TYPE_SM) ==
-          CUDA_SUCCESS &&
-      calls.cuDevResourceGenerateDesc(&description, &multiprocessors, 1) == CUDA_SUCCESS &&
-      calls.cuGreenCtxCreate(&green, description, device, CU_GREEN_CTX_DEFAULT_STREAM) ==
-          CUDA_SUCCESS;
-  return isMade ? green : nullptr;
 }
 
 }  // namespace
@@ -62,39 +40,32 @@ OwnedEvent makeEvent(unsigned flags) {
   return OwnedEvent(event);
 }
 
-OwnedStream makeCaptureStream(int device) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  CUgreenCtx& green = contextsOf(device).green;
-  if (green == nullptr) green = makeGreenContext(device);
-  CUstream stream = nullptr;
-  if (green == nullptr ||
-      driver().cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
-    green = nullptr;  // as after a reset
-    return nullptr;
-  }
-  return OwnedStream(stream);
-}
-
 void openDevice(int device) {
   CUcontext primary = nullptr;
   SAKER_CHECK(driver().cuDevicePrimaryCtxRetain(&primary, device));
-  contextsOf(device).primary = primary;
+  primarySlotOf(device) = primary;
 }
 
-DeviceGuard::DeviceGuard(int device) {
-  if (contextsOf(device).primary == nullptr) openDevice(device);
-  own_ = contextsOf(device).primary;
+CUctx_st* primaryContextOf(int device) {
+  if (primarySlotOf(device) == nullptr) openDevice(device);
+  return primarySlotOf(device);
+}
+
+ContextGuard::ContextGuard(CUctx_st* context) : own_(context) {
   SAKER_CHECK(driver().cuCtxGetCurrent(&previous_));
   if (previous_ != own_) SAKER_CHECK(driver().cuCtxSetCurrent(own_));
-  // This and the calls that undo it fail only without a working driver.
+}
+
+// This and the changes of mode fail only without a working driver.
+ContextGuard::~ContextGuard() {
+  if (previous_ != own_) static_cast<void>(driver().cuCtxSetCurrent(previous_));
+}
+
+DeviceGuard::DeviceGuard(int device) : context_(primaryContextOf(device)) {
   static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
 }
 
-DeviceGuard::~DeviceGuard() {
-  static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
-  if (previous_ != own_) static_cast<void>(driver().cuCtxSetCurrent(previous_));
-}
+DeviceGuard::~DeviceGuard() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
 void ReleaseGuard::begin(int device) noexcept {
   try {

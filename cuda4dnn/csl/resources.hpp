@@ -37,17 +37,26 @@ using OwnedGraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 OwnedStream makeStream();
 OwnedEvent makeEvent(unsigned flags);
 
-// A stream to capture graphs on, which no cudaDeviceSynchronize waits for. That call fails, and
-// spoils the capture, if any thread makes it while an ordinary stream captures. Null where the
-// driver has no such streams.
-OwnedStream makeCaptureStream(int device);
-
 // Starts the device's primary context, also after a cudaDeviceReset. Like the runtime's own, it
 // then lasts as long as the process.
 void openDevice(int device);
+CUctx_st* primaryContextOf(int device);
 
-// Makes a device current, and puts back the caller's context or its lack of one: cudaSetDevice
-// would open GPU 0 for that. It also lets this thread allocate and wait while any thread captures.
+// Makes a context current, and puts back the caller's or its lack of one.
+class ContextGuard {
+ public:
+  explicit ContextGuard(CUctx_st* context);
+  ~ContextGuard();
+  ContextGuard(const ContextGuard&) = delete;
+  ContextGuard& operator=(const ContextGuard&) = delete;
+
+ private:
+  CUctx_st* previous_ = nullptr;
+  CUctx_st* own_;
+};
+
+// The same for a device's primary context, where cudaSetDevice would open GPU 0 to put it back. It
+// also lets this thread allocate and wait while any thread captures.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);
@@ -56,8 +65,7 @@ class DeviceGuard {
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  CUctx_st* previous_ = nullptr;
-  CUctx_st* own_ = nullptr;
+  ContextGuard context_;
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 

@@ -43,7 +43,8 @@ std::optional<Kernel> kernelOf(Context& context, const Problem& problem, size_t 
     std::vector<void*> operands;
     for (const void* input : launch.inputs) operands.push_back(const_cast<void*>(input));
     operands.push_back(launch.outputs[0]);
-    plans->run(CudaStream::of(launch).cudnn(), engine, operands, launch.workspace);
+    CudaStream::of(launch).withCudnn(
+        [&](cudnnContext* handle) { plans->run(handle, engine, operands, launch.workspace); });
   };
   return Kernel{run, plans->workspaceBytes(engine)};
 }

@@ -36,12 +36,8 @@ CudnnLease LibraryHandles::leaseCudnn(cudaStream_t stream) {
   });
   static std::once_flag loaded;
   std::call_once(loaded, watchForProcessExit);
-  setCudnnStream(handle, stream);
-  return lease;
-}
-
-void setCudnnStream(cudnnContext* handle, cudaStream_t stream) {
   SAKER_CHECK(cudnnSetStream(handle, stream));
+  return lease;
 }
 
 cublasLtContext* LibraryHandles::cublasLt() {

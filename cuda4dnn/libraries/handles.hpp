@@ -18,8 +18,6 @@ namespace saker::cuda {
 using CudnnLease = std::unique_ptr<cudnnContext, std::function<void(cudnnContext*)>>;
 
 // The device must be current.
-void setCudnnStream(cudnnContext* handle, cudaStream_t stream);
-
 class LibraryHandles {
  public:
   LibraryHandles() = default;

@@ -193,7 +193,7 @@ class Tuner::Job {
     }
     std::string key = "plan";
     for (const Contest& contest : contests_)
-      key += text("\n", contest.step->op.name(), contest.key);
+      key += text(" ", contest.step->op.name(), stableHash(contest.key));
     return key;
   }
 

@@ -46,6 +46,7 @@ TEST_P(OnTarget, KeepsThePlansOfAlternatingShapesAndOutputs) {
         const auto& [size, name] = pair[frame % 2];
         const cv::Mat image = randomMat({1, 3, size, size}, frame);
         Net fresh = read(convolutionalModel());
+        fresh.prepare({name});  // at the declared size, whose kernels the other one borrows
         const cv::Mat found = forwardOn(net, image, name);
         EXPECT_EQ(valuesOf(found), valuesOf(forwardOn(fresh, image, name)));
         EXPECT_TRUE(agrees(found, referenceFor(convolutionalModel(), image, name)));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <regex>
 
 #include "affine_layer.hpp"
 #include "cases/case_folder.hpp"
@@ -195,11 +196,10 @@ TEST_F(Declarations, NestedRecordsKeepTheirFields) {
 TEST_F(Declarations, EnumeratorsKeepTheirValues) {
   const size_t table = page_.find("|Enum|Values");
   const std::string rows = page_.substr(table, page_.find("\n\n", table) - table) + "\n";
-  for (const char* file :
-       {"modules/graph/include/graph/dtype.hpp", "modules/compile/include/compile/target.hpp"}) {
-    std::ranges::copy_if(readFile(file), std::back_inserter(headers_),
-                         [](char letter) { return letter != ' ' && letter != '\n'; });
-  }
+  const std::string types =
+      std::regex_replace(readFile("modules/core/public/saker/types.hpp"), std::regex("///<.*"), "");
+  std::ranges::copy_if(types, std::back_inserter(headers_),
+                       [](char letter) { return letter != ' ' && letter != '\n'; });
   size_t checked = 0;
   for (size_t end = 0; (end = rows.find("|\n", end + 1)) != std::string::npos; ++checked) {
     if (checked < 2) continue;  // the table's head

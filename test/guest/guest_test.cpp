@@ -177,6 +177,14 @@ TEST_F(Guest, TunesAndRecordsBesideAThreadThatSynchronizesTheDevice) {
   });
   const test::TemporaryFolder cache;
   for (int turn = 0; turn < 5; ++turn) {
+    // cuDNN spreads the groups of such a layer over streams of its own.
+    OnnxWriter grouped;
+    grouped.input("x", {1, 24, 16, 16 + turn}).seeded("w", {48, 3, 3, 3}, -1, 1);
+    grouped.node("conv", "Conv", {"x", "w"}, {"y"}, OnnxWriter::integer("group", 8));
+    Net other = onGpu(grouped.output("y", {-1, -1, -1, -1}));
+    other.setCacheDir(cache.path());
+    other.prepare();
+
     Net net = onGpu();
     net.setCacheDir(cache.path());
     net.forceLayerToCpu("average");  // for a download beside the steps

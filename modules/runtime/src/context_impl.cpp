@@ -207,7 +207,7 @@ struct ContextImpl::State {
   DeviceResources resources;
   Staging staging;
   Addresses addresses;
-  Replays replays;
+  Replays replays{resources};
   QueuedFrames queued{resources};
   std::optional<HalfGuard> guard;
 

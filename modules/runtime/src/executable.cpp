@@ -41,8 +41,7 @@ Executable::Executable(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<De
     WeightStore& weights = *devices->parts[buffer.device].weights;
     constants.push_back(buffer.constant ? weights.get(buffer.constant, buffer.layout) : nullptr);
   }
-  segments = cutIntoSegments(true);
-  innerSegments = cutIntoSegments(false);
+  cutIntoSegments();
   for (const Step& step : plan->steps) {
     stepNames.push_back(step.layers.empty() ? step.label : plan->layers->at(step.layers[0]).name);
     auto& inner = nested.emplace_back();
@@ -66,24 +65,16 @@ Executable::~Executable() {
   }
 }
 
-std::vector<Executable::Segment> Executable::cutIntoSegments(bool capturesPorts) const {
-  const auto isPort = [&](const Operand& operand) {
-    if (operand.buffer == kNoBuffer) return false;
-    const Buffer::Kind kind = plan->buffers[operand.buffer].kind;
-    return kind == Buffer::Kind::Input || kind == Buffer::Kind::Output;
-  };
-  std::vector<Segment> cut;
+void Executable::cutIntoSegments() {
   for (size_t index = 0; index < plan->steps.size(); ++index) {
     const Step& step = plan->steps[index];
-    const bool hasPort =
-        std::ranges::any_of(step.inputs, isPort) || std::ranges::any_of(step.outputs, isPort);
-    const bool capturable = isCapturable(step) && (capturesPorts || !hasPort);
-    if (!capturable || cut.empty() || !cut.back().capturable)
-      cut.push_back({index, index, capturable});
-    ++cut.back().end;
-    cut.back().downloads |= isStaticDownload(*plan, step);
+    const bool capturable = isCapturable(step);
+    if (!capturable || segments.empty() || !segments.back().capturable) {
+      segments.push_back({index, index, capturable});
+    }
+    ++segments.back().end;
+    segments.back().downloads |= isStaticDownload(*plan, step);
   }
-  return cut;
 }
 
 void Executable::reserveForItself() {

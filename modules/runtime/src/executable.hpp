@@ -75,8 +75,6 @@ struct Executable {
   std::shared_ptr<const Plan> plan;
   PrepareOptions options;
   std::vector<Segment> segments;
-  // The same, but no step that is captured has the address of an input or an output.
-  std::vector<Segment> innerSegments;
   std::vector<Memory> constants;                                 // by buffer
   std::vector<std::shared_ptr<const Primitive>> primitives;      // by step, for the static ones
   std::vector<std::vector<std::unique_ptr<Executable>>> nested;  // by step
@@ -92,7 +90,7 @@ struct Executable {
  private:
   void prepareSteps(Device device);
   void reserveForItself();
-  std::vector<Segment> cutIntoSegments(bool capturesPorts) const;
+  void cutIntoSegments();
 
   std::vector<std::shared_ptr<const Executable>> kept_;
   mutable std::mutex graphsMutex_;

@@ -9,9 +9,6 @@
 namespace saker {
 namespace {
 
-// Between the host's turns, so few launches cost less than a graph's.
-constexpr size_t kFewestCapturedSteps = 3;
-
 class NamedRange {
  public:
   NamedRange(Stream& stream, const std::string& name) : stream_(stream) { stream.beginRange(name); }
@@ -76,7 +73,18 @@ void runStep(Frame& frame, size_t index, Event* before, Event* after) {
   if (after != nullptr) stream.mark(*after);
 }
 
-void runSegment(Frame& frame, const Executable::Segment& segment, const StepMarks* marks) {
+void poisonScratch(const Frame& frame) {
+  const Executable& executable = frame.executable;
+  const Addresses& at = frame.addresses();
+  frame.resources.poison(Device::Cpu, at.arenas[Device::Cpu], executable.plan->hostArenaBytes);
+  frame.resources.poison(Device::Cuda, at.arenas[Device::Cuda], executable.plan->gpuArenaBytes);
+  frame.resources.poison(Device::Cuda, at.workspaces[Device::Cuda],
+                         executable.workspaceBytes[Device::Cuda]);
+}
+
+}  // namespace
+
+void executeSegment(Frame& frame, const Executable::Segment& segment, const StepMarks* marks) {
   for (size_t index = segment.begin; index < segment.end; ++index) {
     const Step& step = frame.executable.plan->steps[index];
     withContext([&] { return frame.executable.describe(step); },
@@ -89,33 +97,20 @@ void runSegment(Frame& frame, const Executable::Segment& segment, const StepMark
   if (segment.downloads) frame.resources.mainStream().joinCopies();
 }
 
-void poisonScratch(const Frame& frame) {
-  const Executable& executable = frame.executable;
-  const Addresses& at = frame.addresses();
-  frame.resources.poison(Device::Cpu, at.arenas[Device::Cpu], executable.plan->hostArenaBytes);
-  frame.resources.poison(Device::Cuda, at.arenas[Device::Cuda], executable.plan->gpuArenaBytes);
-  frame.resources.poison(Device::Cuda, at.workspaces[Device::Cuda],
-                         executable.workspaceBytes[Device::Cuda]);
-}
-
-}  // namespace
-
-void execute(Frame& frame, const Replay& replay, const StepMarks* marks) {
+void execute(Frame& frame, CapturedGraphs* graphs, const StepMarks* marks) {
   poisonScratch(frame);
   Stream& stream = frame.resources.mainStream();
-  const auto& segments =
-      replay.isInner ? frame.executable.innerSegments : frame.executable.segments;
-  if (replay.graphs != nullptr) replay.graphs->resize(segments.size());
+  const std::vector<Executable::Segment>& segments = frame.executable.segments;
+  if (graphs != nullptr) graphs->resize(segments.size());
   for (size_t i = 0; i < segments.size(); ++i) {
     const Executable::Segment& segment = segments[i];
-    const bool replays = replay.graphs != nullptr && segment.capturable &&
-                         segment.end - segment.begin >= kFewestCapturedSteps;
-    std::unique_ptr<CapturedGraph>* graph = replays ? &(*replay.graphs)[i] : nullptr;
-    if (replays && !*graph) *graph = stream.capture([&] { runSegment(frame, segment, marks); });
+    const bool replays = graphs != nullptr && isWorthAGraph(segment);
+    std::unique_ptr<CapturedGraph>* graph = replays ? &(*graphs)[i] : nullptr;
+    if (replays && !*graph) *graph = stream.capture([&] { executeSegment(frame, segment, marks); });
     if (replays && *graph) {
       stream.replay(**graph);
     } else {
-      runSegment(frame, segment, marks);
+      executeSegment(frame, segment, marks);
     }
     if (segment.downloads) frame.resources.noteDownload();
   }

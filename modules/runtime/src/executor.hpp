@@ -11,15 +11,17 @@ struct StepMarks {
   std::vector<Event*> after;
 };
 
-// Which captured graphs a run uses.
-struct Replay {
-  CapturedGraphs* graphs = nullptr;  // null for none
-  bool isInner = false;              // whether they are of Executable::innerSegments
-};
+// One or two launches cost less than a graph's.
+inline bool isWorthAGraph(const Executable::Segment& segment) {
+  return segment.capturable && segment.end - segment.begin >= 3;
+}
 
-// Queues every step. Those of a segment with no graph are launched one by one, and a graph that is
-// missing is captured first.
-void execute(Frame& frame, const Replay& replay = {}, const StepMarks* marks = nullptr);
+// Queues every step. Without `graphs` each is launched by itself; a graph that is missing is
+// captured first.
+void execute(Frame& frame, CapturedGraphs* graphs = nullptr, const StepMarks* marks = nullptr);
+
+void executeSegment(Frame& frame, const Executable::Segment& segment,
+                    const StepMarks* marks = nullptr);
 
 // Queues the primitive of one static step, and nothing else.
 void launchPrimitive(const Frame& frame, size_t step);

@@ -113,7 +113,7 @@ class Profiler {
       stream.mark(*stages[0]);
       sent_ = run.sendInputs();
       stream.mark(*stages[1]);
-      execute(run.frame(), {&graphs}, &marks);
+      execute(run.frame(), &graphs, &marks);
       stream.mark(*stages[2]);
       fetched_ = run.fetchOutputs();
       stream.mark(*stages[3]);

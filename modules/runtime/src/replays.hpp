@@ -1,8 +1,4 @@
-// Chooses the captured graphs for one context's runs.
-//
-// A graph holds addresses. Where the caller's tensors stay the same, one graph has all the steps.
-// Where they change from call to call, the steps that touch them are launched one by one around
-// graphs of the others, which costs a few microseconds where capturing again costs hundreds.
+// Keeps one context's captured graphs, and points them at the tensors of each call.
 #pragma once
 
 #include <unordered_map>
@@ -13,23 +9,32 @@ namespace saker {
 
 class Replays {
  public:
-  // `onNewAddresses` is called first for any that the executable did not have in its last run.
-  Replay choose(const std::shared_ptr<const Executable>& executable, const Addresses& addresses,
-                const std::function<void()>& onNewAddresses);
+  explicit Replays(DeviceResources& resources) : resources_(resources) {}
+
+  // The graphs for a run, or null to launch its steps one by one. `onNewAddresses` is called first
+  // for any that the executable did not have in its last run.
+  CapturedGraphs* choose(const std::shared_ptr<const Executable>& executable,
+                         const Addresses& addresses, const std::function<void()>& onNewAddresses);
   void clear() { histories_.clear(); }
 
  private:
   struct History {
     std::weak_ptr<const Executable> executable;  // an evicted one must go
     Addresses last;
-    int repeats = 0;  // of those
+    std::shared_ptr<CapturedGraphs> graphs;
+    Addresses captured;
+    std::optional<bool> canMove;  // unknown until other addresses come
+    // Of `last`, for graphs that cannot move.
+    int repeats = 0;
     int repeatsToCapture = 1;
-    std::shared_ptr<CapturedGraphs> inner;
-    std::shared_ptr<CapturedGraphs> whole;
-    Addresses ofWhole;
   };
 
+  bool findPorts(const Executable& executable, const History& history);
+  void move(History& history);
+
+  DeviceResources& resources_;
   std::unordered_map<const Executable*, History> histories_;
+  std::vector<int64_t> shifts_;
 };
 
 }  // namespace saker

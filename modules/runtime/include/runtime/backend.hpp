@@ -30,6 +30,11 @@ class CapturedGraph {
   virtual ~CapturedGraph() = default;
 };
 
+// It keeps a buffer's alignment, and changes bits in both halves of an address.
+constexpr int64_t trialShiftOf(size_t port) {
+  return -0x123456700 * static_cast<int64_t>(port + 1);
+}
+
 // An ordered queue of work, used by one thread at a time. The CPU's does its work at once.
 class Stream {
  public:
@@ -78,6 +83,15 @@ class Stream {
   // the device gains nothing from captured graph. Null too if another thread has spoilt the
   // captured graph.
   virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) = 0;
+
+  // Finds where a graph holds the addresses of `ports` tensors, from the same work as it was and
+  // with tensor i moved by trialShiftOf(i) bytes. Nothing runs. False if they cannot all be told.
+  virtual bool findPorts(CapturedGraph& /*graph*/, size_t /*ports*/,
+                         const std::function<void(bool isShifted)>& /*queueWork*/) {
+    return false;
+  }
+  // Later replays have tensor i `shifts[i]` bytes from where it was captured.
+  virtual void movePorts(CapturedGraph& /*graph*/, std::span<const int64_t> /*shifts*/) {}
   virtual void replay(const CapturedGraph& recording) = 0;
 };
 
