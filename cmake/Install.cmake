@@ -18,7 +18,10 @@ endfunction()
 saker_install(saker_dnn ${CMAKE_INSTALL_FULL_LIBDIR} EXPORT sakerTargets
               LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
               INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS saker_library EXPORT sakerTargets)
 if(SAKER_BUILD_PROGRAM)
+  # Where the library lies in the build folder, whatever the system calls its own.
+  set_property(TARGET saker APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib)
   saker_install(saker ${CMAKE_INSTALL_FULL_BINDIR} RUNTIME COMPONENT runtime)
 endif()
 if(SAKER_HAS_CUDA)
@@ -28,7 +31,8 @@ endif()
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/saker)
 install(FILES LICENSE README.md CONTRIBUTING.md DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY docs DESTINATION ${manual_folder} COMPONENT runtime)
-install(DIRECTORY modules/core/public/ modules/dnn/include/ TYPE INCLUDE COMPONENT development)
+install(DIRECTORY modules/core/public/ modules/inference/include/ modules/dnn/include/
+        TYPE INCLUDE COMPONENT development)
 
 set(templates ${CMAKE_CURRENT_LIST_DIR}/package)
 set(generated ${PROJECT_BINARY_DIR}/package)

@@ -4,8 +4,10 @@ set -euo pipefail
 
 symbols=$(nm --dynamic --defined-only --demangle --format=just-symbols "$1")
 grep --quiet '^saker::dnn::readNet(' <<<"$symbols"
+grep --quiet '^saker::Engine::run(' <<<"$symbols"
+engine='Engine::|ExecutionContext::|Tensor::|(readTensor|writeNpy|toString|toPrintable)[[(]'
 # AddressSanitizer exports a marker for each global.
-public='^(((vtable|typeinfo|typeinfo name) for )?saker::dnn::|__odr_asan)'
+public="^(((vtable|typeinfo|typeinfo name) for )?saker::(dnn::|$engine)|__odr_asan)"
 if grep --invert-match --extended-regexp "$public" <<<"$symbols"; then
   echo "These symbols are not of the public API."
   exit 1

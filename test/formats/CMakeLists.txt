@@ -1,4 +1,4 @@
-saker_test(formats LINK saker_test_cases saker_dnn_objects)
+saker_test(formats LINK saker_test_cases saker_dnn_objects saker_inference_objects)
 if(TARGET saker_cuda)
   add_dependencies(test_formats saker_cuda)
 endif()

@@ -14,7 +14,9 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PUBLIC_HEADERS = [ROOT / "modules/core/public", ROOT / "modules/dnn/include"]
+PUBLIC_HEADERS = [
+    ROOT / "modules" / folder for folder in ("core/public", "inference/include", "dnn/include")
+]
 EXAMPLE = re.compile(
     r"(?:<!-- given:(?P<given>(?:(?!-->).)*)-->\s*)?"
     r"^ *```(?:cpp|c\+\+)(?P<kind>[^\n]*)\n(?P<code>.*?)^ *```$",

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds samples/consumer outside the checkout, against Saker as users get it, and has it detect
-# objects in photos. Nothing on the system is changed.
+# objects in photos. The first two ways also build and run engine/. Nothing on the system is changed.
 #
 #   test/packages/try.sh BUILD_FOLDER WAY...
 #
@@ -19,7 +19,7 @@ models=$(realpath --canonicalize-missing "${SAKER_TEST_MODELS:-$root/../shared/m
 inputs=(yolox_nano/yolox_nano.onnx photos/astronaut.png photos/coffee.png)
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
-cp -r "$root/samples/consumer" "$work"
+cp -r "$root/samples/consumer" "$root/test/packages/engine" "$work"
 cd "$work"
 
 # Shows a command's output only if it fails.
@@ -74,10 +74,11 @@ build_with_cmake() {
   quietly cmake --build "$1" --target detect
 }
 
+# build_with_pkg_config ARGUMENT...
 build_with_pkg_config() {
   local flags
   read -ra flags <<<"$(pkg-config --cflags --libs saker)"
-  quietly "$CXX" -std=c++17 consumer/detect.cpp "${flags[@]}" -lopencv_imgcodecs "$@"
+  quietly "$CXX" -std=c++17 "$@" "${flags[@]}" -lopencv_imgcodecs
 }
 
 try_prefix() {
@@ -85,13 +86,20 @@ try_prefix() {
   build_with_cmake with-prefix -DCMAKE_PREFIX_PATH="$work/prefix"
   check_detections with-prefix/detect
   check_backend_loads prefix/bin/saker
+  quietly cmake -S engine -B engine-with-prefix -DCMAKE_PREFIX_PATH="$work/prefix"
+  quietly cmake --build engine-with-prefix
+  engine-with-prefix/engine
 }
 
 try_pkg_config() {
   install_and_move
   local -x PKG_CONFIG_PATH=$work/prefix/$libdir/pkgconfig
-  build_with_pkg_config -Wl,-rpath,"$(pkg-config --variable=libdir saker)" -o with-pkg-config
+  local rpath
+  rpath=-Wl,-rpath,$(pkg-config --variable=libdir saker)
+  build_with_pkg_config consumer/detect.cpp "$rpath" -o with-pkg-config
   check_detections ./with-pkg-config
+  build_with_pkg_config engine/engine.cpp "$rpath" -o engine-with-pkg-config
+  ./engine-with-pkg-config
 }
 
 # expect_one_warning PATTERN, after check_detections.
@@ -138,7 +146,7 @@ try_overlaid() {
       --options "lowerdir=/$folder,upperdir=$changes/$folder,workdir=$changes/$folder.work"
   done
   quietly dpkg --install "$1"/saker{,-dev}_*.deb
-  build_with_pkg_config -o with-pkg-config
+  build_with_pkg_config consumer/detect.cpp -o with-pkg-config
   check_detections ./with-pkg-config
   expect_one_warning 'libsaker_cuda.so: cannot open'
 

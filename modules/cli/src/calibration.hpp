@@ -2,14 +2,17 @@
 #pragma once
 
 #include "inputs.hpp"
-#include "saker/dnn/int8.hpp"
 
 namespace saker::cli {
 
-// Pins layers, calibrates if there are samples, and turns INT8 on or off. Progress goes to standard
-// error. Gives the report if the layers' errors were measured.
-std::optional<dnn::CalibrationReport> setUpInt8(
-    dnn::Net& net, const Arguments& arguments,
-    const std::vector<std::optional<InputSource>>& sources);
+struct Calibrated {
+  Engine engine;
+  CalibrationReport report;
+  Names samples;  // the files
+};
+
+// Samples may also have the shapes of `sources`. Progress goes to standard error.
+Calibrated calibrateFromFolder(const Engine& engine, const Arguments& arguments,
+                               const InputSources& sources);
 
 }  // namespace saker::cli

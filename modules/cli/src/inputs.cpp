@@ -3,16 +3,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <opencv2/core.hpp>
-
-#include "core/exact_conversion.hpp"
-#include "import/import.hpp"
+#include <span>
 
 namespace saker::cli {
 namespace {
 
 // Inputs with no more elements than this hold sizes and scales, which noise would make invalid.
-constexpr int64_t kMaxParameterCount = 16;
+constexpr size_t kMaxParameterCount = 16;
 
 Shape parseShape(const std::string& word, std::string_view flag) {
   Shape shape;
@@ -29,7 +28,7 @@ Shape parseShape(const std::string& word, std::string_view flag) {
   return shape;
 }
 
-ShapeRange parseRange(const std::string& word) {
+Options::ShapeRange parseRange(const std::string& word) {
   if (std::ranges::count(word, ':') != 2) {
     throw UsageError("--range: expected three shapes as MIN:OPTIMAL:MAX, found '" + word + "'");
   }
@@ -41,8 +40,8 @@ ShapeRange parseRange(const std::string& word) {
 }
 
 // Names and paths may both hold '='.
-std::optional<std::string> nameIn(const std::string& word, const Graph& graph) {
-  for (const GraphPort& input : graph.inputs) {
+std::optional<std::string> nameIn(const std::string& word, const Engine& engine) {
+  for (const Port& input : engine.inputs()) {
     if (word.starts_with(input.name + "=")) return input.name;
   }
   const size_t sign = word.find('=');
@@ -53,12 +52,12 @@ std::optional<std::string> nameIn(const std::string& word, const Graph& graph) {
 
 // Gives each input its [NAME=]VALUE. Those without a name fill the rest in declared order.
 std::vector<std::optional<std::string>> distribute(const std::vector<std::string>& words,
-                                                   std::string_view flag, const Network& network) {
-  std::vector<std::optional<std::string>> values(network.graph().inputs.size());
+                                                   std::string_view flag, const Engine& engine) {
+  std::vector<std::optional<std::string>> values(engine.inputs().size());
   std::vector<std::string> unnamed;
   for (const std::string& word : words) {
-    if (const std::optional<std::string> name = nameIn(word, network.graph())) {
-      std::optional<std::string>& value = values[network.inputIndex(*name)];
+    if (const std::optional<std::string> name = nameIn(word, engine)) {
+      std::optional<std::string>& value = values[engine.inputIndex(*name)];
       if (value) throw UsageError(text(flag, " is given twice for '", *name, "'"));
       value = word.substr(name->size() + 1);
     } else {
@@ -74,38 +73,63 @@ std::vector<std::optional<std::string>> distribute(const std::vector<std::string
   return values;
 }
 
-InputSource readInput(const std::string& file, const GraphPort& port) {
-  HostTensor values = readTensorFile(file);
-  if (computedAs(values.type()) != computedAs(port.storedType)) {
-    values = withContext([&] { return text("'", file, "' for input '", port.name, "'"); },
-                         [&] { return convertedExactly(values, port.storedType); });
-  }
-  return {{values.type(), values.shape()}, values};
+// Float32, Float16 and BFloat16 stand for each other.
+bool isStoredFloat(ElementType type) {
+  using enum ElementType;
+  return type == Float32 || type == Float16 || type == BFloat16;
 }
 
-double rangeOf(DType type) { return type == DType::UInt8 ? 255 : 1; }
+// Other integers are masks, counts or indices.
+bool isSignal(ElementType type) {
+  return isStoredFloat(type) || type == ElementType::Float64 || type == ElementType::UInt8;
+}
+
+InputSource readInput(const std::string& file, const Port& port) {
+  Tensor values = readTensor(file);
+  if (values.type() != port.type && !(isStoredFloat(values.type()) && isStoredFloat(port.type))) {
+    try {
+      values = values.converted(port.type);
+    } catch (const cv::Exception& error) {
+      fail("'", file, "' for input '", port.name, "': ", error.what());
+    }
+  }
+  return {{port.name, values.type(), values.shape()}, file, values};
+}
+
+std::span<float> floatsOf(const Tensor& tensor) {
+  return {static_cast<float*>(tensor.data()), tensor.total()};
+}
+
+float noiseFor(ElementType type, cv::RNG& random) {
+  return static_cast<float>(random.uniform(0.0, type == ElementType::UInt8 ? 255.0 : 1.0));
+}
+
+Tensor truncatedTo(ElementType type, const Tensor& floats) {
+  if (type == ElementType::UInt8) {
+    for (float& value : floatsOf(floats)) value = std::trunc(value);
+  }
+  return floats.converted(type);
+}
 
 }  // namespace
 
-std::map<std::string, ShapeRange> findRanges(const Arguments& arguments, const Network& network) {
-  std::map<std::string, ShapeRange> ranges = network.settings().options.shapeRanges;
-  const auto words = distribute(arguments.ranges, "--range", network);
+std::map<std::string, Options::ShapeRange> findRanges(const Arguments& arguments,
+                                                      const Engine& engine) {
+  std::map<std::string, Options::ShapeRange> ranges;
+  const auto words = distribute(arguments.ranges, "--range", engine);
   for (size_t i = 0; i < words.size(); ++i) {
-    if (const auto& word = words[i]) ranges[network.graph().inputs[i].name] = parseRange(*word);
+    if (const auto& word = words[i]) ranges[engine.inputs()[i].name] = parseRange(*word);
   }
   return ranges;
 }
 
-std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
-                                                   const Network& network) {
-  const auto files = distribute(arguments.inputs, "--input", network);
-  const auto shapes = distribute(arguments.shapes, "--shape", network);
-  const auto ranges = findRanges(arguments, network);
-  std::vector<std::optional<InputSource>> sources(files.size());
+InputSources findInputs(const Arguments& arguments, const Engine& engine) {
+  const auto files = distribute(arguments.inputs, "--input", engine);
+  const auto shapes = distribute(arguments.shapes, "--shape", engine);
+  InputSources sources(files.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    const GraphPort& port = network.graph().inputs[i];
-    std::optional<Shape> shape =
-        ranges.contains(port.name) ? ranges.at(port.name).optimal : defaultShape(port);
+    const Port& port = engine.inputs()[i];
+    std::optional<Shape> shape = engine.defaultShape(port.name);
     if (arguments.command == Command::Run) shape.reset();  // it makes up no values unless asked to
     if (shapes[i]) shape = parseShape(*shapes[i], "--shape");
     if (files[i]) {
@@ -113,41 +137,33 @@ std::vector<std::optional<InputSource>> findInputs(const Arguments& arguments,
       require(!shapes[i] || *shape == sources[i]->form.shape, "'", *files[i], "' has the shape ",
               sources[i]->form.shape, ", but --shape says ", shapes[i].value_or(""));
     } else if (shape) {
-      sources[i] = InputSource{.form = {port.storedType, *shape}};
+      sources[i] = InputSource{.form = {port.name, port.type, *shape}};
     } else if (sources.size() == 1 && arguments.command != Command::Build) {
       // One of several may be unused, and an engine file can do without tuning.
       fail("input '", port.name, "' needs --input or --shape",
-           port.declaredShape ? text("; it is declared as ", *port.declaredShape) : "");
+           port.shape.empty() ? "" : text("; it is declared as ", port.shape));
     }
   }
   return sources;
 }
 
-HostTensor valuesOf(const InputSource& source, uint32_t seed) {
-  if (source.fromFile) return source.fromFile;
-  const DType type = source.form.type;
-  const HostTensor values(DType::Float32, source.form.shape);
-  const bool isSignal = isFloat(type) || type == DType::UInt8;
+Tensor valuesOf(const InputSource& source, uint32_t seed) {
+  if (!source.file.empty()) return source.fromFile;
+  const ElementType type = source.form.type;
+  const Tensor values(ElementType::Float32, source.form.shape);
   cv::RNG random(seed + 1);
-  // Other integers are masks, counts or indices, for which 1 is the safest value.
-  for (float& value : values.values<float>()) {
-    value = isSignal ? static_cast<float>(random.uniform(0.0, rangeOf(type))) : 1;
-  }
-  return values.converted(type);
+  // For what is no signal, 1 is the safest value.
+  for (float& value : floatsOf(values)) value = isSignal(type) ? noiseFor(type, random) : 1;
+  return truncatedTo(type, values);
 }
 
-HostTensor otherValues(const HostTensor& values) {
-  const DType type = values.type();
-  if (values.count() <= kMaxParameterCount || !(isFloat(type) || type == DType::UInt8)) {
-    return values;
-  }
-  const HostTensor mixed(DType::Float32, values.shape());
-  copyElements(values.data(), values.layout(), mixed.data(), mixed.layout());
+Tensor otherValues(const Tensor& values) {
+  const ElementType type = values.type();
+  if (values.total() <= kMaxParameterCount || !isSignal(type)) return values;
+  const Tensor mixed = values.converted(ElementType::Float32);
   cv::RNG random;
-  for (float& value : mixed.values<float>()) {
-    value = (value + static_cast<float>(random.uniform(0.0, rangeOf(type)))) / 2;
-  }
-  return mixed.converted(type);
+  for (float& value : floatsOf(mixed)) value = (value + noiseFor(type, random)) / 2;
+  return truncatedTo(type, mixed);
 }
 
 }  // namespace saker::cli

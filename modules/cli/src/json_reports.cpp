@@ -15,52 +15,52 @@ std::string dump(const Json& json) {
 
 Json jsonOf(const Conditions& conditions) {
   Json json;
-  json["backend"] = nameOf(conditions.device);
-  json["precision"] = nameOf(conditions.precision);
+  json["backend"] = toString(conditions.device);
+  json["precision"] = toString(conditions.precision);
   json["gpu"] = conditions.device == Device::Cuda ? Json(conditions.deviceName) : Json();
   return json;
 }
 
-Json jsonOf(const Step& step, const Plan& plan) {
+Json jsonOf(const PlanStep& step) {
   Json json;
-  json["op"] = step.label;
-  json["device"] = nameOf(step.device);
-  json["precision"] = nameOf(shownPrecisionOf(step));
-  json["layers"] = namesOf(step.layers, *plan.layers);
+  json["op"] = step.op;
+  json["device"] = toString(step.device);
+  json["precision"] = toString(step.precision);
+  json["layers"] = step.layers;
   if (!step.fallbackReason.empty()) json["reason"] = step.fallbackReason;
   if (!step.wideReason.empty()) json["widened"] = step.wideReason;
   json["outputs"] = Json::array();
-  for (const Operand& output : step.outputs) {
+  for (const TensorLayout& output : step.outputs) {
     Json& entry = json["outputs"].emplace_back();
-    entry["type"] = nameOf(output.layout.type);
-    entry["shape"] = output.layout.shape;
-    entry["strides"] = output.layout.strides;
+    entry["type"] = toString(output.type);
+    entry["shape"] = output.shape;
+    entry["strides"] = output.strides;
   }
   return json;
 }
 
 Json jsonOf(const ProfileRow& row) {
   Json json;
-  json["op"] = row.time.label;
-  json["device"] = nameOf(row.time.device);
+  json["op"] = row.op;
+  json["device"] = toString(row.device);
   json["layers"] = row.layers;
-  json["kernel"] = row.time.kernel;
-  if (!row.time.wideReason.empty()) json["widened"] = row.time.wideReason;
-  json["transfer"] = row.time.isTransfer;
-  json["overlapped"] = row.time.overlapped;
-  json["start_ms"] = row.time.startMs;
-  json["ms"] = row.time.milliseconds;
+  json["kernel"] = row.kernel;
+  if (!row.wideReason.empty()) json["widened"] = row.wideReason;
+  json["transfer"] = row.isTransfer;
+  json["overlapped"] = row.overlapped;
+  json["start_ms"] = row.startMs;
+  json["ms"] = row.milliseconds;
   json["floor_ms"] = row.floorMs > 0 ? Json(row.floorMs) : Json();
-  json["operations"] = row.time.cost.operations;
-  json["bytes"] = row.time.cost.bytes;
+  json["operations"] = row.operations;
+  json["bytes"] = row.bytes;
   return json;
 }
 
 enum class Track { Cpu = 1, Gpu, SideCopies };
 
-Track trackOf(const StepTime& time) {
-  if (time.overlapped) return Track::SideCopies;
-  return time.isTransfer || time.device == Device::Cuda ? Track::Gpu : Track::Cpu;
+Track trackOf(const ProfileRow& row) {
+  if (row.overlapped) return Track::SideCopies;
+  return row.isTransfer || row.device == Device::Cuda ? Track::Gpu : Track::Cpu;
 }
 
 Json traceEvent(const char* phase, Track track, const std::string& name) {
@@ -92,14 +92,14 @@ std::string toJson(const Benchmark& benchmark) {
   return dump(json);
 }
 
-std::string toJson(const Plan& plan) {
+std::string toJson(const PlanInfo& plan) {
   Json json;
-  json["backend"] = nameOf(plan.device);
-  json["precision"] = nameOf(plan.precision);
+  json["backend"] = toString(plan.device);
+  json["precision"] = toString(plan.precision);
   json["arena_bytes"] = plan.hostArenaBytes + plan.gpuArenaBytes;
   json["gpu_arena_bytes"] = plan.gpuArenaBytes;
   json["steps"] = Json::array();
-  for (const Step& step : plan.steps) json["steps"].push_back(jsonOf(step, plan));
+  for (const PlanStep& step : plan.steps) json["steps"].push_back(jsonOf(step));
   return dump(json);
 }
 
@@ -118,11 +118,10 @@ std::string toTrace(const Profile& profile) {
   events.push_back(trackName(Track::Gpu, "GPU"));
   events.push_back(trackName(Track::SideCopies, "Copies beside the GPU's work"));
   for (const ProfileRow& row : profile.rows) {
-    const StepTime& time = row.time;
-    const std::string name = row.layers.empty() ? time.label : text(time.label, " ", row.layers[0]);
-    Json event = traceEvent("X", trackOf(time), name);
-    event["ts"] = 1000 * time.startMs;
-    event["dur"] = 1000 * time.milliseconds;
+    const std::string name = row.layers.empty() ? row.op : text(row.op, " ", row.layers[0]);
+    Json event = traceEvent("X", trackOf(row), name);
+    event["ts"] = 1000 * row.startMs;
+    event["dur"] = 1000 * row.milliseconds;
     event["args"] = jsonOf(row);
     events.push_back(std::move(event));
   }

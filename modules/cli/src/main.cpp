@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "dnn/graphviz.hpp"
 #include "reports.hpp"
 
 namespace saker::cli {
@@ -47,13 +46,13 @@ std::string benchCommand(Model& model, const Arguments& arguments) {
 std::string inspectCommand(Model& model, const Arguments& arguments) {
   // What FP16 widens depends on the frame.
   const bool runs = !arguments.inputs.empty() && model.canTune() &&
-                    floatPrecisionOf(model.precision()) == Precision::Fp16;
+                    (model.precision() == Precision::Fp16 || model.precision() == Precision::Int8);
   if (runs) {
     model.setInputs(Model::Values::Given);
     model.forward();
   }
-  const Plan plan = runs ? model.network().currentPlan() : model.plan();
-  if (arguments.dot) return toGraphviz(plan, model.network().graph());
+  const PlanInfo plan = runs ? model.context().plan() : model.plan();
+  if (arguments.dot) return plan.graphviz;
   return arguments.json ? toJson(plan) : toText(plan);
 }
 
@@ -74,8 +73,8 @@ std::string buildCommand(Model& model, const Arguments& arguments) {
     model.forward();
   }
   model.save(arguments.engineFile);
-  return text(arguments.engineFile, ": ", nameOf(model.precision()), ", ",
-              model.canTune() ? "tuned on " + model.facts(Device::Cuda).name
+  return text(arguments.engineFile, ": ", toString(model.precision()), ", ",
+              model.canTune() ? "tuned on " + model.engine().deviceInfo().name
                               : "not tuned, which needs a GPU and the inputs' shapes",
               "\n");
 }

@@ -31,16 +31,9 @@ double percentile(const std::vector<double>& sorted, double share) {
   return sorted[static_cast<size_t>(std::ceil(share * static_cast<double>(sorted.size()))) - 1];
 }
 
-Conditions conditionsOf(Model& model) {
-  // Not the precision that was asked for: an engine file may name one that the CPU lacks.
-  const Precision used = model.network().engine().setup().options.precision;
-  return {model.device(), used, model.facts(model.device()).name};
-}
-
-double floorMs(const StepCost& cost, const DeviceFacts& device) {
-  const auto timeFor = [](double amount, double rate) { return rate > 0 ? amount / rate : 0; };
-  return 1000 * std::max(timeFor(cost.operations, device.operationsPerSecond),
-                         timeFor(cost.bytes, device.bytesPerSecond));
+Conditions conditionsOf(const Model& model) {
+  const Engine& engine = model.engine();
+  return {engine.device(), engine.precision(), engine.deviceInfo().name};
 }
 
 }  // namespace
@@ -59,8 +52,7 @@ Benchmark benchmark(Model& model, const Arguments& arguments) {
   result.medianMs = percentile(times, 0.5);
   result.p99Ms = percentile(times, 0.99);
   result.minMs = times.front();
-  if (const auto& gpu = model.network().engine().setup().gpu)
-    result.deviceBytes = gpu->bytesInUse();
+  result.deviceBytes = model.engine().deviceInfo().gpuBytesInUse;
   return result;
 }
 
@@ -69,24 +61,12 @@ Profile profile(Model& model) {
   model.forward();
   timeForwards(model, kMinWarmUps, kWarmUpShare);
 
-  Profile result{.conditions = conditionsOf(model)};
-  const DeviceFacts cpu = model.facts(Device::Cpu);
-  const DeviceFacts chosen = model.facts(model.device());
-  for (const StepTime& time : model.network().profile()) {
-    ProfileRow row{time, namesOf(time.layers, model.network().graph().layers)};
-    if (!time.isTransfer)
-      row.floorMs = floorMs(time.cost, time.device == Device::Cpu ? cpu : chosen);
-    if (!time.overlapped) result.totalMs += time.milliseconds;
+  Profile result{conditionsOf(model), model.context().profile()};
+  for (const ProfileRow& row : result.rows) {
+    if (!row.overlapped) result.totalMs += row.milliseconds;
     result.floorMs += row.floorMs;
-    result.rows.push_back(std::move(row));
   }
   return result;
-}
-
-Names namesOf(const std::vector<LayerId>& ids, const std::vector<SourceLayer>& layers) {
-  Names names;
-  for (const LayerId id : ids) names.push_back(layers.at(id).name);
-  return names;
 }
 
 }  // namespace saker::cli

@@ -24,12 +24,6 @@ struct Benchmark {
 };
 Benchmark benchmark(Model& model, const Arguments& arguments);
 
-struct ProfileRow {
-  StepTime time;
-  Names layers;
-  double floorMs = 0;  // what its operations and bytes allow; 0 where that is unknown
-};
-
 struct Profile {
   Conditions conditions;
   std::vector<ProfileRow> rows;
@@ -37,7 +31,5 @@ struct Profile {
   double floorMs = 0;
 };
 Profile profile(Model& model);
-
-Names namesOf(const std::vector<LayerId>& ids, const std::vector<SourceLayer>& layers);
 
 }  // namespace saker::cli

@@ -1,123 +1,133 @@
-// A Net set up as the command line says.
+// An engine set up as the command line says, with its inputs and outputs.
 #include "model.hpp"
 
 #include <algorithm>
+#include <cmath>
 
-#include <cstdio>
-
+#include "calibration.hpp"
 #include "output_folder.hpp"
-#include "runtime/cuda_loader.hpp"
-#include "saker/dnn/read.hpp"
 
 namespace saker::cli {
 namespace {
 
-using dnn::detail::Access;
+// `build` and `inspect` can do their work for a GPU that is not here.
+std::optional<Device> deviceFor(const Arguments& arguments) {
+  if (arguments.backend.empty()) return std::nullopt;
+  const bool inspects = arguments.command == Command::Inspect;
+  if (arguments.backend == "cpu" || (inspects && arguments.inputs.empty())) return Device::Cpu;
+  if (inspects || arguments.command == Command::Build) return std::nullopt;
+  return Device::Cuda;
+}
 
-std::shared_ptr<Backend> findGpu(const Arguments& arguments) {
-  const bool isRequired = arguments.backend == "cuda";
-  const bool onlyPlans = arguments.command == Command::Inspect && arguments.inputs.empty();
-  if (arguments.backend == "cpu" || (isRequired && onlyPlans)) return nullptr;
-  std::string whyNot;
-  auto gpu = loadCudaBackendIfAny({arguments.deviceIndex, arguments.cacheDir}, whyNot);
-  if (gpu) return gpu;
-  require(
-      !isRequired || arguments.command == Command::Build || arguments.command == Command::Inspect,
-      "--backend cuda needs a GPU: ", whyNot);
-  logInfo(text("there is no GPU to use: ", whyNot));
-  return nullptr;
+std::optional<Precision> precisionNamed(const std::string& name) {
+  using enum Precision;
+  for (const Precision precision : {Fp32, Tf32, Fp16, Int8}) {
+    if (toString(precision) == name) return precision;
+  }
+  return std::nullopt;
+}
+
+Engine openModel(const Arguments& arguments) {
+  // Options name the model's inputs, so it is first read without them.
+  const Engine model(arguments.model, arguments.config, {.device = Device::Cpu});
+  Options options{
+      .device = deviceFor(arguments),
+      .deviceIndex = arguments.deviceIndex,
+      .shapeRanges = findRanges(arguments, model),
+      .fusion = !arguments.noFusion,
+      .allowFallback = !arguments.noFallback,
+      .layersOnCpu = {arguments.forcedToCpu.begin(), arguments.forcedToCpu.end()},
+      .minSegmentSize = arguments.minSegmentSize,
+      .cacheDir = arguments.cacheDir,
+      .tuningProgress = [](double share) { tell("tuning, ", std::lround(share * 100), "% done"); }};
+  // INT8 has to wait for its scales.
+  if (arguments.calibrationFolder.empty()) options.precision = precisionNamed(arguments.precision);
+  if (arguments.workspaceMiB) {
+    options.workspaceLimit = static_cast<size_t>(*arguments.workspaceMiB * (1 << 20));
+  }
+  for (const std::string& layer : arguments.pinnedToFloat) {
+    options.layerPrecisions[layer] = LayerPrecision::Float;
+  }
+  for (const std::string& layer : arguments.pinnedToInt8) {
+    options.layerPrecisions[layer] = LayerPrecision::Int8;
+  }
+  return model.withOptions(options);
+}
+
+void refuseAny(const Names& inputs, const std::string& output) {
+  for (const std::string& input : inputs) {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(output, input, ignored), "cannot write '", output,
+            "': it is the input '", input, "', which would be lost");
+  }
 }
 
 }  // namespace
 
 Model::Model(const Arguments& arguments)
-    : net_(dnn::readNet(arguments.model, arguments.config)),
-      network_(Access::networkOf(net_)),
-      outputNames_(arguments.outputs.empty() ? network_.declaredOutputs() : arguments.outputs),
-      sources_(findInputs(arguments, network_)),
+    : engine_(openModel(arguments)),
+      plannedDevice_(arguments.backend == "cuda" ? Device::Cuda : engine_.device()),
+      sources_(findInputs(arguments, engine_)),
+      run_{arguments.outputs, arguments.io == "device" ? engine_.device() : Device::Cpu},
       inputs_(sources_.size()) {
-  configure(arguments);
-  errorReport_ = setUpInt8(net_, arguments, sources_);
-}
-
-void Model::configure(const Arguments& arguments) {
-  gpu_ = findGpu(arguments);
-  // An engine file keeps the precision for a GPU that may not be here.
-  if (gpu_ || arguments.backend == "cuda" || arguments.command == Command::Build) {
-    net_.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
-    if (!arguments.precision.empty()) {
-      net_.setPreferableTarget(arguments.precision == "fp16" ? dnn::DNN_TARGET_CUDA_FP16
-                                                             : dnn::DNN_TARGET_CUDA);
-      net_.enableTF32(arguments.precision == "tf32");
-    }
-    if (arguments.io == "device") io_ = Device::Cuda;
-  } else if (arguments.precision == "tf32" || arguments.precision == "fp16") {
-    logWarning(text("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32"));
+  if (run_.outputs.empty()) {
+    for (const Port& output : engine_.outputs()) run_.outputs.push_back(output.name);
   }
-  net_.enableFusion(!arguments.noFusion);
-  net_.enableFallback(!arguments.noFallback);
-  for (const std::string& layer : arguments.forcedToCpu) net_.forceLayerToCpu(layer);
-  net_.setMinSegmentSize(arguments.minSegmentSize);
-  net_.setCacheDir(arguments.cacheDir);
-  net_.setDevice(arguments.deviceIndex);
-  if (arguments.workspaceMiB) {
-    net_.setWorkspaceLimit(static_cast<size_t>(*arguments.workspaceMiB * (1 << 20)));
-  }
-  for (const auto& [name, range] : findRanges(arguments, network_)) {
-    net_.setShapeRange(range.min, range.optimal, range.max, name);
-  }
-  net_.setTuningCallback(
-      [](double share) { std::fprintf(stderr, "saker: tuning, %.0f%% done\n", share * 100); });
-}
-
-DeviceFacts Model::facts(Device device) {
-  const EngineSetup& setup = network_.engine().setup();
-  return device == Device::Cuda ? setup.gpu->facts(precision()) : setup.cpu->facts(Precision::Fp32);
-}
-
-Plan Model::plan() const {
-  PlanKey key{.outputs = outputNames_};
   for (const std::optional<InputSource>& source : sources_) {
-    key.inputs.push_back(source ? std::optional(source->form) : std::nullopt);
+    if (source && !source->file.empty()) dataFiles_.push_back(source->file);
   }
-  return network_.planWithoutDevice(key);
+  if (plannedDevice_ == Device::Cpu && arguments.command != Command::Build &&
+      (arguments.precision == "tf32" || arguments.precision == "fp16")) {
+    tell("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32");
+  }
+  if (arguments.calibrationFolder.empty()) return;
+
+  const Calibrated calibrated = calibrateFromFolder(engine_, arguments, sources_);
+  Options options = engine_.options();
+  options.precision = Precision::Int8;
+  engine_ = calibrated.engine.withOptions(options);
+  dataFiles_.insert(dataFiles_.end(), calibrated.samples.begin(), calibrated.samples.end());
+  if (calibrated.report.samplesSetAside > 0) errorReport_ = calibrated.report;
+}
+
+ExecutionContext& Model::context() { return context_ ? *context_ : context_.emplace(engine_); }
+
+PlanInfo Model::plan() const {
+  std::vector<Port> forms;
+  for (const std::optional<InputSource>& source : sources_) {
+    if (source) forms.push_back(source->form);
+  }
+  return engine_.plan(forms, run_.outputs, plannedDevice_);
 }
 
 bool Model::canTune() const {
-  return gpu_ && std::ranges::all_of(sources_, [](const auto& each) { return each.has_value(); });
+  return engine_.device() == Device::Cuda &&
+         std::ranges::all_of(sources_, [](const auto& each) { return each.has_value(); });
 }
 
 void Model::setInputs(Values which) {
-  ContextImpl& context = network_.context();
   for (size_t i = 0; i < sources_.size(); ++i) {
     if (!sources_[i]) continue;
-    const HostTensor given = valuesOf(*sources_[i], static_cast<uint32_t>(i));
-    if (!inputs_[i].memory) {
-      inputs_[i] = context.allocate(given.type(), given.shape(), io_);
-      network_.shareInput(i, inputs_[i]);
+    const Tensor given = valuesOf(*sources_[i], static_cast<uint32_t>(i));
+    if (inputs_[i].data() == nullptr) {
+      inputs_[i] = context().allocate(given.type(), given.shape(), run_.outputDevice.value());
     }
-    context.copy(Array::of(which == Values::Given ? given : otherValues(given)), inputs_[i]);
+    (which == Values::Given ? given : otherValues(given)).copyTo(inputs_[i]);
   }
 }
 
 void Model::writeOutputs(const std::string& folder) const {
-  std::vector<HostTensor> onHost;
-  for (const dnn::Tensor& each : outputs_) {
-    const Array& output = Access::arrayOf(each);
-    const HostTensor& values = onHost.emplace_back(output.type, output.shape);
-    if (values.count() > 0) network_.context().copy(output, Array::of(values));
-  }
-  writeOutputFolder(folder, onHost, [&](const std::string& file) { refuseAsOutput(file); });
+  writeOutputFolder(folder, outputs_, [&](const std::string& file) { refuseAsOutput(file); });
 }
 
 void Model::refuseAsOutput(const std::string& file) const {
-  Access::filesOf(net_).files.refuseAsOutput(file);
-  dataRead_.files().refuseAsOutput(file);
+  refuseAny(engine_.sourceFiles(), file);
+  refuseAny(dataFiles_, file);
 }
 
-void Model::save(const std::string& file) {
-  dataRead_.files().refuseAsOutput(file);
-  net_.save(file);
+void Model::save(const std::string& file) const {
+  refuseAny(dataFiles_, file);
+  engine_.save(file);
 }
 
 }  // namespace saker::cli

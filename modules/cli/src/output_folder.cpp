@@ -3,8 +3,7 @@
 
 #include <charconv>
 
-#include "core/error.hpp"
-#include "import/import.hpp"
+#include "messages.hpp"
 
 namespace saker::cli {
 namespace {
@@ -38,23 +37,23 @@ void setAside(const std::string& file) {
   }
   fs::rename(file, name, error);
   require(!error, "cannot rename '", file, "', which is not of this run: ", error.message());
-  logWarning(text("'", file, "' is not of this run, and is now '", name, "'"));
+  tell("'", file, "' is not of this run, and is now '", name, "'");
 }
 
 }  // namespace
 
-void writeOutputFolder(const fs::path& folder, const std::vector<HostTensor>& outputs,
+void writeOutputFolder(const fs::path& folder, const std::vector<Tensor>& outputs,
                        const std::function<void(const std::string&)>& check) {
   std::error_code error;
   fs::create_directories(folder, error);
   require(!error, "cannot make the folder '", folder.string(), "': ", error.message());
   for (const fs::path& file : outputFilesFrom(folder, 0)) check(file);
 
-  std::vector<std::pair<fs::path, HostTensor>> files;
+  std::vector<std::pair<std::string, Tensor>> files;
   files.reserve(outputs.size());
-  for (const HostTensor& each : outputs)
+  for (const Tensor& each : outputs)
     files.emplace_back(folder / outputFileName(files.size()), each);
-  writeNpyFiles(files);
+  writeNpy(files);
   for (const fs::path& file : outputFilesFrom(folder, outputs.size())) setAside(file);
 }
 

@@ -3,14 +3,13 @@
 
 #include <filesystem>
 #include <functional>
-
-#include "core/host_tensor.hpp"
+#include <saker/tensor.hpp>
 
 namespace saker::cli {
 
 // Writes output_0.npy and so on. An earlier run's outputs with higher numbers are renamed, so that
 // none passes for a new one. Before any file changes, `check` gets each that would, and may throw.
-void writeOutputFolder(const std::filesystem::path& folder, const std::vector<HostTensor>& outputs,
+void writeOutputFolder(const std::filesystem::path& folder, const std::vector<Tensor>& outputs,
                        const std::function<void(const std::string&)>& check);
 
 }  // namespace saker::cli

@@ -8,12 +8,12 @@ namespace saker::cli {
 std::string listOutputs(const Model& model);
 
 std::string toText(const Benchmark& benchmark);
-std::string toText(const dnn::CalibrationReport& report);
-std::string toText(const Plan& plan);
+std::string toText(const CalibrationReport& report);
+std::string toText(const PlanInfo& plan);
 std::string toText(const Profile& profile);
 
 std::string toJson(const Benchmark& benchmark);
-std::string toJson(const Plan& plan);
+std::string toJson(const PlanInfo& plan);
 std::string toJson(const Profile& profile);
 // In Chrome's trace event format.
 std::string toTrace(const Profile& profile);

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "core/letters.hpp"
 #include "reports.hpp"
 
 namespace saker::cli {
@@ -25,7 +24,7 @@ std::string table(std::string_view alignment, std::vector<Row> rows) {
   std::vector<size_t> widths(alignment.size());
   for (Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = printable(row[i]);
+      row[i] = toPrintable(row[i]);
       widths[i] = std::max(widths[i], row[i].size());
     }
   }
@@ -48,7 +47,7 @@ std::string summarize(const Names& layers) {
 }
 
 std::string describe(const Conditions& conditions) {
-  return text(conditions.deviceName, ", ", nameOf(conditions.precision));
+  return text(conditions.deviceName, ", ", toString(conditions.precision));
 }
 
 std::string floorText(double milliseconds) {
@@ -62,7 +61,7 @@ struct WideNotes {
 
   void add(const std::vector<std::string>& layers, const std::string& reason) {
     if (reason.empty() || layers.empty() || !noted.insert(layers[0]).second) return;
-    lines += printable(text("in float32: ", layers[0], ": ", reason)) + "\n";
+    lines += toPrintable(text("in float32: ", layers[0], ": ", reason)) + "\n";
   }
 };
 
@@ -71,9 +70,9 @@ struct WideNotes {
 std::string listOutputs(const Model& model) {
   std::vector<Row> rows;
   for (size_t i = 0; i < model.outputs().size(); ++i) {
-    const Array& output = dnn::detail::Access::arrayOf(model.outputs()[i]);
-    rows.push_back({text("output_", i, ".npy"), model.outputNames()[i], text(output.type),
-                    text(output.shape)});
+    const Tensor& output = model.outputs()[i];
+    rows.push_back({text("output_", i, ".npy"), model.outputNames()[i], text(output.type()),
+                    text(output.shape())});
   }
   return table("llll", rows);
 }
@@ -92,10 +91,10 @@ std::string toText(const Benchmark& benchmark) {
   return table("ll", rows);
 }
 
-std::string toText(const dnn::CalibrationReport& report) {
+std::string toText(const CalibrationReport& report) {
   std::vector<Row> rows{{"layer", "error alone", "share", "precision"}};
   int kept = 0;
-  for (const dnn::LayerError& layer : report.layers) {
+  for (const LayerError& layer : report.layers) {
     rows.push_back({layer.layer, fixed(layer.error, 5), fixed(100 * layer.share, 1) + "%",
                     layer.int8 ? "int8" : "float"});
     kept += layer.int8 ? 0 : 1;
@@ -109,38 +108,36 @@ std::string toText(const dnn::CalibrationReport& report) {
   return out + "\n";
 }
 
-std::string toText(const Plan& plan) {
+std::string toText(const PlanInfo& plan) {
   std::vector<Row> rows{{"step", "op", "device", "precision", "output", "layers"}};
-  for (const Step& step : plan.steps) {
-    const Layout output = step.outputs.empty() ? Layout() : step.outputs[0].layout;
-    rows.push_back({text(rows.size() - 1), step.label, text(nameOf(step.device)),
-                    text(nameOf(shownPrecisionOf(step))), text(output.type, " ", output.shape),
-                    summarize(namesOf(step.layers, *plan.layers))});
+  for (const PlanStep& step : plan.steps) {
+    const TensorLayout output = step.outputs.empty() ? TensorLayout() : step.outputs[0];
+    rows.push_back({text(rows.size() - 1), step.op, text(step.device), text(step.precision),
+                    text(output.type, " ", output.shape), summarize(step.layers)});
   }
   std::string out = table("rlllll", rows) + "\n";
   for (const Fallback& fallback : plan.fallbacks) {
-    out += printable(
+    out += toPrintable(
         text("on the CPU: ", fallback.layer, " (", fallback.type, "): ", fallback.reason));
     out += "\n";
   }
   WideNotes notes;
-  for (const Step& step : plan.steps)
-    notes.add(namesOf(step.layers, *plan.layers), step.wideReason);
+  for (const PlanStep& step : plan.steps) notes.add(step.layers, step.wideReason);
   return out + notes.lines +
-         text(plan.steps.size(), " steps for ", nameOf(plan.device), " in ", nameOf(plan.precision),
-              ", with an arena of ", mebibytes(plan.hostArenaBytes + plan.gpuArenaBytes), "\n");
+         text(plan.steps.size(), " steps for ", toString(plan.device), " in ",
+              toString(plan.precision), ", with an arena of ",
+              mebibytes(plan.hostArenaBytes + plan.gpuArenaBytes), "\n");
 }
 
 std::string toText(const Profile& profile) {
   std::vector<Row> rows{{"layer", "op", "device", "kernel", "ms", "share", "floor ms"}};
   WideNotes notes;
   for (const ProfileRow& row : profile.rows) {
-    const StepTime& time = row.time;
-    notes.add(row.layers, time.wideReason);
-    const double share = profile.totalMs > 0 ? 100 * time.milliseconds / profile.totalMs : 0;
-    rows.push_back({summarize(row.layers), time.label,
-                    text(time.isTransfer ? "copy" : nameOf(time.device)), time.kernel,
-                    fixed(time.milliseconds, 4), time.overlapped ? "hidden" : fixed(share, 1) + "%",
+    notes.add(row.layers, row.wideReason);
+    const double share = profile.totalMs > 0 ? 100 * row.milliseconds / profile.totalMs : 0;
+    rows.push_back({summarize(row.layers), row.op,
+                    text(row.isTransfer ? "copy" : toString(row.device)), row.kernel,
+                    fixed(row.milliseconds, 4), row.overlapped ? "hidden" : fixed(share, 1) + "%",
                     floorText(row.floorMs)});
   }
   rows.push_back({"sum", "", "", "", fixed(profile.totalMs, 4), "", floorText(profile.floorMs)});

@@ -5,8 +5,10 @@
 #include <charconv>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
+#include <utility>
 
 #include "core/letters.hpp"
+#include "core/log_scope.hpp"
 
 namespace saker {
 
@@ -35,17 +37,28 @@ void throwError(const std::string& message) {
   throw error;
 }
 
+static thread_local const LogCallback* currentLog = nullptr;
+
+LogScope::LogScope(const LogCallback& callback)
+    : outer_(std::exchange(currentLog, callback ? &callback : nullptr)) {}
+
+LogScope::~LogScope() { currentLog = outer_; }
+
 // OpenCV's macros would add a source path, and leave debug messages out of release builds.
-static void log(cv::utils::logging::LogLevel level, const std::string& message) {
-  if (cv::utils::logging::getLogLevel() < level) return;
-  cv::utils::logging::internal::writeLogMessage(level,
-                                                ("saker: " + printable(message, "\n")).c_str());
+static void log(LogLevel level, const std::string& message) {
+  namespace logging = cv::utils::logging;
+  if (currentLog != nullptr) return (*currentLog)(level, printable(message, "\n"));
+  constexpr std::array kOpenCvLevels{logging::LOG_LEVEL_DEBUG, logging::LOG_LEVEL_INFO,
+                                     logging::LOG_LEVEL_WARNING};
+  const logging::LogLevel inOpenCv = kOpenCvLevels[static_cast<size_t>(level)];
+  if (logging::getLogLevel() < inOpenCv) return;
+  logging::internal::writeLogMessage(inOpenCv, ("saker: " + printable(message, "\n")).c_str());
 }
 
-void logDebug(const std::string& message) { log(cv::utils::logging::LOG_LEVEL_DEBUG, message); }
+void logDebug(const std::string& message) { log(LogLevel::Debug, message); }
 
-void logInfo(const std::string& message) { log(cv::utils::logging::LOG_LEVEL_INFO, message); }
+void logInfo(const std::string& message) { log(LogLevel::Info, message); }
 
-void logWarning(const std::string& message) { log(cv::utils::logging::LOG_LEVEL_WARNING, message); }
+void logWarning(const std::string& message) { log(LogLevel::Warning, message); }
 
 }  // namespace saker

@@ -20,8 +20,9 @@ constexpr std::string_view kGraphs = "GRPH";
 constexpr std::string_view kData = "DATA";
 constexpr std::string_view kTuning = "TUNE";
 constexpr std::string_view kInt8 = "INT8";
+constexpr std::string_view kMetadata = "META";
 constexpr std::string_view kKnownTags[] = {kRelease, kDefaults, kLayers, kGraphs,
-                                           kData,    kTuning,   kInt8};
+                                           kData,    kTuning,   kInt8,   kMetadata};
 
 struct StoredRange {
   std::string input;
@@ -36,6 +37,19 @@ struct StoredDefaults {
   std::vector<StoredRange> ranges;
   SAKER_FIELDS(precision, ranges)
 };
+
+struct StoredPair {
+  std::string key;
+  std::string value;
+  SAKER_FIELDS(key, value)
+};
+
+std::vector<StoredPair> metadataOf(const EngineFile& file) {
+  std::vector<StoredPair> pairs;
+  pairs.reserve(file.metadata.size());
+  for (const auto& [key, value] : file.metadata) pairs.push_back({key, value});
+  return pairs;
+}
 
 StoredDefaults defaultsOf(const EngineFile& file) {
   StoredDefaults defaults{file.precision};
@@ -91,6 +105,11 @@ EngineFile decodeSections(const std::vector<Section>& sections) {
     file.int8 = std::make_shared<const Int8Scheme>(
         restoreScales(decode<StoredScales>(sections, kInt8), file.graph));
   }
+  if (!contentOf(sections, kMetadata).empty()) {
+    for (auto& [key, value] : decode<std::vector<StoredPair>>(sections, kMetadata)) {
+      file.metadata[key] = std::move(value);
+    }
+  }
   return file;
 }
 
@@ -109,6 +128,8 @@ std::string encodeEngineFile(const EngineFile& file) {
                                 {kData, true, data}};
   const std::string scales = file.int8 ? encode(storeScales(*file.int8)) : "";
   if (file.int8) sections.push_back({kInt8, true, scales});
+  const std::string metadata = encode(metadataOf(file));
+  if (!file.metadata.empty()) sections.push_back({kMetadata, false, metadata});
   if (!file.tuning.empty()) sections.push_back({kTuning, false, file.tuning});
   return joinSections(sections);
 }

@@ -73,13 +73,14 @@ ModelFormat formatOf(const Path& weights, const Path& config) {
 
 }  // namespace
 
-Graph importModel(ModelFormat format, const ModelBytes& bytes) {
+Graph importModel(ModelFormat format, const ModelBytes& bytes,
+                  std::map<std::string, std::string>* metadata) {
   require(!bytes.weights.empty() || !bytes.config.empty(), "the model is empty");
   const ImportBudget budget;
   ImportBudget::allowForFile(bytes.weights.size() + bytes.config.size());
   switch (format) {
     case ModelFormat::Onnx:
-      return importOnnx(bytes);
+      return importOnnx(bytes, metadata);
     case ModelFormat::TensorFlow:
       return importTensorFlow(bytes.weights, bytes.config);
     case ModelFormat::Darknet:
@@ -91,7 +92,8 @@ Graph importModel(ModelFormat format, const ModelBytes& bytes) {
   }
 }
 
-Graph importModelFiles(const Path& model, const Path& config, std::optional<ModelFormat> format) {
+Graph importModelFiles(const Path& model, const Path& config, std::optional<ModelFormat> format,
+                       std::map<std::string, std::string>* metadata) {
   require(!model.empty() || !config.empty(), "expected a model file, found an empty name");
   const Extension* first = extensionOf(model);
   const Extension* second = extensionOf(config);
@@ -105,7 +107,7 @@ Graph importModelFiles(const Path& model, const Path& config, std::optional<Mode
   return withContext([&] { return nameFiles(weightsFile, configFile); },
                      [&] {
                        return importModel(format ? *format : formatOf(weightsFile, configFile),
-                                          {weights, description, weightsFile});
+                                          {weights, description, weightsFile}, metadata);
                      });
 }
 

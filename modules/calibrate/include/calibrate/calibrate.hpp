@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "calibrate/histogram.hpp"
+#include "saker/calibration.hpp"
 
 namespace saker {
 
@@ -13,8 +14,6 @@ struct CalibrationSample {
 };
 // Gives each sample once, then nothing.
 using NextSample = std::function<std::optional<CalibrationSample>()>;
-
-enum class CalibrationStage : uint8_t { Ranges, Layers, Budget };
 
 struct CalibrationRequest {
   RangeMethod method = RangeMethod::SquaredError;

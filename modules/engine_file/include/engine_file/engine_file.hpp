@@ -12,6 +12,7 @@ struct EngineFile {
   std::string tuning;  // a TuningRecord's bytes; may be empty
   std::map<std::string, ShapeRange> shapeRanges;
   std::shared_ptr<const Int8Scheme> int8;  // may be null
+  std::map<std::string, std::string> metadata;
 };
 
 // Fails, naming the layer, on an op that has no stored form.

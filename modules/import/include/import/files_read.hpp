@@ -10,6 +10,7 @@ class InputFiles {
  public:
   // Fails if `path` is one of them, by any name or link.
   void refuseAsOutput(const std::string& path) const;
+  const std::set<std::string>& paths() const { return paths_; }
 
  private:
   friend class FilesRead;

@@ -16,12 +16,15 @@ struct ModelBytes {
   std::filesystem::path file;  // that external data lies beside; empty for a model in memory
 };
 
-Graph importModel(ModelFormat format, const ModelBytes& bytes);
+// `metadata`, unless it is null, gets the file's own key-value pairs.
+Graph importModel(ModelFormat format, const ModelBytes& bytes,
+                  std::map<std::string, std::string>* metadata = nullptr);
 
 // Tells the format and which file is which, in either order, unless `format` says. Errors name the
 // file.
 Graph importModelFiles(const std::filesystem::path& model, const std::filesystem::path& config = {},
-                       std::optional<ModelFormat> format = {});
+                       std::optional<ModelFormat> format = {},
+                       std::map<std::string, std::string>* metadata = nullptr);
 
 // A .npy file, or an ONNX tensor in a .pb file, in its exact type.
 HostTensor readTensorFile(const std::filesystem::path& file);

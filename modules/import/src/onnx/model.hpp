@@ -62,6 +62,7 @@ struct Model {
   Body body;
   int64_t opset = 0;                // of ONNX's own domain
   ByName<LocalFunction> functions;  // by the type of the nodes that call them
+  std::map<std::string, std::string> metadata;
 };
 
 // External data lies beside `modelFile`; it is empty for a model in memory.

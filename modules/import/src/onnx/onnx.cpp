@@ -56,7 +56,7 @@ Graph convertModel(const Model& model) {
 }  // namespace
 }  // namespace onnx
 
-Graph importOnnx(const ModelBytes& bytes) {
+Graph importOnnx(const ModelBytes& bytes, std::map<std::string, std::string>* metadata) {
   require(bytes.config.empty(), "an ONNX model takes no second file");
   const onnx::Model model = onnx::parseModel(bytes.weights, bytes.file);
   if (model.opset > kNewestOnnxOpset) {
@@ -65,6 +65,7 @@ Graph importOnnx(const ModelBytes& bytes) {
   }
   onnx::checkOpsAreSupported(model);
   onnx::checkUnfoldedSize(model);
+  if (metadata != nullptr) *metadata = model.metadata;
   return onnx::convertModel(model);
 }
 

@@ -5,7 +5,7 @@
 
 namespace saker {
 
-Graph importOnnx(const ModelBytes& bytes);
+Graph importOnnx(const ModelBytes& bytes, std::map<std::string, std::string>* metadata);
 
 // A serialised TensorProto, in its exact type.
 HostTensor parseOnnxTensor(std::string_view bytes);

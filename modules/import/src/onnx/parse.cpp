@@ -206,6 +206,7 @@ Model parseModel(std::string_view bytes, const std::string& modelFile) {
     model.functions[qualifiedType(function.domain(), function.name(), function.overload())] =
         parser.function(function, model.opset);
   }
+  for (const auto& entry : message.metadata()) model.metadata[entry.key()] = entry.value();
   return model;
 }
 

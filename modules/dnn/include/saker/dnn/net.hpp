@@ -6,9 +6,11 @@
 #include <opencv2/core/async.hpp>
 #include <string>
 
+#include "saker/diagnostics.hpp"
 #include "saker/dnn/blob.hpp"
 #include "saker/dnn/layer.hpp"
 #include "saker/dnn/tensor.hpp"
+#include "saker/options.hpp"
 
 namespace saker::dnn {
 
@@ -46,25 +48,10 @@ enum Target {
 SAKER_API std::vector<std::pair<Backend, Target>> getAvailableBackends();
 SAKER_API std::vector<Target> getAvailableTargets(Backend backend);
 
-/// What a convolution or product computes in while INT8 is on.
-enum class LayerPrecision {
-  Automatic,  ///< INT8 where that is faster and the error budget allows it
-  Int8,
-  Float,  ///< FP16 on the GPU, float32 on the CPU
-};
-
 using saker::Fallback;
+using saker::LayerPrecision;
+using saker::PlanCacheStats;
 using saker::Port;
-
-/// Of a network and those that share its weights.
-struct PlanCacheStats {
-  int64_t plansBuilt = 0;
-  int64_t hits = 0;         ///< forwards that found their plan built
-  size_t plansHeld = 0;     ///< in the cache now
-  size_t weightBytes = 0;   ///< the weights in the forms that the plans use, on either device
-  size_t workingBytes = 0;  ///< arenas, workspaces, and the memory of inputs and outputs
-  int64_t allocations = 0;  ///< blocks of either kind, so far; steady forwards add none
-};
 
 /// Copying a Net gives a second handle to the same network. One thread at a time may use a network;
 /// share() gives one for another thread. Calls that overlap throw, and so does a forward whose
@@ -273,7 +260,8 @@ class SAKER_API Net {
   /// tuned at `optimal` and memory is reserved for `max`, so that a new shape costs milliseconds.
   void setShapeRange(const std::vector<int64_t>& min, const std::vector<int64_t>& optimal,
                      const std::vector<int64_t>& max, const cv::String& name = "");
-  /// How many plans are kept; the one used longest ago makes room. The default is 16.
+  /// How many plans are kept; the one used longest ago makes room. By default only their bytes
+  /// are limited, as in Options::planCacheBytes.
   void setPlanCacheSize(int plans);
   /// The scratch memory that a kernel may ask for on the GPU. By default there is no limit.
   void setWorkspaceLimit(size_t bytes);

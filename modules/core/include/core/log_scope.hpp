@@ -1,0 +1,20 @@
+// Sends a thread's messages to a callback.
+#pragma once
+
+#include "saker/log.hpp"
+
+namespace saker {
+
+// While one lives, and no later one, its thread's messages go to the callback unless that is empty.
+class LogScope {
+ public:
+  explicit LogScope(const LogCallback& callback);
+  ~LogScope();
+  LogScope(const LogScope&) = delete;
+  LogScope& operator=(const LogScope&) = delete;
+
+ private:
+  const LogCallback* outer_;
+};
+
+}  // namespace saker

@@ -1,0 +1,62 @@
+// What stands behind each of the Model classes.
+#pragma once
+
+#include "models/detector_layout.hpp"
+#include "net/net_impl.hpp"
+#include "saker/dnn/model.hpp"
+
+namespace saker::dnn {
+
+// How a segmenter's output gives each pixel's class.
+struct SegmentCoding {
+  enum class Kind : uint8_t { Scores, Foreground, Classes };
+  std::string output;
+  std::optional<int> axis;  // of the channels; absent in [1,H,W]
+  Kind kind = Kind::Scores;
+  double threshold = 0;  // of the foreground
+};
+
+struct Model::Impl {
+  explicit Impl(const Net& network);
+
+  detail::Access::NetImpl& network() const { return detail::Access::loaded(net); }
+  // The image goes to the first input that is not one of those that hold its size.
+  const GraphPort& imageInput();
+  bool hasInput(std::string_view name);
+
+  void setSize(cv::Size size);
+  // Gives the frame's size.
+  cv::Size setFrame(cv::InputArray frame);
+  cv::Mat onlyOutput(cv::InputArray frame);
+  // What `outputs` need for a blob of that size, with its shapes known and its constants folded.
+  Graph sizedGraph(const Names& outputs, cv::Size size);
+  void forgetOutputs();
+
+  // From coordinates in which the blob measures `extent` to the pixels of a frame.
+  BoxChoice mappingTo(cv::Size frame, cv::Size extent) const;
+
+  Net net;
+  Image2BlobParams params;
+  cv::Size declaredSize;
+  Names outputNames;
+  bool outputsAreChosen = false;
+
+  bool softmax = false;
+  bool acrossClasses = false;
+  std::optional<DetectorLayout> namedLayout;
+  std::optional<bool> hasBackgroundMap;
+  bool expectsManyBoxes = false;
+
+  // Worked out on first use.
+  std::optional<DetectorOutputs> detectorOutputs;
+  std::optional<SegmentCoding> segmentCoding;
+  std::optional<int> heatMapAxis;
+  std::optional<bool> givesProbabilities;
+};
+
+// Caffe's Faster R-CNN takes the blob's height and width and a scale, and RT-DETR's own export the
+// width and height that its boxes are wanted in.
+inline constexpr const char* kImageInfoInput = "im_info";
+inline constexpr const char* kTargetSizeInput = "orig_target_sizes";
+
+}  // namespace saker::dnn

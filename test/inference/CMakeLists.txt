@@ -1,0 +1,1 @@
+saker_test(inference LINK saker::saker saker_toy_models)
