@@ -12,5 +12,6 @@ extern "C" __attribute__((visibility("default"))) int sakerCountCudaDevices() {
 
 extern "C" __attribute__((visibility("default"))) saker::Backend* sakerCreateCudaBackend(
     const saker::BackendOptions& options) {
+  saker::forwardLogTo(options.log);
   return saker::cuda::makeBackend(options).release();
 }

@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
@@ -38,6 +39,9 @@ void throwError(const std::string& message) {
 }
 
 static thread_local const LogCallback* currentLog = nullptr;
+static std::atomic<LogFunction> loadersLog = nullptr;
+
+void forwardLogTo(LogFunction loaders) { loadersLog = loaders; }
 
 LogScope::LogScope(const LogCallback& callback)
     : outer_(std::exchange(currentLog, callback ? &callback : nullptr)) {}
@@ -45,8 +49,9 @@ LogScope::LogScope(const LogCallback& callback)
 LogScope::~LogScope() { currentLog = outer_; }
 
 // OpenCV's macros would add a source path, and leave debug messages out of release builds.
-static void log(LogLevel level, const std::string& message) {
+void logAt(LogLevel level, const std::string& message) {
   namespace logging = cv::utils::logging;
+  if (const LogFunction forward = loadersLog) return forward(level, message);
   if (currentLog != nullptr) return (*currentLog)(level, printable(message, "\n"));
   constexpr std::array kOpenCvLevels{logging::LOG_LEVEL_DEBUG, logging::LOG_LEVEL_INFO,
                                      logging::LOG_LEVEL_WARNING};
@@ -55,10 +60,10 @@ static void log(LogLevel level, const std::string& message) {
   logging::internal::writeLogMessage(inOpenCv, ("saker: " + printable(message, "\n")).c_str());
 }
 
-void logDebug(const std::string& message) { log(LogLevel::Debug, message); }
+void logDebug(const std::string& message) { logAt(LogLevel::Debug, message); }
 
-void logInfo(const std::string& message) { log(LogLevel::Info, message); }
+void logInfo(const std::string& message) { logAt(LogLevel::Info, message); }
 
-void logWarning(const std::string& message) { log(LogLevel::Warning, message); }
+void logWarning(const std::string& message) { logAt(LogLevel::Warning, message); }
 
 }  // namespace saker

@@ -94,7 +94,7 @@ std::shared_ptr<Backend> loadCudaBackend(const BackendOptions& options) {
     if (backend) return;
     const auto create = reinterpret_cast<CreateBackend>(entryPoint(kCreateCudaBackendSymbol));
     known = backend =
-        std::shared_ptr<Backend>(create({options.deviceIndex, options.cacheDir, &gate}));
+        std::shared_ptr<Backend>(create({options.deviceIndex, options.cacheDir, &gate, logAt}));
   });
   cudasForkDepth = forkDepth();
   return backend;

@@ -32,6 +32,7 @@ struct RunOptions {
 /// handles to one engine.
 ///
 /// The first run for each set of input shapes and outputs builds a plan, which later ones reuse.
+/// The first shapes are tuned, which takes seconds on a GPU; other sizes borrow their choices.
 class SAKER_API Engine {
  public:
   /// Opens an ONNX model, a frozen TensorFlow graph or an engine file.

@@ -61,8 +61,7 @@ struct Options {
   /// The bytes of scratch memory that a kernel may ask for on the GPU.
   size_t workspaceLimit = SIZE_MAX;
 
-  /// Gets what the calls of the engine and of its contexts log, in place of OpenCV's logger. The
-  /// messages of libsaker_cuda.so, such as its tuner's, go to that logger all the same.
+  /// Gets what the calls of the engine and of its contexts log, in place of OpenCV's logger.
   LogCallback log;
   /// Is told the share that is done, from 0 to 1, while tuning takes long. It must not use the
   /// engine. Without one, the log gets that at LogLevel::Info.

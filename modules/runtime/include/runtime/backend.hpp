@@ -5,6 +5,7 @@
 
 #include "compile/options.hpp"
 #include "compile/plan.hpp"
+#include "core/log_scope.hpp"
 #include "faults.hpp"
 
 namespace saker {
@@ -195,6 +196,7 @@ struct BackendOptions {
   int deviceIndex = 0;
   std::string cacheDir;  // of tuning results and compiled kernels; empty for the user's cache
   ExitGate* exitGate = nullptr;  // for the backend's own threads; may be null
+  LogFunction log = nullptr;     // for a backend in a library of its own
 };
 
 // The CUDA library's entry point, with C linkage. It returns a new backend, or throws with the

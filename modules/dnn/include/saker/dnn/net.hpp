@@ -243,7 +243,7 @@ class SAKER_API Net {
   void enableWinograd(bool useWinograd);
   /// Has no effect.
   void setHalideScheduler(const cv::String& /*scheduler*/) {}
-  /// Off by default. On, DNN_TARGET_CUDA rounds the operands of convolutions and products to TF32.
+  /// Off by default. On, DNN_TARGET_CUDA rounds the operands of convolutions and GEMMs to TF32.
   void enableTF32(bool tf32);
   /// On by default. Off, a missing GPU or a layer that it cannot take makes forward throw.
   void enableFallback(bool fallback);
