@@ -47,7 +47,7 @@ class CudaStream final : public Stream {
   bool findPorts(CapturedGraph& graph, size_t ports,
                  const std::function<void(bool)>& queueWork) override;
   void movePorts(CapturedGraph& graph, std::span<const int64_t> shifts) override;
-  void replay(const CapturedGraph& recording) override;
+  void replay(const CapturedGraph& graph) override;
 
  private:
   struct Queues {

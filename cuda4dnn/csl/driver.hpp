@@ -32,7 +32,7 @@ namespace saker::cuda {
   X(cuGreenCtxStreamCreate)
 
 struct Driver {
-#define SAKER_MEMBER(name) decltype(&::name) name = nullptr;
+#define SAKER_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   SAKER_DRIVER_CALLS(SAKER_MEMBER)
   SAKER_NEWER_CALLS(SAKER_MEMBER)
 #undef SAKER_MEMBER

@@ -95,6 +95,18 @@ const SizedModel kBakedModels[] = {
      [](Sketch& s, ValueId x) {
        return s.apply(Function::Quotient, {bestTwo(s, cellsOf(s, x)), indexOf(s, 12)});
      }, "Quotient3"},
+    {"window of the whole map", kOne, {1, 4, 12, 18},
+     [](Sketch& s, ValueId x) {
+       const Shape map = spatialSizes(s.shape(x));
+       return s.add(ops::Pool{.kernel = map, .window = {.strides = map}}, {x});
+     }, "Pool1"},
+    {"sum over its count", kOne, kLarger,
+     [](Sketch& s, ValueId x) {
+       const ValueId sums = s.add(ops::Reduce{}, {x, s.ints({2, 3})});
+       return s.apply(Function::Div, {sums, s.number(elementCount(s.shape(x), 2, 4))});
+     }, "Div2"},
+    {"upper half", kOne, kLarger,
+     [](Sketch& s, ValueId x) { return s.slice(x, 2, 0, sizeOfAxis(s, x, 2) / 2); }, "Slice1"},
 };
 
 const SizedModel kFreeModels[] = {

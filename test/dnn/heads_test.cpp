@@ -14,7 +14,7 @@ class HeadWriter {
   explicit HeadWriter(int boxes) : boxes_(boxes) { model_.input("image", {1, 3, 32, 32}); }
 
   std::string op(const std::string& type, const Strings& inputs, const std::string& with = "") {
-    const std::string name = type + std::to_string(++count_);
+    std::string name = type + std::to_string(++count_);
     model_.node(name + "_node", type, inputs, {name}, with);
     return name;
   }
@@ -79,7 +79,7 @@ class HeadWriter {
 
  private:
   std::string constant(const OnnxWriter::Sizes& shape, const std::vector<float>& values) {
-    const std::string name = "constant" + std::to_string(++count_);
+    std::string name = "constant" + std::to_string(++count_);
     model_.constant(name, shape, values);
     return name;
   }

@@ -441,6 +441,29 @@ TEST_P(OnTarget, ClassificationAppliesOneSoftmax) {
   }
 }
 
+TEST_P(OnTarget, NoTaskTurnsANanIntoAnAnswer) {
+  cv::Mat3f frame(2, 5, cv::Vec3f(0, 0, 1));
+  frame(1, 3)[1] = NAN;
+  const Net maps = read(test::identityModel({1, 3, 2, 5}));
+  cv::Mat mask;
+  EXPECT_THAT(errorOf([&] { SegmentationModel(maps).segment(frame, mask); }), HasSubstr("a NaN"));
+  EXPECT_THAT(errorOf([&] { KeypointsModel(maps).estimate(frame); }), HasSubstr("a NaN"));
+  ClassificationModel classifier(read(test::identityModel({1, 3, 1, 1})));
+  EXPECT_THAT(errorOf([&] { classifier.classify(frame(cv::Rect(3, 1, 1, 1))); }),
+              HasSubstr("a NaN"));
+
+  TableDetector table(10);
+  table.give("out", sideBySide({table.centres(), table.scores()}));
+  DetectionModel detector = DetectionModel(read(table.model())).setOutputLayout("yolov8");
+  Found found;
+  const auto detect = [&](const cv::Mat& image, float threshold) {
+    return errorOf(
+        [&] { detector.detect(image, found.classes, found.scores, found.boxes, threshold, 0.5F); });
+  };
+  EXPECT_THAT(detect(frame, 0.5F), HasSubstr("a NaN"));
+  EXPECT_THAT(detect(cv::Mat3b(8, 8, cv::Vec3b()), 50), HasSubstr("at most 1, found 50"));
+}
+
 TEST(Models, SayWhatIsWrong) {
   const cv::Mat3b frame(8, 8, cv::Vec3b());
   Found found;

@@ -154,6 +154,7 @@ TEST_F(Guest, TensorsMayChangeOnEveryCallOrEveryFew) {
   constexpr int kFrames = 5;
   std::vector<Tensor> inputs;
   std::vector<std::vector<Tensor>> outputs(kFrames);
+  inputs.reserve(kFrames);
   for (int i = 0; i < kFrames; ++i) inputs.emplace_back(frame(i), Device::Cuda);
   Net net = onGpu();
   for (const int calls : {1, 1, 3, 1, 9}) {

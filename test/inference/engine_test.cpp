@@ -36,7 +36,7 @@ Engine engineFor(const OnnxWriter& model, const Options& options = kOnCpu) {
   return Engine::fromMemory("onnx", bytesOfModel(model), options);
 }
 
-Tensor rowOf(std::vector<float> values) { return Tensor(cv::Mat(values).reshape(1, 1)); }
+Tensor rowOf(const std::vector<float>& values) { return Tensor(cv::Mat(values).reshape(1, 1)); }
 
 Tensor imageOf(uint32_t seed) {
   const HostTensor values = randomTensor({1, 3, 8, 8}, seed);
@@ -176,6 +176,23 @@ TEST(Engine, SaysWhatIsWrongWithInputs) {
   EXPECT_THAT(failureWith({{"a", row}, {"b", imageOf(1)}}),
               HasSubstr("'b' has the shape [1,3,8,8], expected [?,4]"));
   EXPECT_THAT(floatsIn(engine.run({{"a", row}, {"b", row}}).at(0)), ElementsAre(2, 4, 6, 8));
+}
+
+TEST(Engine, WritesNoTensorThatOverlapsItself) {
+  std::array<float, 2> row{};
+  std::vector outputs{Tensor::wrap(row.data(), ElementType::Float32, {2, 2}, {0, 1}, Device::Cpu)};
+  const Tensor input(cv::Mat(cv::Matx22f(1, 2, 3, 4)));
+  ExecutionContext context(engineFor(identityModel({2, 2})));
+  EXPECT_THAT(failureOf([&] { context.run({input}, outputs); }), HasSubstr("overlaps itself"));
+  EXPECT_THAT(failureOf([&] { input.copyTo(outputs[0]); }), HasSubstr("overlaps itself"));
+}
+
+TEST(Engine, SavesOverNoSourceModel) {
+  const TemporaryFolder folder;
+  const std::string other = folder.write("other.onnx", identityModel({2}).bytes());
+  EXPECT_THAT(failureOf([&] { engineFor(identityModel({1})).save(other); }),
+              HasSubstr("holds a model"));
+  EXPECT_EQ(folder.read("other.onnx"), bytesOfModel(identityModel({2})));
 }
 
 TEST(Engine, SaysWhatIsWrongWithOptions) {

@@ -130,7 +130,8 @@ Graph specialize(const Graph& graph, std::span<const std::optional<InputSpec>> i
       info.shape.reset();
       continue;
     }
-    require(inputs[i].has_value(), "input '", port.name, "' is not set");
+    require(inputs[i].has_value(), "input '", port.name, "' is not set",
+            port.declaredShape ? text("; it is declared as ", *port.declaredShape) : "");
     checkInput(port, info, *inputs[i]);
     port.storedType = inputs[i]->type;
     info.shape = inputs[i]->shape;

@@ -72,6 +72,16 @@ bool Layout::isPackedChannelsLast() const { return samePlaces(channelsLast(type,
 
 bool Layout::isPacked() const { return samePlaces(packed(type, shape, order())); }
 
+bool Layout::isNested() const {
+  const Ints axes = order();
+  int64_t span = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (shape[*axis] > 1 && std::abs(strides[*axis]) < span) return count() == 0;
+    span += (shape[*axis] - 1) * std::abs(strides[*axis]);
+  }
+  return true;
+}
+
 Layout Layout::transposed(const Ints& permutation) const {
   return {type, permuted(shape, permutation), permuted(strides, permutation)};
 }

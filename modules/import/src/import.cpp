@@ -92,6 +92,8 @@ Graph importModel(ModelFormat format, const ModelBytes& bytes,
   }
 }
 
+bool isNamedAsModel(const Path& file) { return extensionOf(file) != nullptr; }
+
 Graph importModelFiles(const Path& model, const Path& config, std::optional<ModelFormat> format,
                        std::map<std::string, std::string>* metadata) {
   require(!model.empty() || !config.empty(), "expected a model file, found an empty name");

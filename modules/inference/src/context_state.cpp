@@ -63,7 +63,11 @@ void ContextState::runInto(const Names& names, std::vector<Tensor>& outputs, con
   const Names& wanted = names.empty() ? engine_.model.outputNames : names;
   outputs.resize(wanted.size());
   outputs_.resize(wanted.size());
-  for (size_t i = 0; i < wanted.size(); ++i) outputs_[i] = Access::arrayOf(outputs[i]);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Array& array = outputs_[i] = Access::arrayOf(outputs[i]);
+    require(array.strides.empty() || array.layout().isNested(), "the tensor for output '",
+            wanted[i], "' overlaps itself, with the strides ", array.strides);
+  }
   last_ = &impl_;
   work(wanted);
   for (size_t i = 0; i < wanted.size(); ++i) {

@@ -75,6 +75,9 @@ LoadedModel readModelBytes(const std::string& format, std::string_view model,
 
 void saveModel(const LoadedModel& model, const Options& options, const std::string& path) {
   if (!model.isEngineFile) model.files.refuseAsOutput(path);
+  std::error_code ignored;
+  require(!isNamedAsModel(path) || !std::filesystem::exists(path, ignored) || isEngineFile(path),
+          "'", path, "' holds a model, which an engine file would replace: choose another path");
   const CompileOptions compiled = compileOptionsFor(model, options);
   checkInt8Scales(*model.graph, compiled);
   const EngineFile file{.graph = *model.graph,

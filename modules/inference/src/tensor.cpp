@@ -181,6 +181,7 @@ void Tensor::copyTo(Tensor& destination) const {
   const bool fromGpu = device() == Device::Cuda;
   const bool toGpu = destination.device() == Device::Cuda;
   require(!toGpu || to.strides.empty(), "a tensor on the GPU must be dense to be copied into");
+  require(to.layout().isNested(), "the destination overlaps itself, with the strides ", to.strides);
   if (from.use) from.use->awaitReading();
   if (to.use) {
     to.use->awaitWriting();

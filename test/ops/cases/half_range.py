@@ -68,7 +68,9 @@ def overflows():
 
     m = model("before_a_choice")
     x = m.Mul(uniform(m, 0, 1, 6, 16), 2e5)
-    ranks = np.float32(np.arange(6) == np.arange(16)[:, None] % 6) * np.float32(np.arange(6) + 1) ** 3
+    ranks = (
+        np.float32(np.arange(6) == np.arange(16)[:, None] % 6) * np.float32(np.arange(6) + 1) ** 3
+    )
     yield m.returns(m.ArgMax(m.MatMul(x, ranks / 100), axis=1))
 
     m = model("inside_a_branch")

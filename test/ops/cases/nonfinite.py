@@ -156,7 +156,9 @@ def regions():
 def before_padded_channels():
     """CUDA pads the 10 channels between the two layers, and the clip makes them all finite."""
     m = model("infinity_before_padded_channels")
-    clipped = m.Clip(m.Conv(image_with(m, (1, 16, 8, 8), np.inf), m.weights(10, 16, 1, 1)), 0.0, 6.0)
+    clipped = m.Clip(
+        m.Conv(image_with(m, (1, 16, 8, 8), np.inf), m.weights(10, 16, 1, 1)), 0.0, 6.0
+    )
     return m.returns(m.Conv(clipped, m.weights(8, 10, 1, 1)))
 
 

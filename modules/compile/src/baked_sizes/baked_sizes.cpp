@@ -25,6 +25,7 @@ struct Trace {
   bool readsInput = false;    // or it follows from the file alone
   bool followsSizes = false;  // a size that changed went into its elements
   Axis positionsIn;           // for the indices of a ranking, the axis that they count along
+  Extent terms;               // for a sum, their number
 };
 
 template <class... Parts>
@@ -32,9 +33,10 @@ void requireFit(bool fits, const Parts&... parts) {
   require(fits, parts..., "; give the declared shape, or export the model with dynamic axes");
 }
 
-// A position in the second half of an axis is one that an exporter counted back from the end.
+// An exporter works out a position in the middle of an axis, or in its second half, from its size.
 bool liesNearEnd(int64_t end, const Axis& axis) {
-  return isMoved(axis) && end <= extentOf(axis).declared && 2 * end > extentOf(axis).declared;
+  const int64_t size = extentOf(axis).declared;
+  return isMoved(axis) && end <= size && (2 * end > size || (2 * end == size && end > 1));
 }
 
 bool holdsBatchOfOne(const Axis& axis) { return std::ranges::any_of(axis, &Factor::wasOne); }
@@ -76,6 +78,7 @@ class Tracer {
         trace.axes = axesOf(extents(output));
       }
       if (isViewOp(node.op)) trace.positionsIn = traces_[node.inputs[0]].positionsIn;
+      trace.terms = isViewOp(node.op) ? traces_[node.inputs[0]].terms : termsOf(node);
       traces_[output] = std::move(trace);
     }
   }
@@ -159,6 +162,7 @@ class Tracer {
     const Op& op = node.op;
     if (node.input(0) == kNoValue) return axesOf(to);
     const Axes& data = axes(node.inputs[0]);
+    if (op.is<ops::Elementwise>()) checkMean(node);
     if (op.is<ops::Elementwise>() || op.is<ops::LayerNorm>()) return broadcast(node.inputs, to);
     if (op.is<ops::Expand>()) return broadcast({node.inputs[0]}, to);
     if (op.is<ops::MatMul>()) return multiplied(node, to);
@@ -173,6 +177,7 @@ class Tracer {
     }
     if (op.is<ops::Slice>()) checkSlice(node);
     if (op.is<ops::Resize>()) checkResize(data, to);
+    if (op.is<ops::Pool>()) checkPool(node, to);
     checkIndexing(node);
     if (const auto* spread = op.as<ops::ConvTranspose>(); spread && !spread->outputSizes.empty()) {
       requireFit(std::none_of(data.begin() + 2, data.end(), isMoved),
@@ -372,6 +377,47 @@ class Tracer {
       requireFit(mayPrepareInput || to[axis].declared != from.inputSize, "it resizes axis ", axis,
                  " to ", to[axis].given, ", the size that the input is declared with");
     }
+  }
+
+  // Global pooling is exported as a window of the declared size. One that slides on by less than
+  // its size is a classifier's last, and gives a map of results.
+  void checkPool(const Node& node, const Extents& to) const {
+    const Extents from = extents(node.inputs[0]);
+    if (!std::ranges::all_of(from, &Extent::isKnown)) return;
+    const WindowGeometry window =
+        node.op.get<ops::Pool>().geometry(*declared_[node.inputs[0]].shape);
+    for (size_t axis = 2; axis < from.size(); ++axis) {
+      const int64_t size = window.kernel[axis - 2];
+      const bool wasGlobal = size == from[axis].declared && size > 2 && to[axis].declared == 1;
+      const bool slides = window.strides[axis - 2] < size && to[axis].given > 1;
+      requireFit(!wasGlobal || !from[axis].changes() || slides, "its window of ", size,
+                 " is the declared size of an axis that has ", from[axis].given, " now");
+    }
+  }
+
+  Extent termsOf(const Node& node) const {
+    const auto* reduce = node.op.as<ops::Reduce>();
+    if (reduce == nullptr || reduce->kind != ops::Reduce::Kind::Sum) return {};
+    const auto share = [&](const Infos& infos) -> int64_t {
+      const TensorInfo& all = infos[node.inputs[0]];
+      const TensorInfo& sums = infos[node.outputs[0]];
+      if (!all.isStatic() || !sums.isStatic()) return 0;
+      return elementCount(*all.shape) / std::max<int64_t>(elementCount(*sums.shape), 1);
+    };
+    return {share(declared_), share(given_)};
+  }
+
+  // A mean that is spelled as a sum over its count.
+  void checkMean(const Node& node) const {
+    const Function function = node.op.get<ops::Elementwise>().program.result().function;
+    const Extent terms = traces_[node.inputs[0]].terms;
+    const HostTensor number = literal(node.input(1));
+    if (!terms.isKnown() || !terms.changes() || terms.declared == 1 || number.count() != 1) return;
+    const auto count = static_cast<double>(terms.declared);
+    const bool averages =
+        (function == Function::Div && number.toScalar() == count) ||
+        (function == Function::Mul && std::abs(number.toScalar() * count - 1) < 1e-6);
+    requireFit(!averages, "it divides a sum of ", terms.given, " terms by ", terms.declared);
   }
 
   Axis positionsAfter(const Node& node, ValueId output) const {

@@ -49,9 +49,10 @@ void pinLayer(CompileOptions& options, const Graph& graph, const std::string& na
 void checkInt8Scales(const Graph& graph, const CompileOptions& options) {
   if (options.precision != Precision::Int8 || (options.int8 && options.int8->isCalibrated()))
     return;
-  require(int8::hasConversions(graph),
-          "INT8 needs scales, and the model has none: calibrate it with sample inputs (saker's "
-          "--calibrate DIR, or calibrate() in the API), or open an engine file that was");
+  require(
+      int8::hasConversions(graph),
+      "INT8 needs scales, and the model has none: calibrate it with sample inputs (saker's "
+      "--calibrate DIR, Engine::calibrated or Net::calibrate), or open a calibrated engine file");
 }
 
 std::vector<Probe> prepareForCalibration(Graph& graph, Compilation& compilation) {

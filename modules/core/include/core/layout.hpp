@@ -33,6 +33,8 @@ struct Layout {
   bool isDense() const;
   bool isPackedChannelsLast() const;
   bool isPacked() const;  // in some order
+  // Whether each axis steps over all the faster ones, so that no two elements share a place.
+  bool isNested() const;
 
   Layout transposed(const Ints& permutation) const;
   Layout broadcastTo(const Shape& target) const;

@@ -65,7 +65,7 @@ DetectionRows runDetectionOutput(Model::Impl& model, const DetectorOutputs& outp
     const cv::Mat output = viewOrCopyAsMat(array);
     const size_t count = output.total() / ops::kDetectionColumns;
     for (DetectionRow row : std::span(output.ptr<DetectionRow>(), count)) {
-      const bool isPadding = row == DetectionRow();
+      const bool isPadding = std::ranges::count(row, 0.0F) == std::ssize(row);
       if (isPadding || !(row[ops::kScoreColumn] >= choice.leastScore)) continue;
       placeDetection(choice, row);
       rows.push_back(row);
@@ -162,9 +162,14 @@ void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
           "expected a least score and an IoU of at least 0, found ", confThreshold, " and ",
           nmsThreshold);
   cv::Size frameSize = impl->setFrame(frame);
+  // Its boxes would fall under any threshold, as if the scene were empty.
+  require(frame.isGpuMat() || frame.depth() != CV_32F || cv::checkRange(frame),
+          "the frame holds a NaN or an infinity");
   // As in cv::dnn, such a network's boxes stay in the blob's pixels.
   if (impl->hasInput(kImageInfoInput)) frameSize = impl->params.size;
   const DetectorOutputs& outputs = detectorOutputsOf(*impl);
+  require(confThreshold <= 1 || outputs.hasOwnLayers, "expected a least score of at most 1, found ",
+          confThreshold);
   const bool isRegion = outputs.layout == DetectorLayout::Region;
   const bool suppresses = nmsThreshold > 0;
 

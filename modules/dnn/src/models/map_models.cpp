@@ -1,6 +1,7 @@
 // The models whose output is a stack of maps: segments and keypoints.
 #include <algorithm>
 
+#include "graph/ops/reduction.hpp"
 #include "graph/ops/selection.hpp"
 #include "inference/mats.hpp"
 #include "models/element_tracer.hpp"
@@ -27,7 +28,7 @@ int mapAxisOf(const Model::Impl& model, const Graph& sized) {
           output.name, "' to be maps [1,C,H,W] or [1,H,W,C], found ", shape);
   const int ofInput = model.params.datalayout == DNN_LAYOUT_NHWC ? 3 : 1;
   const std::optional<int> traced = ElementTracer(sized).channelAxisOf(output.value, ofInput);
-  if (traced == 1 || traced == 3) return *traced;
+  if (traced && (*traced == 1 || *traced == 3)) return *traced;
   const double ifFirst = misfitOf(shape[2], shape[3], model.params.size);
   const double ifLast = misfitOf(shape[1], shape[2], model.params.size);
   require(!traced && ifFirst != ifLast && std::min(ifFirst, ifLast) <= kMostMisfit,
@@ -65,6 +66,19 @@ ValueId appendClasses(Builder& build, const SegmentCoding& coding) {
     return build.add(ops::ArgReduce{.axis = *coding.axis}, {scores});
   }
   return build.apply(Function::Less, {build.scalar(build.type(scores), coding.threshold), scores});
+}
+
+// The class of a pixel that has a NaN among its scores.
+constexpr int kNoClass = INT32_MIN;
+
+ValueId markUndefined(Builder& build, const SegmentCoding& coding, ValueId classes) {
+  ValueId scores = build.graph().findTensor(coding.output).value;
+  if (!isFloat(build.type(scores))) return classes;
+  if (coding.kind == SegmentCoding::Kind::Scores) {
+    scores = build.add(ops::Reduce{ops::Reduce::Kind::Max}, {scores, build.ints({*coding.axis})});
+  }
+  return build.apply(Function::Where, {build.apply(Function::Equal, {scores, scores}), classes,
+                                       build.scalar(DType::Int32, kNoClass)});
 }
 
 bool endsInBackground(int count, const cv::Mat& last) {
@@ -144,7 +158,8 @@ void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
   const SegmentCoding& coding = *impl->segmentCoding;
   const auto chooseClasses = [&](Graph& graph) {
     Builder build = builderAfter(graph, coding.output);
-    build.nameTensor(kClasses[0], build.cast(appendClasses(build, coding), DType::Int32));
+    const ValueId best = build.cast(appendClasses(build, coding), DType::Int32);
+    build.nameTensor(kClasses[0], markUndefined(build, coding, best));
   };
   const Head head{text("segment ", coding.axis.value_or(0), coding.output), chooseClasses};
   const Array& classes = impl->network().runWithHead(head, {}, kClasses)[0];
@@ -155,6 +170,7 @@ void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
   double first = 0;
   double last = 0;
   cv::minMaxLoc(wide, &first, &last);
+  require(first != kNoClass, "the output '", coding.output, "' holds a NaN");
   require(first >= 0 && last <= UINT8_MAX, "class ", first < 0 ? first : last,
           " does not fit an 8-bit mask: use predict");
   wide.convertTo(mask, CV_8U);

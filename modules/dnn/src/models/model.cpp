@@ -75,6 +75,9 @@ cv::Mat Model::Impl::onlyOutput(cv::InputArray frame) {
           ": choose it with setOutputNames");
   cv::Mat output = net.forward(outputNames[0]);
   require(!output.empty(), "the output '", outputNames[0], "' is empty");
+  require(std::none_of(output.ptr<float>(), output.ptr<float>() + output.total(),
+                       [](float value) { return std::isnan(value); }),
+          "the output '", outputNames[0], "' holds a NaN");
   return output;
 }
 

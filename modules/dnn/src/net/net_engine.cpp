@@ -21,7 +21,7 @@ Turns::Turn Net::Impl::takeTurn() {
 
 void Net::Impl::applyPreferences() {
   const auto& [backend, target, targetStandsIn, tf32, int8] = preferences;
-  const bool cudaTarget = target == DNN_TARGET_CUDA || target == DNN_TARGET_CUDA_FP16;
+  const bool cudaTarget = target && (*target == DNN_TARGET_CUDA || *target == DNN_TARGET_CUDA_FP16);
   const bool onGpu = backend == DNN_BACKEND_CUDA
                          ? cudaTarget || !target
                          : cudaTarget && (backend == DNN_BACKEND_DEFAULT || targetStandsIn);

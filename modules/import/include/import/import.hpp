@@ -26,6 +26,9 @@ Graph importModelFiles(const std::filesystem::path& model, const std::filesystem
                        std::optional<ModelFormat> format = {},
                        std::map<std::string, std::string>* metadata = nullptr);
 
+// Whether its extension is that of a format above.
+bool isNamedAsModel(const std::filesystem::path& file);
+
 // A .npy file, or an ONNX tensor in a .pb file, in its exact type.
 HostTensor readTensorFile(const std::filesystem::path& file);
 void writeNpyFile(const std::filesystem::path& file, const HostTensor& tensor);

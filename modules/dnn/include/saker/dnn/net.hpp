@@ -257,7 +257,7 @@ class SAKER_API Net {
   /// The GPU by CUDA's numbering, whichever is current in the calling thread. The default is 0.
   void setDevice(int deviceIndex);
   /// Limits the input `name`, or the first input, to the shapes from `min` to `max`. Kernels are
-  /// tuned at `optimal` and memory is reserved for `max`, so that a new shape costs milliseconds.
+  /// tuned at `optimal` and memory is reserved for `max`.
   void setShapeRange(const std::vector<int64_t>& min, const std::vector<int64_t>& optimal,
                      const std::vector<int64_t>& max, const cv::String& name = "");
   /// How many plans are kept; the one used longest ago makes room. By default only their bytes
@@ -265,8 +265,8 @@ class SAKER_API Net {
   void setPlanCacheSize(int plans);
   /// The scratch memory that a kernel may ask for on the GPU. By default there is no limit.
   void setWorkspaceLimit(size_t bytes);
-  /// Is told the share that is done, from 0 to 1, while tuning takes long. It may be called on any
-  /// thread, and must not use the network. Without one, the log gets that at the level INFO.
+  /// Is told the share that is done, from 0 to 1, while tuning takes long. It is called on the
+  /// tuning thread, and must not use the network. Without one, the log gets that at the level INFO.
   void setTuningCallback(std::function<void(double share)> callback);
 
   // INT8. saker/dnn/int8.hpp calibrates.
