@@ -7,7 +7,7 @@ set_source_files_properties(src/convolution/warp_gemm.cu src/convolution/depthwi
 # Code with wgmma exists for sm_90a alone.
 get_target_property(portable_sources saker_kernels SOURCES)
 set(hopper_sources ${portable_sources})
-list(FILTER hopper_sources INCLUDE REGEX "/src/convolution/hopper/[^/]*\\.cu$")
+list(FILTER hopper_sources INCLUDE REGEX "/src/[a-z]+/hopper/[^/]*\\.cu$")
 list(REMOVE_ITEM portable_sources ${hopper_sources})
 add_library(saker_kernels_hopper OBJECT ${hopper_sources})
 set_target_properties(saker_kernels_hopper PROPERTIES CUDA_ARCHITECTURES OFF)

@@ -15,7 +15,9 @@
 namespace saker::cuda {
 namespace {
 
-constexpr size_t kMask = 3;
+constexpr size_t kMask = ops::Attention::kMask;
+constexpr size_t kRowTerm = ops::Attention::kRowTerm;
+constexpr size_t kColumnTerm = ops::Attention::kColumnTerm;
 constexpr size_t kFusedEngines = 2;
 constexpr size_t kProductAlgorithms = 2;
 
@@ -23,7 +25,8 @@ struct Operands {
   Place query;
   Place key;
   Place value;
-  std::optional<Place> mask;  // broadcast to the scores
+  std::optional<Place> mask;  // broadcast to the scores of as many images as it has
+  std::vector<Place> grid;    // the terms of its rows and its columns
   Place output;
   float scale;
   Precision precision;
@@ -35,11 +38,16 @@ struct Operands {
         output(Place::output(step, 0)),
         scale(step.op.get<ops::Attention>().scale),
         precision(step.precision) {
+    if (step.has(kRowTerm)) grid = {Place::input(step, kRowTerm), Place::input(step, kColumnTerm)};
     if (!step.has(kMask)) return;
-    Shape scores = query.layout.shape;
-    scores.back() = key.layout.shape[2];
     mask = Place::input(step, kMask);
-    mask->layout = mask->layout.broadcastTo(scores);
+    mask->layout = mask->layout.broadcastTo(
+        ops::Attention::maskShapeFor(query.layout.shape, key.layout.shape, mask->layout.shape));
+  }
+
+  bool suitsCudnn() const {
+    return grid.empty() &&
+           (!mask || mask->layout.shape[0] == 1 || mask->layout.shape[0] == query.layout.shape[0]);
   }
 };
 
@@ -52,6 +60,28 @@ void addSoftmax(Sequence& sequence, const Place& scores, const Place& weights) {
   sequence.add({run}, {scores}, {weights});
 }
 
+void addTerms(Sequence& sequence, const Operands& operands, const Place& scores) {
+  const auto add = [&](const Place& term, const Shape& shape) {
+    const Place sums = scores.as(scores.layout.reshaped(shape).value());
+    sequence.addElementwise(ScalarProgram::single(Function::Add, {DType::Float32, DType::Float32}),
+                            {sums, term.as(term.layout.broadcastTo(shape))}, sums);
+  };
+  if (operands.mask) {
+    Shape repeated = operands.mask->layout.shape;
+    repeated.insert(repeated.begin(), scores.layout.shape[0] / repeated[0]);
+    add(*operands.mask, repeated);
+  }
+  for (size_t i = 0; i < operands.grid.size(); ++i) {
+    const Place& term = operands.grid[i];
+    Shape own = term.layout.shape;
+    own.insert(own.end() - static_cast<int64_t>(i), 1);
+    Shape grid = own;
+    grid.end()[-2] = operands.grid[0].layout.shape.back();
+    grid.back() = operands.grid[1].layout.shape.back();
+    add(term.as(term.layout.reshaped(own).value()), grid);
+  }
+}
+
 // The scores stay float32, where they cannot overflow.
 bool assembleProducts(Sequence& sequence, const Operands& operands, size_t algorithm) {
   const Place keys = operands.key.as(operands.key.layout.transposed({0, 1, 3, 2}));
@@ -59,10 +89,7 @@ bool assembleProducts(Sequence& sequence, const Operands& operands, size_t algor
       addSums(sequence, {operands.query, keys, operands.precision, operands.scale}, DType::Float32,
               algorithm);
   if (!scores) return false;
-  if (operands.mask) {
-    sequence.addElementwise(ScalarProgram::single(Function::Add, {DType::Float32, DType::Float32}),
-                            {*scores, *operands.mask}, *scores);
-  }
+  addTerms(sequence, operands, *scores);
   const Place weights =
       sequence.temporary(Layout::dense(operands.value.layout.type, scores->layout.shape));
   addSoftmax(sequence, *scores, weights);
@@ -118,44 +145,89 @@ bool assembleFused(Sequence& sequence, const Operands& operands, size_t engine) 
   return true;
 }
 
-void offerOwnKernel(Candidates& candidates, const Preparation& preparation,
-                    const Operands& operands) {
-  const std::initializer_list<Place> halves{operands.query, operands.key, operands.value,
-                                            operands.output};
-  if (!std::ranges::all_of(halves, hasAlignedRows)) return;
-  kernels::AttentionOperands views{.query = viewOf(operands.query.layout),
-                                   .key = viewOf(operands.key.layout),
-                                   .value = viewOf(operands.value.layout),
-                                   .output = viewOf(operands.output.layout),
-                                   .scale = operands.scale};
-  if (operands.mask) views.mask = viewOf(operands.mask->layout);
-  for (const kernels::AttentionTiling& tiling : kernels::attentionTilings(preparation.gpu, views)) {
-    const std::string name = text("attention_", tiling.queriesPerWarp, "_k", tiling.keySplits);
-    const auto start = [views, tiling](const Call& call) {
-      const kernels::AttentionOperands placed{
-          views.query.at(call.input(0)),  views.key.at(call.input(1)),
-          views.value.at(call.input(2)),  views.mask.at(call.input(kMask)),
-          views.output.at(call.output()), views.scale};
-      return kernels::attention(call.gpu, call.stream, placed, tiling);
+// The operands as the kernels take them, with copies in `sequence` for rows that are not aligned.
+struct OwnOperands {
+  std::vector<Place> inputs;
+  Place result;
+  kernels::AttentionOperands views;
+
+  OwnOperands(const Operands& operands, Sequence* sequence) : result(operands.output) {
+    const auto staged = [&](const Place& place, bool copies) {
+      if (hasAlignedRows(place)) return place;
+      if (sequence == nullptr) return place.as(denseLike(place));
+      return copies ? sequence->copy(place, denseLike(place))
+                    : sequence->temporary(denseLike(place));
     };
-    candidates.push_back(ownKernel(preparation, name, start).front());
+    inputs = {staged(operands.query, true), staged(operands.key, true),
+              staged(operands.value, true)};
+    result = staged(result, false);
+    const auto viewAt = [](const Place& place) { return narrowViewOf(place.layout); };
+    views = {.query = viewAt(inputs[0]),
+             .key = viewAt(inputs[1]),
+             .value = viewAt(inputs[2]),
+             .output = viewAt(result),
+             .scale = operands.scale};
+    if (operands.mask) views.mask = viewAt(inputs.emplace_back(*operands.mask));
+    if (operands.grid.empty()) return;
+    views.rowTerm = viewAt(inputs.emplace_back(operands.grid[0]));
+    views.columnTerm = viewAt(inputs.emplace_back(operands.grid[1]));
+  }
+};
+
+Kernel ownAttentionKernel(const Preparation& preparation, const Operands& operands,
+                          const kernels::AttentionVariant& variant) {
+  Sequence sequence(preparation);
+  const OwnOperands own(operands, &sequence);
+  const auto run = [views = own.views, start = variant.launch](const Launch& launch,
+                                                               cudaStream_t stream) {
+    kernels::AttentionOperands placed = views;
+    size_t next = 0;
+    for (kernels::TensorView* view : {&placed.query, &placed.key, &placed.value, &placed.mask,
+                                      &placed.rowTerm, &placed.columnTerm}) {
+      if (view->rank > 0) *view = view->at(launch.inputs[next++]);
+    }
+    placed.output = placed.output.at(launch.outputs[0]);
+    SAKER_CHECK(start(placed, stream));
+  };
+  sequence.add({run}, own.inputs, {own.result});
+  if (!hasAlignedRows(operands.output)) sequence.addCopy(own.result, operands.output);
+  return sequence.finish();
+}
+
+void offerOwnAttention(Candidates& candidates, const Preparation& preparation,
+                       const Operands& operands) {
+  const auto isNarrow = [](const Operand& each) { return each.layout.count() <= INT32_MAX / 4; };
+  if (!std::ranges::all_of(preparation.step.inputs, isNarrow) ||
+      (operands.mask && operands.mask->layout.count() > INT32_MAX))
+    return;
+  for (const kernels::AttentionVariant& variant :
+       kernels::attentionVariants(preparation.gpu, OwnOperands(operands, nullptr).views)) {
+    const auto build = [=] {
+      return std::optional(ownAttentionKernel(preparation, operands, variant));
+    };
+    candidates.push_back({variant.name, build, BuildCost::Slight});
   }
 }
 
 Candidates attentionCandidates(const Preparation& preparation) {
+  // From here on, writing the scores out cannot win, and timing that would take much memory.
+  constexpr int64_t kMostStoredScores = 1 << 23;
   const Step& step = preparation.step;
   const Operands operands(step);
   require(operands.key.layout.count() > 0, "expected keys, found the shape ",
           operands.key.layout.shape);
   Candidates candidates;
-  offerSequences(candidates, preparation, "cublaslt+softmax+cublaslt", kProductAlgorithms,
-                 [operands](Sequence& sequence, size_t algorithm) {
-                   return assembleProducts(sequence, operands, algorithm);
-                 });
-  if (step.precision != Precision::Fp16) return candidates;
-  offerOwnKernel(candidates, preparation, operands);
+  if (step.precision == Precision::Fp16) offerOwnAttention(candidates, preparation, operands);
+  const int64_t scores =
+      elementCount(operands.query.layout.shape, 0, 3) * operands.key.layout.shape[2];
+  if (candidates.empty() || scores <= kMostStoredScores) {
+    offerSequences(candidates, preparation, "cublaslt+softmax+cublaslt", kProductAlgorithms,
+                   [operands](Sequence& sequence, size_t algorithm) {
+                     return assembleProducts(sequence, operands, algorithm);
+                   });
+  }
   // cuDNN compiles its kernel for each shape, which a run cannot wait for.
-  if (!step.dynamic) {
+  if (step.precision == Precision::Fp16 && !step.dynamic && operands.suitsCudnn()) {
     const size_t first = candidates.size();
     offerSequences(candidates, preparation, "cudnn attention", kFusedEngines,
                    [operands](Sequence& sequence, size_t engine) {

@@ -136,15 +136,28 @@ void offerOwnKernels(Candidates& candidates, const Preparation& preparation) {
 
 namespace {
 
+// cuDNN multiplies several of those at once on tensor cores, which spreads a NaN among them.
+bool hasNarrowGroups(const Step& step) {
+  constexpr int64_t kWideGroup = 16;
+  const auto* conv = step.op.as<ops::Conv>();
+  if (conv == nullptr || conv->groups == 1 || step.precision == Precision::Fp32) return false;
+  const int64_t width = step.inputs[ops::kData].layout.shape[1] / conv->groups;
+  return width > 1 && width < kWideGroup;
+}
+
 Candidates convolutionCandidates(const Preparation& preparation) {
   if (preparation.step.inputs[ops::kData].layout.count() == 0) {
     return emptySumCandidates(preparation);
   }
   Candidates candidates;
-  offerCudnn(candidates, preparation);
-  offerCompiledCudnn(candidates, preparation);
+  Candidates own;
+  offerOwnKernels(own, preparation);
+  if (own.empty() || !hasNarrowGroups(preparation.step)) {
+    offerCudnn(candidates, preparation);
+    offerCompiledCudnn(candidates, preparation);
+  }
   offerPlainProducts(candidates, preparation);
-  offerOwnKernels(candidates, preparation);
+  std::ranges::move(own, std::back_inserter(candidates));
   return candidates;
 }
 

@@ -12,11 +12,11 @@ Factory findFactory(std::string_view op) {
     addDetectionFactories(table);
     addElementwiseFactories(table);
     addIndexingFactories(table);
-    addLayerPairFactories(table);
     addProductFactories(table);
     addQuantizedFactories(table);
     addRecurrentFactories(table);
     addReductionFactories(table);
+    addRegionFactories(table);
     addSamplingFactories(table);
     addSelectionFactories(table);
     addSpatialFactories(table);

@@ -21,6 +21,7 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
   kernels::ConvolutionProblem problem = windowProblemOf(
       step,
       conv.geometry(step.inputs[ops::kData].layout.shape, step.constant(ops::kWeights).shape()));
+  problem.tf32 = step.precision == Precision::Tf32;
   problem.groups = narrowed(conv.groups);
   problem.transposed = std::is_same_v<Convolution, ops::ConvTranspose>;
   const size_t residual =

@@ -8,6 +8,7 @@
 #include "kernels/reduce.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
+#include "primitives/regions.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -43,10 +44,19 @@ Candidates softmaxCandidates(const Preparation& preparation) {
   });
 }
 
-Candidates layerNormCandidates(const Preparation& preparation) {
-  const Step& step = preparation.step;
+// Where a launch has each operand of a LayerNorm.
+struct NormInputs {
+  std::optional<size_t> scale;
+  std::optional<size_t> bias;
+  std::optional<size_t> residual;
+  std::optional<size_t> rows;
+};
+
+// `data` is how the first input lies.
+Candidates normKernel(const Preparation& preparation, const Step& step, const Layout& data,
+                      const NormInputs& inputs) {
   const auto op = step.op.get<ops::LayerNorm>();
-  const kernels::LayerNormOperands views{.input = inputView(step, 0),
+  const kernels::LayerNormOperands views{.input = narrowViewOf(data),
                                          .residual = broadcastView(step, 3),
                                          .scale = broadcastView(step, 1),
                                          .bias = broadcastView(step, 2),
@@ -54,12 +64,21 @@ Candidates layerNormCandidates(const Preparation& preparation) {
                                          .sum = outputView(step, 1)};
   const int axis = normalizeAxis(op.axis, views.input.rank);
   return ownKernel(preparation, "layer_norm", [=](const Call& call) {
-    return kernels::layerNorm(call.gpu, call.stream,
-                              {views.input.at(call.input(0)), views.residual.at(call.input(3)),
-                               views.scale.at(call.input(1)), views.bias.at(call.input(2)),
-                               views.output.at(call.output(0)), views.sum.at(call.output(1))},
-                              axis, op.epsilon, op.subtractMean);
+    const auto input = [&](std::optional<size_t> index) {
+      return index ? call.input(*index) : nullptr;
+    };
+    return kernels::layerNorm(
+        call.gpu, call.stream,
+        {views.input.at(call.input(0)), views.residual.at(input(inputs.residual)),
+         views.scale.at(input(inputs.scale)), views.bias.at(input(inputs.bias)),
+         views.output.at(call.output(0)), views.sum.at(call.output(1)),
+         static_cast<const int32_t*>(input(inputs.rows))},
+        axis, op.epsilon, op.subtractMean);
   });
+}
+
+Candidates layerNormCandidates(const Preparation& preparation) {
+  return normKernel(preparation, preparation.step, preparation.step.inputs[0].layout, {1, 2, 3});
 }
 
 Candidates groupNormCandidates(const Preparation& preparation) {
@@ -93,6 +112,37 @@ Candidates cumulativeCandidates(const Preparation& preparation) {
 }
 
 }  // namespace
+
+Candidates gatherNormCandidates(const Preparation& preparation, const Body& body) {
+  const Step& region = preparation.step;
+  Layout data = region.inputs[0].layout;
+  requireNarrow(data);
+  if (data.shape[0] == 1 || body->back().inputs[0].layout.shape[0] == 1) return {};
+  data.shape = body->back().inputs[0].layout.shape;
+  return normKernel(preparation, body->back(), data,
+                    {regionInputOf(region, 1, 1), regionInputOf(region, 1, 2),
+                     regionInputOf(region, 1, 3), regionInputOf(region, 0, 1)});
+}
+
+Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body) {
+  const Step& sum = body->back();
+  const Shape& shape = sum.inputs[0].layout.shape;
+  // The kernel walks its first operand in the order of its memory.
+  const size_t last = regionInputOf(preparation.step, 0, body->front().inputs.size() - 1).value();
+  const size_t first = preparation.step.inputs[0].layout.shape == shape ? 0 : last;
+  if (preparation.step.inputs[first].layout.shape != shape) return {};
+  const auto in = inputView(preparation.step, first);
+  const auto factor = narrowViewOf(preparation.step.inputs[last - first].layout.broadcastTo(shape));
+  const auto out =
+      reducedView(sum.outputs[0].layout, ops::Reduce::reducedAxes(in.rank, sum.constant(1)));
+  const auto kind = static_cast<kernels::ReduceKind>(sum.op.get<ops::Reduce>().kind);
+  const auto run = [=](const Call& call) {
+    return kernels::reduceProducts(call.gpu, call.stream, kind, in.at(call.input(first)),
+                                   factor.at(call.input(last - first)), out.at(call.output()),
+                                   call.launch.workspace);
+  };
+  return ownKernel(preparation, "reduce_products", run, kernels::reduceWorkspaceBytes(in, out));
+}
 
 void addReductionFactories(FactoryTable& table) {
   table.add<ops::Reduce>(reduceCandidates);

@@ -16,6 +16,8 @@ struct Place : Placement {
 
   static Place input(const Step& step, size_t index);
   static Place output(const Step& step, size_t index);
+  // For an operand that is left out. Its address is null.
+  static Place absent() { return {{}, Base::Constant}; }
   static Place of(const HostTensor& constant, const Layout& stored);
 
   // Another view of the same memory, which starts `offset` elements further on.

@@ -19,6 +19,16 @@ struct NormProblem {
   float inverseLength;
   float epsilon;
   bool subtractMean;
+  const int32_t* inputRows;
+  int32_t inputPitch;
+  int laneShift;  // of the lanes that share a row of halves
+
+  __device__ __forceinline__ Offsets<kRoles> rowAt(uint32_t index) const {
+    Offsets<kRoles> row = rows.atOrFirst(index);
+    if (inputRows != nullptr && index < rows.count)
+      row.values[kInput] = inputRows[index] * inputPitch;
+    return row;
+  }
 };
 
 // What one access reads of an operand that may be left out.
@@ -86,7 +96,7 @@ template <int kWidth>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     normalizeRows(const __grid_constant__ NormProblem p) {
   const uint32_t length = p.teams.row() < p.rows.count ? p.columns.count : 0;
-  const Offsets<kRoles> row = p.rows.atOrFirst(p.teams.row());
+  const Offsets<kRoles> row = p.rowAt(p.teams.row());
   const auto indexOf = [&](int k) { return p.teams.member() + k * p.teams.size(); };
   beginKernel();
 
@@ -132,20 +142,22 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   });
 }
 
-constexpr int kLanePacks = 4;
+constexpr int kMostLanePacks = 4;
 
 // For many rows of float16, each in one run of memory and short enough for a warp. With nothing
 // else to decide, it needs so few registers that a multiprocessor has dozens of rows in flight.
+template <int kLanePacks>
 __global__ void __launch_bounds__(kBlockThreads, 8)
     normalizeHalfRows(const __grid_constant__ NormProblem p) {
-  const Offsets<kRoles> row = p.rows.atOrFirst(threadInGrid() / kWarpThreads);
-  const uint32_t lane = threadIdx.x % kWarpThreads;
-  const auto has = [&](int k) { return lane + k * kWarpThreads < p.columns.count; };
+  const uint32_t lanes = 1U << p.laneShift;
+  const uint32_t lane = threadIdx.x & (lanes - 1);
+  const Offsets<kRoles> row = p.rowAt(threadInGrid() >> p.laneShift);
+  const uint32_t length = threadInGrid() >> p.laneShift < p.rows.count ? p.columns.count : 0;
+  const auto has = [&](int k) { return lane + k * lanes < length; };
   const auto offsetOf = [&](Role role, int k) {
-    return row[role] + static_cast<int32_t>(lane + k * kWarpThreads) * kPackSize;
+    return row[role] + static_cast<int32_t>(lane + k * lanes) * kPackSize;
   };
   beginKernel();
-  if (threadInGrid() / kWarpThreads >= p.rows.count) return;
 
   float values[kLanePacks][kPackSize] = {};
   const auto addRow = [&](Role role) {
@@ -165,9 +177,7 @@ __global__ void __launch_bounds__(kBlockThreads, 8)
 #pragma unroll
       for (const float value : values[k]) sum += term(value);
     }
-#pragma unroll
-    for (int step = 1; step < kWarpThreads; step *= 2)
-      sum += __shfl_xor_sync(kWholeWarp, sum, step);
+    for (uint32_t step = 1; step < lanes; step *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, step);
     return sum * p.inverseLength;
   };
   addRow(kInput);
@@ -196,11 +206,11 @@ __global__ void __launch_bounds__(kBlockThreads, 8)
 
 // For a problem in packs.
 bool suitsHalfRows(const Gpu& gpu, const NormProblem& p) {
-  constexpr int kLeastRowsPerMultiprocessor = 8;
+  constexpr int64_t kLeastPacksPerMultiprocessor = 512;
   bool suits =
-      p.columns.innerAxes == 0 && p.columns.count > kWarpThreads / 2 &&
-      p.columns.count <= kLanePacks * kWarpThreads && p.places[kScale].data != nullptr &&
-      p.rows.count >= static_cast<uint32_t>(kLeastRowsPerMultiprocessor * gpu.multiprocessors);
+      p.columns.innerAxes == 0 && p.columns.count <= kMostLanePacks * kWarpThreads &&
+      p.places[kScale].data != nullptr &&
+      int64_t{p.rows.count} * p.columns.count >= kLeastPacksPerMultiprocessor * gpu.multiprocessors;
   for (const Role role : {kInput, kResidual, kOutput, kSum}) {
     suits =
         suits && (p.places[role].data == nullptr || p.places[role].type == ElementType::Float16);
@@ -212,7 +222,7 @@ bool suitsHalfRows(const Gpu& gpu, const NormProblem& p) {
 
 cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
                       int firstAxis, float epsilon, bool subtractMean) {
-  const auto& [input, residual, scale, bias, output, sum] = operands;
+  const auto& [input, residual, scale, bias, output, sum, inputRows] = operands;
   Views<kRoles> views{input, residual, scale, bias, output, sum};
   const uint32_t axes = ~0U << firstAxis;
   const int packed = packAxis(input, residual, scale, bias, output, sum);
@@ -228,9 +238,16 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
   problem.inverseLength = 1 / static_cast<float>(countAlong(input, axes));
   problem.epsilon = epsilon;
   problem.subtractMean = subtractMean;
+  problem.inputRows = inputRows;
+  problem.inputPitch = static_cast<int32_t>(input.strides[0]);
   if (inPacks && suitsHalfRows(gpu, problem)) {
-    return launch(gpu, stream, threadForEach(problem.rows.count * kWarpThreads), normalizeHalfRows,
-                  problem);
+    constexpr void (*kKernels[])(NormProblem) = {normalizeHalfRows<1>, normalizeHalfRows<2>,
+                                                 normalizeHalfRows<3>, normalizeHalfRows<4>};
+    // Four lanes at least, which read two whole sectors.
+    const uint32_t packs = problem.columns.count;
+    problem.laneShift = std::max(ceilLog2((packs + kMostLanePacks - 1) / kMostLanePacks), 2);
+    return launch(gpu, stream, threadForEach(int64_t{problem.rows.count} << problem.laneShift),
+                  kKernels[(packs - 1) >> problem.laneShift], problem);
   }
   return launch(gpu, stream, problem.teams.launchShape(),
                 inPacks ? normalizeRows<kPackSize> : normalizeRows<1>, problem);

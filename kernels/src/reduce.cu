@@ -10,9 +10,11 @@ constexpr int kLoadsInFlight = 8;
 template <class Value>
 struct ReduceProblem {
   Place input;
+  Place factor;
   Place output;
-  Walk<2> rows;
-  Walk<1> columns;
+  Walk<3> rows;          // of the input, the output and the factor
+  Walk<2> columns;       // of the input and the factor
+  bool factorIsInPacks;  // otherwise one serves a whole pack
   Teams teams;
   uint32_t partLength;  // blockIdx.y is the part
   int32_t partStride;   // in the output
@@ -26,6 +28,45 @@ struct Summing : Add {
   __device__ explicit Summing(ReduceKind /*kind*/) {}
 };
 
+struct SummingProducts : Summing {
+  using Summing::Summing;
+};
+
+template <int kWidth>
+__device__ __forceinline__ void addProducts(const ReduceProblem<float>& p, const Offsets<3>& row,
+                                            uint32_t begin, uint32_t end, float (&sums)[kWidth]) {
+  constexpr int kPairsInFlight = kLoadsInFlight / 2;
+  for (uint32_t first = begin + p.teams.member(); first < end;
+       first += kPairsInFlight * p.teams.size()) {
+    Floats<kWidth> inputs[kPairsInFlight] = {};
+    Floats<kWidth> factors[kPairsInFlight] = {};
+    Floats<1> singles[kPairsInFlight] = {};
+#pragma unroll
+    for (int k = 0; k < kPairsInFlight; ++k) {
+      if (first + k * p.teams.size() >= end) continue;
+      const Offsets<2> column = p.columns.at(first + k * p.teams.size());
+      inputs[k].fetch(p.input, row[0] + column[0]);
+      if (p.factorIsInPacks) {
+        factors[k].fetch(p.factor, row[2] + column[1]);
+      } else {
+        singles[k].fetch(p.factor, row[2] + column[1]);
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < kPairsInFlight; ++k) {
+      float values[kWidth];
+      float weights[kWidth];
+      float single[1];
+      inputs[k].unpack(p.input.type, values);
+      factors[k].unpack(p.factor.type, weights);
+      singles[k].unpack(p.factor.type, single);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i)
+        sums[i] += values[i] * (p.factorIsInPacks ? weights[i] : single[0]);
+    }
+  }
+}
+
 template <class Stored, class Combine>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     reduceRows(const __grid_constant__ ReduceProblem<typename Stored::Value> p) {
@@ -33,19 +74,23 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   constexpr int kWidth = Stored::kWidth;
   const Combine combine(p.kind);
   const bool hasRow = p.teams.row() < p.rows.count;
-  const Offsets<2> row = p.rows.atOrFirst(p.teams.row());
+  const Offsets<3> row = p.rows.atOrFirst(p.teams.row());
   const uint32_t end = hasRow ? min(p.columns.count, (blockIdx.y + 1) * p.partLength) : 0;
   beginKernel();
 
   Value results[kWidth];
   setAll(results, p.identity);
-  p.teams.template forEachLoad<Stored, kLoadsInFlight>(
-      p.input, blockIdx.y * p.partLength, end,
-      [&](uint32_t index) { return row[0] + p.columns.at(index)[0]; },
-      [&](const Value(&values)[kWidth]) {
+  if constexpr (std::is_same_v<Combine, SummingProducts>) {
+    addProducts(p, row, blockIdx.y * p.partLength, end, results);
+  } else {
+    p.teams.template forEachLoad<Stored, kLoadsInFlight>(
+        p.input, blockIdx.y * p.partLength, end,
+        [&](uint32_t index) { return row[0] + p.columns.at(index)[0]; },
+        [&](const Value(&values)[kWidth]) {
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
-      });
+          for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
+        });
+  }
 
   const auto finish = [&](auto& values, auto store) {
     p.teams.template combineEach<false>(values, combine);
@@ -76,6 +121,7 @@ struct Reduction {
   int64_t terms;  // that a mean divides by
   ElementType resultType;
   int64_t parts = 1;
+  TensorView factor;  // unused while its data is null
 };
 
 float floatIdentity(ReduceKind kind) {
@@ -96,19 +142,25 @@ int64_t integerIdentity(ReduceKind kind, ElementType type) {
 // The axis along which the input is read in packs, or -1.
 int packAxisOf(const Reduction& r) {
   const int axis = packAxis(r.input);
+  const bool factorFollows =
+      r.factor.data == nullptr ||
+      (axis >= 0 && (r.factor.strides[axis] == 0 || movesInPacks(r.factor, axis)));
+  if (!factorFollows) return -1;
   const bool isReduced = axis >= 0 && (r.axes & axisBit(axis)) != 0;
   return isReduced ? axis : packAxis(r.input, r.output);
 }
 
 template <class Value>
 ReduceProblem<Value> problemOf(const Reduction& r, int packed, Value identity, Value divisor) {
-  Views<2> views{r.input, r.output};
+  Views<3> views{r.input, r.output, r.factor};
   if (packed >= 0) groupAlong(views, packed, kPackSize);
   ReduceProblem<Value> p;
   p.input = placeOf(r.input);
+  p.factor = placeOf(r.factor);
+  p.factorIsInPacks = packed >= 0 && r.factor.strides[packed] != 0;
   p.output = placeOf(r.output);
   p.rows = walkOver(onlyAlong(views, ~r.axes));
-  p.columns = walkOver(onlyAlong<1>({views[0]}, r.axes));
+  p.columns = walkOver(onlyAlong<2>({views[0], views[2]}, r.axes));
   p.partLength = static_cast<uint32_t>((p.columns.count + r.parts - 1) / r.parts);
   p.partStride = static_cast<int32_t>(countAlong(r.input, ~r.axes));
   p.teams = teamsFor(r.input, r.axes, p.rows.count, p.partLength, kLoadsInFlight,
@@ -135,6 +187,11 @@ cudaError_t launchReduction(const Gpu& gpu, cudaStream_t stream, const Reduction
   const auto problem = problemOf(r, packed, floatIdentity(r.kind), static_cast<float>(r.terms));
   const bool sums = r.kind == ReduceKind::Sum || r.kind == ReduceKind::Mean;
   using Pack = Floats<kPackSize>;
+  if (r.factor.data != nullptr) {
+    return run(
+        packed >= 0 ? reduceRows<Pack, SummingProducts> : reduceRows<Floats<1>, SummingProducts>,
+        problem);
+  }
   if (packed >= 0)
     return run(sums ? reduceRows<Pack, Summing> : reduceRows<Pack, AnyKind>, problem);
   return run(sums ? reduceRows<Floats<1>, Summing> : reduceRows<Floats<1>, AnyKind>, problem);
@@ -182,14 +239,21 @@ TensorView partialResults(const Reduction& whole, int64_t parts, void* workspace
 
 cudaError_t reduce(const Gpu& gpu, cudaStream_t stream, ReduceKind kind, const TensorView& input,
                    const TensorView& output, void* workspace) {
+  return reduceProducts(gpu, stream, kind, input, {}, output, workspace);
+}
+
+cudaError_t reduceProducts(const Gpu& gpu, cudaStream_t stream, ReduceKind kind,
+                           const TensorView& input, const TensorView& factor,
+                           const TensorView& output, void* workspace) {
   const uint32_t axes = reducedAxes(input, output);
-  Reduction whole{kind, input, output, axes, countAlong(input, axes), output.type};
+  Reduction whole{kind, input, output, axes, countAlong(input, axes), output.type, 1, factor};
   if (const int64_t parts = partsOf(input, output); parts > 1) {
     const TensorView partial = partialResults(whole, parts, workspace);
     const cudaError_t status =
-        launchReduction(gpu, stream, {kind, input, partial, axes, 1, output.type, parts});
+        launchReduction(gpu, stream, {kind, input, partial, axes, 1, output.type, parts, factor});
     if (status != cudaSuccess) return status;
     whole.input = partial;
+    whole.factor = {};
   }
   return launchReduction(gpu, stream, whole);
 }

@@ -1,11 +1,10 @@
 // When a stem and its pooling become one step.
-#include "graph/ops/layer_pairs.hpp"
-
 #include <algorithm>
 
 #include "checks.hpp"
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
+#include "graph/ops/spatial.hpp"
 
 namespace saker::test {
 namespace {
@@ -21,8 +20,7 @@ bool pairsStem(const Shape& image, const CompileOptions& options) {
   Compilation compilation{options, cpu::target(), &cuda::target(), folder,
                           std::make_shared<const std::vector<SourceLayer>>(s.graph().layers)};
   const Plan plan = compile(s.graph(), key.inputs, key.outputs, compilation);
-  return std::ranges::any_of(plan.steps,
-                             [](const Step& step) { return step.op.is<ops::ConvPool>(); });
+  return std::ranges::any_of(plan.steps, [](const Step& step) { return step.label == "ConvPool"; });
 }
 
 TEST(LayerPairs, AreMadeOnlyInFp16) {

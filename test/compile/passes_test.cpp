@@ -357,27 +357,27 @@ const PassCase kCases[] = {
      {"Concat", "Conv"}},
 
     {"pairs_a_convolution_with_the_depthwise_one_after_it",
-     "pair layers",
+     "fuse regions",
      [](Sketch& s) {
        return s.conv(s.conv(image(s, 8), 24), 24, {3, 2, 24});
      },
      {"ConvDepthwise"}},
     {"leaves_a_convolution_that_others_read_too",
-     "pair layers",
+     "fuse regions",
      [](Sketch& s) {
        const ValueId wide = s.conv(image(s, 8), 24);
        return s.concat({s.conv(wide, 24, {3, 1, 24}), wide}, 1);
      },
      {"Conv", "Conv", "Concat"}},
     {"pairs_a_stem_with_its_max_pooling_and_drops_the_padding",
-     "pair layers",
+     "fuse regions",
      [](Sketch& s) {
        const ValueId stem = s.conv(s.pad(image(s, 3), {0, 0, 0, 0, 0, 1, 0, 0}), 8, {3});
        return s.add(ops::Pool{ops::Pool::Kind::Max, {2, 2}}, {stem});
      },
      {"ConvPool"}},
     {"leaves_a_stem_whose_pooling_averages",
-     "pair layers",
+     "fuse regions",
      [](Sketch& s) {
        return s.add(ops::Pool{ops::Pool::Kind::Average, {2, 2}}, {s.conv(image(s, 4), 8, {3})});
      },

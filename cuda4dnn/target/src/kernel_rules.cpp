@@ -1,4 +1,4 @@
-// What CUDA asks of the operands of all ops but convolutions, products and attention.
+// What CUDA asks of the operands of all ops that linear_rules.cpp leaves.
 #include "graph/ops/cumulative.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/detection.hpp"

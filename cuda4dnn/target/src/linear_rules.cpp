@@ -1,6 +1,10 @@
-// What CUDA asks of the operands of convolutions, products and attention.
+// What CUDA asks of the operands of convolutions, products, attention and fused regions.
+#include <algorithm>
+
+#include "compile/operand_rules.hpp"
+#include "cuda4dnn/target.hpp"
 #include "graph/ops/attention.hpp"
-#include "graph/ops/layer_pairs.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/quantized.hpp"
 #include "rules.hpp"
@@ -25,7 +29,7 @@ Support linearRule(const Op& op, const Inference& inputs, Arrangement arrangemen
 Support attentionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   if (inputs.type(0) != DType::Float32) return refuseType(op, inputs);
   const OperandRule operand{Arrangement::Any, Storage::Compute};
-  return {.inputs = {operand, operand, operand, {Arrangement::Any, Storage::Exact}},
+  return {.inputs = {operand, operand, operand, {Arrangement::Any, Storage::Exact}, operand},
           .outputs = {operand}};
 }
 
@@ -53,11 +57,33 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
   return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
 }
 
-// The compiler makes pairs only of float32 layers with constant weights that run in FP16.
-Support layerPairRule(const Op& op, const Inference& /*inputs*/, Precision /*precision*/) {
-  const OperandRule data{Arrangement::ChannelsLast, Storage::Compute};
+// Each input as the last part that reads it wants it, and the outputs as the last part does.
+Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
+  const auto& region = op.get<ops::Fused>();
+  std::vector<TensorInfo> values;
+  for (size_t i = 0; i < inputs.inputCount(); ++i) values.push_back(inputs.info(i));
+  values = region.valuesFor(std::move(values), 1);
+  Support whole{.inputs = std::vector<OperandRule>(inputs.inputCount())};
+  for (const ops::Fused::Part& part : region.body) {
+    std::vector<const TensorInfo*> read;
+    read.reserve(part.inputs.size());
+    for (const int64_t value : part.inputs) read.push_back(value < 0 ? nullptr : &values[value]);
+    Support support = supportOf(target(), part.op, read, precision);
+    if (!support.refusal.empty()) return support;
+    for (size_t i = 0; i < part.inputs.size(); ++i) {
+      if (part.inputs[i] < 0 || part.inputs[i] >= std::ssize(whole.inputs)) continue;
+      whole.inputs[part.inputs[i]] =
+          part.op.signature().isParameter(i) ? kHostOperand : ruleAt(support.inputs, i);
+    }
+    whole.outputs = std::move(support.outputs);
+  }
+  // These kernels are convolutions' in all but name.
   const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};
-  return {.inputs = {op.is<ops::ConvPool>() ? kAnyOperand : data, kHostOperand}, .outputs = {wish}};
+  if (region.pattern == ops::Fused::Pattern::SqueezeExcite) whole.inputs[0] = wish;
+  if (std::ranges::any_of(region.body, &Op::is<ops::Conv>, &ops::Fused::Part::op)) {
+    whole.outputs = {wish};
+  }
+  return whole;
 }
 
 Support productRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
@@ -69,7 +95,7 @@ Support productRule(const Op& op, const Inference& inputs, Precision /*precision
 void addLinearRules(RuleTable& table) {
   table.add<ops::Attention>(attentionRule);
   table.add<ops::Conv, ops::ConvTranspose>(convolutionRule);
-  table.add<ops::ConvDepthwise, ops::ConvPool>(layerPairRule);
+  table.add<ops::Fused>(fusedRule);
   table.add<ops::QuantizedConv>(quantizedConvolutionRule);
   table.add<ops::MatMul>(productRule);
 }

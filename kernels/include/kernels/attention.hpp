@@ -1,34 +1,34 @@
-// softmax(query x transposed key * scale + mask) x value in one kernel, for narrow heads in
-// float16.
+// softmax(query x transposed key * scale + terms) x value in one kernel, in float16.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "kernels/tensor_view.hpp"
 
 namespace saker::kernels {
 
-// All are [images, heads, rows, width]. The rows of the float16 ones are contiguous and start on a
-// multiple of 16 bytes.
+// The first four and the output are [images, heads, rows, width]. The rows of the float16 ones are
+// contiguous and start on a multiple of 16 bytes. Terms of rank 0 are left out.
 struct AttentionOperands {
   TensorView query;
   TensorView key;
   TensorView value;
-  TensorView mask;  // float32 in the shape of the scores, with any strides; unused if data is null
+  TensorView mask;  // float32 with any strides; its images repeat
+  // Float16 with any strides, for keys on a grid: [queries of all heads..., rows or columns].
+  TensorView rowTerm;
+  TensorView columnTerm;
   TensorView output;
   float scale = 1;
 };
 
-struct AttentionTiling {
-  int queriesPerWarp = 16;
-  int keySplits = 1;  // warps that share some queries, each taking a part of the keys
-  int tilesPerBlock = 1;
+struct AttentionVariant {
+  std::string name;
+  std::function<cudaError_t(const AttentionOperands& operands, cudaStream_t stream)> launch;
 };
 
-// Those worth timing. None if a width is over 64 or no multiple of 8.
-std::vector<AttentionTiling> attentionTilings(const Gpu& gpu, const AttentionOperands& operands);
-
-cudaError_t attention(const Gpu& gpu, cudaStream_t stream, const AttentionOperands& operands,
-                      const AttentionTiling& tiling);
+// Those worth timing, the most promising first. None if a width is over 128 or no multiple of 8.
+std::vector<AttentionVariant> attentionVariants(const Gpu& gpu, const AttentionOperands& operands);
 
 }  // namespace saker::kernels

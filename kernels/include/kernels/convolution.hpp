@@ -31,6 +31,7 @@ struct ConvolutionProblem {
   // With the roles of input and output positions exchanged, and weights of [C,M/groups,...].
   bool transposed = false;
   size_t inputAlignment = 16;  // of the input's address, in bytes
+  bool tf32 = false;           // float32 operands may be rounded for tensor cores
 };
 
 struct ConvolutionOperands {

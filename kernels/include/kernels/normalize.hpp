@@ -16,6 +16,9 @@ struct LayerNormOperands {
   TensorView bias;
   TensorView output;
   TensorView sum;  // of the input and the residual
+  // Unless null, the views are matrices, and row i reads this row of the input. Like weights, these
+  // are read before earlier kernels have finished.
+  const int32_t* inputRows = nullptr;
 };
 
 // Normalises over the axes from `firstAxis` on.

@@ -12,6 +12,10 @@ enum class ReduceKind : uint8_t { Sum, Mean, Max, Min, Product };
 // hold floats, or else Bools or integers of one type other than UInt64.
 cudaError_t reduce(const Gpu& gpu, cudaStream_t stream, ReduceKind kind, const TensorView& input,
                    const TensorView& output, void* workspace);
+// The sum or the mean of the products of two floats of one shape.
+cudaError_t reduceProducts(const Gpu& gpu, cudaStream_t stream, ReduceKind kind,
+                           const TensorView& input, const TensorView& factor,
+                           const TensorView& output, void* workspace);
 size_t reduceWorkspaceBytes(const TensorView& input, const TensorView& output);
 
 struct Accumulation {

@@ -3,12 +3,15 @@
 
 #include "convolution/geometry.hpp"
 #include "kernels/layer_pairs.hpp"
+#include "kernels/squeeze_excite.hpp"
 
 namespace saker::kernels::convolution {
 
 using Variants = std::vector<ConvolutionVariant>;
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
+Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry);
+Variants groupedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
@@ -16,6 +19,8 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
 
 std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu, const Geometry& first,
                                                         const Geometry& depthwise, size_t most);
+std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Geometry& scaling,
+                                                        int hidden);
 Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, int filterChannels,
                             const Geometry& maximum, size_t most);
 

@@ -25,6 +25,12 @@ inline bool isClamp(Activation activation) {
          activation == Activation::Clip;
 }
 
+inline bool hasQuickForm(Activation activation) {
+  return isClamp(activation) || activation == Activation::Silu ||
+         activation == Activation::LeakyRelu || activation == Activation::HardSwish ||
+         activation == Activation::Gelu || activation == Activation::GeluTanh;
+}
+
 struct Pixel {
   int image;
   int at[kAxes];
@@ -79,6 +85,7 @@ struct Geometry {
   Strides output;
   size_t inputAlignment = 0;
   std::optional<ElementType> residualType;
+  bool tf32 = false;
   int groupedOutputs = 1;  // see Rewriting::outputPixels
   // A transposed convolution whose windows tile its output is a pointwise one, whose output
   // channels are those of a block of this many pixels.

@@ -59,6 +59,7 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
                     .output = Strides::of(problem.output),
                     .inputAlignment = problem.inputAlignment};
   if (problem.residual.rank > 0) geometry.residualType = problem.residual.type;
+  geometry.tf32 = problem.tf32;
   std::ranges::copy(problem.axes, geometry.axes);
   return geometry;
 }
@@ -72,6 +73,19 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
     std::ranges::move(convolution::warpGemmVariants(gpu, geometry), std::back_inserter(variants));
   }
   variants.insert(variants.end(), large.begin(), large.end());
+  return variants;
+}
+
+Variants groupVariants(const Gpu& gpu, const Geometry& geometry) {
+  Variants variants = convolution::depthwiseVariants(gpu, geometry);
+  const Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
+  const Variants grouped = convolution::groupedVariants(gpu, geometry);
+  // Tiles pay once a layer is bound by its work and not by latency.
+  constexpr int64_t kFewestTiledOutputs = 1 << 19;
+  const bool isLarge =
+      int64_t{geometry.outputPixels()} * geometry.outputChannels >= kFewestTiledOutputs;
+  variants.insert(isLarge ? variants.begin() : variants.end(), tiled.begin(), tiled.end());
+  variants.insert(variants.end(), grouped.begin(), grouped.end());
   return variants;
 }
 
@@ -102,8 +116,8 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   if (problem.transposed)
     return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
-  Variants variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most)
-                                           : convolution::depthwiseVariants(gpu, geometry);
+  Variants variants =
+      geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : groupVariants(gpu, geometry);
   // No library takes 8-bit operands or results.
   const bool hasNoOtherWay = geometry.isQuantized() || holdsBytes(geometry.outputType) ||
                              holdsBytes(problem.residual.type);
@@ -121,6 +135,13 @@ std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu,
                                                         size_t most) {
   if (!fitsPairKernels(first, depthwise)) return {};
   return convolution::depthwisePairVariants(gpu, geometryOf(first), geometryOf(depthwise), most);
+}
+
+std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu,
+                                                        const ConvolutionProblem& scaling,
+                                                        int hidden) {
+  if (!fitsKernels(scaling)) return {};
+  return convolution::squeezeExciteVariants(gpu, geometryOf(scaling), hidden);
 }
 
 Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, size_t most) {

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <memory>
 
+#include "convolution/bundling.hpp"
+
 namespace saker::kernels::convolution {
 namespace {
 
@@ -152,6 +154,49 @@ WeightPacking filterWeights(ProductOrder order) {
     return ColumnPlace{column * filterBytes, kVectorBytes, 0};
   };
   return matrixWeights("filters", std::move(order), {kVectorBytes, kInOrder, placeOf});
+}
+
+WeightPacking bundledWeights(const Geometry& geometry) {
+  const Bundling bundling(geometry);
+  const int64_t slabBytes = int64_t{bundling.steps()} * kStepWeightBytes;
+  const size_t bytes = divideUp(geometry.outputChannels, kSlabColumns) * slabBytes;
+  const auto pack = [=](const float* weights, void* packed) {
+    constexpr uint32_t kDroppedBits = 0x1FFF;
+    std::memset(packed, 0, bytes);
+    for (int channel = 0; channel < geometry.outputChannels; ++channel) {
+      const float* filter = weights + int64_t{channel} * bundling.groupInputs * geometry.taps();
+      char* slab = static_cast<char*>(packed) + channel / kSlabColumns * slabBytes;
+      for (int i = 0; i < bundling.pieces * bundling.perVector(); ++i) {
+        const int piece = i / bundling.perVector();
+        const int input = bundling.inputOf(channel, piece, i % bundling.perVector());
+        if (input < 0) continue;
+        const float weight = filter[input * geometry.taps() + piece / bundling.vectors.value];
+        const uint32_t bits =
+            bundling.elementBytes == 2
+                ? halfBits(weight)
+                : (std::bit_cast<uint32_t>(weight) + kDroppedBits / 2 + 1) & ~kDroppedBits;
+        std::memcpy(slab + bundling.placeOf(channel, piece, i % bundling.perVector()), &bits,
+                    bundling.elementBytes);
+      }
+    }
+  };
+  return {
+      "bundled " + std::to_string(geometry.groups) + "/" + std::to_string(bundling.elementBytes),
+      bytes, pack};
+}
+
+WeightPacking transposedHalves(int rows, int columns) {
+  const int64_t pitch = divideUp(rows, kVectorChannels) * kVectorChannels;
+  const size_t bytes = columns * pitch * sizeof(uint16_t);
+  const auto pack = [=](const float* weights, void* packed) {
+    std::memset(packed, 0, bytes);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        static_cast<uint16_t*>(packed)[column * pitch + row] = halfBits(*weights++);
+      }
+    }
+  };
+  return {"transposed halves", bytes, pack};
 }
 
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {

@@ -49,6 +49,12 @@ WeightPacking fragmentWeights(ProductOrder order);
 // Filter after filter, each a whole number of vectors.
 WeightPacking filterWeights(ProductOrder order);
 
+// As [slab][step][kStepWeightBytes] of a Bundling, in float16 or in float32 rounded to TF32.
+WeightPacking bundledWeights(const Geometry& geometry);
+
+// A matrix in float16, column after column, each padded to whole vectors.
+WeightPacking transposedHalves(int rows, int columns);
+
 // The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 

@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "graph/ops/attention.hpp"
-#include "graph/ops/layer_pairs.hpp"
+#include "graph/ops/fused.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/quantized.hpp"
+#include "graph/ops/reduction.hpp"
 
 namespace saker {
 namespace {
@@ -32,15 +34,11 @@ double operationsOf(const Step& step) {
   if (step.op.is<ops::Conv>() || step.op.is<ops::QuantizedConv>()) {
     return 2 * results * countFrom(shape(ops::kWeights), 1);
   }
-  const auto firstOfPair = [&](const ops::Conv& first) {
-    const Shape middle = ops::middleShapeOf(first, shape(ops::kData), shape(ops::kWeights));
-    return 2 * countFrom(middle, 0) * static_cast<double>(shape(ops::kData)[1]) *
-           countFrom(shape(ops::kWeights), 2);
-  };
-  if (const auto* pair = step.op.as<ops::ConvDepthwise>()) {
-    return firstOfPair(pair->first) + 2 * results * countFrom(shape(ops::kDepthwiseWeights), 1);
+  if (step.op.is<ops::Fused>()) {
+    double sum = 0;
+    for (const Step& part : bodyOf(step)) sum += operationsOf(part);
+    return sum;
   }
-  if (const auto* pair = step.op.as<ops::ConvPool>()) return firstOfPair(pair->first) + results;
   if (step.op.is<ops::ConvTranspose>()) {
     return 2 * countFrom(shape(ops::kData), 0) * countFrom(shape(ops::kWeights), 1);
   }
@@ -51,7 +49,44 @@ double operationsOf(const Step& step) {
   return results;
 }
 
+// As the compiler would have it, were the steps apart.
+Layout layoutBetween(const Step& writer, const Op& reader, const Shape& shape) {
+  if (writer.op.is<ops::Conv>() || reader.is<ops::Conv>()) {
+    const bool isHalf = writer.precision == Precision::Fp16;
+    return Layout::channelsLast(isHalf ? DType::Float16 : DType::Float32, shape);
+  }
+  const Layout& first = writer.inputs[0].layout;
+  return Layout::packed(reader.is<ops::Reduce>() ? DType::Float32 : first.type, shape,
+                        first.shape == shape ? first.order() : identityPermutation(rankOf(shape)));
+}
+
 }  // namespace
+
+std::vector<Step> bodyOf(const Step& region) {
+  const auto& fused = region.op.get<ops::Fused>();
+  std::vector<Operand> values = region.inputs;
+  std::vector<TensorInfo> infos;
+  infos.reserve(values.size());
+  for (const Operand& input : values) {
+    infos.push_back({computedAs(input.layout.type), input.layout.shape, input.constant});
+  }
+  infos = fused.valuesFor(std::move(infos), region.outputs.size());
+  std::vector<Step> steps;
+  for (size_t i = 0; i < fused.body.size(); ++i) {
+    Step step{.op = fused.body[i].op, .device = region.device, .precision = region.precision};
+    for (const int64_t value : fused.body[i].inputs) {
+      step.inputs.push_back(value < 0 ? Operand() : values[value]);
+    }
+    if (i + 1 == fused.body.size()) {
+      step.outputs = region.outputs;
+    } else {
+      const Layout layout = layoutBetween(step, fused.body[i + 1].op, *infos[values.size()].shape);
+      step.outputs = {values.emplace_back(Operand{.present = true, .layout = layout})};
+    }
+    steps.push_back(std::move(step));
+  }
+  return steps;
+}
 
 size_t Operand::alignment() const {
   const size_t bytes = (static_cast<size_t>(offset) * sizeOf(layout.type)) | kBufferAlignment;

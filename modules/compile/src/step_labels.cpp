@@ -5,6 +5,7 @@
 
 #include "graph/ops/custom.hpp"
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/spatial.hpp"
@@ -23,6 +24,8 @@ std::string labelOf(const Op& op) {
     return conv->isProduct ? "MatMul" : "Conv";
   } else if (const auto* custom = op.as<ops::Custom>()) {
     return custom->layer->definition().type;
+  } else if (const auto* region = op.as<ops::Fused>()) {
+    return std::string(region->patternName());
   } else if (const auto* pool = op.as<ops::Pool>()) {
     return pool->kind == ops::Pool::Kind::Max ? "MaxPool" : "AveragePool";
   } else if (const auto* reduce = op.as<ops::Reduce>()) {

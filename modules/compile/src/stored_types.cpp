@@ -5,6 +5,7 @@
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
@@ -34,7 +35,7 @@ std::vector<Wishes> gatherWishes(const PlacedGraph& placed) {
     }
     // Half holds more than 8 bits do.
     if (node->op.is<ops::Quantize>()) after = {.half = true};
-    const bool sums = node->op.is<ops::Reduce>() || node->op.is<ops::Softmax>();
+    const bool sums = ops::lastOpOf(node->op).is<ops::Reduce>() || node->op.is<ops::Softmax>();
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       if (node->inputs[i] == kNoValue || node->op.is<ops::ShapeOf>()) continue;
       Wishes& wish = wishes[node->inputs[i]];
@@ -60,9 +61,9 @@ class Chooser {
       : placed_(placed), wishes_(gatherWishes(placed)), statistic_(placed.values.size()) {}
 
   void choose(const PlacedNode& node) {
-    const bool isStatistic =
-        node.op.is<ops::Reduce>() || ((node.op.is<ops::Elementwise>() || isViewOp(node.op)) &&
-                                      allComputed(node, [&](ValueId v) { return statistic_[v]; }));
+    const bool isStatistic = ops::lastOpOf(node.op).is<ops::Reduce>() ||
+                             ((node.op.is<ops::Elementwise>() || isViewOp(node.op)) &&
+                              allComputed(node, [&](ValueId v) { return statistic_[v]; }));
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
       PlacedValue& value = placed_.values[output];

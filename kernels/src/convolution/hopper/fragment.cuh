@@ -3,20 +3,10 @@
 #pragma once
 
 #include "convolution/hopper/block.cuh"
-#include "convolution/results.cuh"
+#include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 
 namespace saker::kernels::convolution {
-
-// Both GELUs gate x by an odd polynomial of it. For the one with erf, that is a fit which is within
-// 3e-5 of the function, far less than float16 rounds by.
-__device__ __forceinline__ float quickGelu(float x, bool withErf) {
-  const float square = fminf(x * x, 40.0F);
-  const float linear = withErf ? 0.79750788F : 0.79788456F;
-  const float cubic = withErf ? 0.03700565F : 0.03567741F;
-  const float quintic = withErf ? -0.00035152F : 0.0F;
-  return gated(x, x * (linear + square * (cubic + square * quintic)));
-}
 
 // The rest of the 128-byte line, which the next load wants, comes into the L2 cache with it.
 __device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
@@ -211,17 +201,7 @@ struct Fragment {
   }
 
   __device__ __forceinline__ void activate(const Results& results) {
-    if (results.activation == Activation::Silu) {
-      transform([](float x) { return gated(x, 0.5F * x); });
-    } else if (results.activation == Activation::Relu) {
-      transform([&](float x) { return atLeast(x, 0); });
-    } else if (results.activation == Activation::Clip) {
-      transform([&](float x) { return clampedUnlessInfinite(results, x); });
-    } else if (results.activation == Activation::LeakyRelu) {
-      transform([&](float x) { return activated<Activation::LeakyRelu>(x, results.a, 0); });
-    } else if (results.activation != Activation::None) {
-      transform([&](float x) { return quickGelu(x, results.activation == Activation::Gelu); });
-    }
+    withQuickActivation(results, [&](auto function) { transform(function); });
   }
 
   template <class Function>

@@ -90,12 +90,9 @@ bool canStoreDirectly(const GemmArguments& arguments) {
   const bool takesResidual =
       residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
       (residual.inHalfPacks() && arguments.threadChannels == kVectorChannels);
-  const Activation activation = results.activation;
   return (results.output.inHalfPacks() || results.output.inBytePacks()) && takesResidual &&
          reinterpret_cast<uintptr_t>(results.bias) % kVectorBytes == 0 &&
-         (results.clamps() || activation == Activation::Silu ||
-          activation == Activation::LeakyRelu || activation == Activation::Gelu ||
-          activation == Activation::GeluTanh);
+         hasQuickForm(results.activation);
 }
 
 struct Stages {

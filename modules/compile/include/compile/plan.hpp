@@ -69,6 +69,9 @@ struct Step {
 // A step that the GPU runs with no help from the host, so that it can be recorded.
 inline bool isCapturable(const Step& step) { return step.device == Device::Cuda && !step.dynamic; }
 
+// The steps of a fused region, with a packed layout and no buffer for what lies between them.
+std::vector<Step> bodyOf(const Step& region);
+
 // Int8 for a step that computes on 8-bit values, else the step's own.
 Precision shownPrecisionOf(const Step& step);
 

@@ -7,6 +7,7 @@
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/views.hpp"
+#include "rules/attention_terms.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -41,13 +42,17 @@ class AttentionMatcher {
     const auto& [axis, logarithm] = softmax->op.get<ops::Softmax>();
     const int rank = at_.rank(softmax->inputs[0]);
     if (logarithm || normalizeAxis(axis, rank) != rank - 1) return {};
-    const ValueId scores = unscaled(skipReshapes(unmasked(skipReshapes(softmax->inputs[0]))));
+    const ValueId scores = unscaled(withoutTerms(softmax->inputs[0]));
     const Node* first = take(at_.soleProducer(skipReshapes(scores)));
-    if (!isPlainProduct(at_, first)) return {};
+    if (!isPlainProduct(at_, first) || !hasSameMatrices(first->outputs[0], softmax->inputs[0]))
+      return {};
     if (guardsAgainstNan_ && !leavesEveryRowSomething()) return {};
+    const auto terms = attentionTermsOf(at_, terms_, at_.shape(first->outputs[0]));
+    if (!terms) return {};
     const ValueId query = unscaled(first->inputs[0]);
     const ValueId key = swapped(unscaled(first->inputs[1]));
-    const ValueId result = attention(query, key, transposed ? swapped(at_.input(0)) : at_.input(1));
+    const ValueId result =
+        attention(query, key, transposed ? swapped(at_.input(0)) : at_.input(1), *terms);
     return {at_.reshapeTo(transposed ? swapped(result) : result, at_.shape(at_.output()))};
   }
 
@@ -63,7 +68,12 @@ class AttentionMatcher {
     return order;
   }
 
-  ValueId swapped(ValueId value) { return at_.transpose(value, lastTwoSwapped(value)); }
+  ValueId swapped(ValueId value) {
+    const Ints order = lastTwoSwapped(value);
+    const Node* turn = at_.producer<ops::Transpose>(value);
+    const bool undoes = turn != nullptr && turn->op.get<ops::Transpose>().permutation == order;
+    return undoes ? turn->inputs[0] : at_.transpose(value, order);
+  }
 
   // PyTorch writes Where(IsNaN(weights), 0, weights), for rows that are masked whole.
   const Node* softmaxBehind(ValueId weights) {
@@ -79,28 +89,48 @@ class AttentionMatcher {
     return isAlone ? take(at_.producer<ops::Softmax>(choice[2])) : nullptr;
   }
 
+  // Terms that were computed from the queries and keys hide no row, and one constant may not.
   bool leavesEveryRowSomething() const {
-    if (mask_ == kNoValue) return true;
-    const HostTensor mask = at_.constantOf(mask_);
-    if (!mask) return false;
-    const std::span<const float> values = mask.values<const float>();
-    const size_t length = mask.rank() > 0 ? mask.shape().back() : 1;
-    for (size_t start = 0; start < values.size(); start += length) {
-      const std::span<const float> row = values.subspan(start, length);
-      if (!std::isfinite(*std::max_element(row.begin(), row.end()))) return false;
+    int hiding = 0;
+    for (const ScoreTerm& term : terms_) {
+      const HostTensor mask = at_.constantOf(term.value);
+      if (!mask) {
+        if (!isMadeOfProducts(term.value)) return false;
+        continue;
+      }
+      const std::span<const float> values = mask.values<const float>();
+      const size_t length = mask.rank() > 0 ? mask.shape().back() : 1;
+      for (size_t start = 0; start < values.size(); start += length) {
+        if (!std::isfinite(std::ranges::max(values.subspan(start, length)))) return false;
+      }
+      hiding += std::isfinite(std::ranges::min(values)) ? 0 : 1;
     }
-    return true;
+    return hiding <= 1;
+  }
+
+  bool isMadeOfProducts(ValueId value, int depth = 0) const {
+    const Node* node = depth < kMostDepth ? at_.producer(value) : nullptr;
+    if (node == nullptr) return false;
+    if (isViewOp(node->op)) return isMadeOfProducts(node->inputs[0], depth + 1);
+    const Values parts = operandsOf(at_, value, Function::Add);
+    const auto isSo = [&](ValueId part) { return isMadeOfProducts(part, depth + 1); };
+    return parts.empty() ? node->op.is<ops::MatMul>() : std::ranges::all_of(parts, isSo);
+  }
+
+  bool hasSameMatrices(ValueId first, ValueId second) const {
+    if (!at_.isStatic(first) || !at_.isStatic(second)) return false;
+    const Shape& one = at_.shape(first);
+    const Shape& other = at_.shape(second);
+    return one.size() >= 2 && other.size() >= 2 &&
+           std::equal(one.end() - 2, one.end(), other.end() - 2);
   }
 
   // Those that only regroup the batch axes.
   ValueId skipReshapes(ValueId value) {
     const Node* node = at_.soleProducer(value);
-    if (node == nullptr || !isReshapeOp(node->op) || !at_.isStatic(node->inputs[0])) return value;
-    const Shape& before = at_.shape(node->inputs[0]);
-    const Shape& after = at_.shape(value);
-    const bool keepsMatrices = before.size() >= 2 && after.size() >= 2 &&
-                               std::equal(before.end() - 2, before.end(), after.end() - 2);
-    return keepsMatrices ? take(node)->inputs[0] : value;
+    const bool skips =
+        node != nullptr && isReshapeOp(node->op) && hasSameMatrices(node->inputs[0], value);
+    return skips ? take(node)->inputs[0] : value;
   }
 
   ValueId unscaled(ValueId value) {
@@ -116,39 +146,76 @@ class AttentionMatcher {
     return take(node)->inputs[side];
   }
 
-  ValueId unmasked(ValueId value) {
-    const Values terms = operandsOf(at_, value, Function::Add);
-    if (terms.empty() || at_.usesOf(value) != 1 || at_.rank(value) > 4) return value;
-    const size_t side = at_.depthOf(terms[1]) > at_.depthOf(terms[0]) ? 1 : 0;
-    if (!at_.sameShape(terms[side], value)) return value;
-    if (uniformValue(at_.constantOf(terms[1 - side])) != 0.0) {
-      mask_ = terms[1 - side];
-      maskedShape_ = at_.shape(value);
-    }
-    return take(at_.producer(value))->inputs[side];
+  // Whether it comes from a product of as many elements, by reshapes, sums and factors.
+  bool leadsToProduct(ValueId value, int64_t count, int depth = 0) const {
+    const Node* node = depth < kMostDepth ? at_.soleProducer(value) : nullptr;
+    if (node == nullptr || !at_.isStatic(value) || elementCount(at_.shape(value)) != count)
+      return false;
+    if (node->op.is<ops::MatMul>()) return true;
+    const auto leads = [&](ValueId input) { return leadsToProduct(input, count, depth + 1); };
+    return (isReshapeOp(node->op) || soleInstruction(node) != nullptr) &&
+           std::ranges::any_of(node->inputs, leads);
   }
 
-  ValueId attention(ValueId query, ValueId key, ValueId values) {
-    // A mask decides how the batch axes are grouped, as it broadcasts over them.
-    Shape batch = mask_ != kNoValue ? maskedShape_ : at_.shape(at_.output());
-    batch.resize(batch.size() - 2);
-    const int64_t heads = batch.empty() ? 1 : batch.back();
-    const auto grouped = [&](ValueId value) {
-      const Shape& shape = at_.shape(value);
-      return at_.reshapeTo(value,
-                           {elementCount(batch) / heads, heads, shape.end()[-2], shape.back()});
+  ValueId withoutTerms(ValueId value) {
+    const Node* node = at_.soleProducer(value);
+    if (node == nullptr || !at_.isStatic(value)) return value;
+    if (isReshapeOp(node->op)) return withoutTerms(take(node)->inputs[0]);
+    const Values parts = operandsOf(at_, value, Function::Add);
+    if (parts.empty() || std::ssize(terms_) == kMostDepth) return value;
+    const auto rankOfPart = [&](ValueId part) {
+      return std::pair(leadsToProduct(part, elementCount(at_.shape(value))), at_.depthOf(part));
     };
-    const Values inputs{grouped(query), grouped(key), grouped(values), mask_};
+    const size_t side = rankOfPart(parts[1]) > rankOfPart(parts[0]) ? 1 : 0;
+    if (!at_.sameShape(parts[side], value) || !at_.isStatic(parts[1 - side])) return value;
+    terms_.push_back({parts[1 - side], at_.shape(value)});
+    return withoutTerms(take(node)->inputs[side]);
+  }
+
+  // Merging the images with the heads before Q, K and V are cut apart would take a copy.
+  ValueId cutBeforeMerging(ValueId value) {
+    const auto beforeReshapes = [&](ValueId each) {
+      for (const Node* node = at_.producer(each); node != nullptr && isReshapeOp(node->op);
+           node = at_.producer(each)) {
+        each = node->inputs[0];
+      }
+      return each;
+    };
+    const Node* slice = at_.producer<ops::Slice>(beforeReshapes(value));
+    if (slice == nullptr || !at_.hasSettledParameters(*slice) || !at_.isStatic(slice->inputs[0])) {
+      return value;
+    }
+    const ValueId whole = beforeReshapes(slice->inputs[0]);
+    const Shape& merged = at_.shape(slice->inputs[0]);
+    const std::vector<ops::Slice::Range> ranges = rangesOf(at_, *slice);
+    bool cutsFirstAxis = whole != slice->inputs[0] && at_.isStatic(whole) && at_.rank(whole) > 0 &&
+                         at_.shape(whole)[0] == merged[0] && ranges[0].step == 1;
+    for (size_t axis = 1; axis < ranges.size(); ++axis) {
+      cutsFirstAxis = cutsFirstAxis && ranges[axis].size == merged[axis] && ranges[axis].step == 1;
+    }
+    return cutsFirstAxis ? at_.slice(whole, 0, ranges[0].start, ranges[0].start + ranges[0].size)
+                         : value;
+  }
+
+  ValueId attention(ValueId query, ValueId key, ValueId values, const AttentionTerms& terms) {
+    Values inputs;
+    for (const ValueId value : {query, key, values}) {
+      const Shape& shape = at_.shape(value);
+      inputs.push_back(at_.reshapeTo(cutBeforeMerging(value), {terms.batch[0], terms.batch[1],
+                                                               shape.end()[-2], shape.back()}));
+    }
+    inputs.insert(inputs.end(), terms.inputs.begin(), terms.inputs.end());
     at_.standFor(nodes_);
     return at_.add(ops::Attention{static_cast<float>(scale_)}, inputs);
   }
+
+  static constexpr int kMostDepth = 8;
 
   Rewrite& at_;
   std::vector<const Node*> nodes_;
   double scale_ = 1;
   bool guardsAgainstNan_ = false;
-  ValueId mask_ = kNoValue;
-  Shape maskedShape_;
+  std::vector<ScoreTerm> terms_;
 };
 
 }  // namespace

@@ -1,34 +1,16 @@
-// Joins a convolution and the layer that alone reads it, where CUDA has a kernel for the two. The
-// tuner also times them apart, which is how they run where that kernel does not suit the card.
-#include "graph/ops/layer_pairs.hpp"
-
+// Joins a convolution and the layer that alone reads it, where CUDA has a kernel for the two.
 #include <algorithm>
 
+#include "graph/ops/linear.hpp"
+#include "graph/ops/spatial.hpp"
+#include "rules/regions.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
 namespace {
 
-// A short segment may yet move to the CPU, which has only a reference for pairs.
 bool pairsLayers(const Rewrite& at) {
-  const CompileOptions& options = at.compilation.options;
-  return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
-         at.compilation.precisionOf(at.node) == Precision::Fp16 && options.minSegmentSize <= 1;
-}
-
-// Kernels count in 32 bits, and an image may gain three channels.
-bool hasOrdinarySize(const Rewrite& at, ValueId value) {
-  constexpr int64_t kMostElements = INT32_MAX / 4;
-  const int64_t count = at.isStatic(value) ? elementCount(at.shape(value)) : 0;
-  return count > 0 && count <= kMostElements;
-}
-
-// Layers that run apart keep what lies between them in scratch memory.
-bool fitsWorkspace(const Rewrite& at, const Node& first) {
-  const auto halves = static_cast<size_t>(elementCount(at.shape(first.inputs[ops::kData])) +
-                                          elementCount(at.shape(first.outputs[0])));
-  return halves * sizeOf(DType::Float16) + 2 * kBufferAlignment <=
-         at.compilation.options.workspaceLimit;
+  return mayFuseRegion(at) && at.compilation.precisionOf(at.node) == Precision::Fp16;
 }
 
 // Whether it is over a plane of known size, with constant weights and at most an activation.
@@ -47,8 +29,7 @@ const Node* firstOfPair(const Rewrite& at) {
   const Node* first = at.soleProducer<ops::Conv>(at.input(0));
   const bool suits = first != nullptr && first->op.get<ops::Conv>().groups == 1 &&
                      at.compilation.precisionOf(*first) == Precision::Fp16 &&
-                     isPairable(at, *first) && hasOrdinarySize(at, at.output()) &&
-                     fitsWorkspace(at, *first);
+                     isPairable(at, *first) && hasOrdinarySize(at, at.output());
   return suits ? first : nullptr;
 }
 
@@ -85,10 +66,10 @@ Values pairWithDepthwise(Rewrite& at) {
       elementCount(middle) > kMostWork / std::max(products, kStepProducts)) {
     return {};
   }
+  const std::vector<Node> body{*first, at.node};
+  if (!fitsWorkspace(at, body)) return {};
   at.standFor({first, &at.node});
-  return {at.add(ops::ConvDepthwise{first->op.get<ops::Conv>(), *depthwise},
-                 {first->inputs[ops::kData], first->inputs[ops::kWeights], first->input(ops::kBias),
-                  at.input(ops::kWeights), at.input(ops::kBias)})};
+  return addRegion(at, ops::Fused::Pattern::ConvDepthwise, body);
 }
 
 // The kernel reads the image as it lies, so the step that pads its channels goes too.
@@ -112,9 +93,14 @@ Values pairStemWithPool(Rewrite& at) {
     image = pad->inputs[0];
     joined.push_back(pad);
   }
+  std::vector<Node> body;
+  Builder builder(at.graph(), body);
+  Values inputs = first->inputs;
+  inputs[ops::kData] = appendZeros(builder, image, 1, weights[1] - at.shape(image)[1]);
+  builder.add(at.node.op, {builder.add(first->op, inputs)});
+  if (!fitsWorkspace(at, body)) return {};
   at.standFor(joined);
-  return {at.add(ops::ConvPool{stem, *pool},
-                 {image, first->inputs[ops::kWeights], first->input(ops::kBias)})};
+  return addRegion(at, ops::Fused::Pattern::ConvPool, body);
 }
 
 }  // namespace saker::rules

@@ -26,6 +26,23 @@ Values operandsOf(const Rewrite& at, ValueId value, Function function) {
   return instruction != nullptr && instruction->function == function ? node->inputs : Values{};
 }
 
+std::optional<ChannelStep> channelStepOf(const Rewrite& at, const Node* node) {
+  const Instruction* instruction = soleInstruction(node);
+  if (instruction == nullptr || instruction->type != DType::Float32) return {};
+  const Function function = instruction->function;
+  const bool commutes = function == Function::Add || function == Function::Mul;
+  if (!commutes && function != Function::Sub && function != Function::Div) return {};
+  const size_t side = commutes && at.constantOf(node->inputs[0]) ? 1 : 0;
+  const ChannelStep step{function, node->inputs[side], node->inputs[1 - side]};
+  if (!at.constantOf(step.operand) || !at.sameShape(step.data, node->outputs[0])) return {};
+  const Shape& data = at.shape(step.data);
+  const Shape& shape = at.shape(step.operand);
+  const int channels = rankOf(shape) - rankOf(data) + 1;
+  const bool fits =
+      data.size() >= 2 && elementCount(shape) == (channels >= 0 ? shape[channels] : 1);
+  return fits ? std::optional(step) : std::nullopt;
+}
+
 std::optional<double> uniformValue(const HostTensor& constant) {
   if (!constant || constant.count() == 0) return {};
   const auto* bytes = static_cast<const std::byte*>(constant.data());

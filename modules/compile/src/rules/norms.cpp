@@ -1,6 +1,7 @@
 // Recognises layer and RMS normalisation that is spelled out, and gives it its neighbours.
 #include <algorithm>
 
+#include "graph/ops/group_norm.hpp"
 #include "graph/ops/reduction.hpp"
 #include "rules/rules.hpp"
 
@@ -95,6 +96,41 @@ Values fuseLayerNorm(Rewrite& at) {
     if (!divisor.empty()) return matcher.fuse(at.input(side), divisor[0]);
   }
   return {};
+}
+
+// PyTorch writes an instance norm between two reshapes, which hold the maps to one layout.
+Values fuseGroupNorm(Rewrite& at) {
+  const Node* norm =
+      isReshapeOp(at.node.op) ? at.soleProducer<ops::GroupNorm>(at.input(0)) : nullptr;
+  const Node* grouping = norm != nullptr ? at.producer(norm->inputs[0]) : nullptr;
+  if (grouping == nullptr || !isReshapeOp(grouping->op) || !at.isStatic(at.input(0)) ||
+      !at.sameShape(grouping->inputs[0], at.output()) || at.rank(at.output()) < 2) {
+    return {};
+  }
+  ops::GroupNorm op = norm->op.get<ops::GroupNorm>();
+  const Shape& maps = at.shape(at.output());
+  const Shape& grouped = at.shape(at.input(0));
+  if (grouped[0] != maps[0] || grouped[1] == 0 || maps[1] % grouped[1] != 0) return {};
+  op.groups = op.groupCount(grouped[1]);
+  at.standFor({norm, grouping, &at.node});
+  const auto repeated = [&](ValueId each) {
+    const ValueId column = at.reshapeTo(each, {grouped[1], 1});
+    return at.reshape(at.add(ops::Expand{}, {column, at.ints({1, maps[1] / grouped[1]})}), {-1});
+  };
+  return {at.add(op, {grouping->inputs[0], repeated(norm->inputs[1]), repeated(norm->inputs[2])})};
+}
+
+Values foldScaleAndShiftIntoGroupNorm(Rewrite& at) {
+  const std::optional<ChannelStep> step = channelStepOf(at, &at.node);
+  const Node* norm = step ? at.soleProducer<ops::GroupNorm>(step->data) : nullptr;
+  if (norm == nullptr || !at.constantOf(norm->inputs[1]) || !at.constantOf(norm->inputs[2]))
+    return {};
+  const ValueId operand = at.reshape(step->operand, {-1});
+  Values inputs = norm->inputs;
+  if (step->scales()) inputs[1] = at.apply(step->function, {inputs[1], operand});
+  inputs[2] = at.apply(step->function, {inputs[2], operand});
+  at.standFor({norm, &at.node});
+  return {at.add(norm->op, inputs)};
 }
 
 Values foldScaleAndShiftIntoNorm(Rewrite& at) {

@@ -32,6 +32,8 @@ Values fuseAttention(Rewrite& at);
 
 // norms.cpp
 Values fuseLayerNorm(Rewrite& at);
+Values fuseGroupNorm(Rewrite& at);
+Values foldScaleAndShiftIntoGroupNorm(Rewrite& at);
 Values foldScaleAndShiftIntoNorm(Rewrite& at);
 Values fuseResidualIntoNorm(Rewrite& at);
 
@@ -54,6 +56,16 @@ Values alignOverPyramid(Rewrite& at);
 Values foldPadIntoWindow(Rewrite& at);
 Values foldScaleAndShift(Rewrite& at);
 Values flattenChannelsLast(Rewrite& at);
+
+// branches.cpp
+Values mergeBranches(Rewrite& at);
+Values foldScaleAndShiftAhead(Rewrite& at);
+Values distributeOverConcat(Rewrite& at);
+
+// rows.cpp
+Values gatherRowsOfNorm(Rewrite& at);
+Values gatherRowsIntoNorm(Rewrite& at);
+Values gatherRows(Rewrite& at);
 
 // weight_scaling.cpp
 Values scaleWeightsIntoRange(Rewrite& at);
@@ -81,6 +93,9 @@ Values dequantizeAsElementwise(Rewrite& at);
 bool mergeSiblings(Graph& graph, Compilation& compilation);
 bool nestConcats(Graph& graph, Compilation& compilation);
 
+// aligned_channels.cpp: likewise
+bool alignChannels(Graph& graph, Compilation& compilation);
+
 // channels.cpp
 Values padInputChannels(Rewrite& at);
 Values padChannelsAtTheirSource(Rewrite& at);
@@ -89,11 +104,27 @@ Values padChannelsAtTheirSource(Rewrite& at);
 Values pairWithDepthwise(Rewrite& at);
 Values pairStemWithPool(Rewrite& at);
 
+// squeeze_excite.cpp
+Values fuseSqueezeExcite(Rewrite& at);
+
+// regions.cpp
+Values fuseSumOfProducts(Rewrite& at);
+
 // The function of a node that applies just one to its inputs, in their order; otherwise null.
 const Instruction* soleInstruction(const Node* node);
 
 // The inputs of the node that writes `value`, if it applies just this function; otherwise none.
 Values operandsOf(const Rewrite& at, ValueId value, Function function);
+
+// A sum, difference, product or quotient of data [N,C,...] and a constant for each channel or all.
+struct ChannelStep {
+  Function function;
+  ValueId data;
+  ValueId operand;
+
+  bool scales() const { return function == Function::Mul || function == Function::Div; }
+};
+std::optional<ChannelStep> channelStepOf(const Rewrite& at, const Node* node);
 
 // The number that all of a constant's elements are, if a double holds it exactly.
 std::optional<double> uniformValue(const HostTensor& constant);

@@ -21,7 +21,7 @@ std::vector<bool> onlyMultiplied(const Graph& graph) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const bool passesOn = isViewOp(node->op) &&
                           std::ranges::all_of(node->outputs, [&](ValueId v) { return result[v]; });
-    const size_t factors = node->op.is<ops::Attention>()                      ? 3
+    const size_t factors = node->op.is<ops::Attention>() ? ops::Attention::kMask
                            : passesOn || ops::epilogueOf(node->op) != nullptr ? 1
                                                                               : 0;
     for (size_t i = factors; i < node->inputs.size(); ++i) {

@@ -71,12 +71,14 @@ struct ViewChain {
   std::vector<const Node*> views;  // in order
 };
 
+// A node of one input may also follow other elementwise work, as the end of an activation does.
 ViewChain viewChainTo(const Rewrite& at, ValueId value) {
   constexpr size_t kLongest = 4;
   ViewChain chain;
   for (const Node* node = at.soleProducer(value); node != nullptr && at.isStatic(node->inputs[0]);
        node = at.soleProducer(node->inputs[0])) {
-    if (ops::epilogueOf(node->op) != nullptr) return {node, std::move(chain.views)};
+    const bool continues = node->op.is<ops::Elementwise>() && at.node.inputs.size() == 1;
+    if (ops::epilogueOf(node->op) != nullptr || continues) return {node, std::move(chain.views)};
     if (chain.views.size() == kLongest ||
         (!isReshapeOp(node->op) && !node->op.is<ops::Transpose>()))
       break;

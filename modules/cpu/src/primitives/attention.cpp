@@ -9,7 +9,9 @@
 namespace saker::cpu {
 namespace {
 
-constexpr size_t kMask = 3;
+constexpr size_t kMask = ops::Attention::kMask;
+constexpr size_t kRowTerm = ops::Attention::kRowTerm;
+constexpr size_t kColumnTerm = ops::Attention::kColumnTerm;
 constexpr int64_t kMostQueriesPerBlock = 128;
 
 bool hasFloatRows(const Layout& layout) {
@@ -36,7 +38,9 @@ class AttentionPrimitive final : public Primitive {
         queries_(output_.shape[2]),
         keys_(inputs_[1].shape[2]) {
     if (!step.has(kMask)) return;
-    const Shape scores{output_.shape[0], output_.shape[1], queries_, keys_};
+    const Shape scores =
+        ops::Attention::maskShapeFor(inputs_[0].shape, inputs_[1].shape, inputs_[kMask].shape);
+    maskHeads_ = scores[0] * scores[1];
     mask_.emplace(inputs_[kMask].broadcastTo(scores), identityPermutation(4));
   }
 
@@ -65,15 +69,26 @@ class AttentionPrimitive final : public Primitive {
     for (int64_t query = 0; query < scores.rows; ++query) {
       float* row = scores.values + query * keys_;
       if (mask_) {
-        const int64_t start = (head * queries_ + first + query) * keys_;
+        const int64_t start = (head % maskHeads_ * queries_ + first + query) * keys_;
         mask_->read(launch.inputs[kMask], start, keys_, mask.data());
 #pragma omp simd
         for (int64_t key = 0; key < keys_; ++key) row[key] += mask[key];
       }
+      if (inputs_.size() > kRowTerm) addGridTerms(launch, head * queries_ + first + query, row);
       softmaxOfRow(row, row, keys_, false);
     }
     onednn::multiply(scores, rowsOf(inputs_[2], launch.inputs[2], head, 0, keys_), false, 1,
                      rowsOf(output_, launch.outputs[0], head, first, scores.rows));
+  }
+
+  void addGridTerms(const Launch& launch, int64_t query, float* scores) const {
+    const auto termOf = [&](size_t input) {
+      const int64_t count = inputs_[input].shape.back();
+      return std::span(static_cast<const float*>(launch.inputs[input]) + query * count, count);
+    };
+    for (const float row : termOf(kRowTerm)) {
+      for (const float column : termOf(kColumnTerm)) *scores++ += row + column;
+    }
   }
 
   float scale_;
@@ -82,6 +97,7 @@ class AttentionPrimitive final : public Primitive {
   int64_t queries_;
   int64_t keys_;
   std::optional<Walk> mask_;
+  int64_t maskHeads_ = 1;  // after which it repeats
 };
 
 }  // namespace
@@ -91,7 +107,8 @@ PrimitivePtr makeAttention(const Step& step, WeightStore& /*weights*/) {
   Staging staging(step);
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Layout& input = staging.inputs()[i];
-    const bool fits = i == kMask ? input.type == DType::Float32 : hasFloatRows(input);
+    const bool fits = i < kMask ? hasFloatRows(input)
+                                : input.type == DType::Float32 && (i == kMask || input.isDense());
     if (step.has(i) && !fits) staging.wantInput(i, Layout::dense(DType::Float32, input.shape));
   }
   const Layout& output = staging.outputs()[0];

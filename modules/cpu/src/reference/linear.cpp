@@ -3,7 +3,8 @@
 
 #include "cpu/cpu.hpp"
 #include "graph/ops/attention.hpp"
-#include "graph/ops/layer_pairs.hpp"
+#include "graph/ops/fused.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
@@ -115,27 +116,21 @@ void convolution(const Convolution& op, const Tensors& io) {
   });
 }
 
-HostTensor middleOfPair(const ops::Conv& first, const HostTensor& data, const Tensors& io) {
-  const HostTensor& weights = io.inputs[ops::kWeights];
-  HostTensor middle(data.type(), ops::middleShapeOf(first, data.shape(), weights.shape()));
-  evaluate(first, std::array{data, weights, io.input(ops::kBias)}, {&middle, 1});
-  return middle;
-}
-
-void convDepthwise(const ops::ConvDepthwise& op, const Tensors& io) {
-  const std::array inputs{middleOfPair(op.first, io.inputs[ops::kData], io),
-                          io.inputs[ops::kDepthwiseWeights], io.input(ops::kDepthwiseBias)};
-  evaluate(op.depthwise, inputs, io.outputs);
-}
-
-void convPool(const ops::ConvPool& op, const Tensors& io) {
-  const HostTensor& data = io.inputs[ops::kData];
-  Shape shape = data.shape();
-  shape[1] = io.inputs[ops::kWeights].shape()[1];
-  const HostTensor padded = HostTensor::zeros(data.type(), shape);
-  copyElements(data.data(), data.layout(), padded.data(),
-               {data.type(), data.shape(), padded.layout().strides});
-  evaluate(op.pool, std::array{middleOfPair(op.first, padded, io)}, io.outputs);
+void fused(const ops::Fused& op, const Tensors& io) {
+  std::vector<HostTensor> values(io.inputs.begin(), io.inputs.end());
+  std::vector<TensorInfo> infos;
+  infos.reserve(values.size());
+  for (const HostTensor& input : values) infos.push_back({input.type(), input.shape(), input});
+  infos = op.valuesFor(std::move(infos), io.outputs.size());
+  for (const ops::Fused::Part& part : op.body) {
+    std::vector<HostTensor> read;
+    read.reserve(part.inputs.size());
+    for (const int64_t value : part.inputs)
+      read.push_back(value < 0 ? HostTensor() : values[value]);
+    if (&part == &op.body.back()) return evaluate(part.op, read, io.outputs);
+    const TensorInfo& result = infos[values.size()];
+    evaluate(part.op, read, {&values.emplace_back(result.type, *result.shape), 1});
+  }
 }
 
 Shape batchAxes(const Shape& shape) {
@@ -192,7 +187,17 @@ void attention(const ops::Attention& op, const Tensors& io) {
   const HostTensor scores(query.type(), shape);
   evaluate(ops::MatMul{}, std::array{query, key.transposed({0, 1, 3, 2})}, {&scores, 1});
   apply(Function::Mul, scores, HostTensor::scalar(DType::Float32, op.scale));
-  if (io.has(3)) apply(Function::Add, scores, io.inputs[3]);
+  if (const HostTensor mask = io.input(ops::Attention::kMask)) {
+    Shape repeated = ops::Attention::maskShapeFor(query.shape(), key.shape(), mask.shape());
+    repeated.insert(repeated.begin(), shape[0] / repeated[0]);
+    apply(Function::Add, scores.reshaped(repeated), mask);
+  }
+  if (const HostTensor rows = io.input(ops::Attention::kRowTerm)) {
+    const HostTensor& columns = io.inputs[ops::Attention::kColumnTerm];
+    const Shape grid{elementCount(shape, 0, 3), rows.shape().back(), columns.shape().back()};
+    apply(Function::Add, scores.reshaped(grid), rows.reshaped({grid[0], grid[1], 1}));
+    apply(Function::Add, scores.reshaped(grid), columns.reshaped({grid[0], 1, grid[2]}));
+  }
   evaluate(ops::Softmax{}, {&scores, 1}, {&scores, 1});
   evaluate(ops::MatMul{}, std::array{scores, io.inputs[2]}, io.outputs);
 }
@@ -203,8 +208,7 @@ void addLinearReferences(ReferenceTable& table) {
   table.add(elementwise);
   table.add(convolution<ops::Conv>);
   table.add(convolution<ops::ConvTranspose>);
-  table.add(convDepthwise);
-  table.add(convPool);
+  table.add(fused);
   table.add(matMul);
   table.add(attention);
 }

@@ -13,8 +13,27 @@ void Attention::infer(Inference& io) const {
     fits = fits && mayEqual(query[axis], key[axis]) && mayEqual(query[axis], value[axis]);
   }
   require(fits, "the query ", query, ", key ", key, " and value ", value, " do not fit together");
-  if (io.has(3)) broadcastShapes({query[0], query[1], query[2], key[2]}, io.shape(3));
+  if (io.has(kMask)) {
+    const Shape mask = maskShapeFor(query, key, io.shape(kMask));
+    broadcastShapes(mask, io.shape(kMask));
+    require(mask[0] > 0 && query[0] % mask[0] == 0, "the mask ", io.shape(kMask),
+            " does not repeat over ", query[0], " images");
+  }
+  if (io.has(kRowTerm)) {
+    const int64_t queries = elementCount(query, 0, 3);
+    const Shape& rows = io.shape(kRowTerm);
+    const Shape& columns = io.shape(kColumnTerm);
+    require(!io.has(kMask) && rows.back() * columns.back() == key[2] &&
+                elementCount(rows) == queries * rows.back() &&
+                elementCount(columns) == queries * columns.back(),
+            "the terms ", rows, " and ", columns, " do not fit the query ", query, " and key ",
+            key);
+  }
   io.setShape(0, {query[0], query[1], query[2], value[3]});
+}
+
+Shape Attention::maskShapeFor(const Shape& query, const Shape& key, const Shape& mask) {
+  return {mask.size() == 4 ? mask[0] : 1, query[1], query[2], key[2]};
 }
 
 }  // namespace saker::ops

@@ -6,9 +6,10 @@
 #include "graph/ops/attention.hpp"
 #include "graph/ops/cumulative.hpp"
 #include "graph/ops/detection.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/group_norm.hpp"
 #include "graph/ops/indexing.hpp"
-#include "graph/ops/layer_pairs.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/recurrent.hpp"
 #include "graph/ops/reduction.hpp"
@@ -56,17 +57,15 @@ bool holdsHalves(const Operand& operand) {
 }
 
 bool multipliesInHalf(const Step& step) {
+  if (step.op.is<ops::Fused>()) return std::ranges::any_of(bodyOf(step), multipliesInHalf);
   return step.precision == Precision::Fp16 &&
-         (ops::epilogueOf(step.op) != nullptr ||
-          isAnyOf<ops::Attention, ops::ConvDepthwise, ops::ConvPool>(step.op));
+         (ops::epilogueOf(step.op) != nullptr || step.op.is<ops::Attention>());
 }
 
 bool isContinuous(const Step& step) {
+  if (step.op.is<ops::Fused>()) return std::ranges::all_of(bodyOf(step), isContinuous);
   const ScalarProgram* program = programOf(step);
-  if (program == nullptr) {
-    return movesOrMixes(step.op) ||
-           isAnyOf<ops::ConvDepthwise, ops::ConvPool, ops::Recurrent>(step.op);
-  }
+  if (program == nullptr) return movesOrMixes(step.op) || step.op.is<ops::Recurrent>();
   return std::ranges::all_of(program->code, [](const Instruction& each) {
     using enum Function;
     return isListed(each.function, {Input, Literal}) ||
@@ -75,6 +74,7 @@ bool isContinuous(const Step& step) {
 }
 
 bool passesOnOverflow(const Step& step) {
+  if (step.op.is<ops::Fused>()) return std::ranges::all_of(bodyOf(step), passesOnOverflow);
   const ScalarProgram* program = programOf(step);
   if (program == nullptr) return movesOrMixes(step.op) || step.op.is<ops::ShapeOf>();
   return std::ranges::all_of(program->code, [](const Instruction& each) {

@@ -1,15 +1,15 @@
-// Attention with a running softmax. Operands go from global memory straight into the registers that
-// the tensor cores read. Warps split the keys, and merge their parts in a fixed order.
+// Attention for small problems. Operands go from global memory straight into the registers that the
+// tensor cores read. Warps split the keys, and merge their parts in a fixed order.
 #include <algorithm>
 #include <utility>
 
 #include "access.cuh"
-#include "kernels/attention.hpp"
+#include "attention/families.hpp"
 #include "launch.cuh"
 #include "mma.cuh"
 #include "teams.cuh"
 
-namespace saker::kernels {
+namespace saker::kernels::attention {
 namespace {
 
 constexpr int kMostWarps = 8;
@@ -163,7 +163,8 @@ struct Tile {
 
   __device__ __forceinline__ void addMask(const TensorView& mask, int query, int firstKey, int row,
                                           Scores& scores) const {
-    const float* line = static_cast<const float*>(mask.data) + blockIdx.z * mask.strides[0] +
+    const float* line = static_cast<const float*>(mask.data) +
+                        blockIdx.z % static_cast<uint32_t>(mask.sizes[0]) * mask.strides[0] +
                         blockIdx.y * mask.strides[1] + query * mask.strides[2];
 #pragma unroll
     for (int i = 0; i < 2 * kKeyBlocks; ++i) {
@@ -270,9 +271,13 @@ __global__ void __launch_bounds__(kMostWarps* kWarpThreads)
   }
 }
 
-int groupsOf(int64_t count, int size) { return static_cast<int>((count + size - 1) / size); }
+struct Tiling {
+  int queriesPerWarp = 16;
+  int keySplits = 1;  // warps that share some queries, each taking a part of the keys
+  int tilesPerBlock = 1;
+};
 
-size_t sharedBytesOf(const AttentionTiling& tiling) {
+size_t sharedBytesOf(const Tiling& tiling) {
   const size_t rowsPerLane = tiling.queriesPerWarp / 8;
   return rowsPerLane * kPartQuads * kWarpThreads * sizeof(float4) * tiling.keySplits *
          tiling.tilesPerBlock;
@@ -281,43 +286,44 @@ size_t sharedBytesOf(const AttentionTiling& tiling) {
 // As few turns as `most` at a time allow, with the work spread evenly over them.
 int evenShare(int count, int most) { return groupsOf(count, groupsOf(count, most)); }
 
+AttentionVariant variantOf(const Gpu& gpu, const Tiling& tiling) {
+  const auto run = [=](const AttentionOperands& operands, cudaStream_t stream) {
+    const int64_t* sizes = operands.query.sizes;
+    const LaunchShape shape{
+        dim3(groupsOf(sizes[2], tiling.queriesPerWarp * tiling.tilesPerBlock), sizes[1], sizes[0]),
+        dim3(kWarpThreads, tiling.keySplits, tiling.tilesPerBlock), sharedBytesOf(tiling)};
+    return launch(gpu, stream, shape, tiling.queriesPerWarp == kBlockRows ? attend<1> : attend<2>,
+                  operands);
+  };
+  return {"attention_" + std::to_string(tiling.queriesPerWarp) + "_k" +
+              std::to_string(tiling.keySplits),
+          run};
+}
+
 }  // namespace
 
-std::vector<AttentionTiling> attentionTilings(const Gpu& gpu, const AttentionOperands& operands) {
-  constexpr int64_t kMostGridRows = 65535;
-  constexpr int64_t kMostRows = 1 << 30;
+Variants registerVariants(const Gpu& gpu, const AttentionOperands& operands) {
+  constexpr double kMostScores = 8e6;
   const int64_t* sizes = operands.query.sizes;
-  const auto fits = [](int64_t width) { return width <= kWidth && width % kPackSize == 0; };
-  if (!fits(sizes[3]) || !fits(operands.value.sizes[3]) ||
-      std::max(sizes[0], sizes[1]) > kMostGridRows ||
-      std::max(sizes[2], operands.key.sizes[2]) > kMostRows) {
+  if (widthOf(operands) > kWidth || operands.rowTerm.rank > 0 ||
+      1.0 * sizes[0] * sizes[1] * sizes[2] * operands.key.sizes[2] > kMostScores) {
     return {};
   }
   const int rounds = groupsOf(operands.key.sizes[2], kRoundKeys);
-  std::vector<AttentionTiling> tilings;
+  Variants variants;
   for (const int queries : {kBlockRows, 2 * kBlockRows}) {
     int lastSplits = 0;
     for (const int mostSplits : {1, kMostWarps / 2, kMostWarps}) {
       const int splits = evenShare(rounds, mostSplits);
       const int tiles = splits > 1 ? 1 : evenShare(groupsOf(sizes[2], queries), kMostWarps / 2);
-      const AttentionTiling tiling{queries, splits, tiles};
+      const Tiling tiling{queries, splits, tiles};
       if (splits == std::exchange(lastSplits, splits)) continue;
       if (sharedBytesOf(tiling) <= static_cast<size_t>(gpu.sharedBytesPerBlock)) {
-        tilings.push_back(tiling);
+        variants.push_back(variantOf(gpu, tiling));
       }
     }
   }
-  return tilings;
+  return variants;
 }
 
-cudaError_t attention(const Gpu& gpu, cudaStream_t stream, const AttentionOperands& operands,
-                      const AttentionTiling& tiling) {
-  const int64_t* sizes = operands.query.sizes;
-  const LaunchShape shape{
-      dim3(groupsOf(sizes[2], tiling.queriesPerWarp * tiling.tilesPerBlock), sizes[1], sizes[0]),
-      dim3(kWarpThreads, tiling.keySplits, tiling.tilesPerBlock), sharedBytesOf(tiling)};
-  return launch(gpu, stream, shape, tiling.queriesPerWarp == kBlockRows ? attend<1> : attend<2>,
-                operands);
-}
-
-}  // namespace saker::kernels
+}  // namespace saker::kernels::attention

@@ -1,0 +1,23 @@
+// The kernels of each pattern of fused region. Each function may offer none.
+#pragma once
+
+#include "primitive.hpp"
+
+namespace saker::cuda {
+
+// A region's steps. Candidates keep theirs alive.
+using Body = std::shared_ptr<const std::vector<Step>>;
+
+// The region's input that a part reads as its own `input`, if it has that.
+std::optional<size_t> regionInputOf(const Step& region, size_t part, size_t input);
+
+// convolution_regions.cpp
+Candidates convDepthwiseCandidates(const Preparation& preparation, const Body& body);
+Candidates convPoolCandidates(const Preparation& preparation, const Body& body);
+Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& body);
+
+// reduction.cpp
+Candidates gatherNormCandidates(const Preparation& preparation, const Body& body);
+Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body);
+
+}  // namespace saker::cuda

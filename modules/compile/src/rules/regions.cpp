@@ -1,0 +1,83 @@
+// Makes fused regions. The tuner also times a body step by step, which is how it runs where its
+// kernel does not suit the card.
+#include "rules/regions.hpp"
+
+#include <algorithm>
+
+#include "graph/ops/reduction.hpp"
+#include "rules/rules.hpp"
+
+namespace saker::rules {
+
+// A short segment may yet move to the CPU, which has only a reference for regions.
+bool mayFuseRegion(const Rewrite& at) {
+  return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
+         at.compilation.options.minSegmentSize <= 1;
+}
+
+bool hasOrdinarySize(const Rewrite& at, ValueId value) {
+  constexpr int64_t kMostElements = INT32_MAX / 4;
+  constexpr int kMostAxes = 8;
+  const int64_t count = at.isStatic(value) ? elementCount(at.shape(value)) : 0;
+  return count > 0 && count <= kMostElements && at.rank(value) <= kMostAxes;
+}
+
+bool fitsWorkspace(const Rewrite& at, const std::vector<Node>& body) {
+  const bool inHalf =
+      at.compilation.precisionOf(at.node) == Precision::Fp16 && !body.back().op.is<ops::Reduce>();
+  size_t bytes = 0;
+  for (size_t i = 0; i + 1 < body.size(); ++i) {
+    const auto count = static_cast<size_t>(elementCount(at.shape(body[i].outputs[0])));
+    bytes += count * sizeOf(inHalf ? DType::Float16 : DType::Float32) + kBufferAlignment;
+  }
+  return bytes <= at.compilation.options.workspaceLimit;
+}
+
+Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body) {
+  Values results;
+  for (const Node& node : body) results.push_back(node.outputs[0]);
+  Values inputs;
+  for (const Node& node : body) {
+    for (const ValueId input : node.inputs) {
+      const bool isNew =
+          std::ranges::count(inputs, input) + std::ranges::count(results, input) == 0;
+      if (input != kNoValue && isNew) inputs.push_back(input);
+    }
+  }
+  Values values = inputs;
+  values.insert(values.end(), results.begin(), results.end());
+  ops::Fused region{pattern};
+  for (const Node& node : body) {
+    Ints numbers;
+    for (const ValueId input : node.inputs) {
+      numbers.push_back(input == kNoValue ? -1 : std::ranges::find(values, input) - values.begin());
+    }
+    region.body.push_back({node.op, std::move(numbers)});
+  }
+  return at.addMany(region, inputs, body.back().outputs.size());
+}
+
+// As in a norm or a weighted sum. The products would be stored as float32.
+Values fuseSumOfProducts(Rewrite& at) {
+  const auto* reduce = at.node.op.as<ops::Reduce>();
+  if (reduce == nullptr || !mayFuseRegion(at) || !at.hasSettledParameters(at.node) ||
+      (reduce->kind != ops::Reduce::Kind::Sum && reduce->kind != ops::Reduce::Kind::Mean) ||
+      at.type(at.output()) != DType::Float32 || !hasOrdinarySize(at, at.input(0))) {
+    return {};
+  }
+  const Node* product = at.soleProducer<ops::Elementwise>(at.input(0));
+  if (product == nullptr ||
+      at.compilation.precisionOf(*product) != at.compilation.precisionOf(at.node)) {
+    return {};
+  }
+  const std::vector<Instruction>& code = product->op.get<ops::Elementwise>().program.code;
+  const bool multiplies =
+      code.back().function == Function::Mul && code.size() == product->inputs.size() + 1 &&
+      std::ranges::count(code, Function::Input, &Instruction::function) + 1 == std::ssize(code);
+  const std::vector<Node> body{*product, at.node};
+  if (!multiplies || !fitsWorkspace(at, body)) return {};
+  at.standFor({&at.node, product});
+  return addRegion(at, ops::Fused::Pattern::SumOfProducts, body);
+}
+
+}  // namespace saker::rules

@@ -1,0 +1,41 @@
+// A fused region: ordinary nodes as one, so that a kernel can keep what lies between them on the
+// chip. Its meaning is that of its body. Only the compiler makes these.
+#pragma once
+
+#include "graph/op.hpp"
+
+namespace saker::ops {
+
+struct Fused {
+  static constexpr OpSignature kSignature{"Fused", 1, kAnyCount};
+
+  // What the matcher found, which tells a backend the kernels to try.
+  enum class Pattern : uint8_t {
+    ConvDepthwise,  // Conv, Conv
+    ConvPool,       // Pad of the channels, Conv, Pool
+    SqueezeExcite,  // Reduce, Conv, Conv, Elementwise
+    GatherNorm,     // Gather of rows, LayerNorm
+    SumOfProducts,  // Elementwise, Reduce
+  };
+
+  // Values are numbered: the region's inputs, then the result of each part in turn.
+  struct Part {
+    Op op;
+    Ints inputs;  // -1 is left out
+    auto fields() const { return std::tuple(op.key(), inputs); }
+  };
+
+  Pattern pattern = Pattern::ConvDepthwise;
+  std::vector<Part> body;  // the last part's outputs are the region's; the others have one each
+  SAKER_FIELDS(pattern, body)
+  void infer(Inference& io) const;
+
+  // Every value by its number. Those from the last part's on are its outputs.
+  std::vector<TensorInfo> valuesFor(std::vector<TensorInfo> inputs, size_t outputs) const;
+  std::string_view patternName() const;
+};
+
+// The op that writes the outputs: a region's last, or else `op` itself.
+const Op& lastOpOf(const Op& op);
+
+}  // namespace saker::ops

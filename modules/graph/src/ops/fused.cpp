@@ -1,0 +1,41 @@
+// The shape rule of a fused region, which is that of its parts in turn.
+#include "graph/ops/fused.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace saker::ops {
+
+std::vector<TensorInfo> Fused::valuesFor(std::vector<TensorInfo> inputs, size_t outputs) const {
+  std::vector<TensorInfo> values = std::move(inputs);
+  for (const Part& part : body) {
+    std::vector<const TensorInfo*> read;
+    read.reserve(part.inputs.size());
+    for (const int64_t value : part.inputs) read.push_back(value < 0 ? nullptr : &values.at(value));
+    std::ranges::move(part.op.infer(read, &part == &body.back() ? outputs : 1),
+                      std::back_inserter(values));
+  }
+  return values;
+}
+
+void Fused::infer(Inference& io) const {
+  std::vector<TensorInfo> inputs;
+  for (size_t i = 0; i < io.inputCount(); ++i) inputs.push_back(io.info(i));
+  const std::vector<TensorInfo> values = valuesFor(std::move(inputs), io.outputCount());
+  for (size_t i = 0; i < io.outputCount(); ++i) {
+    io.setShape(i, values[values.size() - io.outputCount() + i].shape.value());
+  }
+}
+
+std::string_view Fused::patternName() const {
+  constexpr std::array kNames{"ConvDepthwise", "ConvPool", "SqueezeExcite", "GatherNorm",
+                              "SumOfProducts"};
+  return kNames.at(static_cast<size_t>(pattern));
+}
+
+const Op& lastOpOf(const Op& op) {
+  const auto* region = op.as<Fused>();
+  return region != nullptr ? region->body.back().op : op;
+}
+
+}  // namespace saker::ops
