@@ -180,6 +180,16 @@ CASES = {
 }
 
 
+def timm_case(name: str, batch: int) -> Case:
+    import timm  # only these cases need it
+
+    def make() -> nn.Module:
+        network: nn.Module = timm.create_model(name)
+        return network
+
+    return Case(make, (batch, *timm.get_pretrained_cfg(name).input_size))
+
+
 def images(count: int, case: Case) -> Tensor:
     """Noise of another brightness for each image, so that each has its own result."""
     brightness = torch.empty(count, *[1] * (len(case.shape) - 1)).uniform_(0.3, 1)

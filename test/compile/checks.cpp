@@ -5,6 +5,7 @@
 #include "compile/passes.hpp"
 #include "cpu/cpu.hpp"
 #include "cuda4dnn/target.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/linear.hpp"
 
 namespace saker::test {
@@ -26,6 +27,7 @@ void expectOutputs(const std::vector<HostTensor>& found, const Sketch& sketch, d
 std::string describeNode(const Node& node) {
   if (const auto* elementwise = node.op.as<ops::Elementwise>())
     return elementwise->program.summary();
+  if (const auto* region = node.op.as<ops::Fused>()) return std::string(region->patternName());
   const ScalarProgram* epilogue = ops::epilogueOf(node.op);
   if (epilogue == nullptr || epilogue->empty()) return std::string(node.op.name());
   return text(node.op.name(), ":", epilogue->summary());

@@ -376,6 +376,14 @@ const PassCase kCases[] = {
        return s.add(ops::Pool{ops::Pool::Kind::Max, {2, 2}}, {stem});
      },
      {"ConvPool"}},
+    {"fuses_squeeze_and_excite",
+     "fuse regions",
+     [](Sketch& s) {
+       const ValueId maps = image(s, 16);
+       const ValueId means = s.add(ops::Reduce{ops::Reduce::Kind::Mean}, {maps, s.ints({2, 3})});
+       return s.apply(F::Mul, {s.conv(s.conv(means, 4), 16), maps});
+     },
+     {"SqueezeExcite"}},
     {"leaves_a_stem_whose_pooling_averages",
      "fuse regions",
      [](Sketch& s) {
@@ -391,6 +399,14 @@ TEST_P(Passes, LeaveTheExpectedNodes) {
   sketch.output(GetParam().write(sketch));
   EXPECT_EQ(nodesAfterPass(GetParam().pass, sketch), GetParam().left);
   checkedPlan(sketch);
+}
+
+TEST(OddChannels, GainTheirZerosFromTheWeights) {
+  Sketch s;
+  const ValueId x = s.apply(F::Relu, {s.conv(image(s, 8), 26)});
+  const ValueId half = s.conv(s.slice(x, 1, 13, 26), 13, {3, 1, 13});
+  s.output(s.conv(s.concat({s.conv(x, 21), half}, 1), 8));
+  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Transpose", "Conv", "Conv", "Conv", "Conv"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Passes, testing::ValuesIn(kCases),

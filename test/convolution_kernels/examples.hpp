@@ -164,6 +164,8 @@ inline double activate(Activation activation, double x) {
       return 1 / (1 + std::exp(-x));
     case Activation::Silu:
       return x / (1 + std::exp(-x));
+    case Activation::HardSwish:
+      return x * std::clamp(x + 3, 0.0, 6.0) / 6;
     case Activation::Gelu:
       return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
     case Activation::GeluTanh:

@@ -248,7 +248,7 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Ge
                                                         int hidden) {
   constexpr int kMostImages = 65535;
   constexpr int kMostShares = 64;
-  constexpr int kStaticBytes = 12 << 10;
+  constexpr int kStaticBytes = 13 << 10;
   const int vectors = scaling.inputChannels / kVectorChannels;
   const int padded = divideUp(hidden, kVectorChannels) * kVectorChannels;
   if (scaling.inputType != ElementType::Float16 || !scaling.readsVectors() || !scaling.isFlat() ||

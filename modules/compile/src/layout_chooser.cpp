@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compile/operand_rules.hpp"
+#include "graph/ops/elementwise.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 
@@ -26,6 +27,21 @@ bool isInvertibleView(const PlacedNode& node) {
 
 Operand unplaced(const Layout& layout) { return {.present = true, .layout = layout}; }
 
+// By value: whether a step that writes channels-last lies behind it, with the axes kept since.
+std::vector<bool> findMaps(const PlacedGraph& placed) {
+  std::vector<bool> isMap(placed.values.size());
+  for (const PlacedNode& node : placed.nodes) {
+    const bool keepsAxes =
+        node.op.is<ops::Elementwise>() || node.op.is<ops::Concat>() || node.op.is<ops::Slice>();
+    const auto isMapInput = [&](ValueId input) { return input != kNoValue && isMap[input]; };
+    isMap[node.outputs[0]] =
+        node.device == Device::Cuda &&
+        (ruleAt(node.support.outputs, 0).arrangement == Arrangement::ChannelsLast ||
+         (keepsAxes && std::ranges::any_of(node.inputs, isMapInput)));
+  }
+  return isMap;
+}
+
 }  // namespace
 
 LayoutChooser::LayoutChooser(const PlacedGraph& placed, Plan& plan)
@@ -35,12 +51,14 @@ LayoutChooser::LayoutChooser(const PlacedGraph& placed, Plan& plan)
       concatPlaces_(placed.values.size()),
       partStarts_(placed.values.size()) {
   findHomes();
+  const std::vector<bool> isMap = findMaps(placed);
   // The outermost first, as an inner concat may lie inside it.
   for (auto node = placed.nodes.rbegin(); node != placed.nodes.rend(); ++node) {
     if (!isStaticConcat(*node)) continue;
     const ValueId value = node->outputs[0];
-    const Layout dense = Layout::dense(placed.values[value].stored, placed.shape(value));
-    concatPlaces_[value] = choose(value, kAnyOperand, dense, placed.precision);
+    const Layout natural = packedFor(isMap[value] ? Arrangement::ChannelsLast : Arrangement::Dense,
+                                     placed.values[value].stored, placed.shape(value));
+    concatPlaces_[value] = choose(value, kAnyOperand, natural, placed.precision);
   }
 }
 

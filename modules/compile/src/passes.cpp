@@ -27,7 +27,7 @@ const std::vector<Pass>& passes() {
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, sinkTransposeBelowElementwise,
         sinkTransposeBelowPad, sinkTransposeBelowConcat, sinkTransposeBelowSplitAxes,
-        sinkTransposeBelowProduct}},
+        sinkTransposeBelowProduct, sliceBeforeCopy}},
       {"fold into weights",
        true,
        {foldPadIntoWindow, foldScaleAndShift, foldScaleAndShiftIntoNorm,

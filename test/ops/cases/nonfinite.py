@@ -21,6 +21,9 @@ CONVOLUTIONS = {
     "depthwise":         ((2, 32, 14, 15), 32, 3, dict(group=32)),
     "depthwise_stride2": ((1, 24, 17, 16), 24, 5, dict(group=24, strides=[2, 2])),
     "grouped":           ((1, 32, 12, 13), 32, 3, dict(group=8)),
+    "groups_of_8":       ((1, 64, 12, 13), 64, 3, dict(group=8)),
+    "groups_of_16":      ((1, 64, 12, 13), 64, 3, dict(group=4)),
+    "groups_of_32":      ((1, 128, 12, 13), 128, 3, dict(group=4)),
 }
 # name: filters, window, stride, padding, and whether max pooling follows
 STEMS = {

@@ -174,27 +174,9 @@ class AttentionMatcher {
 
   // Merging the images with the heads before Q, K and V are cut apart would take a copy.
   ValueId cutBeforeMerging(ValueId value) {
-    const auto beforeReshapes = [&](ValueId each) {
-      for (const Node* node = at_.producer(each); node != nullptr && isReshapeOp(node->op);
-           node = at_.producer(each)) {
-        each = node->inputs[0];
-      }
-      return each;
-    };
-    const Node* slice = at_.producer<ops::Slice>(beforeReshapes(value));
-    if (slice == nullptr || !at_.hasSettledParameters(*slice) || !at_.isStatic(slice->inputs[0])) {
-      return value;
-    }
-    const ValueId whole = beforeReshapes(slice->inputs[0]);
-    const Shape& merged = at_.shape(slice->inputs[0]);
-    const std::vector<ops::Slice::Range> ranges = rangesOf(at_, *slice);
-    bool cutsFirstAxis = whole != slice->inputs[0] && at_.isStatic(whole) && at_.rank(whole) > 0 &&
-                         at_.shape(whole)[0] == merged[0] && ranges[0].step == 1;
-    for (size_t axis = 1; axis < ranges.size(); ++axis) {
-      cutsFirstAxis = cutsFirstAxis && ranges[axis].size == merged[axis] && ranges[axis].step == 1;
-    }
-    return cutsFirstAxis ? at_.slice(whole, 0, ranges[0].start, ranges[0].start + ranges[0].size)
-                         : value;
+    const Node* slice = at_.producer<ops::Slice>(beforeReshapes(at_, value));
+    const ValueId cut = slice != nullptr ? cutBeforeReshapes(at_, *slice) : kNoValue;
+    return cut != kNoValue ? cut : value;
   }
 
   ValueId attention(ValueId query, ValueId key, ValueId values, const AttentionTerms& terms) {

@@ -175,6 +175,10 @@ Values foldScaleAndShiftAhead(Rewrite& at) {
   const Node* source = at.producer(affine.data);
   if (source != nullptr && source->op.is<ops::Concat>())
     source = at.producer(source->inputs.back());
+  if (const Instruction* last = soleInstruction(source);
+      last != nullptr && isActivation(last->function)) {
+    source = at.producer(source->inputs[0]);
+  }
   const bool isComputed = source != nullptr && source->op.is<ops::Conv>();
   if (std::ranges::max(window.padsBegin) > 0 || std::ranges::max(window.padsEnd) > 0 ||
       !isComputed ||

@@ -43,6 +43,28 @@ std::optional<ChannelStep> channelStepOf(const Rewrite& at, const Node* node) {
   return fits ? std::optional(step) : std::nullopt;
 }
 
+ValueId beforeReshapes(const Rewrite& at, ValueId value) {
+  for (const Node* node = at.producer(value); node != nullptr && isReshapeOp(node->op);
+       node = at.producer(value)) {
+    value = node->inputs[0];
+  }
+  return value;
+}
+
+ValueId cutBeforeReshapes(Rewrite& at, const Node& slice) {
+  if (!at.hasSettledParameters(slice) || !at.isStatic(slice.inputs[0])) return kNoValue;
+  const ValueId whole = beforeReshapes(at, slice.inputs[0]);
+  const Shape& merged = at.shape(slice.inputs[0]);
+  const std::vector<ops::Slice::Range> ranges = rangesOf(at, slice);
+  bool cutsFirstAxis = whole != slice.inputs[0] && at.isStatic(whole) && at.rank(whole) > 0 &&
+                       !merged.empty() && at.shape(whole)[0] == merged[0] && ranges[0].step == 1;
+  for (size_t axis = 1; axis < ranges.size(); ++axis) {
+    cutsFirstAxis = cutsFirstAxis && ranges[axis].size == merged[axis] && ranges[axis].step == 1;
+  }
+  return cutsFirstAxis ? at.slice(whole, 0, ranges[0].start, ranges[0].start + ranges[0].size)
+                       : kNoValue;
+}
+
 std::optional<double> uniformValue(const HostTensor& constant) {
   if (!constant || constant.count() == 0) return {};
   const auto* bytes = static_cast<const std::byte*>(constant.data());

@@ -65,7 +65,9 @@ Values fuseSumOfProducts(Rewrite& at) {
       at.type(at.output()) != DType::Float32 || !hasOrdinarySize(at, at.input(0))) {
     return {};
   }
-  const Node* product = at.soleProducer<ops::Elementwise>(at.input(0));
+  const Node* turn = at.soleProducer<ops::Transpose>(at.input(0));
+  const Node* product =
+      at.soleProducer<ops::Elementwise>(turn != nullptr ? turn->inputs[0] : at.input(0));
   if (product == nullptr ||
       at.compilation.precisionOf(*product) != at.compilation.precisionOf(at.node)) {
     return {};
@@ -74,7 +76,13 @@ Values fuseSumOfProducts(Rewrite& at) {
   const bool multiplies =
       code.back().function == Function::Mul && code.size() == product->inputs.size() + 1 &&
       std::ranges::count(code, Function::Input, &Instruction::function) + 1 == std::ssize(code);
-  const std::vector<Node> body{*product, at.node};
+  std::vector<Node> body{*product, at.node};
+  for (ValueId& factor : body[0].inputs) {
+    if (turn == nullptr) break;
+    if (at.rank(factor) != at.rank(at.input(0))) return {};
+    factor = at.add(turn->op, {factor});
+  }
+  body[0].outputs = {at.input(0)};
   if (!multiplies || !fitsWorkspace(at, body)) return {};
   at.standFor({&at.node, product});
   return addRegion(at, ops::Fused::Pattern::SumOfProducts, body);

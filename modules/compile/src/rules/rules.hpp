@@ -25,6 +25,7 @@ Values sinkTransposeBelowPad(Rewrite& at);
 Values sinkTransposeBelowConcat(Rewrite& at);
 Values sinkTransposeBelowSplitAxes(Rewrite& at);
 Values sinkTransposeBelowProduct(Rewrite& at);
+Values sliceBeforeCopy(Rewrite& at);
 Values clearViewsBeforeEpilogue(Rewrite& at);
 
 // attention.cpp
@@ -128,6 +129,12 @@ std::optional<ChannelStep> channelStepOf(const Rewrite& at, const Node* node);
 
 // The number that all of a constant's elements are, if a double holds it exactly.
 std::optional<double> uniformValue(const HostTensor& constant);
+
+// The value that reshapes alone have made this one of.
+ValueId beforeReshapes(const Rewrite& at, ValueId value);
+// The elements of a Slice of the first axis, cut from before the reshapes that it reads, if those
+// keep that axis. Otherwise kNoValue.
+ValueId cutBeforeReshapes(Rewrite& at, const Node& slice);
 
 // Of a Slice whose parameters are settled.
 std::vector<ops::Slice::Range> rangesOf(const Rewrite& at, const Node& slice);

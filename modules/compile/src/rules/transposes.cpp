@@ -179,6 +179,16 @@ Values sinkTransposeBelowProduct(Rewrite& at) {
   return {at.transpose(at.add(at.node.op, inputs), *permutation)};
 }
 
+// A reshape of a transpose is mostly a copy, which need not hold what the slice drops.
+Values sliceBeforeCopy(Rewrite& at) {
+  if (!at.node.op.is<ops::Slice>() || at.usesOf(at.input(0)) != 1 ||
+      at.producer<ops::Transpose>(beforeReshapes(at, at.input(0))) == nullptr) {
+    return {};
+  }
+  const ValueId cut = cutBeforeReshapes(at, at.node);
+  return cut != kNoValue ? Values{at.reshapeTo(cut, at.shape(at.output()))} : Values{};
+}
+
 // Brings elementwise work right behind the convolution or product that it reads through views.
 Values clearViewsBeforeEpilogue(Rewrite& at) {
   if (!at.node.op.is<ops::Elementwise>()) return {};

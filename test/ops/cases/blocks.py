@@ -1,0 +1,162 @@
+"""Blocks that a plan for CUDA folds or fuses, and near misses."""
+
+from case import Model
+from layers import ACTIVATION_OPSET, ACTIVATIONS, batch_norm, conv, in_both_layouts
+
+# name: the maps, hidden units, the two layers' activations
+SQUEEZES = {
+    "small": ((3, 24, 5, 7), 6, "relu", "sigmoid"),
+    "many_pixels": ((2, 72, 41, 37), 20, "silu", "sigmoid"),
+    "wide": ((2, 200, 3, 2), 300, "relu", "hardsigmoid"),
+    "odd_channels": ((1, 44, 9, 8), 11, "relu", "sigmoid"),
+}
+TAILS = {
+    "alone": lambda m, y, shortcut: y,
+    "residual": lambda m, y, shortcut: m.Relu(m.Add(y, shortcut())),
+    "mish": lambda m, y, shortcut: m.Add(shortcut(), m.Mish(y)),
+    "scaled": lambda m, y, shortcut: m.Mul(y, 0.4),
+}
+
+
+def squeeze_and_excite():
+    for name, (shape, hidden, first, second) in SQUEEZES.items():
+        for tail, finish in TAILS.items():
+            m = Model(f"squeeze_{name}_{tail}", ACTIVATION_OPSET)
+            channels = shape[1]
+            x = m.input(shape[0], 8, *shape[2:], low=0)
+            maps = conv(m, x, 8, channels)
+            units = ACTIVATIONS[first](m, conv(m, m.GlobalAveragePool(maps), channels, hidden))
+            gates = ACTIVATIONS[second](m, conv(m, units, hidden, channels))
+            y = finish(m, m.Mul(maps, gates), lambda m=m, x=x, c=channels: m.Tanh(conv(m, x, 8, c)))
+            yield m.returns(conv(m, y, channels, 16))
+
+    m = Model("squeeze_by_products")
+    maps = m.input(2, 16, 6, 9, low=0)
+    units = m.Relu(m.Gemm(m.ReduceMean(maps, [2, 3], keepdims=0), m.weights(4, 16), transB=1))
+    gates = m.Sigmoid(m.MatMul(units, m.weights(4, 16, fan_in=4)))
+    yield m.returns(m.Mul(m.Reshape(gates, [2, 16, 1, 1]), maps))
+
+
+def branches():
+    for name, groups, stride in (("dense", 1, 1), ("depthwise", 16, 1), ("grouped", 2, 2)):
+        m = Model(f"branches_{name}", steps=(("Conv", 1), ("Add", 0)))
+        x = m.input(2, 16, 9, 8)
+        wide, point = (
+            conv(m, x, 16, 16, size, group=groups, strides=[stride] * 2) for size in (3, 1)
+        )
+        y = m.Sub(batch_norm(m, point, 16), wide)
+        yield m.returns(m.Relu(m.Add(batch_norm(m, x, 16), y) if stride == 1 else y))
+
+    m = Model("branches_dilated", steps=(("Conv", 1),))
+    x = m.input(1, 8, 11, 10)
+    far = m.Conv(x, m.weights(8, 8, 3, 3), dilations=[2, 3], pads=[2, 3, 2, 3])
+    yield m.returns(m.Sub(m.Add(far, conv(m, x, 8, 8)), m.Div(m.Sub(x, 0.5), 3.0)))
+
+    m = Model("branches_that_cross", steps=(("Conv", 2),))
+    x = m.input(1, 8, 7, 6)
+    row = m.Conv(x, m.weights(8, 8, 1, 3), pads=[0, 1, 0, 1])
+    yield m.returns(m.Add(row, m.Conv(x, m.weights(8, 8, 3, 1), pads=[1, 0, 1, 0])))
+
+    for size, scalings in ((1, 0), (3, 1)):
+        m = Model(f"norm_before_{size}x{size}", steps=(("Elementwise", scalings),))
+        x = m.Relu(conv(m, m.input(2, 8, 6, 7), 8, 24))
+        yield m.returns(conv(m, batch_norm(m, x, 24), 24, 16, size))
+
+    m = Model("norm_after_concat", steps=(("Elementwise", 0), ("Concat", 0)))
+    x = m.input(2, 8, 6, 7)
+    joined = m.Concat(conv(m, x, 8, 8, 3), conv(m, x, 8, 16, 5), axis=1)
+    y = m.Add(ACTIVATIONS["silu"](m, batch_norm(m, joined, 24)), m.input(2, 24, 6, 7))
+    yield m.returns(conv(m, y, 24, 8))
+
+
+def odd_channels():
+    m = Model("odd_channels_through_layers")
+    x = m.Relu(conv(m, m.input(2, 8, 10, 12), 8, 21))
+    y = m.AveragePool(conv(m, x, 21, 21, 3, group=21), kernel_shape=[2, 2], strides=[2, 2])
+    y = m.Resize(m.Relu(batch_norm(m, m.Tanh(y), 21)), None, None, [2, 21, 10, 12])
+    y = m.Mul(m.Add(x, y), m.Sigmoid(conv(m, x, 21, 1)))
+    yield m.returns(conv(m, y, 21, 8, 3), x)
+
+    m = Model("odd_channels_cut_and_joined")
+    x = m.Relu(conv(m, m.input(2, 8, 7, 6), 8, 39))
+    parts = m.Split(x, [13, 13, 13], axis=1, outputs=3)
+    first = m.Relu(conv(m, parts[0], 13, 13, 3))
+    second = m.Relu(conv(m, m.Add(first, parts[1]), 13, 13, 3))
+    joined = m.Concat(first, second, parts[2], axis=1)
+    yield m.returns(conv(m, joined, 39, 16), m.Flatten(joined))
+
+
+def layer_norm(m, x, width):
+    return m.LayerNormalization(x, m.values(width), m.values(width))
+
+
+def rolled(m, x, shift):
+    for axis in (1, 2):
+        ends = m.Slice(x, [shift], [99], [axis]), m.Slice(x, [0], [shift], [axis])
+        x = m.Concat(*ends, axis=axis)
+    return x
+
+
+def windows():
+    """Rows go into windows, are mixed within each, and come back."""
+    for name, images, side, width in (("few", 2, 6, 20), ("many", 12, 30, 72)):
+        m = Model(
+            f"shifted_windows_{name}", steps=(("GatherNorm", 2), ("Concat", 0), ("Transpose", 0))
+        )
+        count = side // 3
+        x = m.MatMul(m.input(images, side, side, 8), m.weights(8, width, fan_in=8))
+        y = m.Reshape(rolled(m, layer_norm(m, x, width), 1), [images, count, 3, count, 3, width])
+        y = m.Reshape(m.Transpose(y, perm=[0, 1, 3, 2, 4, 5]), [-1, 9, width])
+        y = m.Add(m.MatMul(y, m.weights(width, width)), m.values(9, 1))
+        y = m.Transpose(m.Reshape(y, [images, count, count, 3, 3, width]), perm=[0, 1, 3, 2, 4, 5])
+        y = rolled(m, m.Reshape(y, [images, side, side, width]), -1)
+        total = m.Reshape(m.Add(x, y), [images, -1, width])
+        mixed = m.Add(m.MatMul(layer_norm(m, total, width), m.weights(width, width)), total)
+        yield m.returns(m.MatMul(mixed, m.weights(width, 4, fan_in=width)))
+
+    m = Model("rolled_rows", steps=(("Gather", 1), ("Concat", 0)))
+    yield m.returns(m.Relu(rolled(m, m.input(2, 5, 7, 24), 2)))
+
+
+def group_norms():
+    for groups in (1, 4):
+        m = Model(f"group_norm_of_{groups}_spelled", steps=(("GroupNorm", 2), ("Elementwise", 0)))
+
+        def norm(x, m=m, groups=groups):
+            grouped = m.Reshape(x, [0, groups, -1])
+            normed = m.InstanceNormalization(grouped, m.values(groups), m.values(groups))
+            scaled = m.Mul(m.Reshape(normed, m.Shape(x)), m.values(24, 1, 1))
+            return m.Add(scaled, m.values(24, 1, 1))
+
+        yield in_both_layouts(m, (2, 24, 9, 7), norm)
+
+
+def sums_of_products():
+    for name, factor in (("squares", None), ("maps", (2, 1, 33, 40)), ("channels", (16, 1, 1))):
+        for axes in ([1], [2, 3]):
+            m = Model(f"sum_of_{name}_over_{len(axes)}", steps=(("SumOfProducts", 2),))
+
+            def total(x, m=m, factor=factor, axes=axes):
+                product = m.Mul(x if factor is None else m.input(*factor, low=0), x)
+                return m.ReduceMean(product, axes)
+
+            yield in_both_layouts(m, (2, 16, 33, 40), total)
+
+    m = Model("sum_of_a_long_row_of_squares")
+    x = m.input(2, 40000)
+    yield m.returns(m.Sqrt(m.ReduceSum(m.Mul(x, x), [1])))
+
+    m = Model("sum_of_an_outer_product")
+    yield m.returns(m.ReduceSum(m.Mul(m.input(5, 1, 8), m.input(1, 7, 8)), [1]))
+
+
+def cases():
+    for family in (
+        squeeze_and_excite,
+        branches,
+        odd_channels,
+        windows,
+        group_norms,
+        sums_of_products,
+    ):
+        yield from family()
