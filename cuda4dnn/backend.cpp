@@ -3,7 +3,9 @@
 
 #include "build_terms.hpp"
 #include "csl/check.hpp"
+#include "graph/ops/fused.hpp"
 #include "primitives/factories.hpp"
+#include "primitives/regions.hpp"
 #include "stream.hpp"
 #include "tuner/parallel.hpp"
 #include "tuner/tuner.hpp"
@@ -84,11 +86,10 @@ class CudaBackend final : public Backend {
     // Ranking a convolution's variants takes long enough to matter at a new shape.
     forEachInParallel(*context_, steps.size(), [&](size_t i) {
       const auto name = [&describe, i] { return describe(i); };
-      const auto list = [&] { return candidatesFor(*steps[i], guarded); };
-      offers[i] = {steps[i], withContext(name, list), name};
+      offers[i] = withContext(name, [&] { return offerFor(*steps[i], guarded, name); });
     });
     std::vector<std::shared_ptr<const Primitive>> primitives;
-    for (NamedKernel& chosen : tuner_.choose(offers, options)) {
+    for (NamedKernel& chosen : tuner_.choose(std::move(offers), options)) {
       primitives.push_back(std::make_shared<CudaPrimitive>(context_, std::move(chosen)));
     }
     return primitives;
@@ -106,10 +107,18 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  Candidates candidatesFor(const Step& step, WeightStore& weights) {
+  Offer offerFor(const Step& step, WeightStore& weights, const std::function<std::string()>& name) {
     const Factory factory = findFactory(step.op.name());
     require(factory != nullptr, "CUDA has no primitive for ", step.op.name());
-    return factory({step, weights, *context_, context_->gpu()});
+    const Preparation preparation{step, weights, *context_, context_->gpu()};
+    Offer offer{&step, factory(preparation), name};
+    if (!step.op.is<ops::Fused>()) return offer;
+    const Body body = std::make_shared<const std::vector<Step>>(bodyOf(step));
+    for (const Step& part : *body) offer.parts.push_back(offerFor(part, weights, name));
+    offer.join = [preparation, body](std::vector<Kernel> kernels) {
+      return inTurn(preparation, *body, std::move(kernels));
+    };
+    return offer;
   }
 
   std::shared_ptr<Context> context_;

@@ -2,7 +2,6 @@
 #include "context.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "csl/check.hpp"
 #include "csl/resources.hpp"
@@ -67,9 +66,6 @@ Context::Context(const BackendOptions& options)
           .sharedBytesPerBlock = static_cast<int>(properties.sharedMemPerBlockOptin)};
   require(gpu_.architecture >= kOldestArchitecture, "expected a GPU of sm_", kOldestArchitecture,
           " or later, found ", deviceName_, " (sm_", gpu_.architecture, ")");
-  if (const char* sms = std::getenv("X_SMS")) gpu_.multiprocessors = std::atoi(sms);  // EXPERIMENT
-  if (const char* kb = std::getenv("X_KB"))
-    gpu_.sharedBytesPerBlock = std::atoi(kb) << 10;  // EXPERIMENT
   deviceArchitecture_ = gpu_.architecture;
   gpu_.architecture = architectureToUse(deviceArchitecture_);
   openDevice(device_);  // fails if another process has the device to itself

@@ -160,8 +160,6 @@ void CudaStream::lead(void* callersStream) {
 
 // Asking costs less than ordering, and they are mostly idle.
 void CudaStream::followDefaultStreams() {
-  static const bool skip = std::getenv("X_NODEFAULT");  // EXPERIMENT
-  if (skip) return;
   const DeviceGuard guard(context_->device());
   for (const cudaStream_t stream : {cudaStreamLegacy, cudaStreamPerThread}) {
     if (hasWorkToFollow(stream)) order(stream, get());

@@ -1,8 +1,6 @@
 // Makes the green context and its streams.
 #include "csl/capture_context.hpp"
 
-#include <cstdlib>
-
 #include "csl/check.hpp"
 
 namespace saker::cuda {
@@ -30,7 +28,6 @@ OwnedStream CaptureContext::makeStream() const {
 }
 
 void CaptureContext::release(cudaGraph_t graph) const {
-  if (std::getenv("X_STAYGREEN")) return;  // EXPERIMENT
   for (const cudaGraphNode_t node : nodesOf(graph)) {
     if (typeOfNode(node) != cudaGraphNodeTypeKernel) continue;
     CUDA_KERNEL_NODE_PARAMS parameters{};

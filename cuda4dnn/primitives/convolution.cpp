@@ -136,13 +136,15 @@ void offerOwnKernels(Candidates& candidates, const Preparation& preparation) {
 
 namespace {
 
-// cuDNN multiplies several of those at once on tensor cores, which spreads a NaN among them.
-bool hasNarrowGroups(const Step& step) {
+// cuDNN multiplies several narrow groups at once on tensor cores, which spreads a NaN among them.
+// Its depthwise kernels are up to 40 times slower than ours, and so is timing them.
+bool leavesOutCudnn(const Step& step, const Candidates& own) {
   constexpr int64_t kWideGroup = 16;
   const auto* conv = step.op.as<ops::Conv>();
-  if (conv == nullptr || conv->groups == 1 || step.precision == Precision::Fp32) return false;
+  if (conv == nullptr || conv->groups == 1 || own.empty() || own.front().name.starts_with("direct"))
+    return false;
   const int64_t width = step.inputs[ops::kData].layout.shape[1] / conv->groups;
-  return width > 1 && width < kWideGroup;
+  return width < kWideGroup && (width > 1 || step.precision == Precision::Fp16);
 }
 
 Candidates convolutionCandidates(const Preparation& preparation) {
@@ -152,7 +154,7 @@ Candidates convolutionCandidates(const Preparation& preparation) {
   Candidates candidates;
   Candidates own;
   offerOwnKernels(own, preparation);
-  if (own.empty() || !hasNarrowGroups(preparation.step)) {
+  if (!leavesOutCudnn(preparation.step, own)) {
     offerCudnn(candidates, preparation);
     offerCompiledCudnn(candidates, preparation);
   }

@@ -11,6 +11,13 @@ using Body = std::shared_ptr<const std::vector<Step>>;
 // The region's input that a part reads as its own `input`, if it has that.
 std::optional<size_t> regionInputOf(const Step& region, size_t part, size_t input);
 
+// Runs a kernel for each step of the body, with what lies between them in the workspace.
+Kernel inTurn(const Preparation& preparation, const std::vector<Step>& body,
+              std::vector<Kernel> kernels);
+
+// mlp.cpp
+Candidates mlpCandidates(const Preparation& preparation, const Body& body);
+
 // convolution_regions.cpp
 Candidates convDepthwiseCandidates(const Preparation& preparation, const Body& body);
 Candidates convPoolCandidates(const Preparation& preparation, const Body& body);

@@ -129,17 +129,44 @@ Names namesOf(const std::vector<NamedKernel>& kernels) {
   return names;
 }
 
+// `winners` has a name for each of the region's parts.
+Candidate stepByStep(const Offer& region, std::span<const std::string> winners,
+                     const PrepareOptions& options) {
+  std::string name = "steps";
+  for (const std::string& winner : winners)
+    name += text(name == "steps" ? ": " : ", ", winner.empty() ? "untimed" : winner);
+  const auto build = [&region, &options,
+                      names = Names(winners.begin(), winners.end())]() -> std::optional<Kernel> {
+    std::vector<Kernel> kernels;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Candidates& candidates = region.parts[i].candidates;
+      const auto winner = std::ranges::find(candidates, names[i], &Candidate::name);
+      if (auto kernel = winner != candidates.end() ? winner->build() : std::nullopt) {
+        kernels.push_back(std::move(*kernel));
+      } else if (auto untimed = chooseUntimed(region.parts[i], {}, options)) {
+        kernels.push_back(std::move(untimed->kernel));
+      } else {
+        return std::nullopt;
+      }
+    }
+    return region.join(std::move(kernels));
+  };
+  return {name, build, BuildCost::Slight};
+}
+
 }  // namespace
 
 // The choices for one list of offers. A step is open while its contest has no kernel.
 class Tuner::Job {
  public:
-  Job(Tuner& tuner, const std::vector<Offer>& offers, const PrepareOptions& options)
+  Job(Tuner& tuner, const std::vector<Offer>& offers, const PrepareOptions& options,
+      ProgressMeter& meter, double share)
       : tuner_(tuner),
         offers_(offers),
         options_(options),
         record_(tuner.switches_.verify ? nullptr : options.record.get()),
-        meter_(options.progress),
+        meter_(meter),
+        share_(share),
         timing_(tuner.timing_, std::defer_lock) {
     for (const Offer& offer : offers) contests_.push_back({offer.step, keyOf(offer)});
   }
@@ -154,7 +181,7 @@ class Tuner::Job {
     while (std::ranges::any_of(contests_, isOpen)) {
       // With the lock, look again: another thread may have tuned these steps meanwhile.
       if (timing_) {
-        tuneOnePerKey();
+        tuneOnePerKey([&](size_t step) { return isOpen(contests_[step]); });
       } else {
         timing_.lock();
       }
@@ -171,7 +198,28 @@ class Tuner::Job {
     return chosen;
   }
 
+  // Each step's best candidate, with no kernel built unless it has to be timed. A name is empty
+  // where that is not known.
+  Names winners() {
+    const auto isUnknown = [&](size_t step) { return knownWinnerOf(step).empty(); };
+    const Ints steps = identityPermutation(static_cast<int>(contests_.size()));
+    if (options_.effort == Effort::Tune && std::ranges::any_of(steps, isUnknown)) {
+      timing_.lock();
+      tuneOnePerKey(isUnknown);
+    }
+    Names names;
+    for (const int64_t step : steps) names.push_back(knownWinnerOf(step));
+    return names;
+  }
+
  private:
+  std::string knownWinnerOf(size_t step) const {
+    const std::string& key = contests_[step].key;
+    if (key.empty()) return offers_[step].candidates.front().name;
+    const Names names = tuner_.results_.find(key, record_);
+    return names.empty() ? "" : names.front();
+  }
+
   static bool isOpen(const Contest& contest) { return contest.kernels.empty(); }
   static bool isDynamic(const Contest& contest) { return contest.step->dynamic; }
 
@@ -314,16 +362,16 @@ class Tuner::Job {
       if (candidate < attempts[i].size()) {
         attempts[i][candidate] = attempt(offers_[steps[i]].candidates[candidate]);
       }
-      meter_.advance(kBuildingShare / static_cast<double>(steps.size() * most));
+      meter_.advance(share_ * kBuildingShare / static_cast<double>(steps.size() * most));
     });
     return attempts;
   }
 
-  void tuneOnePerKey() {
+  void tuneOnePerKey(const std::function<bool(size_t)>& isWanted) {
     std::vector<size_t> steps;
     std::unordered_set<std::string_view> keys;
     for (size_t step = 0; step < contests_.size(); ++step) {
-      if (isOpen(contests_[step]) && keys.insert(contests_[step].key).second) steps.push_back(step);
+      if (isWanted(step) && keys.insert(contests_[step].key).second) steps.push_back(step);
     }
     std::vector<std::vector<Attempt>> attempts = attemptAll(steps);
     TestBed bed(tuner_.context_);
@@ -335,7 +383,7 @@ class Tuner::Job {
         return tune(offer, std::move(attempts[i]), bed, tuner_.switches_, options_.workspaceLimit);
       });
       if (!contest.key.empty()) remember(contest.key, contest.kernels);
-      meter_.advance(kTimingShare / static_cast<double>(steps.size()));
+      meter_.advance(share_ * kTimingShare / static_cast<double>(steps.size()));
     }
   }
 
@@ -352,7 +400,8 @@ class Tuner::Job {
   const std::vector<Offer>& offers_;
   const PrepareOptions& options_;
   TuningRecord* record_;
-  ProgressMeter meter_;
+  ProgressMeter& meter_;
+  double share_;  // of all the work
   std::unique_lock<std::mutex> timing_;
   std::vector<Contest> contests_;
   int64_t earlierFailures_ = passingFailures();
@@ -386,9 +435,21 @@ Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)
                     " multiprocessors, ", libraryVersions(), ", preferring '", switches_.preferred,
                     "'\n")) {}
 
-std::vector<NamedKernel> Tuner::choose(const std::vector<Offer>& offers,
-                                       const PrepareOptions& options) {
-  return Job(*this, offers, options).run();
+std::vector<NamedKernel> Tuner::choose(std::vector<Offer> offers, const PrepareOptions& options) {
+  ProgressMeter meter(options.progress);
+  std::vector<Offer> parts;
+  for (const Offer& offer : offers)
+    parts.insert(parts.end(), offer.parts.begin(), offer.parts.end());
+  const double partsShare =
+      static_cast<double>(parts.size()) / static_cast<double>(parts.size() + offers.size() + 1);
+  const Names winners = Job(*this, parts, options, meter, partsShare).winners();
+  std::span<const std::string> left(winners);
+  for (Offer& offer : offers) {
+    if (offer.parts.empty()) continue;
+    offer.candidates.push_back(stepByStep(offer, left.first(offer.parts.size()), options));
+    left = left.subspan(offer.parts.size());
+  }
+  return Job(*this, offers, options, meter, 1 - partsShare).run();
 }
 
 }  // namespace saker::cuda

@@ -20,6 +20,10 @@ struct Offer {
   const Step* step = nullptr;
   Candidates candidates;
   std::function<std::string()> describe;  // the step, for messages
+  // Of a fused region: its steps, and what runs a kernel of each in turn. The tuner finds each
+  // step's best, and then times those together against the region's own candidates.
+  std::vector<Offer> parts;
+  std::function<Kernel(std::vector<Kernel>)> join;
 };
 
 struct NamedKernel {
@@ -42,8 +46,7 @@ class Tuner {
 
   // A kernel for each offer, which come in the order they run. Fails, naming the step, where no
   // candidate works.
-  std::vector<NamedKernel> choose(const std::vector<Offer>& offers,
-                                  const PrepareOptions& options = {});
+  std::vector<NamedKernel> choose(std::vector<Offer> offers, const PrepareOptions& options = {});
 
  private:
   class Job;

@@ -12,15 +12,16 @@ __device__ __forceinline__ uint32_t sharedAddressOf(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Starts to copy 16 bytes, or to write zeros. Before sm_80 it waits for them.
+// Starts to copy 16 bytes, or to write zeros and read nothing. Before sm_80 it waits for them.
 __device__ __forceinline__ void copyVector(uint32_t to, const void* from, bool present = true) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(present ? 16 : 0)
                : "memory");
 #else
-  *static_cast<uint4*>(__cvta_shared_to_generic(to)) =
-      present ? *static_cast<const uint4*>(from) : uint4{};
+  uint4 bits{};
+  if (present) bits = *static_cast<const uint4*>(from);
+  *static_cast<uint4*>(__cvta_shared_to_generic(to)) = bits;
 #endif
 }
 

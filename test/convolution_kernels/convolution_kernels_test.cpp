@@ -24,6 +24,8 @@ const std::vector<Case>& cases() {
     {"pointwise_wide", 3, 136, 296, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::After, kSlice, kSlice},
     {"pointwise_expanding", 3, 64, 200, {23, 21}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before},
     {"pointwise_narrow", 2, 16, 24, {37, 41}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before},
+    {"pointwise_of_4", 2, 4, 4, {45, 47}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before},
+    {"pointwise_to_7_planes", 1, 36, 7, {65, 64}, {1, 1}, 1, 1, 0, 0, 1, Sigmoid, Residual::None, kSlice, kPlanes},
     {"pointwise_hardswish", 2, 40, 72, {15, 14}, {1, 1}, 1, 1, 0, 0, 1, HardSwish, Residual::Before},
     {"pointwise_strided", 2, 72, 136, {15, 14}, {1, 1}, 2, 1, 0, 0, 1, Gelu},
     {"pointwise_one_pixel", 5, 200, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, kSingle},

@@ -34,12 +34,14 @@ class Options:
     fallback: bool = False  # CUDA does not take every layer
     float_ports: bool = False  # the inputs or outputs do not fit in float16
     widens: bool = False  # an FP16 plan may use float32 for some layers
+    sensitive: bool = False  # it magnifies rounding, which TF32 does nothing about
     tolerance: float = 1  # times that of the configuration
     outputs: tuple[str, ...] = ()  # where they are not the model's declared ones
     steps: tuple[tuple[str, int], ...] = ()  # how many with each label a CUDA plan has
 
     def write(self, folder: Path) -> None:
-        lines = [flag for flag in ("fallback", "float_ports", "widens") if getattr(self, flag)]
+        flags = ("fallback", "float_ports", "widens", "sensitive")
+        lines = [flag for flag in flags if getattr(self, flag)]
         lines += [f"tolerance {self.tolerance}"] + [f"output {name}" for name in self.outputs]
         lines += [f"steps {label} {count}" for label, count in self.steps]
         (folder / "options.txt").write_text("\n".join(lines) + "\n")

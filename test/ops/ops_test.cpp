@@ -53,6 +53,9 @@ void expectNoWideSteps(const Plan& plan) {
 }
 
 void checkPlan(const Case& testCase, const Configuration& configuration) {
+  if (testCase.options.isSensitive && configuration.options.precision == Precision::Tf32) {
+    GTEST_SKIP() << "it needs more than the 10 bits of TF32";
+  }
   for (const DataSet& data : testCase.dataSets) {
     const RunResult result = run(testCase.graph, data.inputs, configuration);
     expectOutputs(testCase, data, result.outputs, toleranceOf(configuration));

@@ -57,13 +57,14 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
   return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
 }
 
-// Each input as the last part that reads it wants it, and the outputs as the last part does.
+// Each input as the first part that reads it wants it, and the outputs as the last part does.
 Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
   const auto& region = op.get<ops::Fused>();
   std::vector<TensorInfo> values;
   for (size_t i = 0; i < inputs.inputCount(); ++i) values.push_back(inputs.info(i));
   values = region.valuesFor(std::move(values), 1);
   Support whole{.inputs = std::vector<OperandRule>(inputs.inputCount())};
+  std::vector<bool> isRead(inputs.inputCount());
   for (const ops::Fused::Part& part : region.body) {
     std::vector<const TensorInfo*> read;
     read.reserve(part.inputs.size());
@@ -72,6 +73,8 @@ Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
     if (!support.refusal.empty()) return support;
     for (size_t i = 0; i < part.inputs.size(); ++i) {
       if (part.inputs[i] < 0 || part.inputs[i] >= std::ssize(whole.inputs)) continue;
+      if (isRead[part.inputs[i]]) continue;
+      isRead[part.inputs[i]] = true;
       whole.inputs[part.inputs[i]] =
           part.op.signature().isParameter(i) ? kHostOperand : ruleAt(support.inputs, i);
     }

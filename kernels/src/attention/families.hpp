@@ -20,7 +20,7 @@ inline int widthOf(const AttentionOperands& operands) {
 
 // A block of the tiled kernel has this many warpgroups in all.
 struct Teams {
-  int queryGroups = 1;  // that share the keys
+  int queryGroups = 1;  // that share the keys: 1, 2 or 4
   int keySplits = 1;    // that share the queries
 };
 

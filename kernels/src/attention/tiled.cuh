@@ -1,4 +1,4 @@
-// Attention over any number of keys, a tile at a time, with either kind of products. The warpgroups
+// Attention over any number of keys, a tile at a time, by one of two engines. The warpgroups
 // of a team share their keys and values, and load the next tile while they work on one. Teams split
 // the keys, and merge their parts in a fixed order.
 #pragma once
@@ -11,22 +11,50 @@ namespace saker::kernels::attention {
 
 enum class Terms : uint8_t { None, Mask, Grid };
 
-// Shared memory holds each group's queries, each team's two stages of keys and values, and each
-// group's grid terms.
+// Shared memory holds each group's queries, each team's two stages of keys and values, each group's
+// grid terms, and barriers.
 struct TiledArguments {
   AttentionOperands operands;
   Teams teams;
   int stagesOffset = 0;
   int termsOffset = 0;
+  int barriersOffset = 0;
   // A lane's two rows of grid terms lie together, as pairs: the columns', then the rows'.
   Walk<2> termRows[2];  // of the operands, in that order
   Divisor gridColumns;
   int termPitch = 0;  // in pairs
 };
 
-__device__ __forceinline__ void syncTeam(int team, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "r"(threads) : "memory");
-}
+// A warpgroup's part in its block.
+struct Role {
+  int team;
+  int group;
+  int threads;  // of the team
+  int firstQuery;
+  uint32_t queries;  // their tile
+  uint32_t stages;   // the team's
+
+  __device__ __forceinline__ Role(const TiledArguments& arguments, const char* shared,
+                                  int tileBytes) {
+    const int groups = arguments.teams.queryGroups;
+    // The shuffle tells the compiler that whole warps branch together.
+    const int warpgroup = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
+    team = warpgroup >> (groups / 2);
+    group = warpgroup - team * groups;
+    threads = groups * kGroupThreads;
+    firstQuery = (blockIdx.x * groups + group) * kTileRows;
+    queries = sharedAddressOf(shared) + group * tileBytes;
+    stages = sharedAddressOf(shared) + arguments.stagesOffset + team * 4 * tileBytes;
+  }
+
+  // A number in a register would make the kernel reserve all 16 barriers.
+  __device__ __forceinline__ void syncTeam() const {
+    if (team == 0) asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
+    if (team == 1) asm volatile("bar.sync 2, %0;" ::"r"(threads) : "memory");
+    if (team == 2) asm volatile("bar.sync 3, %0;" ::"r"(threads) : "memory");
+    if (team == 3) asm volatile("bar.sync 4, %0;" ::"r"(threads) : "memory");
+  }
+};
 
 // `pairs` is the group's. Each lane of a quad copies a share of the quad's two rows.
 __device__ __forceinline__ void stageGridTerms(const TiledArguments& arguments, int firstQuery,
@@ -51,6 +79,7 @@ __device__ __forceinline__ void stageGridTerms(const TiledArguments& arguments, 
   }
 }
 
+template <int kCount>
 __device__ __forceinline__ void addGridTerms(const TiledArguments& arguments, const __half2* pairs,
                                              int firstKey, float (&scores)[kScores]) {
   const int columns = arguments.gridColumns.value;
@@ -62,7 +91,7 @@ __device__ __forceinline__ void addGridTerms(const TiledArguments& arguments, co
   };
   if (columns % 2 == 0) {
 #pragma unroll
-    for (int i = 0; i < kScores; i += 4) {
+    for (int i = 0; i < kCount; i += 4) {
       uint32_t row = min(firstKey + columnOfSum(i), lastPair);
       const int column = arguments.gridColumns.split(row);
       const uint2 both = *reinterpret_cast<const uint2*>(pairs + column);
@@ -72,7 +101,7 @@ __device__ __forceinline__ void addGridTerms(const TiledArguments& arguments, co
     return;
   }
 #pragma unroll
-  for (int i = 0; i < kScores / 2; ++i) {
+  for (int i = 0; i < kCount / 2; ++i) {
     const int index = i / 2 * 4 + i % 2;
     uint32_t row = min(firstKey + columnOfSum(index), lastPair + 1);
     const int column = arguments.gridColumns.split(row);
@@ -128,94 +157,94 @@ constexpr int mostGroupsOf(int width) { return width > 64 ? 2 : 4; }
 template <int kWidth>
 inline constexpr int kMostThreads = mostGroupsOf(kWidth) * kGroupThreads;
 
-// The grid is tiles of queries by heads by images.
-template <template <int> class Products, int kWidth, Terms kTerms>
-__global__ void __launch_bounds__(kMostThreads<kWidth>, 1)
-    attendTiles(const __grid_constant__ TiledArguments arguments) {
-  using Rows = Tile<kWidth>;
-  extern __shared__ __align__(kTileAlignment) char shared[];
+// Adds the terms to the first kCount scores of a tile, and makes weights of them.
+template <Terms kTerms, int kCount, int kSums>
+__device__ __forceinline__ void weighTile(const TiledArguments& arguments, const __half2* gridTerms,
+                                          int firstQuery, int firstKey, RunningSoftmax& softmax,
+                                          float (&scores)[kScores], HeldRows<kTileRows>& weights,
+                                          float (&sums)[kSums]) {
   const AttentionOperands& operands = arguments.operands;
-  const auto [groups, splits] = arguments.teams;
-  // The shuffle tells the compiler that whole warps branch together.
-  const int warpgroup = __shfl_sync(~0U, threadIdx.x / kGroupThreads, 0);
-  const int team = warpgroup / groups;
-  const int group = warpgroup - team * groups;
-  const int threads = groups * kGroupThreads;
-  const int firstQuery = (blockIdx.x * groups + group) * kTileRows;
-  const Head key(operands.key, blockIdx.z, blockIdx.y);
-  const Head value(operands.value, blockIdx.z, blockIdx.y);
-  const auto stage = [&](int firstKey, uint32_t to) {
-    Rows::stage(to, key, firstKey, threadIdx.x - team * threads, threads);
-    Rows::stage(to + Rows::kBytes, value, firstKey, threadIdx.x - team * threads, threads);
-  };
-  const uint32_t queryTile = sharedAddressOf(shared) + group * Rows::kBytes;
-  uint32_t current = sharedAddressOf(shared) + arguments.stagesOffset + team * 4 * Rows::kBytes;
-  uint32_t next = current + 2 * Rows::kBytes;
-  auto* gridTerms = reinterpret_cast<__half2*>(shared + arguments.termsOffset) +
-                    (group * kGroupThreads + threadIdx.x % kGroupThreads) / 4 * arguments.termPitch;
-  beginKernel();
-  if (team == 0) {
-    Rows::stage(queryTile, Head(operands.query, blockIdx.z, blockIdx.y), firstQuery,
-                threadIdx.x % kGroupThreads, kGroupThreads);
+  const int keys = static_cast<int>(operands.key.sizes[2]);
+  if constexpr (kTerms == Terms::Mask) {
+    float terms[kCount];
+    MaskRows(operands.mask, blockIdx.z, blockIdx.y, firstQuery).load(firstKey, terms);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) scores[i] = scores[i] * operands.scale + terms[i];
+  } else {
+    if constexpr (kTerms == Terms::Grid)
+      addGridTerms<kCount>(arguments, gridTerms, firstKey, scores);
+    if (firstKey + kTileRows > keys) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (firstKey + columnOfSum(i) >= keys) scores[i] = -INFINITY;
+      }
+    }
   }
-  stage(team * kTileRows, current);
-  if (kTerms == Terms::Grid && team == 0) stageGridTerms(arguments, firstQuery, gridTerms);
-  waitForCopies();
-  __syncthreads();
-  HeldRows<kWidth> queries;
-  loadQueries<kWidth>(queryTile, queries);
+  softmax.weigh<kTerms == Terms::Mask, kCount>(scores, weights, sums);
+}
+
+// The grid is tiles of queries by heads by images. An engine loads tiles and multiplies them:
+//   begin(firstKey)   starts to load the queries and the first stage
+//   takeQueries()     waits for them, with a barrier of the whole block
+//   advance(nextKey)  waits for the next stage, and starts to load the one after unless that is -1
+template <template <int> class Engine, int kWidth, Terms kTerms>
+__global__ void __launch_bounds__(kMostThreads<kWidth>, 1)
+    attendTiles(const __grid_constant__ typename Engine<kWidth>::Arguments arguments) {
+  extern __shared__ __align__(kTileAlignment) char shared[];
+  releaseNextKernel();
+  const AttentionOperands& operands = arguments.operands;
+  const Role role(arguments, shared, Tile<kWidth>::kBytes);
+  const int keys = static_cast<int>(operands.key.sizes[2]);
+  const int keyStep = arguments.teams.keySplits * kTileRows;
+  const int warp = __shfl_sync(~0U, threadIdx.x % kGroupThreads / kLanes, 0);
+  const bool hasQueries = role.firstQuery + 16 * warp < operands.query.sizes[2];
+  auto* gridTerms =
+      reinterpret_cast<__half2*>(shared + arguments.termsOffset) +
+      (role.group * kGroupThreads + threadIdx.x % kGroupThreads) / 4 * arguments.termPitch;
+  Engine<kWidth> engine(arguments, role, shared);
+  waitForEarlierKernels();
+  int firstKey = role.team * kTileRows;
+  engine.begin(firstKey);
+  if (kTerms == Terms::Grid && role.team == 0)
+    stageGridTerms(arguments, role.firstQuery, gridTerms);
+  engine.takeQueries();
 
   RunningSoftmax softmax{kTerms == Terms::None ? operands.scale * kLog2E : kLog2E};
   float sums[kWidth / 2] = {};
-  int firstKey = team * kTileRows;
 #pragma unroll 1
   do {
-    waitForCopies();
-    Products<kWidth>::publishTiles();
-    syncTeam(team, threads);
-    if (firstKey + splits * kTileRows < key.rows) stage(firstKey + splits * kTileRows, next);
+    engine.advance(firstKey + keyStep < keys ? firstKey + keyStep : -1);
     float scores[kScores];
-    Products<kWidth>::score(queries, current, key.width, scores);
-    if constexpr (kTerms == Terms::Mask) {
-      float terms[kScores];
-      MaskRows(operands.mask, blockIdx.z, blockIdx.y, firstQuery).load(firstKey, terms);
-#pragma unroll
-      for (int i = 0; i < kScores; ++i) scores[i] = scores[i] * operands.scale + terms[i];
-    } else {
-      if constexpr (kTerms == Terms::Grid) addGridTerms(arguments, gridTerms, firstKey, scores);
-      if (firstKey + kTileRows > key.rows) {
-#pragma unroll
-        for (int i = 0; i < kScores; ++i) {
-          if (firstKey + columnOfSum(i) >= key.rows) scores[i] = -INFINITY;
-        }
-      }
+    engine.score(scores);
+    HeldRows<kTileRows> weights = {};
+    // A few tokens beyond a multiple of the tile are common.
+    if (hasQueries && keys - firstKey > kTileRows / 4) {
+      weighTile<kTerms, kScores>(arguments, gridTerms, role.firstQuery, firstKey, softmax, scores,
+                                 weights, sums);
+    } else if (hasQueries) {
+      weighTile<kTerms, kScores / 4>(arguments, gridTerms, role.firstQuery, firstKey, softmax,
+                                     scores, weights, sums);
     }
-    HeldRows<kTileRows> weights;
-    float fading[2];
-    softmax.weigh<kTerms == Terms::Mask>(scores, weights, fading);
-#pragma unroll
-    for (int i = 0; i < kWidth / 2; ++i) sums[i] *= fading[rowOfSum(i)];
-    Products<kWidth>::mix(weights, current + Rows::kBytes, value.width, sums);
-    const uint32_t done = current;
-    current = next;
-    next = done;
-    firstKey += splits * kTileRows;
-  } while (firstKey < key.rows);
+    engine.mix(weights, sums);
+    firstKey += keyStep;
+  } while (firstKey < keys);
 
-  if (splits > 1) mergeTeams(arguments, shared, team, softmax, sums);
-  if (team == 0) softmax.store(sums, Head(operands.output, blockIdx.z, blockIdx.y), firstQuery);
+  if (arguments.teams.keySplits > 1) mergeTeams(arguments, shared, role.team, softmax, sums);
+  if (role.team == 0 && hasQueries)
+    softmax.store(sums, Head(operands.output, blockIdx.z, blockIdx.y), role.firstQuery);
 }
 
 // Every team must have a tile of keys.
-template <template <int> class Products, int kWidth>
+template <template <int> class Engine, int kWidth>
 std::optional<AttentionVariant> tiledVariant(const Gpu& gpu, const AttentionOperands& operands,
                                              Teams teams, const std::string& family) {
+  constexpr int kBarrierBytes = 128;
   TiledArguments fixed{operands, teams, teams.queryGroups * Tile<kWidth>::kBytes};
   fixed.termsOffset = fixed.stagesOffset + teams.keySplits * 4 * Tile<kWidth>::kBytes;
-  auto kernel = operands.mask.rank > 0 ? attendTiles<Products, kWidth, Terms::Mask>
-                                       : attendTiles<Products, kWidth, Terms::None>;
+  auto kernel = operands.mask.rank > 0 ? attendTiles<Engine, kWidth, Terms::Mask>
+                                       : attendTiles<Engine, kWidth, Terms::None>;
   if (operands.rowTerm.rank > 0) {
-    kernel = attendTiles<Products, kWidth, Terms::Grid>;
+    kernel = attendTiles<Engine, kWidth, Terms::Grid>;
     const auto countOf = [](const TensorView& term) {
       return static_cast<int>(term.sizes[term.rank - 1]);
     };
@@ -229,18 +258,20 @@ std::optional<AttentionVariant> tiledVariant(const Gpu& gpu, const AttentionOper
     fixed.termPitch =
         groupsOf(countOf(operands.columnTerm) + countOf(operands.rowTerm), 16) * 16 + 8;
   }
-  const int64_t sharedBytes =
-      fixed.termsOffset + int64_t{teams.queryGroups} * kGroupThreads * fixed.termPitch;
+  const int64_t termBytes = int64_t{teams.queryGroups} * kGroupThreads * fixed.termPitch;
+  const int64_t sharedBytes = fixed.termsOffset + termBytes + kBarrierBytes;
   const int warpgroups = teams.queryGroups * teams.keySplits;
   if (warpgroups > mostGroupsOf(kWidth) || sharedBytes > gpu.sharedBytesPerBlock)
     return std::nullopt;
+  fixed.barriersOffset = static_cast<int>(sharedBytes) - kBarrierBytes;
   const int64_t* sizes = operands.query.sizes;
   const LaunchShape shape{
       dim3(groupsOf(sizes[2], teams.queryGroups * kTileRows), sizes[1], sizes[0]),
       dim3(warpgroups * kGroupThreads), static_cast<size_t>(sharedBytes)};
   const auto run = [=](const AttentionOperands& placed, cudaStream_t stream) {
-    TiledArguments arguments = fixed;
+    typename Engine<kWidth>::Arguments arguments{fixed};
     arguments.operands = placed;
+    if (!Engine<kWidth>::complete(arguments)) return cudaErrorInvalidValue;
     return launch(gpu, stream, shape, kernel, arguments);
   };
   return AttentionVariant{"attention_" + family + "_" +

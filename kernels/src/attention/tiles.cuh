@@ -56,7 +56,7 @@ struct Tile {
     to += offsetOf(row, vector);
 #pragma unroll 1
     for (; row < kTileRows; row += step, from += step * head.pitch, to += step * kRowBytes) {
-      copyVector(to, row < end ? from : head.data, row < end);
+      copyVector(to, from, row < end);
     }
   }
 };
@@ -82,8 +82,6 @@ __device__ __forceinline__ void loadQueries(uint32_t tile, HeldRows<kWidth>& que
 // By mma.sync. `width` is how many columns are not padding.
 template <int kWidth>
 struct WarpProducts {
-  __device__ __forceinline__ static void publishTiles() {}
-
   __device__ __forceinline__ static void score(const HeldRows<kWidth>& queries, uint32_t keys,
                                                int width, float (&scores)[kScores]) {
     const int lane = threadIdx.x % kLanes;
@@ -156,30 +154,46 @@ struct RunningSoftmax {
     return fading;
   }
 
-  // A mask may hold numbers so large that only their difference can be scaled.
-  template <bool kSubtractsFirst>
+  // Turns the first kCount scores into weights; the others get none. The peaks need only be near
+  // the highest scores, so they seldom move, and `sums` are seldom rescaled. A mask may hold
+  // numbers so large that only their difference can be scaled.
+  template <bool kSubtractsFirst, int kCount, int kSums>
   __device__ __forceinline__ void weigh(float (&scores)[kScores], HeldRows<kTileRows>& weights,
-                                        float (&fading)[2]) {
-    float highest[2] = {peaks[0], peaks[1]};
+                                        float (&sums)[kSums]) {
+    constexpr float kMostExponent = 6;
+    float parts[4] = {scores[0], scores[1], scores[2], scores[3]};
 #pragma unroll
-    for (int i = 0; i < kScores; ++i) highest[rowOfSum(i)] = fmaxf(highest[rowOfSum(i)], scores[i]);
+    for (int i = 4; i < kCount; ++i) parts[i % 4] = fmaxf(parts[i % 4], scores[i]);
+    float highest[2] = {fmaxf(parts[0], parts[1]), fmaxf(parts[2], parts[3])};
+    const auto isFar = [&](int row) {
+      return (highest[row] - peaks[row]) * factor > kMostExponent;
+    };
+    if (__any_sync(~0U, isFar(0) || isFar(1))) {
+      float fading[2];
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      highest[row] = fmaxf(highest[row], __shfl_xor_sync(~0U, highest[row], 1));
-      highest[row] = fmaxf(highest[row], __shfl_xor_sync(~0U, highest[row], 2));
-      fading[row] = raise(row, highest[row]);
-      highest[row] = originOf(highest[row]) * (kSubtractsFirst ? 1 : factor);
+      for (int row = 0; row < 2; ++row) {
+        highest[row] = fmaxf(highest[row], __shfl_xor_sync(~0U, highest[row], 1));
+        highest[row] = fmaxf(highest[row], __shfl_xor_sync(~0U, highest[row], 2));
+        fading[row] = raise(row, fmaxf(highest[row], peaks[row]));
+      }
+#pragma unroll
+      for (int i = 0; i < kSums; ++i) sums[i] *= fading[rowOfSum(i)];
     }
+    const float scale = kSubtractsFirst ? 1 : factor;
+    const float origins[] = {originOf(peaks[0]) * scale, originOf(peaks[1]) * scale};
 #pragma unroll
-    for (int i = 0; i < kScores; ++i) {
-      const float origin = highest[rowOfSum(i)];
-      scores[i] =
-          powerOfTwo(kSubtractsFirst ? (scores[i] - origin) * factor : scores[i] * factor - origin);
-      totals[rowOfSum(i)] += scores[i];
+    for (int i = 0; i < kScores; i += 2) {
+      weights[i / 8][i / 2 % 4] = 0;
+      if (i >= kCount) continue;
+      const float origin = origins[rowOfSum(i)];
+      const auto weightOf = [&](float score) {
+        return powerOfTwo(kSubtractsFirst ? (score - origin) * factor : score * factor - origin);
+      };
+      const float even = weightOf(scores[i]);
+      const float odd = weightOf(scores[i + 1]);
+      totals[rowOfSum(i)] += even + odd;
+      weights[i / 8][i / 2 % 4] = packHalves(even, odd);
     }
-#pragma unroll
-    for (int i = 0; i < kScores / 2; ++i)
-      weights[i / 4][i % 4] = packHalves(scores[2 * i], scores[2 * i + 1]);
   }
 
   // Divides by the totals, and stores whole vectors.
@@ -237,10 +251,11 @@ struct MaskRows {
   }
 
   // In the order of the scores. Keys beyond the last are masked out.
-  __device__ __forceinline__ void load(int firstKey, float (&terms)[kScores]) const {
+  template <int kCount>
+  __device__ __forceinline__ void load(int firstKey, float (&terms)[kCount]) const {
     if (inPairs) {
 #pragma unroll
-      for (int i = 0; i < kScores; i += 2) {
+      for (int i = 0; i < kCount; i += 2) {
         const int key = firstKey + columnOfSum(i);
         float2 pair{-INFINITY, -INFINITY};
         if (key < keys) pair = *reinterpret_cast<const float2*>(rows[rowOfSum(i)] + key);
@@ -250,7 +265,7 @@ struct MaskRows {
       return;
     }
 #pragma unroll
-    for (int i = 0; i < kScores; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       const int key = firstKey + columnOfSum(i);
       terms[i] = key < keys ? rows[rowOfSum(i)][key * step] : -INFINITY;
     }

@@ -50,8 +50,12 @@ __global__ void __launch_bounds__(kGroupThreads, kWidth == 32 ? kBlocksPerMultip
     for (int i = 0; i < kScores; ++i) scores[i] = scores[i] * operands.scale + terms[i];
     RunningSoftmax softmax{kLog2E};
     HeldRows<kTileRows> weights;
-    float fading[2];
-    softmax.weigh<true>(scores, weights, fading);
+    float nothingYet[1] = {};
+    if (operands.key.sizes[2] <= kTileRows - 8) {
+      softmax.weigh<true, kScores - 4>(scores, weights, nothingYet);
+    } else {
+      softmax.weigh<true, kScores>(scores, weights, nothingYet);
+    }
     float sums[kWidth / 2] = {};
     WarpProducts<kWidth>::mix(weights, current + 2 * Window::kBytes, operands.value.sizes[3], sums);
     softmax.store(sums, Head(operands.output, image, head), 0);

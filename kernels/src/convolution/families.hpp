@@ -13,6 +13,7 @@ Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry);
 Variants groupedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
+Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
 Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);

@@ -66,21 +66,23 @@ __device__ __forceinline__ uint4 loadPieces(uint32_t address) {
 // A zero weight makes a NaN of a neighbouring group's infinity or NaN, so such a sum is made again
 // of its own terms alone. `pixel` is the first input of its bundle.
 template <class Element>
-__device__ __noinline__ float sumAlone(const Arguments& arguments, const char* shared, int pixel,
-                                       int channel) {
+__device__ __forceinline__ float sumAlone(const Arguments& arguments, const char* shared, int pixel,
+                                          int channel) {
   const Bundling& bundling = arguments.bundling;
   const auto* table = reinterpret_cast<const int*>(shared + arguments.tableOffset);
-  float sum = 0;
-  for (int piece = 0; piece < bundling.pieces; ++piece) {
+  float sum[1];
+  loadBias(arguments.results, channel, sum);
+#pragma unroll 1
+  for (int i = 0; i < bundling.pieces * bundling.perVector(); ++i) {
+    const int piece = i / bundling.perVector();
+    const int element = i % bundling.perVector();
+    if (bundling.inputOf(channel, piece, element) < 0) continue;
+    const auto* weight =
+        reinterpret_cast<const Element*>(shared + bundling.placeOf(channel, piece, element));
     const auto* inputs = reinterpret_cast<const Element*>(shared + pixel + table[piece]);
-    for (int i = 0; i < bundling.perVector(); ++i) {
-      if (bundling.inputOf(channel, piece, i) < 0) continue;
-      const Element weight =
-          *reinterpret_cast<const Element*>(shared + bundling.placeOf(channel, piece, i));
-      sum += static_cast<float>(weight) * static_cast<float>(inputs[i]);
-    }
+    sum[0] += static_cast<float>(*weight) * static_cast<float>(inputs[element]);
   }
-  return sum;
+  return sum[0];
 }
 
 __device__ __forceinline__ Pixel pixelOfTile(const HaloTiling& tiling, uint32_t index) {
@@ -96,9 +98,11 @@ __device__ __forceinline__ void stageWeightsAndTable(const Arguments& arguments,
   const HaloTiling& tiling = arguments.tiling;
   const Bundling& bundling = arguments.bundling;
   const int vectors = arguments.tableOffset / kVectorBytes;
+#pragma unroll 1
   for (int i = threadIdx.x; i < vectors; i += blockDim.x) {
     copyVector(sharedAddressOf(shared) + i * kVectorBytes, arguments.weights + slab * vectors + i);
   }
+#pragma unroll 1
   for (int piece = threadIdx.x; piece < 2 * bundling.steps(); piece += blockDim.x) {
     uint32_t index = piece < bundling.pieces ? piece : 0;  // the spare one has zero weights
     const int vector = bundling.vectors.split(index);
@@ -109,6 +113,124 @@ __device__ __forceinline__ void stageWeightsAndTable(const Arguments& arguments,
   }
 }
 
+// From the start of shared memory to the inputs of a block of columns, at the tile's first pixel.
+__device__ __forceinline__ int bundleOffsetOf(const Arguments& arguments, int slab, int block) {
+  const Divisor& outputs = arguments.bundling.outputs;
+  const int channel =
+      min(slab * kSlabColumns + block * kBlockColumns, arguments.results.channels - 1);
+  const int bundles = outputs.divide(channel) - outputs.divide(slab * kSlabColumns);
+  return arguments.inputOffset + bundles * arguments.bundling.vectors.value * kVectorBytes;
+}
+
+__device__ __forceinline__ bool isInOutput(const HaloTiling& tiling, const Pixel& within,
+                                           const Pixel& pixel) {
+  return within.image < tiling.images && pixel.image < tiling.batch &&
+         pixel.at[kHeight] < tiling.height.output && pixel.at[kWidth] < tiling.width.output;
+}
+
+// Lane 4g + t has pixels g, g + 8 and so on, and columns 2t and 2t + 1 of each block.
+constexpr int kLanePixels = 2 * kRowBlocks;
+struct Sums {
+  float values[kRowBlocks][kColumnBlocks][4];
+
+  __device__ __forceinline__ float& at(int pixel, int block, int column) {
+    return values[pixel / 2][block][pixel % 2 * 2 + column];
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void forEach(Visit visit) {
+#pragma unroll
+    for (int i = 0; i < kLanePixels * kColumnBlocks; ++i) {
+      const int pixel = i / kColumnBlocks;
+      const int block = i % kColumnBlocks;
+      visit(pixel, block, at(pixel, block, 0), at(pixel, block, 1));
+    }
+  }
+};
+
+// For any epilogue and any sums, of the warp's pixels from `first` on.
+template <class Element>
+__device__ __noinline__ void finishSlowly(const Arguments& arguments, const char* shared, int first,
+                                          Sums sums) {
+  const HaloTiling& tiling = arguments.tiling;
+  const HaloTile tile(tiling);
+#pragma unroll 1
+  for (int i = 0; i < 2 * kLanePixels * kColumnBlocks; ++i) {
+    const int row = i / (2 * kColumnBlocks);
+    const int block = i / 2 % kColumnBlocks;
+    const int channel =
+        tile.slab * kSlabColumns + block * kBlockColumns + threadIdx.x % 4 * 2 + i % 2;
+    const Pixel within = pixelOfTile(tiling, first + 8 * row + threadIdx.x % kLanes / 4);
+    const Pixel pixel = tile.inOutput(within);
+    if (channel >= arguments.results.channels || !isInOutput(tiling, within, pixel)) continue;
+    float value[] = {sums.at(row, block, i % 2)};
+    if (!isfinite(value[0])) {
+      const int offset =
+          HaloTile::stagedOffsetOf(tiling, within) + bundleOffsetOf(arguments, tile.slab, block);
+      value[0] = sumAlone<Element>(arguments, shared, offset, channel);
+    }
+    finish(arguments.results, Destination(arguments.results, pixel, channel), value);
+  }
+}
+
+// Where the results lie as the inputs do. `own` is that of the warp's pixel with this lane's
+// number, and `present` has a bit for each of those.
+template <class Element>
+__device__ __forceinline__ void finishInVectors(const Results& results, const Destination& own,
+                                                uint32_t present, Sums& sums) {
+  using Pair = Vector<Element, 2>;
+  const int quad = threadIdx.x % kLanes / 4;
+  const int inQuad = threadIdx.x % 4;
+  const auto has = [&](int pixel, int block) {
+    return (present >> (8 * pixel + quad) & 1) != 0 &&
+           own.channel + block * kBlockColumns < results.channels;
+  };
+  const auto addResidual = [&] {
+    const Element* rows[kLanePixels];
+#pragma unroll
+    for (int i = 0; i < kLanePixels; ++i) {
+      rows[i] = static_cast<const Element*>(results.residual.data) +
+                __shfl_sync(~0U, own.residual, 8 * i + quad) + 2 * inQuad;
+    }
+    sums.forEach([&](int pixel, int block, float& even, float& odd) {
+      Pair pair{};
+      if (has(pixel, block))
+        pair = *reinterpret_cast<const Pair*>(rows[pixel] + block * kBlockColumns);
+      even += static_cast<float>(pair.words[0]);
+      odd += static_cast<float>(pair.words[1]);
+    });
+  };
+  if (results.addsBefore) addResidual();
+  withQuickActivation(results, [&](auto function) {
+    sums.forEach([&](int /*pixel*/, int /*block*/, float& even, float& odd) {
+      even = function(even);
+      odd = function(odd);
+    });
+  });
+  if (results.addsAfter) addResidual();
+#pragma unroll
+  for (int pixel = 0; pixel < kLanePixels; ++pixel) {
+    Element* row =
+        static_cast<Element*>(results.output.data) + __shfl_sync(~0U, own.output, 8 * pixel + quad);
+    if constexpr (sizeof(Element) == 2) {
+      uint32_t words[kColumnBlocks];
+#pragma unroll
+      for (int j = 0; j < kColumnBlocks; ++j)
+        words[j] = packHalves(sums.at(pixel, j, 0), sums.at(pixel, j, 1));
+      transposeInQuad(words);
+      if (has(pixel, inQuad))
+        reinterpret_cast<uint4*>(row)[inQuad] = {words[0], words[1], words[2], words[3]};
+    } else {
+#pragma unroll
+      for (int j = 0; j < kColumnBlocks; ++j) {
+        if (has(pixel, j))
+          reinterpret_cast<float2*>(row)[4 * j + inQuad] = {sums.at(pixel, j, 0),
+                                                            sums.at(pixel, j, 1)};
+      }
+    }
+  }
+}
+
 // kShare neighbouring blocks of columns belong to one bundle, and multiply the same inputs.
 template <class Element, int kShare>
 __global__ void __launch_bounds__(kMostWarps* kLanes, 3)
@@ -116,91 +238,82 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, 3)
   extern __shared__ __align__(kVectorBytes) char shared[];
   releaseNextKernel();
   const HaloTiling& tiling = arguments.tiling;
-  const Bundling& bundling = arguments.bundling;
   const Results& results = arguments.results;
   const HaloTile tile(tiling);
   const int lane = threadIdx.x % kLanes;
   const int firstChannel = tile.slab * kSlabColumns;
-  const int firstBundle = bundling.outputs.divide(firstChannel);
-  const auto bundleOffsetOf = [&](int block) {
-    const int bundle =
-        bundling.outputs.divide(min(firstChannel + block * kBlockColumns, results.channels - 1));
-    return arguments.inputOffset +
-           (bundle - firstBundle) * static_cast<int>(bundling.vectors.value) * kVectorBytes;
-  };
+  int bundles[kColumnBlocks / kShare];
+  float bias[kColumnBlocks][2];
+#pragma unroll
+  for (int block = 0; block < kColumnBlocks; ++block) {
+    if (block % kShare == 0)
+      bundles[block / kShare] =
+          sharedAddressOf(shared) + bundleOffsetOf(arguments, tile.slab, block);
+    loadBias(results, firstChannel + block * kBlockColumns + lane % 4 * 2, bias[block]);
+  }
   stageWeightsAndTable(arguments, tile.slab, shared);
   waitForEarlierKernels();
-  tile.stage(tiling, arguments.input, firstBundle * bundling.vectors.value,
+  tile.stage(tiling, arguments.input,
+             arguments.bundling.outputs.divide(firstChannel) * arguments.bundling.vectors.value,
              sharedAddressOf(shared) + arguments.inputOffset);
 
   const int* table = reinterpret_cast<const int*>(shared + arguments.tableOffset) + lane / 16;
   const uint4* weights = reinterpret_cast<const uint4*>(shared) + lane;
+  // The shuffle tells the compiler that whole warps branch together.
+  const int warp = __shfl_sync(~0U, threadIdx.x / kLanes, 0);
 #pragma unroll 1
-  for (int first = threadIdx.x / kLanes * kWarpPixels; first < tiling.pixels();
+  for (int first = warp * kWarpPixels; first < tiling.pixels();
        first += blockDim.x / kLanes * kWarpPixels) {
-    uint32_t rows[kRowBlocks];
+    const Pixel within = pixelOfTile(tiling, first + lane);
+    const Pixel pixel = tile.inOutput(within);
+    const bool isPresent = isInOutput(tiling, within, pixel);
+    const uint32_t present = __ballot_sync(~0U, isPresent);
+    if (present == 0) continue;
+    const int staged = isPresent ? HaloTile::stagedOffsetOf(tiling, within) : 0;
+    int rows[kRowBlocks];
 #pragma unroll
-    for (int i = 0; i < kRowBlocks; ++i) {
-      const Pixel within =
-          pixelOfTile(tiling, min(first + 16 * i + lane % 16, tiling.pixels() - 1));
-      rows[i] = sharedAddressOf(shared) + HaloTile::stagedOffsetOf(tiling, within);
-    }
-    float sums[kRowBlocks][kColumnBlocks][4] = {};
-#pragma unroll 2
-    for (int step = 0; step < bundling.steps(); ++step) {
+    for (int i = 0; i < kRowBlocks; ++i) rows[i] = __shfl_sync(~0U, staged, 16 * i + lane % 16);
+    Sums sums;
+    sums.forEach([&](int /*pixel*/, int block, float& even, float& odd) {
+      even = bias[block][0];
+      odd = bias[block][1];
+    });
+#pragma unroll 1
+    for (int step = 0; step < arguments.bundling.steps(); ++step) {
       const int piece = table[2 * step];
       const uint4 columns[] = {weights[2 * step * kLanes], weights[(2 * step + 1) * kLanes]};
 #pragma unroll
       for (int i = 0; i < kRowBlocks * kColumnBlocks; i += kShare) {
         const int block = i % kColumnBlocks;
         const uint4 inputs =
-            loadPieces<Element>(rows[i / kColumnBlocks] + piece + bundleOffsetOf(block));
+            loadPieces<Element>(rows[i / kColumnBlocks] + piece + bundles[block / kShare]);
 #pragma unroll
         for (int j = block; j < block + kShare; ++j) {
-          multiplyPieces<Element>(sums[i / kColumnBlocks][j], inputs,
+          multiplyPieces<Element>(sums.values[i / kColumnBlocks][j], inputs,
                                   halfOf(columns[j / 2], j % 2));
         }
       }
     }
-
-    // Lane 4g + t gets block t of pixels g, g + 8 and so on.
-    constexpr int kPixels = 2 * kRowBlocks;
-    const int channel = firstChannel + lane % 4 * kBlockColumns;
-    float values[kPixels][kBlockColumns];
-#pragma unroll
-    for (int i = 0; i < 2 * kPixels; ++i) {
-      float shares[kColumnBlocks];
-#pragma unroll
-      for (int j = 0; j < kColumnBlocks; ++j) shares[j] = sums[i / 4][j][i % 4];
-      transposeInQuad(shares);
-#pragma unroll
-      for (int j = 0; j < kColumnBlocks; ++j) values[i / 2][2 * j + i % 2] = shares[j];
+    float totals[2] = {};
+    sums.forEach([&](int /*pixel*/, int /*block*/, float& even, float& odd) {
+      totals[0] += even;
+      totals[1] += odd;
+    });
+    if (__builtin_expect(
+            arguments.finishesQuickly && __all_sync(~0U, isfinite(totals[0] + totals[1])), true)) {
+      finishInVectors<Element>(results, Destination(results, pixel, firstChannel), present, sums);
+    } else {
+      finishSlowly<Element>(arguments, shared, first, sums);
     }
-    float bias[kBlockColumns];
-    loadBias(results, channel, bias);
-    Pixel pixels[kPixels];
-    bool present[kPixels];
-#pragma unroll
-    for (int i = 0; i < kPixels; ++i) {
-      const Pixel within = pixelOfTile(tiling, first + 8 * i + lane / 4);
-      pixels[i] = tile.inOutput(within);
-      present[i] = within.image < tiling.images && pixels[i].image < tiling.batch &&
-                   channel < results.channels && pixels[i].at[kHeight] < tiling.height.output &&
-                   pixels[i].at[kWidth] < tiling.width.output;
-      if (__builtin_expect(present[i] && !isfinite(totalOf(values[i])), false)) {
-        const int pixel = HaloTile::stagedOffsetOf(tiling, within) + bundleOffsetOf(lane % 4);
-#pragma unroll
-        for (int j = 0; j < kBlockColumns; ++j) {
-          values[i][j] = sumAlone<Element>(arguments, shared, pixel, channel + j);
-        }
-      }
-#pragma unroll
-      for (int j = 0; j < kBlockColumns; ++j) values[i][j] += bias[j];
-    }
-    finishPixels(
-        results, arguments.finishesQuickly, values, [&](int i) { return present[i]; },
-        [&](int i) { return Destination(results, pixels[i], channel); });
   }
+}
+
+// TF32 takes no activation that is approximate.
+bool finishesInVectors(const Results& results, ElementType type) {
+  if (type == ElementType::Float16) return finishesQuickly(results);
+  const auto fits = [&](const Placed& placed) { return placed.inPacks && placed.type == type; };
+  return (results.clamps() || results.activation == Activation::LeakyRelu) &&
+         fits(results.output) && (results.residual.data == nullptr || fits(results.residual));
 }
 
 using GroupedKernel = void (*)(Arguments);
@@ -262,7 +375,7 @@ Variants groupedVariants(const Gpu& gpu, const Geometry& geometry) {
       arguments.input = operands.input;
       arguments.weights = static_cast<const uint4*>(operands.weights);
       arguments.results = Results::of(geometry, operands, kBlockColumns);
-      arguments.finishesQuickly = finishesQuickly(arguments.results);
+      arguments.finishesQuickly = finishesInVectors(arguments.results, geometry.inputType);
       const LaunchShape shape{dim3(tiling.blocks), dim3(warps * kLanes),
                               static_cast<size_t>(inputOffset + tiling.stagedBytes())};
       return launch(gpu, stream, shape, kernel, arguments);

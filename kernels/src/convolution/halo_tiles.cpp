@@ -34,6 +34,7 @@ HaloTiling tilingOf(const Geometry& geometry, const HaloWishes& wishes, int imag
                     .slabs = Divisor(wishes.slabs),
                     .tilesAcross = Divisor(divideUp(geometry.axes[kWidth].output, columns)),
                     .tilesDown = Divisor(divideUp(geometry.axes[kHeight].output, rows))};
+  tiling.rowVectors = Divisor(int64_t{tiling.inputColumns.value} * wishes.slabVectors);
   tiling.strides.image /= perVector;
   for (int& stride : tiling.strides.axes) stride /= perVector;
   tiling.blocks = divideUp(geometry.batch, images) * tiling.tilesDown.value *

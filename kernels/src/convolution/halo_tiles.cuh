@@ -18,26 +18,45 @@ struct HaloTile {
     origin.image = index * tiling.images;
   }
 
-  // Copies the vectors from `firstVector` on of each pixel, and zeros for the padding. Every thread
+  // Copies the vectors from `firstVector` on of each pixel, and zeros for the padding. Images
+  // beyond the batch are left as they are. Every thread
   // of the block calls it.
   __device__ __forceinline__ void stage(const HaloTiling& tiling, const void* input,
                                         int firstVector, uint32_t to) const {
     const int top = origin.at[kHeight] * tiling.height.stride - tiling.height.pad;
     const int left = origin.at[kWidth] * tiling.width.stride - tiling.width.pad;
-    const uint32_t count = tiling.inputPixels() * tiling.slabVectors.value;
+    // A thread keeps to one column, so that a copy takes few instructions. Where there are more
+    // threads than columns, they take the rows in turn.
+    uint32_t phase = threadIdx.x;
+    const uint32_t firstItem = tiling.rowVectors.split(phase);
+    const uint32_t phases = max(tiling.rowVectors.divide(blockDim.x), 1U);
+    const uint32_t rowBytes = tiling.inputColumns.value * tiling.pitch;
+    const int images = min(tiling.images, tiling.batch - origin.image);
+#pragma unroll 1
+    for (uint32_t item = firstItem; item < tiling.rowVectors.value && phase < phases;
+         item += blockDim.x) {
+      uint32_t column = item;
+      const int vector = tiling.slabVectors.split(column);
+      const uint32_t x = left + column;
+      const uint32_t height = x < tiling.width.input && firstVector + vector < tiling.pixelVectors
+                                  ? tiling.height.input
+                                  : 0;
+#pragma unroll 1
+      for (int image = 0; image < images; ++image) {
+        uint32_t place = to + (image * tiling.inputRows.value + phase) * rowBytes +
+                         column * tiling.pitch + vector * kVectorBytes;
+        int y = top + phase;
+        int offset = (origin.image + image) * tiling.strides.image +
+                     y * tiling.strides.axes[kHeight] + x * tiling.strides.axes[kWidth] +
+                     firstVector + vector;
 #pragma unroll 2
-    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-      uint32_t index = i;
-      const int vector = tiling.slabVectors.split(index);
-      const uint32_t place = to + index * tiling.pitch + vector * kVectorBytes;
-      const uint32_t x = left + tiling.inputColumns.split(index);
-      const uint32_t y = top + tiling.inputRows.split(index);
-      const uint32_t image = origin.image + index;
-      const bool present = x < tiling.width.input && y < tiling.height.input &&
-                           image < tiling.batch && firstVector + vector < tiling.pixelVectors;
-      const uint32_t offset = image * tiling.strides.image + y * tiling.strides.axes[kHeight] +
-                              x * tiling.strides.axes[kWidth] + firstVector + vector;
-      copyVector(place, static_cast<const uint4*>(input) + (present ? offset : 0), present);
+        for (; y < top + static_cast<int>(tiling.inputRows.value); y += phases) {
+          copyVector(place, static_cast<const uint4*>(input) + offset,
+                     static_cast<uint32_t>(y) < height);
+          place += phases * rowBytes;
+          offset += phases * tiling.strides.axes[kHeight];
+        }
+      }
     }
     waitForCopies();
     __syncthreads();

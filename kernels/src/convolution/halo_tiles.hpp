@@ -22,7 +22,8 @@ struct HaloTiling {
   Divisor inputRows;
   Divisor inputColumns;
   Divisor slabVectors;
-  int pitch = 0;  // from one staged pixel to the next, in bytes
+  Divisor rowVectors;  // of a staged row
+  int pitch = 0;       // from one staged pixel to the next, in bytes
   // Blocks count these, the slabs fastest, and then the images.
   Divisor slabs;
   Divisor tilesAcross;

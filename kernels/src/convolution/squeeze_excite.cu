@@ -12,7 +12,8 @@
 namespace saker::kernels::convolution {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreadShift = 7;
+constexpr int kThreads = 1 << kThreadShift;
 constexpr int kMostSlabVectors = 8;
 constexpr int kMostSlabChannels = kMostSlabVectors * kVectorChannels;
 constexpr int kMostHidden = 512;
@@ -89,19 +90,24 @@ struct Share {
 template <class Term, class Take>
 __device__ __forceinline__ void sumColumns(int count, int columns, Term term, Take take) {
   __shared__ float parts[kMostHidden];
-  const int ways = max(min(kThreads / columns, count / 4), 1);
+  const int shift = 32 - __clz(columns - 1);
+  const int ways = max(kThreads >> shift, 1);
   __syncthreads();
-  for (int item = threadIdx.x; item < ways * columns; item += kThreads) {
+#pragma unroll 1
+  for (int item = threadIdx.x; item < ways << shift; item += kThreads) {
+    const int column = item & ((1 << shift) - 1);
     float sum = 0;
 #pragma unroll 4
-    for (int i = item / columns; i < count; i += ways) sum += term(i, item % columns);
+    for (int i = item >> shift; i < (column < columns ? count : 0); i += ways)
+      sum += term(i, column);
     parts[item] = sum;
   }
   __syncthreads();
+#pragma unroll 1
   for (int column = threadIdx.x; column < columns; column += kThreads) {
     float sum = 0;
 #pragma unroll 4
-    for (int way = 0; way < ways; ++way) sum += parts[way * columns + column];
+    for (int way = 0; way < ways; ++way) sum += parts[(way << shift) + column];
     take(column, sum);
   }
 }
@@ -109,6 +115,8 @@ __device__ __forceinline__ void sumColumns(int count, int columns, Term term, Ta
 __device__ __forceinline__ float activatedOutput(const Results& layer, float bias, float sum) {
   float value[] = {sum + bias};
   reportUnlessFinite(layer, value[0]);
+  if (layer.activation == Activation::Sigmoid) return __fdividef(1, 1 + __expf(-value[0]));
+  if (layer.activation == Activation::Silu) return __fdividef(value[0], 1 + __expf(-value[0]));
   activate(layer, value);
   return value[0];
 }
@@ -122,6 +130,7 @@ __global__ void __launch_bounds__(kThreads)
   releaseNextKernel();
   const Share share(arguments);
   const int hidden = arguments.hidden.value;
+#pragma unroll 1
   for (int i = threadIdx.x; i < share.slabChannels * hidden / kVectorChannels; i += kThreads) {
     copyVector(sharedAddressOf(weights) + i * kVectorBytes,
                arguments.layer.weights + share.firstChannel * hidden / kVectorChannels + i);
@@ -147,7 +156,7 @@ __global__ void __launch_bounds__(kThreads)
   sumColumns(
       share.step, share.slabChannels,
       [&](int row, int channel) { return sums[row * width + channel]; },
-      [&](int channel, float sum) { means[channel] = sum / arguments.pixels; });
+      [&](int channel, float sum) { means[channel] = __fdividef(sum, arguments.pixels); });
   float* shares = arguments.workspace +
                   ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * hidden;
   sumColumns(
@@ -163,7 +172,7 @@ struct ExciteArguments : Arguments {
 };
 
 // Its weights are [hidden][channel].
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, 6)
     exciteMaps(const __grid_constant__ ExciteArguments arguments) {
   extern __shared__ __align__(kVectorBytes) __half weights[];
   __shared__ float units[kMostHidden];
@@ -172,6 +181,7 @@ __global__ void __launch_bounds__(kThreads, 3)
   const Share share(arguments);
   const int hidden = arguments.squeeze.channels;
   const int width = arguments.slabVectors.value * kVectorChannels;
+#pragma unroll 1
   for (int unit = share.row;
        share.row < share.step && share.channel < arguments.channels && unit < hidden;
        unit += share.step) {
@@ -180,6 +190,7 @@ __global__ void __launch_bounds__(kThreads, 3)
         arguments.layer.weights + (unit * arguments.channels + share.channel) / kVectorChannels);
   }
   // Each bias waits where its output will be, for the same thread.
+#pragma unroll 1
   for (int unit = threadIdx.x; unit < hidden; unit += kThreads) {
     units[unit] = arguments.squeeze.bias != nullptr ? arguments.squeeze.bias[unit] : 0;
   }
@@ -248,7 +259,7 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Ge
                                                         int hidden) {
   constexpr int kMostImages = 65535;
   constexpr int kMostShares = 64;
-  constexpr int kStaticBytes = 13 << 10;
+  constexpr int kStaticBytes = 8 << 10;
   const int vectors = scaling.inputChannels / kVectorChannels;
   const int padded = divideUp(hidden, kVectorChannels) * kVectorChannels;
   if (scaling.inputType != ElementType::Float16 || !scaling.readsVectors() || !scaling.isFlat() ||
@@ -263,7 +274,7 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Ge
   const int pixels = scaling.outputPixels() / scaling.batch;
   const int rounds = divideUp(pixels, kThreads / slabVectors * kLoadsInFlight);
   std::vector<SqueezeExciteVariant> variants;
-  for (const int blocksPerMultiprocessor : {3, 6, 1}) {
+  for (const int blocksPerMultiprocessor : {6, 12, 3}) {
     const int parts = std::clamp(
         blocksPerMultiprocessor * gpu.multiprocessors / (slabs * scaling.batch), 1, rounds);
     const int sumParts = std::min(parts, divideUp(kMostShares, slabs));

@@ -69,6 +69,7 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
   Variants variants = convolution::matrixVectorVariants(gpu, geometry);
+  std::ranges::move(convolution::narrowVariants(gpu, geometry), std::back_inserter(variants));
   if (large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes) {
     std::ranges::move(convolution::warpGemmVariants(gpu, geometry), std::back_inserter(variants));
   }
@@ -79,7 +80,7 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
 Variants groupVariants(const Gpu& gpu, const Geometry& geometry) {
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
   const Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
-  const Variants grouped = convolution::groupedVariants(gpu, geometry);
+  const Variants grouped = tiled.empty() ? convolution::groupedVariants(gpu, geometry) : Variants();
   // Tiles pay once a layer is bound by its work and not by latency.
   constexpr int64_t kFewestTiledOutputs = 1 << 19;
   const bool isLarge =

@@ -199,6 +199,30 @@ WeightPacking transposedHalves(int rows, int columns) {
   return {"transposed halves", bytes, pack};
 }
 
+WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
+                             int threadChannels) {
+  constexpr int kLine = 64;
+  const int64_t steps = divideUp(inputs, kLine);
+  const size_t bytes =
+      divideUp(outputs, blockOutputs) * steps * blockOutputs * kLine * sizeof(uint16_t);
+  const auto pack = [=](const float* weights, void* packed) {
+    std::memset(packed, 0, bytes);
+    for (int64_t output = 0; output < outputs; ++output) {
+      const int column = columnOf(static_cast<int>(output % blockOutputs), threadChannels);
+      for (int64_t input = 0; input < inputs; ++input) {
+        const int64_t line =
+            (output / blockOutputs * steps + input / kLine) * blockOutputs + column;
+        static_cast<uint16_t*>(
+            packed)[line * kLine + ((input % kLine) ^ (column % 8 * kVectorChannels))] =
+            halfBits(weights[byInput ? input * outputs + output : output * inputs + input]);
+      }
+    }
+  };
+  return {"blocks of " + std::to_string(blockOutputs) + " by " + std::to_string(threadChannels) +
+              (byInput ? " turned" : ""),
+          bytes, pack};
+}
+
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {
   const int64_t taps = geometry.spreadPixels();
   const int64_t filters = geometry.outputChannels / taps;

@@ -55,6 +55,11 @@ WeightPacking bundledWeights(const Geometry& geometry);
 // A matrix in float16, column after column, each padded to whole vectors.
 WeightPacking transposedHalves(int rows, int columns);
 
+// A dense layer's weights, [outputs, inputs] unless `byInput`, as [block of outputs][step of 64
+// inputs][output of the block]: swizzled lines of float16 as in swizzledWeights, padded with zeros.
+WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
+                             int threadChannels);
+
 // The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 

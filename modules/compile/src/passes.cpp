@@ -58,7 +58,7 @@ const std::vector<Pass>& passes() {
       {"pad channels", false, {padInputChannels, padChannelsAtTheirSource}},
       {"fuse regions",
        true,
-       {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseSumOfProducts}},
+       {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, fuseSumOfProducts}},
   };
   return kPasses;
 }

@@ -51,10 +51,10 @@ double operationsOf(const Step& step) {
 
 // As the compiler would have it, were the steps apart.
 Layout layoutBetween(const Step& writer, const Op& reader, const Shape& shape) {
-  if (writer.op.is<ops::Conv>() || reader.is<ops::Conv>()) {
-    const bool isHalf = writer.precision == Precision::Fp16;
-    return Layout::channelsLast(isHalf ? DType::Float16 : DType::Float32, shape);
-  }
+  const DType multiplied = writer.precision == Precision::Fp16 ? DType::Float16 : DType::Float32;
+  if (writer.op.is<ops::Conv>() || reader.is<ops::Conv>())
+    return Layout::channelsLast(multiplied, shape);
+  if (reader.is<ops::MatMul>()) return Layout::dense(multiplied, shape);
   const Layout& first = writer.inputs[0].layout;
   return Layout::packed(reader.is<ops::Reduce>() ? DType::Float32 : first.type, shape,
                         first.shape == shape ? first.order() : identityPermutation(rankOf(shape)));

@@ -118,6 +118,36 @@ def windows():
     yield m.returns(m.Relu(rolled(m, m.input(2, 5, 7, 24), 2)))
 
 
+# name: rows, inputs, hidden units, outputs, activation
+PERCEPTRONS = {
+    "narrow": (2111, 24, 72, 40, "relu"),
+    "usual": (2500, 96, 384, 96, "gelu"),
+    "many_rows": (26001, 8, 16, 8, "hardswish"),
+    "uneven": (2049, 72, 300, 120, "silu"),
+    "wide": (2050, 200, 456, 168, "gelutanh"),
+    "widest": (2048, 192, 512, 192, "relu6"),
+    "without_a_kernel": (2048, 8, 16, 8, "mish"),
+}
+
+
+def perceptrons():
+    for name, (rows, inputs, hidden, outputs, activation) in PERCEPTRONS.items():
+        m = Model(f"mlp_{name}", ACTIVATION_OPSET)
+
+        def dense(x, inputs, outputs, m=m):
+            return m.Add(m.MatMul(x, m.weights(inputs, outputs, fan_in=inputs)), m.values(outputs))
+
+        x = dense(m.input(rows, 8), 8, inputs)
+        y = ACTIVATIONS[activation](m, dense(layer_norm(m, x, inputs), inputs, hidden))
+        y = m.Add(dense(y, hidden, outputs), x if inputs == outputs else m.values(rows, outputs))
+        yield m.returns(dense(y, outputs, 2))
+
+    m = Model("mlp_of_pixels")
+    x = conv(m, m.input(2, 8, 33, 35), 8, 48, 3)
+    y = m.Relu(m.Conv(m.LeakyRelu(m.Conv(x, m.weights(136, 48, 1, 1))), m.weights(32, 136, 1, 1)))
+    yield m.returns(conv(m, m.Concat(x, y, axis=1), 80, 2, 3))
+
+
 def group_norms():
     for groups in (1, 4):
         m = Model(f"group_norm_of_{groups}_spelled", steps=(("GroupNorm", 2), ("Elementwise", 0)))
@@ -156,6 +186,7 @@ def cases():
         branches,
         odd_channels,
         windows,
+        perceptrons,
         group_norms,
         sums_of_products,
     ):

@@ -56,7 +56,7 @@ def overflows():
     features = m.Reshape(m.Relu(convolve(m, uniform(m, 0, 255, 1, 3, 32, 32), 3, 16)), [16, -1])
     yield m.returns(m.Div(m.MatMul(features, m.Transpose(features)), 1e6))
 
-    m = model("hidden_by_a_quotient")
+    m = Model("hidden_by_a_quotient", float_ports=True, widens=True, sensitive=True)
     sizes = m.Add(m.Abs(project(m, uniform(m, 0, 100, 20, 16), 16, 16, 3000)), 1e4)
     shares = m.Div(1e4, sizes)
     yield m.returns(project(m, shares, 16, 8), project(m, sizes, 16, 8, 1e-3))
@@ -90,7 +90,9 @@ def lost_digits():
     x = uniform(m, 50, 51, 1, 1, 40, 40)
     yield m.returns(convolve(m, m.Relu(m.Conv(x, edges)), 8, 8))
 
-    m = Model("difference_of_near_results", float_ports=True, widens=True, tolerance=2)
+    m = Model(
+        "difference_of_near_results", float_ports=True, widens=True, sensitive=True, tolerance=2
+    )
     x, weights = uniform(m, 0, 1, 16, 32), m.weights(32, 16, fan_in=32)
     nearby = weights + m.weights(32, 16, fan_in=32) / 100
     yield m.returns(m.Mul(m.Sub(m.MatMul(x, weights), m.MatMul(x, nearby)), 100.0))

@@ -1,21 +1,11 @@
 // Describes a convolution's tensors to Hopper's copy engine.
-#include <cudaTypedefs.h>
-
 #include "convolution/hopper/formulation.hpp"
+#include "driver_function.hpp"
 
 namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kMostMapRank = 5;
-
-// Null if the driver lacks it. Linking the driver would keep the library from loading without one.
-template <class Function>
-Function driverFunction(const char* name) {
-  void* address = nullptr;
-  const cudaError_t status =
-      cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
-  return status == cudaSuccess ? reinterpret_cast<Function>(address) : nullptr;
-}
 
 // From the fastest axis, the channels, to the slowest.
 struct MapAxes {

@@ -83,16 +83,29 @@ SAKER_MULTIPLY_ADD(64, 32, "%32, %33")
 SAKER_MULTIPLY_ADD(128, 64, "%64, %65")
 SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
 
-// The same for 64 columns of float16, with rows that the threads hold as they would for mma.sync.
-// With kByRows, shared memory has a line of all columns for each product.
-template <bool kByRows = false, bool kAdds = true>
+// For 64 columns of float16, with no sums before.
+__device__ __forceinline__ void multiplyAnew(float (&sums)[32], uint64_t rows, uint64_t columns) {
+  SAKER_WGMMA(64, 32, "k16.f32.f16.f16", "%32, %33, 0, 1, 1, 0, 0", "=f");
+}
+
+// For 64 or 32 columns of float16, with rows that the threads hold as they would for mma.sync. With
+// kByRows, shared memory has a line of all columns for each product.
+template <bool kByRows = false>
 __device__ __forceinline__ void multiplyAddHeld(float (&sums)[32], const uint32_t (&rows)[4],
                                                 uint64_t columns) {
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" SAKER_NAMES_32
-               "}, {%32, %33, %34, %35}, %36, %37, 1, 1, %38;"
+               "}, {%32, %33, %34, %35}, %36, 1, 1, 1, %37;"
                : SAKER_SUMS_32("+f", 0)
                : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns),
-                 "n"(kAdds ? 1 : 0), "n"(kByRows ? 1 : 0));
+                 "n"(kByRows ? 1 : 0));
+}
+
+__device__ __forceinline__ void multiplyAddHeld(float (&sums)[16], const uint32_t (&rows)[4],
+                                                uint64_t columns) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {" SAKER_NAMES_16
+               "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
+               : SAKER_SUMS_16("+f", 0)
+               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns));
 }
 
 }  // namespace saker::kernels::convolution

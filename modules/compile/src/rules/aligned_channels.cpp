@@ -15,6 +15,7 @@ namespace saker::rules {
 namespace {
 
 constexpr int64_t kChannelAlignment = 8;
+constexpr int kStepsOfACopy = 3;  // that must gain, to make up for it
 constexpr double kMostGrowth = 1.5;
 
 // Channel c of `part` is channel c + offset of `whole`, or is computed from it alone.
@@ -236,7 +237,8 @@ class ChannelAligner {
     std::map<ValueId, Account> accounts;
     std::vector<bool> follows(cuts_.size());
     const auto leave = [&](ValueId value) {
-      if (value != kNoValue && !cuts_[value].empty()) --accounts[groupOf(value)].gain;
+      if (value == kNoValue || cuts_[value].empty()) return;
+      accounts[groupOf(value)].gain -= cuts_[value].size() > 2 ? kStepsOfACopy : 1;
     };
     for (size_t i = 0; i < uses_.size(); ++i) {
       const Node& node = graph_.nodes[i];
@@ -250,6 +252,7 @@ class ChannelAligner {
       const auto pixels = static_cast<double>(elementCount(build_.shape(map))) / channelsOf(map);
       account.elements += pixels * channelsOf(map);
       account.widened += pixels * widthOf(map);
+      if (node.op.is<ops::Conv>() && widthOf(map) != channelsOf(map)) ++account.gain;
       const ValueId data = node.inputs[0];
       if (node.op.is<ops::Conv>() && !cuts_[data].empty() && widthOf(data) != channelsOf(data)) {
         ++accounts[groupOf(data)].gain;

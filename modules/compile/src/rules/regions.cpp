@@ -33,6 +33,21 @@ bool fitsWorkspace(const Rewrite& at, const std::vector<Node>& body) {
   return bytes <= at.compilation.options.workspaceLimit;
 }
 
+bool normalizesRows(const Rewrite& at, const Node* norm) {
+  if (norm == nullptr || !norm->op.is<ops::LayerNorm>() || norm->outputs.size() != 1 ||
+      norm->input(3) != kNoValue || !hasOrdinarySize(at, norm->inputs[0])) {
+    return false;
+  }
+  const int rank = at.rank(norm->inputs[0]);
+  const auto isRow = [&](ValueId each) {
+    return each == kNoValue ||
+           (at.constantOf(each) && at.shape(each) == Shape{at.shape(norm->inputs[0]).back()});
+  };
+  return normalizeAxis(norm->op.get<ops::LayerNorm>().axis, rank) == rank - 1 &&
+         isRow(norm->input(1)) && isRow(norm->input(2)) &&
+         at.compilation.precisionOf(*norm) == at.compilation.precisionOf(at.node);
+}
+
 Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body) {
   Values results;
   for (const Node& node : body) results.push_back(node.outputs[0]);

@@ -15,6 +15,10 @@ bool hasOrdinarySize(const Rewrite& at, ValueId value);
 // Whether the nodes could also run apart, with their results in scratch memory.
 bool fitsWorkspace(const Rewrite& at, const std::vector<Node>& body);
 
+// Whether it is a LayerNorm of the last axis with constant coefficients and no residual, in the
+// precision of the visited node.
+bool normalizesRows(const Rewrite& at, const Node* norm);
+
 // Adds the region, and gives the outputs of its last node. The first input is that of its first.
 Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body);
 

@@ -115,20 +115,6 @@ class RowTracer {
   std::map<ValueId, Layout> layouts_;
 };
 
-bool normalizesRows(const Rewrite& at, const Node* norm) {
-  if (norm == nullptr || !norm->op.is<ops::LayerNorm>() || norm->outputs.size() != 1 ||
-      norm->input(3) != kNoValue || !hasOrdinarySize(at, norm->inputs[0])) {
-    return false;
-  }
-  const int rank = at.rank(norm->inputs[0]);
-  const auto isRow = [&](ValueId each) {
-    return each == kNoValue || (at.constantOf(each) && at.rank(each) == 1);
-  };
-  return normalizeAxis(norm->op.get<ops::LayerNorm>().axis, rank) == rank - 1 &&
-         isRow(norm->input(1)) && isRow(norm->input(2)) &&
-         at.compilation.precisionOf(*norm) == at.compilation.precisionOf(at.node);
-}
-
 // The rows of `data` as `rows` orders them, plus `residual`, through `norm`. The sum comes second.
 Values addGatherNorm(Rewrite& at, const RowTracer& rows, ValueId data, const Node& norm,
                      ValueId residual) {

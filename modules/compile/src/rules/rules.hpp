@@ -108,6 +108,9 @@ Values pairStemWithPool(Rewrite& at);
 // squeeze_excite.cpp
 Values fuseSqueezeExcite(Rewrite& at);
 
+// mlp.cpp
+Values fuseMlp(Rewrite& at);
+
 // regions.cpp
 Values fuseSumOfProducts(Rewrite& at);
 

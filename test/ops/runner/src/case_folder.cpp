@@ -22,6 +22,8 @@ CaseOptions readOptions(const Path& file) {
   for (std::string key; stream >> key;) {
     if (key == "fallback") {
       options.expectsFallback = true;
+    } else if (key == "sensitive") {
+      options.isSensitive = true;
     } else if (key == "float_ports") {
       options.keepsFloatPorts = true;
     } else if (key == "widens") {

@@ -14,6 +14,7 @@ struct Fused {
     ConvDepthwise,  // Conv, Conv
     ConvPool,       // Pad of the channels, Conv, Pool
     SqueezeExcite,  // Reduce, Conv, Conv, Elementwise
+    Mlp,            // perhaps a LayerNorm, then two MatMuls or two Convs
     GatherNorm,     // Gather of rows, LayerNorm
     SumOfProducts,  // Elementwise, Reduce
   };

@@ -13,6 +13,7 @@ namespace saker::test {
 
 struct CaseOptions {
   bool expectsFallback = false;      // "fallback": CUDA does not take every layer
+  bool isSensitive = false;          // "sensitive": it magnifies rounding
   bool keepsFloatPorts = false;      // "float_ports": the inputs or outputs do not fit in float16
   bool mayWiden = false;             // "widens": an FP16 plan may use float32 for some layers
   double toleranceFactor = 1;        // "tolerance FACTOR"

@@ -1,0 +1,49 @@
+// Two dense layers on each row in one kernel, with the hidden values in registers, and perhaps a
+// LayerNorm before them. Everything but the coefficients is float16.
+#pragma once
+
+#include "kernels/convolution.hpp"
+
+namespace saker::kernels {
+
+// Rows are contiguous and start on multiples of 16 bytes. Pitches count elements.
+struct MlpProblem {
+  int rows = 0;
+  int inputs = 0;
+  int hidden = 0;
+  int outputs = 0;
+  int inputPitch = 0;
+  int outputPitch = 0;
+  int residualPitch = 0;
+  // Of both layers. A residual is added before the second.
+  Activation activations[2] = {Activation::None, Activation::None};
+  // The weights are [inputs, outputs] of their layer, and not the reverse.
+  bool weightsByInput = false;
+};
+
+struct RowNorm {
+  bool applies = false;
+  bool subtractsMean = true;
+  float epsilon = 0;
+  const float* scale = nullptr;  // either may be null; both are read as early as weights
+  const float* bias = nullptr;
+};
+
+struct MlpOperands {
+  const void* input = nullptr;
+  void* output = nullptr;
+  RowNorm norm;
+  const void* weights[2] = {};  // packed
+  Epilogue epilogues[2];
+};
+
+struct MlpVariant {
+  std::string name;
+  WeightPacking weights[2];
+  std::function<cudaError_t(const MlpOperands& operands, cudaStream_t stream)> launch;
+};
+
+// None unless the GPU is a Hopper, and the inputs and outputs are multiples of 8 up to 192.
+std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem);
+
+}  // namespace saker::kernels

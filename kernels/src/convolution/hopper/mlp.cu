@@ -1,0 +1,451 @@
+// A perceptron of two layers. A warpgroup has 64 rows in shared memory, and takes 64 hidden units
+// at a time: their sums are activated in registers, and are then the rows of the second product.
+// The warpgroups of a block share a ring of weights, and one multiplies while another activates.
+#include <algorithm>
+
+#include "convolution/ahead.cuh"
+#include "convolution/hopper/async.cuh"
+#include "convolution/hopper/gemm.hpp"
+#include "convolution/hopper/wgmma.cuh"
+#include "convolution/quick_finish.cuh"
+#include "convolution/weights.hpp"
+#include "kernels/mlp.hpp"
+#include "shared_tiles.cuh"
+
+namespace saker::kernels::convolution {
+namespace {
+
+constexpr int kLanes = 32;
+constexpr int kChunk = 64;  // hidden units, and the columns of a panel
+constexpr int kLineBytes = kChunk * sizeof(__half);
+constexpr int kPanelBytes = kBlockRows * kLineBytes;
+constexpr int kMostStages = 4;
+
+// Shared memory holds each warpgroup's rows, the ring, the hidden biases as the sums start with
+// them, the norm's scales and biases, and the barriers.
+struct Arguments {
+  MlpProblem problem;
+  int warpgroups;
+  int tiles;
+  int panels;
+  int chunks;
+  Divisor stages;
+  int stageBytes;
+  int ringOffset;
+  int biasOffset;
+  int normOffset;
+  int barrierOffset;
+  const __half* input;
+  const char* weights[2];
+  RowNorm norm;
+  Results hidden;  // for the bias and the activation
+  Results results;
+};
+
+__device__ __forceinline__ uint32_t placeOf(int row, int vector) {
+  return vector / 8 * kPanelBytes + row * kLineBytes + (vector % 8 ^ row % 8) * kVectorBytes;
+}
+
+__device__ __forceinline__ uint64_t describe(uint32_t address) {
+  return descriptor(descriptorAddress(address), descriptorLayout(kLineBytes));
+}
+
+__device__ __forceinline__ void syncWarpgroup(int warpgroup) {
+  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+}
+
+__device__ __forceinline__ void loadCoefficients(const Arguments& arguments, char* shared) {
+  const float* bias = arguments.hidden.bias;
+  for (int unit = threadIdx.x; unit < arguments.chunks * kChunk; unit += blockDim.x) {
+    float* pair = reinterpret_cast<float*>(shared + arguments.biasOffset) + unit / 2 * 4 + unit % 2;
+    pair[0] = pair[2] = bias != nullptr && unit < arguments.problem.hidden ? bias[unit] : 0;
+  }
+  const RowNorm& norm = arguments.norm;
+  const int inputs = arguments.problem.inputs;
+  auto* coefficients = reinterpret_cast<float*>(shared + arguments.normOffset);
+  for (int i = threadIdx.x; norm.applies && i < inputs; i += blockDim.x) {
+    coefficients[i] = norm.scale != nullptr ? norm.scale[i] : 1;
+    coefficients[inputs + i] = norm.bias != nullptr ? norm.bias[i] : 0;
+  }
+}
+
+__device__ __forceinline__ void streamWeights(const Arguments& arguments, uint32_t shared,
+                                              Barrier full, Barrier empty) {
+  const int firstBytes = arguments.panels * kPanelBytes;
+  const int secondBytes = arguments.stageBytes - firstBytes;
+  RingPosition ring;
+  for (int tile = blockIdx.x; tile < arguments.tiles; tile += gridDim.x) {
+    for (int chunk = 0; chunk < arguments.chunks; ++chunk, ring.advance(arguments.stages)) {
+      const uint32_t stage = shared + arguments.ringOffset + ring.stage * arguments.stageBytes;
+      empty[ring.stage].wait(ring.parity ^ 1);
+      full[ring.stage].arriveExpecting(arguments.stageBytes);
+      copyBytes(stage, arguments.weights[0] + chunk * firstBytes, firstBytes, full[ring.stage]);
+      copyBytes(stage + firstBytes, arguments.weights[1] + chunk * secondBytes, secondBytes,
+                full[ring.stage]);
+    }
+  }
+}
+
+// A warpgroup's rows in shared memory. Each warp loads and normalises its own 16.
+class Rows {
+ public:
+  __device__ __forceinline__ Rows(const Arguments& arguments, char* shared, int warp)
+      : arguments_(arguments),
+        shared_(shared),
+        tile_(shared + warp / 4 * arguments.panels * kPanelBytes),
+        firstOfWarp_(warp % 4 * kWarpRows) {}
+
+  __device__ __forceinline__ uint32_t address() const { return sharedAddressOf(tile_); }
+
+  // With zeros up to a multiple of 32 columns.
+  __device__ __forceinline__ void request(int first) const {
+    const MlpProblem& problem = arguments_.problem;
+    const int lane = threadIdx.x % kLanes;
+#pragma unroll
+    for (int row = firstOfWarp_ + lane / 4, i = 0; i < 2; row += 8, ++i) {
+      const __half* from = arguments_.input + int64_t{first + row} * problem.inputPitch;
+      const int width = first + row < problem.rows ? problem.inputs : 0;
+#pragma unroll 1
+      for (int vector = lane % 4; vector / 4 * 32 < problem.inputs; vector += 4) {
+        copyVector(address() + placeOf(row, vector), from + vector * kVectorChannels,
+                   vector * kVectorChannels < width);
+      }
+    }
+  }
+
+  // Two lanes share a row. Sums are of differences from its first element, so that a large mean
+  // cancels nothing.
+  __device__ __forceinline__ void normalize() const {
+    const RowNorm& norm = arguments_.norm;
+    const int inputs = arguments_.problem.inputs;
+    const int row = firstOfWarp_ + threadIdx.x % 16;
+    const auto forEachVector = [&](auto visit) {
+#pragma unroll 2
+      for (int vector = threadIdx.x % kLanes / 16; vector * kVectorChannels < inputs; vector += 2) {
+        float values[kVectorChannels];
+        loadPack(tile_ + placeOf(row, vector), ElementType::Float16, 0, values);
+        visit(vector, values);
+      }
+    };
+    __syncwarp();
+    const float origin =
+        norm.subtractsMean ? loadFloat(tile_ + placeOf(row, 0), ElementType::Float16, 0) : 0;
+    float sum = 0;
+    float squares = 0;
+    forEachVector([&](int /*vector*/, float(&values)[kVectorChannels]) {
+#pragma unroll
+      for (const float value : values) {
+        sum += value - origin;
+        squares += (value - origin) * (value - origin);
+      }
+    });
+    __syncwarp();
+    const float share = 1.0F / inputs;
+    const float shift = norm.subtractsMean ? (sum + __shfl_xor_sync(~0U, sum, 16)) * share : 0;
+    const float variance = (squares + __shfl_xor_sync(~0U, squares, 16)) * share - shift * shift;
+    const float factor = rsqrtf(atLeast(variance, 0) + norm.epsilon);
+    const float offset = -(origin + shift) * factor;
+    forEachVector([&](int vector, float(&values)[kVectorChannels]) {
+      float scale[kVectorChannels];
+      float bias[kVectorChannels];
+      loadPack(shared_ + arguments_.normOffset, ElementType::Float32, vector * kVectorChannels,
+               scale);
+      loadPack(shared_ + arguments_.normOffset, ElementType::Float32,
+               inputs + vector * kVectorChannels, bias);
+#pragma unroll
+      for (int i = 0; i < kVectorChannels; ++i)
+        values[i] = (values[i] * factor + offset) * scale[i] + bias[i];
+      storePack(tile_ + placeOf(row, vector), ElementType::Float16, 0, values);
+    });
+  }
+
+ private:
+  const Arguments& arguments_;
+  char* shared_;
+  char* tile_;
+  int firstOfWarp_;
+};
+
+// A lane has two rows, and of each 32 outputs a pack of 8 neighbours.
+template <int kOutputs>
+struct Outputs {
+  static constexpr int kPacks = kOutputs / kColumnGroup;
+  float sums[kOutputs / 2];
+  int firstRow;
+
+  __device__ __forceinline__ float& at(int row, int pack, int element) {
+    return sums[16 * pack + 4 * (element / 2) + 2 * row + element % 2];
+  }
+  __device__ __forceinline__ static int channelOf(int pack) {
+    return pack * kColumnGroup + threadIdx.x % 4 * kPackSize;
+  }
+  __device__ __forceinline__ bool has(const MlpProblem& problem, int row, int pack) const {
+    return firstRow + 8 * row < problem.rows && channelOf(pack) < problem.outputs;
+  }
+  __device__ __forceinline__ const uint4* residualAt(const Arguments& arguments, int row,
+                                                     int pack) const {
+    const int64_t offset =
+        int64_t{firstRow + 8 * row} * arguments.problem.residualPitch + channelOf(pack);
+    return reinterpret_cast<const uint4*>(
+        static_cast<const __half*>(arguments.results.residual.data) + offset);
+  }
+
+  __device__ __forceinline__ void prefetchResidual(const Arguments& arguments) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      if (arguments.results.addsBefore && has(arguments.problem, i % 2, i / 2)) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(residualAt(arguments, i % 2, i / 2)));
+      }
+    }
+  }
+
+  __device__ __forceinline__ void start(const Arguments& arguments) {
+    const Results& results = arguments.results;
+    uint4 residual[kPacks][2] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      if (results.addsBefore && has(arguments.problem, i % 2, i / 2))
+        residual[i / 2][i % 2] = *residualAt(arguments, i % 2, i / 2);
+    }
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      float bias[kPackSize] = {};
+      if (results.bias != nullptr && channelOf(pack) < arguments.problem.outputs) {
+        loadPack(results.bias, ElementType::Float32, channelOf(pack), bias);
+      }
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        float added[kPackSize];
+        unpackHalves(residual[pack][row], added);
+#pragma unroll
+        for (int i = 0; i < kPackSize; ++i) at(row, pack, i) = bias[i] + added[i];
+      }
+    }
+  }
+
+  __device__ __forceinline__ void add(uint32_t (&hidden)[4][4], uint32_t weights) {
+    computeNow(sums);  // no ordinary use of these may move between the products
+    computeNow(hidden);
+    beginProducts();
+#pragma unroll
+    for (int step = 0; step < 4; ++step) {
+#pragma unroll
+      for (int first = 0; first < kOutputs; first += 64) {
+        const uint64_t columns =
+            describe(weights) + ((first * kLineBytes + 32 * step) >> kDescriptorShift);
+        if (first + 64 <= kOutputs) {
+          multiplyAddHeld(*reinterpret_cast<float(*)[32]>(sums + first / 2), hidden[step], columns);
+        } else {
+          multiplyAddHeld(*reinterpret_cast<float(*)[16]>(sums + first / 2), hidden[step], columns);
+        }
+      }
+    }
+    commitProducts();
+    waitForProducts<0>();
+    computeNow(sums);
+  }
+
+  __device__ __forceinline__ void store(const Arguments& arguments) {
+    withQuickActivation(arguments.results, [&](auto function) {
+#pragma unroll
+      for (float& sum : sums) sum = function(sum);
+    });
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      float values[kPackSize];
+#pragma unroll
+      for (int element = 0; element < kPackSize; ++element)
+        values[element] = at(i / kPacks, i % kPacks, element);
+      const int64_t offset = int64_t{firstRow + i / kPacks * 8} * arguments.problem.outputPitch +
+                             channelOf(i % kPacks);
+      if (has(arguments.problem, i / kPacks, i % kPacks))
+        storePack(arguments.results.output.data, ElementType::Float16, offset, values);
+    }
+  }
+};
+
+__device__ __forceinline__ void sumHidden(const Arguments& arguments, const float4* bias,
+                                          uint32_t rows, uint32_t weights,
+                                          float (&sums)[kChunk / 2]) {
+#pragma unroll
+  for (int i = 0; i < kChunk / 2; i += 4) {
+    const float4 four = bias[i];
+    sums[i] = four.x, sums[i + 1] = four.y, sums[i + 2] = four.z, sums[i + 3] = four.w;
+  }
+  computeNow(sums);
+  int column = 0;
+#pragma unroll 1
+  do {
+    beginProducts();
+    const int offset = column / kChunk * kPanelBytes + column % kChunk * sizeof(__half);
+    multiplyAdd<ElementType::Float16>(sums, describe(rows + offset), describe(weights + offset));
+    multiplyAdd<ElementType::Float16>(sums, describe(rows + offset + 32),
+                                      describe(weights + offset + 32));
+    commitProducts();
+    column += 32;
+  } while (column < arguments.problem.inputs);
+  waitForProducts<0>();
+  computeNow(sums);
+}
+
+// As many as have the registers.
+constexpr int mostWarpgroupsOf(int outputs) { return outputs <= 128 ? 3 : 2; }
+template <int kOutputs>
+constexpr int kMostThreads = mostWarpgroupsOf(kOutputs) * kWarpgroupThreads + kLanes;
+
+template <int kOutputs>
+__global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
+    perceptron(const __grid_constant__ Arguments arguments) {
+  extern __shared__ __align__(kStageAlignment) char shared[];
+  releaseNextKernel();
+  const Barrier full{sharedAddressOf(shared) + arguments.barrierOffset};
+  const Barrier empty = full[kMostStages];
+  // The shuffle tells the compiler that whole warps branch together.
+  const int warp = __shfl_sync(~0U, threadIdx.x / kLanes, 0);
+  if (threadIdx.x < kMostStages) {
+    full[threadIdx.x].initialise(1);
+    empty[threadIdx.x].initialise(4 * arguments.warpgroups);
+    publishBarriers();
+  }
+  loadCoefficients(arguments, shared);
+  __syncthreads();
+  if (warp == 4 * arguments.warpgroups) {
+    if (electOne()) streamWeights(arguments, sharedAddressOf(shared), full, empty);
+    return waitForEarlierKernels();
+  }
+
+  const int lane = threadIdx.x % kLanes;
+  const int tileRows = arguments.warpgroups * kBlockRows;
+  const auto firstRowOf = [&](int tile) { return tile * tileRows + warp / 4 * kBlockRows; };
+  const Rows rows(arguments, shared, warp);
+  waitForEarlierKernels();
+  rows.request(firstRowOf(blockIdx.x));
+  RingPosition ring;
+  Outputs<kOutputs> outputs;
+  for (int tile = blockIdx.x; tile < arguments.tiles; tile += gridDim.x) {
+    const int ownRow = firstRowOf(tile) + warp % 4 * kWarpRows + lane / 4;
+    outputs.firstRow = ownRow + gridDim.x * tileRows;
+    outputs.prefetchResidual(arguments);
+    outputs.firstRow = ownRow;
+    outputs.start(arguments);
+    waitForCopies();
+    if (arguments.norm.applies) rows.normalize();
+    fenceAsyncProxy();
+    syncWarpgroup(warp / 4);
+    int chunk = 0;
+#pragma unroll 1
+    do {
+      const uint32_t stage =
+          sharedAddressOf(shared) + arguments.ringOffset + ring.stage * arguments.stageBytes;
+      full[ring.stage].wait(ring.parity);
+      float sums[kChunk / 2];
+      sumHidden(arguments,
+                reinterpret_cast<const float4*>(shared + arguments.biasOffset) +
+                    chunk * kChunk / 2 + lane % 4,
+                rows.address(), stage, sums);
+      if (chunk + 1 == arguments.chunks && tile + gridDim.x < arguments.tiles) {
+        syncWarpgroup(warp / 4);
+        rows.request(firstRowOf(tile + gridDim.x));
+      }
+      withQuickActivation(arguments.hidden, [&](auto function) {
+#pragma unroll
+        for (float& sum : sums) sum = function(sum);
+      });
+      uint32_t hidden[4][4];
+#pragma unroll
+      for (int i = 0; i < kChunk / 4; ++i)
+        hidden[i / 4][i % 4] = packHalves(sums[2 * i], sums[2 * i + 1]);
+      outputs.add(hidden, stage + arguments.panels * kPanelBytes);
+      empty[ring.stage].arriveIf(lane == 0);
+      ring.advance(arguments.stages);
+    } while (++chunk < arguments.chunks);
+    outputs.store(arguments);
+  }
+}
+
+struct Instance {
+  int outputs;
+  void (*kernel)(Arguments);
+};
+const Instance kInstances[] = {
+    {64, perceptron<64>}, {96, perceptron<96>}, {128, perceptron<128>}, {192, perceptron<192>}};
+
+Results resultsOf(const Epilogue& epilogue) {
+  Results results;
+  results.residual.data = epilogue.residual.data;
+  results.addsBefore = epilogue.residual.data != nullptr;
+  results.bias = epilogue.bias;
+  results.activation = epilogue.activation;
+  results.a = epilogue.a;
+  results.b = epilogue.b;
+  return results;
+}
+
+std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
+                                    const Instance& instance, int warpgroups) {
+  constexpr int kInOrder = 2;  // channels to a thread, with which none moves
+  Arguments fixed{problem, warpgroups, divideUp(problem.rows, warpgroups * kBlockRows),
+                  divideUp(problem.inputs, kChunk), divideUp(problem.hidden, kChunk)};
+  fixed.stageBytes = fixed.panels * kPanelBytes + instance.outputs * kLineBytes;
+  fixed.ringOffset = warpgroups * fixed.panels * kPanelBytes;
+  const int biasBytes = fixed.chunks * kChunk * 2 * sizeof(float);
+  const int normBytes = problem.inputs * 2 * sizeof(float);
+  const int lastBytes = biasBytes + normBytes + 2 * kMostStages * sizeof(uint64_t);
+  const int stages = std::min(
+      kMostStages, (gpu.sharedBytesPerBlock - fixed.ringOffset - lastBytes) / fixed.stageBytes);
+  if (stages < 2) return std::nullopt;
+  fixed.stages = Divisor(stages);
+  fixed.biasOffset = fixed.ringOffset + stages * fixed.stageBytes;
+  fixed.normOffset = fixed.biasOffset + biasBytes;
+  fixed.barrierOffset = fixed.normOffset + normBytes;
+  const LaunchShape shape{dim3(std::min(fixed.tiles, gpu.multiprocessors)),
+                          dim3(warpgroups * kWarpgroupThreads + kLanes),
+                          static_cast<size_t>(fixed.biasOffset + lastBytes)};
+  const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
+    Arguments arguments = fixed;
+    arguments.input = static_cast<const __half*>(operands.input);
+    for (const int i : {0, 1}) arguments.weights[i] = static_cast<const char*>(operands.weights[i]);
+    arguments.norm = operands.norm;
+    arguments.hidden = resultsOf(operands.epilogues[0]);
+    arguments.results = resultsOf(operands.epilogues[1]);
+    arguments.results.output.data = operands.output;
+    return launch(gpu, stream, shape, instance.kernel, arguments);
+  };
+  return MlpVariant{
+      "wgmma_mlp_" + std::to_string(warpgroups * kBlockRows),
+      {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk, kInOrder),
+       blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput, instance.outputs,
+                      kVectorChannels)},
+      run};
+}
+
+}  // namespace
+}  // namespace saker::kernels::convolution
+
+namespace saker::kernels {
+
+std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
+  using namespace convolution;
+  constexpr int kMostHidden = 1 << 13;
+  constexpr int kMostRows = 1 << 30;
+  // The sums of more outputs would not fit in registers.
+  const auto fits = [](int width) { return width % kVectorChannels == 0 && width <= 192; };
+  if (gpu.architecture != 90 || !fits(problem.inputs) || !fits(problem.outputs) ||
+      problem.hidden > kMostHidden || problem.rows > kMostRows ||
+      !hasQuickForm(problem.activations[0]) || !hasQuickForm(problem.activations[1])) {
+    return {};
+  }
+  const Instance& instance =
+      *std::find_if(std::begin(kInstances), std::end(kInstances),
+                    [&](const Instance& each) { return each.outputs >= problem.outputs; });
+  std::vector<MlpVariant> variants;
+  for (int warpgroups = 1; warpgroups <= mostWarpgroupsOf(instance.outputs); ++warpgroups) {
+    const std::optional<MlpVariant> variant = variantOf(gpu, problem, instance, warpgroups);
+    // More of them promise more, once fewer leave a second turn.
+    const bool promises = problem.rows > (warpgroups - 1) * kBlockRows * gpu.multiprocessors;
+    if (variant) variants.insert(promises ? variants.begin() : variants.end(), *variant);
+  }
+  return variants;
+}
+
+}  // namespace saker::kernels
