@@ -35,7 +35,8 @@ ScratchMap::Region ScratchMap::append(size_t bytesBefore, size_t bytesFrom, size
 }
 
 ScratchMap::Region ScratchMap::append(const Operand& operand) {
-  if (!operand.present || operand.buffer == kNoBuffer) return {};
+  // What lies inside a fused region has no buffer either, and needs room.
+  if (!operand.present || (operand.buffer == kNoBuffer && operand.constant)) return {};
   const auto [before, from] = extentOf(operand.layout);
   const size_t size = sizeOf(operand.layout.type);
   return append(before * size, from * size, operand.alignment());
