@@ -19,8 +19,11 @@ Image startingImage(const TestBed& bed) {
   for (size_t i = 0; i < bed.step().inputs.size(); ++i) {
     const std::optional<size_t> first = bed.map().inputs[i].first;
     if (!first) continue;
-    const Layout& layout = bed.step().inputs[i].layout;
-    const HostTensor values = sampleValues(layout.type, layout.shape, i + 1);
+    const Operand& input = bed.step().inputs[i];
+    const Layout& layout = input.layout;
+    // One kernel may read a constant from its operand, and another keep a copy of its own.
+    const HostTensor values = input.constant ? input.constant.converted(layout.type)
+                                             : sampleValues(layout.type, layout.shape, i + 1);
     copyElements(values.data(), values.layout(), &image[*first], layout);
   }
   return image;

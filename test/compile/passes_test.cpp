@@ -409,6 +409,17 @@ TEST(OddChannels, GainTheirZerosFromTheWeights) {
   EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Transpose", "Conv", "Conv", "Conv", "Conv"}));
 }
 
+TEST(Perceptrons, AreOneStepIfTheyHaveManyRows) {
+  const auto fusedSteps = [](int64_t rows) {
+    Sketch s;
+    s.output(s.dense(s.apply(F::Relu, {s.dense(s.input({rows, 8}), 16)}), 8));
+    const Labels labels = labelsOf(checkedPlan(s));
+    return std::ranges::count(labels, "Mlp");
+  };
+  EXPECT_EQ(fusedSteps(2048), 1);
+  EXPECT_EQ(fusedSteps(2047), 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Passes, testing::ValuesIn(kCases),
                          [](const auto& info) { return info.param.name; });
 

@@ -16,6 +16,7 @@
 #include "primitives/factories.hpp"
 #include "support/files.hpp"
 #include "tuner/progress_meter.hpp"
+#include "tuner/scratch.hpp"
 #include "tuner/untimed.hpp"
 
 namespace saker::cuda {
@@ -23,6 +24,16 @@ namespace {
 
 using enum ElementType;
 using test::TemporaryFolder;
+
+TEST(Scratch, HasRoomForTheValuesInsideARegionAndNoneForThoseOfTheHost) {
+  const HostTensor weights(DType::Float32, {8, 8});
+  const Operand inner{.present = true, .layout = Layout::dense(DType::Float16, {3, 8})};
+  const Operand onHost{.present = true, .layout = weights.layout(), .constant = weights};
+  const ScratchMap map({.op = ops::Concat{}, .inputs = {inner, onHost}, .outputs = {inner}}, 0);
+  EXPECT_EQ(map.inputs[0].end - map.inputs[0].begin, 48);
+  EXPECT_FALSE(map.inputs[1].first);
+  EXPECT_GT(map.outputs[0].begin, map.inputs[0].end);
+}
 
 TEST(CudaTables, EveryOpThatTheTargetTakesHasAFactory) {
   for (const std::string_view op : supportedOps()) EXPECT_NE(findFactory(op), nullptr) << op;

@@ -120,11 +120,11 @@ def windows():
 
 # name: rows, inputs, hidden units, outputs, activation
 PERCEPTRONS = {
-    "narrow": (2111, 24, 72, 40, "relu"),
+    "narrow": (2111, 24, 88, 40, "relu"),
     "usual": (2500, 96, 384, 96, "gelu"),
     "many_rows": (26001, 8, 16, 8, "hardswish"),
     "uneven": (2049, 72, 300, 120, "silu"),
-    "wide": (2050, 200, 456, 168, "gelutanh"),
+    "too_wide": (2050, 200, 456, 168, "gelutanh"),
     "widest": (2048, 192, 512, 192, "relu6"),
     "without_a_kernel": (2048, 8, 16, 8, "mish"),
 }

@@ -4,7 +4,6 @@
 #include "cpu/cpu.hpp"
 #include "graph/ops/attention.hpp"
 #include "graph/ops/fused.hpp"
-#include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "parallel.hpp"
 #include "reference/arithmetic.hpp"
