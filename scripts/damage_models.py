@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,13 @@ from pathlib import Path
 
 SECONDS = 20
 ADDRESS_SPACE = 8 << 30
-TEXT_OF = {".onnx": None, ".pb": ".pbtxt", ".weights": ".cfg", ".caffemodel": ".prototxt"}
+TEXT_OF = {
+    ".onnx": None,
+    ".tflite": None,
+    ".pb": ".pbtxt",
+    ".weights": ".cfg",
+    ".caffemodel": ".prototxt",
+}
 ODD_NUMBERS = [0, -1, 1, 2, 7, 1000, 65536, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, "1e38", "nan"]
 # Tried in turn, since a model may declare no sizes, or those of a large volume.
 SHAPES = ["1x1x16x16x16", None, "1x3x128x128", "1x1x64x64"]
@@ -44,12 +51,23 @@ def find_models(root: Path) -> Iterator[list[Path]]:
             yield [file, *(sorted(file.parent.glob(f"*{text}"))[:1] if text else [])]
 
 
+def needed_bytes(file: Path) -> int:
+    """A TFLite model may end with padding, and then a zip archive of labels."""
+    size = file.stat().st_size
+    if file.suffix != ".tflite":
+        return size if file.suffix in TEXT_OF else 0
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            size = min((each.header_offset for each in archive.infolist()), default=size - 22)
+    return size - 16
+
+
 def cuts(file: Path, count: int, chance: random.Random) -> Iterator[Damage]:
     whole = file.read_bytes()
     sizes = [len(whole) - 1, len(whole) // 2, 0]
     sizes += [chance.randrange(len(whole)) for _ in range(count)]
     for size in sizes[:count]:
-        yield Damage(file, f"cut to {size} bytes", whole[:size], file.suffix in TEXT_OF)
+        yield Damage(file, f"cut to {size} bytes", whole[:size], size < needed_bytes(file))
 
 
 def altered_bytes(file: Path, count: int, chance: random.Random) -> Iterator[Damage]:
@@ -59,6 +77,9 @@ def altered_bytes(file: Path, count: int, chance: random.Random) -> Iterator[Dam
     for index in range(count):
         contents = bytearray(whole)
         places = [min(chance.choice(names) + chance.randrange(10), len(whole) - 1)]
+        if index % 2 == 1 and file.suffix == ".tflite":
+            # A FlatBuffer has a table's fields and lists before its name.
+            places = [max(chance.choice(names) - chance.randrange(160), 0)]
         if index % 4 == 0:
             places = [chance.randrange(len(whole)) for _ in range(chance.choice([1, 16]))]
         for place in places:

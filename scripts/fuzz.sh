@@ -3,8 +3,8 @@
 #
 #   scripts/fuzz.sh [SECONDS [READER...]]
 #
-# READER is onnx, tensorflow, text_graph, darknet, caffe, engine, npy or cache. Corpora, logs and
-# findings are kept in build/fuzz/runs/READER. CXX names the Clang to use, which must be 16 or later.
+# READER is onnx, tensorflow, text_graph, tflite, darknet, caffe, engine, npy or cache. Corpora,
+# logs and findings are kept in build/fuzz/runs/READER. CXX names the Clang to use, which must be 16 or later.
 #
 # The tests' files are the seeds. A model is planned for the CPU and for CUDA, and run on the CPU if it
 # is small. A failure of the compiler's own checks is a fault too. To keep runs short, this build has a
@@ -15,7 +15,7 @@ source "$(dirname "$0")/common.sh"
 cd "$root"
 seconds=${1:-600}
 readers=("${@:2}")
-((${#readers[@]} > 0)) || readers=(onnx tensorflow text_graph darknet caffe engine npy cache)
+((${#readers[@]} > 0)) || readers=(onnx tensorflow text_graph tflite darknet caffe engine npy cache)
 build=build/fuzz
 
 [[ -n ${CXX:-} ]] || scripts/setup.sh fuzz

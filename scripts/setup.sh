@@ -9,7 +9,7 @@ source "$(dirname "$0")/common.sh"
 
 packages=(ca-certificates g++ cmake ninja-build python3-venv libopencv-core-dev libopencv-imgproc-dev
   libdnnl-dev libprotobuf-dev protobuf-compiler nlohmann-json3-dev libcli11-dev libgtest-dev
-  libgmock-dev libbenchmark-dev zlib1g-dev)
+  libgmock-dev libbenchmark-dev zlib1g-dev libflatbuffers-dev flatbuffers-compiler)
 requirements=()
 dry_run=false
 for word in "$@"; do

@@ -66,7 +66,8 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
                      Arguments& to) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&to, which] { to.command = which; });
-  addPath(command, "MODEL", to.model, "", "A .saker, .onnx, .pb, .weights or .caffemodel file")
+  addPath(command, "MODEL", to.model, "",
+          "A .saker, .onnx, .tflite, .pb, .weights or .caffemodel file")
       ->required();
   addPath(command, "--config", to.config, "FILE", "The model's .pbtxt, .cfg or .prototxt");
   addRepeated(command, "--input", to.inputs, "[NAME=]FILE",

@@ -10,6 +10,7 @@
 #include "import/files.hpp"
 #include "onnx/onnx.hpp"
 #include "tensorflow/tensorflow.hpp"
+#include "tflite/tflite.hpp"
 
 namespace saker {
 namespace {
@@ -26,7 +27,7 @@ constexpr Extension kExtensions[] = {
     {".onnx", ModelFormat::Onnx, false},       {".pb", ModelFormat::TensorFlow, false},
     {".pbtxt", ModelFormat::TensorFlow, true}, {".weights", ModelFormat::Darknet, false},
     {".cfg", ModelFormat::Darknet, true},      {".caffemodel", ModelFormat::Caffe, false},
-    {".prototxt", ModelFormat::Caffe, true},
+    {".prototxt", ModelFormat::Caffe, true},   {".tflite", ModelFormat::TfLite, false},
 };
 
 const Extension* extensionOf(const Path& file) {
@@ -64,8 +65,8 @@ ModelFormat formatOf(const Path& weights, const Path& config) {
   const Extension* first = extensionOf(weights);
   const Extension* second = extensionOf(config);
   require(first != nullptr || second != nullptr,
-          "cannot tell the format from the name; expected .saker, .onnx, .pb with or without "
-          ".pbtxt, .weights with .cfg, or .caffemodel with .prototxt");
+          "cannot tell the format from the name; expected .saker, .onnx, .tflite, .pb with or "
+          "without .pbtxt, .weights with .cfg, or .caffemodel with .prototxt");
   require(first == nullptr || second == nullptr || first->format == second->format,
           "the two files are of different formats");
   return (first != nullptr ? first : second)->format;
@@ -87,6 +88,9 @@ Graph importModel(ModelFormat format, const ModelBytes& bytes,
       return importDarknet(bytes.config, bytes.weights);
     case ModelFormat::Caffe:
       return importCaffe(bytes.config, bytes.weights);
+    case ModelFormat::TfLite:
+      require(bytes.config.empty(), "a TFLite model is one file, but a second was given");
+      return importTfLite(bytes.weights, metadata);
     default:
       fail("unknown model format ", static_cast<int>(format));
   }

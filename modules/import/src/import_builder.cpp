@@ -187,6 +187,20 @@ ValueId ImportBuilder::reorg(ValueId data, int64_t stride, int64_t resultChannel
   return reshapeTo(transpose(blocks, {0, 3, 5, 1, 2, 4}), {ints({0, resultChannels}), smaller});
 }
 
+void ImportBuilder::dropUnusedConstants() {
+  Graph& graph = this->graph();
+  std::vector<bool> used(graph.values.size());
+  for (const auto& [name, port] : graph.tensors) used[port.value] = true;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) used[input] = true;
+    }
+  }
+  for (size_t value = 0; value < used.size(); ++value) {
+    if (!used[value]) graph.values[value].constant = {};
+  }
+}
+
 ValueId ImportBuilder::priorBox(const Settings& settings, ValueId features, ValueId image) {
   ops::PriorBox op{.widths = settings.numbers("width"),
                    .heights = settings.numbers("height"),

@@ -55,6 +55,9 @@ class ImportBuilder : public Builder {
   // Darknet's. Not a space-to-depth: it reads the input as if that had fewer, larger planes.
   ValueId reorg(ValueId data, int64_t stride, int64_t resultChannels = kUnknown);
 
+  // For when weights were reordered, as their first form would double the model's memory.
+  void dropUnusedConstants();
+
   // Layers that Caffe's and TensorFlow's text files spell alike.
   ValueId priorBox(const Settings& settings, ValueId features, ValueId image);
   ValueId detectionOutput(const Settings& settings, Values inputs);

@@ -14,9 +14,11 @@ ModelFormat formatNamed(const std::string& framework) {
   const std::string name = inLowerCase(framework);
   if (name == "onnx") return ModelFormat::Onnx;
   if (name == "tensorflow") return ModelFormat::TensorFlow;
+  if (name == "tflite") return ModelFormat::TfLite;
   if (name == "darknet") return ModelFormat::Darknet;
   if (name == "caffe") return ModelFormat::Caffe;
-  fail("unknown framework '", framework, "'; expected saker, onnx, tensorflow, darknet or caffe");
+  fail("unknown framework '", framework,
+       "'; expected saker, onnx, tensorflow, tflite, darknet or caffe");
 }
 
 LoadedModel fromEngineBytes(std::string_view bytes) {

@@ -1,9 +1,11 @@
-"""Records small models with the outputs of cv::dnn or TensorFlow, as ../recorded/FAMILY.zip.
+"""Records small models with the outputs of cv::dnn, TensorFlow or LiteRT.
 
-    pip install 'opencv-python-headless<5' tensorflow-cpu
+They go to ../recorded/FAMILY.zip.
+
+    pip install 'opencv-python-headless<5' tensorflow-cpu ai-edge-litert
     python test/formats/recorder/record.py [FAMILY ...]
 
-The archives are committed, so the tests need neither package. Each FAMILY_cases.py here has a
+The archives are committed, so the tests need none of these. Each FAMILY_cases.py here has a
 function `cases()` that yields `recording.Recording`s.
 """
 

@@ -6,7 +6,7 @@ target_link_libraries(make_fuzz_seeds PRIVATE saker_fuzz_readers saker_import sa
 add_custom_target(fuzzers DEPENDS make_fuzz_seeds)
 
 target_link_libraries(saker_fuzz_mutator PRIVATE saker_fuzz_readers)
-foreach(reader onnx tensorflow text_graph darknet caffe engine npy cache)
+foreach(reader onnx tensorflow text_graph tflite darknet caffe engine npy cache)
   add_executable(fuzz_${reader} main.cpp)
   target_compile_definitions(fuzz_${reader} PRIVATE SAKER_FUZZ_READER="${reader}")
   target_link_libraries(fuzz_${reader} PRIVATE saker_fuzz_mutator saker_fuzz_readers)

@@ -57,6 +57,7 @@ class Seeds {
     };
     const fs::path extension = file.extension();
     if (extension == ".onnx") addModel("onnx", file);
+    if (extension == ".tflite") addModel("tflite", file);
     if (extension == ".prototxt") addModel("caffe", beside(".caffemodel"), file);
     if (extension == ".pbtxt") addModel("text_graph", beside(".pb"), file);
     if (extension == ".cfg") {

@@ -1,4 +1,4 @@
-"""The Caffe, Darknet and TensorFlow cases that test/formats/recorder/record.py has recorded."""
+"""The cases of other formats than ONNX that test/formats/recorder/record.py has recorded."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,5 +23,7 @@ class Recorded:
 
 def cases():
     for archive in sorted(ARCHIVES.glob("*.zip")):
+        if archive.stem.endswith("_refused"):
+            continue
         for source in ZipPath(archive).iterdir():
             yield Recorded(f"{archive.stem}_{source.name}", source)

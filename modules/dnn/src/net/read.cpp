@@ -71,6 +71,16 @@ Net readNetFromTensorflow(const char* bufferModel, size_t lenModel, const char* 
   return fromMemory("tensorflow", bytesOf(bufferModel, lenModel), bytesOf(bufferConfig, lenConfig));
 }
 
+Net readNetFromTFLite(const cv::String& model) { return fromFiles(model, {}, "tflite"); }
+
+Net readNetFromTFLite(const std::vector<uchar>& bufferModel) {
+  return fromMemory("tflite", bytesOf(bufferModel));
+}
+
+Net readNetFromTFLite(const char* bufferModel, size_t lenModel) {
+  return fromMemory("tflite", bytesOf(bufferModel, lenModel));
+}
+
 Net readNetFromDarknet(const cv::String& cfgFile, const cv::String& darknetModel) {
   return fromFiles(darknetModel, cfgFile, "darknet");
 }
@@ -99,19 +109,6 @@ Net readNetFromCaffe(const char* bufferProto, size_t lenProto, const char* buffe
 
 Net readNetFromTorch(const cv::String& /*model*/, bool /*isBinary*/, bool /*evaluate*/) {
   refuseFormat("Torch7", "load the weights in PyTorch and export the model to ONNX");
-}
-
-Net readNetFromTFLite(const cv::String& /*model*/) {
-  refuseFormat("TensorFlow Lite",
-               "convert with `python -m tf2onnx.convert --tflite FILE --output model.onnx`");
-}
-
-Net readNetFromTFLite(const std::vector<uchar>& /*bufferModel*/) {
-  return readNetFromTFLite(cv::String());
-}
-
-Net readNetFromTFLite(const char* /*bufferModel*/, size_t /*lenModel*/) {
-  return readNetFromTFLite(cv::String());
 }
 
 Net readNetFromModelOptimizer(const cv::String& /*xml*/, const cv::String& /*bin*/) {

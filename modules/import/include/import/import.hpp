@@ -7,7 +7,7 @@
 
 namespace saker {
 
-enum class ModelFormat : uint8_t { Onnx, TensorFlow, Darknet, Caffe };
+enum class ModelFormat : uint8_t { Onnx, TensorFlow, Darknet, Caffe, TfLite };
 
 // The bytes of a model's one or two files.
 struct ModelBytes {

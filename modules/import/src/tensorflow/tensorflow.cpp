@@ -89,7 +89,7 @@ class Importer {
                   [&] { node.op == "Placeholder" ? addInput(node) : addNode(node); });
     }
     for (const std::string& name : schedule_.outputs) build_.addOutput(name);
-    dropUnusedConstants();
+    build_.dropUnusedConstants();
   }
 
  private:
@@ -176,21 +176,6 @@ class Importer {
       build_.nameTensor(tensorNameOf({node.name, i}), outputs[i].value);
     }
     (*results_)[node.name] = outputs;
-  }
-
-  // Weights were reordered, and their first form would double the model's memory.
-  void dropUnusedConstants() {
-    Graph& graph = build_.graph();
-    std::vector<bool> used(graph.values.size());
-    for (const auto& [name, port] : graph.tensors) used[port.value] = true;
-    for (const Node& node : graph.nodes) {
-      for (const ValueId input : node.inputs) {
-        if (input != kNoValue) used[input] = true;
-      }
-    }
-    for (size_t value = 0; value < used.size(); ++value) {
-      if (!used[value]) graph.values[value].constant = {};
-    }
   }
 
   Schedule schedule_;

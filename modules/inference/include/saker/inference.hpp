@@ -39,8 +39,8 @@ class SAKER_API Engine {
   explicit Engine(const std::string& model, const Options& options = {});
   /// The same for a model of two files in either order, as TensorFlow, Darknet and Caffe have them.
   Engine(const std::string& model, const std::string& config, const Options& options);
-  /// `format` is "onnx", "tensorflow", "darknet", "caffe" or "saker". The bytes are not needed
-  /// afterwards.
+  /// `format` is "onnx", "tensorflow", "tflite", "darknet", "caffe" or "saker". The bytes are not
+  /// needed afterwards.
   static Engine fromMemory(const std::string& format, std::string_view model,
                            const Options& options = {});
   static Engine fromMemory(const std::string& format, std::string_view model,
@@ -60,7 +60,8 @@ class SAKER_API Engine {
   /// The optimal shape of the input's range, or else the declared one with 1 for an open batch
   /// size; absent if anything else is open.
   std::optional<std::vector<int64_t>> defaultShape(const std::string& input) const;
-  /// The file's own key-value pairs: ONNX's `metadata_props`, which engine files keep.
+  /// The file's own key-value pairs, which engine files keep: ONNX's `metadata_props`, or the
+  /// `NAME.scale` and `NAME.zero_point` of a TFLite model's quantised inputs and outputs.
   const std::map<std::string, std::string>& metadata() const;
   /// The files that the model was read from, external weights included, as absolute paths.
   std::vector<std::string> sourceFiles() const;

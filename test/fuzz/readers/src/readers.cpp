@@ -114,6 +114,7 @@ constexpr Reader kReaders[] = {
     {"onnx", Encoding::Protobuf, readOneFile<ModelFormat::Onnx>},
     {"tensorflow", Encoding::Protobuf, readOneFile<ModelFormat::TensorFlow>},
     {"text_graph", Encoding::TextThenProtobuf, readTwoFiles<ModelFormat::TensorFlow>},
+    {"tflite", Encoding::Other, readOneFile<ModelFormat::TfLite>},
     {"darknet", Encoding::TextThenProtobuf, readDarknet},
     {"caffe", Encoding::TextThenProtobuf, readTwoFiles<ModelFormat::Caffe>},
     {"engine", Encoding::Other, readEngine},

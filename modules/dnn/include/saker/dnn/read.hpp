@@ -5,9 +5,9 @@
 
 namespace saker::dnn {
 
-/// Reads `.saker`; `.onnx`; `.pb` with or without `.pbtxt`; `.weights` with `.cfg`; or
+/// Reads `.saker`; `.onnx`; `.tflite`; `.pb` with or without `.pbtxt`; `.weights` with `.cfg`; or
 /// `.caffemodel` with `.prototxt`, in either order. `framework` is "saker", "onnx", "tensorflow",
-/// "darknet" or "caffe", for files whose names don't tell.
+/// "tflite", "darknet" or "caffe", for files whose names don't tell.
 SAKER_API Net readNet(const cv::String& model, const cv::String& config = "",
                       const cv::String& framework = "");
 SAKER_API Net readNet(const cv::String& framework, const std::vector<uchar>& bufferModel,
@@ -26,6 +26,11 @@ SAKER_API Net readNetFromTensorflow(const std::vector<uchar>& bufferModel,
 SAKER_API Net readNetFromTensorflow(const char* bufferModel, size_t lenModel,
                                     const char* bufferConfig = nullptr, size_t lenConfig = 0);
 
+/// Callers pass and receive images as NCHW, although the file has them as NHWC.
+SAKER_API Net readNetFromTFLite(const cv::String& model);
+SAKER_API Net readNetFromTFLite(const std::vector<uchar>& bufferModel);
+SAKER_API Net readNetFromTFLite(const char* bufferModel, size_t lenModel);
+
 SAKER_API Net readNetFromDarknet(const cv::String& cfgFile,
                                  const cv::String& darknetModel = cv::String());
 SAKER_API Net readNetFromDarknet(const std::vector<uchar>& bufferCfg,
@@ -42,9 +47,6 @@ SAKER_API Net readNetFromCaffe(const char* bufferProto, size_t lenProto,
 
 /// Saker does not read these formats. Each call throws, and says how to convert the model.
 SAKER_API Net readNetFromTorch(const cv::String& model, bool isBinary = true, bool evaluate = true);
-SAKER_API Net readNetFromTFLite(const cv::String& model);
-SAKER_API Net readNetFromTFLite(const std::vector<uchar>& bufferModel);
-SAKER_API Net readNetFromTFLite(const char* bufferModel, size_t lenModel);
 SAKER_API Net readNetFromModelOptimizer(const cv::String& xml, const cv::String& bin = "");
 SAKER_API Net readNetFromModelOptimizer(const std::vector<uchar>& bufferModelConfig,
                                         const std::vector<uchar>& bufferWeights);
