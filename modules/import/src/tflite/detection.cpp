@@ -55,9 +55,9 @@ class Detector {
 
   int64_t anchorCount(const Call& call) const {
     const Shape& shape = build_.shape(call.plain(2, 2));
-    const int64_t count = shape[0] != kUnknown || call.inputTensor(2).shape.empty()
+    const int64_t count = shape[0] != kUnknown || call.inputTensor(2).openShape.empty()
                               ? shape[0]
-                              : call.inputTensor(2).shape[0];
+                              : call.inputTensor(2).openShape[0];
     require(count > 0 && mayEqual(shape[1], 4), "expected anchors of shape [boxes,4], found ",
             shape);
     return count;
@@ -89,7 +89,7 @@ class Detector {
   // [anchors,classes], without the background that may come first.
   ValueId classScores(const Call& call) const {
     const ValueId given = call.plain(1, 3);
-    const Shape& declared = call.inputTensor(1).shape;
+    const Shape& declared = call.inputTensor(1).openShape;
     const int64_t columns = declared.empty() ? build_.shape(given)[2] : declared.back();
     require(columns == classes_ || columns == classes_ + 1, "expected scores for ", classes_,
             " classes and maybe a background, found ", columns);

@@ -27,7 +27,7 @@ Window windowOf(const Call& call, int rank = 4) {
 
 // Groups show only in the data's channels, which the graph does not know at its inputs.
 int64_t channelsOf(const Call& call, ValueId data) {
-  const Shape& declared = call.inputTensor(0).shape;
+  const Shape& declared = call.inputTensor(0).openShape;
   const int64_t known = call.build.shape(data)[1];
   return known != kUnknown || declared.empty() ? known : declared.back();
 }

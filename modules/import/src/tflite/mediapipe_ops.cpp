@@ -37,9 +37,10 @@ Operands transposedConvolutionWithBias(const Call& call) {
   require(rest.empty() || rest[0] == 0, "a fused activation is unsupported");
   ops::ConvTranspose op{window};
   // The op has no input for its output's size, so only the file's shapes show an unusual one.
-  const Shape& from = call.inputTensor(0).shape;
-  const Shape& to = call.outputTensor().shape;
+  const Shape& from = call.inputTensor(0).openShape;
+  const Shape& to = call.outputTensor().openShape;
   if (window.autoPad == AutoPad::SameUpper && from.size() == 4 && to.size() == 4 &&
+      isKnown(Shape{from[1], from[2], to[1], to[2]}) &&
       (to[1] != from[1] * window.strides[0] || to[2] != from[2] * window.strides[1])) {
     op.outputSizes = {to[1], to[2]};
   }
@@ -156,11 +157,12 @@ Operands landmarksToMatrix(const Call& call) {
   const Settings options = optionsOfSecondVersion(call);
   const ValueId landmarks = build.slice(call.plain(0, 3), 2, 0, 2);
   const auto picked = [&](const char* key, const Ints& indices) {
-    const Shape& declared = call.inputTensor(0).shape;
+    const Shape& declared = call.inputTensor(0).openShape;
     require(!indices.empty(), "'", key, "' is missing");
     for (const int64_t index : indices) {
-      require(index >= 0 && (declared.size() != 3 || index < declared[1]), "the landmark ", index,
-              " of '", key, "' is not among ", declared);
+      require(
+          index >= 0 && (declared.size() != 3 || declared[1] == kUnknown || index < declared[1]),
+          "the landmark ", index, " of '", key, "' is not among ", declared);
     }
     return build.add(ops::Gather{1}, {landmarks, build.ints(indices)});
   };
