@@ -61,6 +61,12 @@ OnnxWriter& OnnxWriter::constant(const std::string& name, const Sizes& shape,
   return *this;
 }
 
+OnnxWriter& OnnxWriter::integerConstant(const std::string& name, const Sizes& values) {
+  graph_ += block(
+      5, number(1, std::ssize(values)) + number(2, kInt64) + numbers(7, values) + block(8, name));
+  return *this;
+}
+
 OnnxWriter& OnnxWriter::external(const std::string& name, const Sizes& shape,
                                  const std::string& location) {
   const std::string place = block(13, block(1, "location") + block(2, location)) + number(14, 1);

@@ -12,3 +12,4 @@
 #include "saker/dnn/nms.hpp"
 #include "saker/dnn/read.hpp"
 #include "saker/dnn/tensor.hpp"
+#include "saker/dnn/text.hpp"

@@ -26,6 +26,19 @@ bool endsInProbabilities(Model::Impl& model) {
 
 }  // namespace
 
+Net preferring(Net net, int backend, int target) {
+  net.setPreferableBackend(backend);
+  net.setPreferableTarget(target);
+  return net;
+}
+
+void checkOutput(const cv::Mat& output, const std::string& name) {
+  require(!output.empty(), "the output '", name, "' is empty");
+  require(std::none_of(output.ptr<float>(), output.ptr<float>() + output.total(),
+                       [](float value) { return std::isnan(value); }),
+          "the output '", name, "' holds a NaN");
+}
+
 Model::Impl::Impl(const Net& network) : net(network) {
   if (net.empty()) return;
   outputNames = net.getUnconnectedOutLayersNames();
@@ -74,10 +87,7 @@ cv::Mat Model::Impl::onlyOutput(cv::InputArray frame) {
   require(outputNames.size() == 1, "expected one output, found ", outputNames.size(),
           ": choose it with setOutputNames");
   cv::Mat output = net.forward(outputNames[0]);
-  require(!output.empty(), "the output '", outputNames[0], "' is empty");
-  require(std::none_of(output.ptr<float>(), output.ptr<float>() + output.total(),
-                       [](float value) { return std::isnan(value); }),
-          "the output '", outputNames[0], "' holds a NaN");
+  checkOutput(output, outputNames[0]);
   return output;
 }
 

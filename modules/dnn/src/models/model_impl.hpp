@@ -1,6 +1,8 @@
 // What stands behind each of the Model classes.
 #pragma once
 
+#include <variant>
+
 #include "models/detector_layout.hpp"
 #include "net/net_impl.hpp"
 #include "saker/dnn/model.hpp"
@@ -14,6 +16,25 @@ struct SegmentCoding {
   std::optional<int> axis;  // of the channels; absent in [1,H,W]
   Kind kind = Kind::Scores;
   double threshold = 0;  // of the foreground
+};
+
+struct DbSettings {
+  float binaryThreshold = 0.3F;
+  float polygonThreshold = 0.5F;
+  double unclipRatio = 2;
+  int maxCandidates = 0;
+};
+
+struct EastSettings {
+  float confThreshold = 0.5F;
+  float nmsThreshold = 0;
+};
+
+struct RecognizerSettings {
+  std::string decodeType = "CTC-greedy";
+  int beamSize = 10;
+  int vocPruneSize = 0;
+  std::vector<std::string> vocabulary;
 };
 
 struct Model::Impl {
@@ -46,6 +67,8 @@ struct Model::Impl {
   std::optional<DetectorLayout> namedLayout;
   std::optional<bool> hasBackgroundMap;
   bool expectsManyBoxes = false;
+  std::variant<DbSettings, EastSettings> textDetector;
+  RecognizerSettings recognizer;
 
   // Worked out on first use.
   std::optional<DetectorOutputs> detectorOutputs;
@@ -53,6 +76,12 @@ struct Model::Impl {
   std::optional<int> heatMapAxis;
   std::optional<bool> givesProbabilities;
 };
+
+// The network, with that backend and target.
+Net preferring(Net net, int backend, int target);
+
+// Fails if it is empty or holds a NaN.
+void checkOutput(const cv::Mat& output, const std::string& name);
 
 // Caffe's Faster R-CNN takes the blob's height and width and a scale, and RT-DETR's own export the
 // width and height that its boxes are wanted in.

@@ -5,9 +5,10 @@
 #include "net/turns.hpp"
 #include "saker/dnn/net.hpp"
 
-namespace saker::dnn::detail {
+namespace saker::detail {
 
 struct Access {
+  using Net = dnn::Net;
   using NetImpl = Net::Impl;
 
   // The model's precision holds on the GPU until the user chooses one.
@@ -17,4 +18,4 @@ struct Access {
   [[nodiscard]] static Turns::Turn takeTurn(const Net& net);
 };
 
-}  // namespace saker::dnn::detail
+}  // namespace saker::detail

@@ -13,8 +13,6 @@
 namespace saker::dnn {
 namespace {
 
-using detail::Access;
-
 // All outputs of the layer `name`, unless it names some other tensor.
 Names outputsOfLayer(const Graph& graph, const std::string& name) {
   const auto layer = std::ranges::find(graph.layers, name, &SourceLayer::name);
@@ -58,16 +56,6 @@ int nearestTarget(int target) {
 }
 
 }  // namespace
-
-Net Access::makeNet(LoadedModel model) {
-  Net net;
-  net.impl_ = std::make_shared<Net::Impl>(std::move(model));
-  return net;
-}
-
-Net::Impl& Access::loaded(const Net& net) { return net.impl_->loaded(); }
-
-Turns::Turn Access::takeTurn(const Net& net) { return net.impl_->takeTurn(); }
 
 Net::Net() : impl_(std::make_shared<Impl>(LoadedModel(Graph()))) {}
 Net::~Net() = default;

@@ -21,6 +21,7 @@ class OnnxWriter {
   OnnxWriter& output(const std::string& name, const Sizes& shape, Type type = kFloat);
   OnnxWriter& constant(const std::string& name, const Sizes& shape,
                        const std::vector<float>& values);
+  OnnxWriter& integerConstant(const std::string& name, const Sizes& values);
   // Floats that fill the file `location`, beside the model.
   OnnxWriter& external(const std::string& name, const Sizes& shape, const std::string& location);
   // Seeded by the name, uniform in [low, high).

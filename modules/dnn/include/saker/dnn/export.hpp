@@ -3,6 +3,7 @@
 
 #include "saker/types.hpp"
 
-namespace saker::dnn::detail {
+// Outside saker::dnn, whose names programs use beside cv::detail.
+namespace saker::detail {
 struct Access;  // the library's own way into its classes
 }
