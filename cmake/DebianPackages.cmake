@@ -23,7 +23,8 @@ file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME saker-dev)
-set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The headers, and the files for CMake and pkg-config.")
+set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION
+    "The headers, the stand-in for opencv_dnn, and the files for CMake and pkg-config.")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
     "${same_saker}, libopencv-core-dev, libopencv-imgproc-dev")

@@ -34,8 +34,16 @@ install(DIRECTORY docs DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY modules/core/public/ modules/inference/include/ modules/dnn/include/
         TYPE INCLUDE COMPONENT development)
 
+# saker::opencv_dnn. Its opencv2/ lies apart, where only the programs that link it look.
+set(opencv_headers ${CMAKE_INSTALL_INCLUDEDIR}/saker/opencv_dnn)
+install(TARGETS saker_opencv_dnn EXPORT sakerTargets ARCHIVE COMPONENT development)
+install(DIRECTORY modules/opencv_dnn/include/ DESTINATION ${opencv_headers} COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/modules/opencv_dnn/saker_opencv_dnn.rsp TYPE LIB
+        COMPONENT development)
+
 set(templates ${CMAKE_CURRENT_LIST_DIR}/package)
 set(generated ${PROJECT_BINARY_DIR}/package)
+set(at @)  # for the templates, in which it has another meaning
 
 # For find_package. Before 1.0, each minor version may change the API.
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/saker)
@@ -52,6 +60,10 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FUL
            OUTPUT_VARIABLE pc_to_prefix)
 cmake_path(APPEND pc_libdir "\${prefix}" ${CMAKE_INSTALL_LIBDIR})
 cmake_path(APPEND pc_includedir "\${prefix}" ${CMAKE_INSTALL_INCLUDEDIR})
-configure_file(${templates}/saker.pc.in ${generated}/saker.pc @ONLY)
-install(FILES ${generated}/saker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
-        COMPONENT development)
+saker_opencv_as_system(pc_opencv_as_system)
+string(REGEX REPLACE "^SHELL:" "" pc_opencv_as_system "${pc_opencv_as_system}")
+foreach(name saker saker-opencv-dnn)
+  configure_file(${templates}/${name}.pc.in ${generated}/${name}.pc @ONLY)
+  install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+          COMPONENT development)
+endforeach()

@@ -43,3 +43,15 @@ function(saker_describe_opencv)
     endif()
   endforeach()
 endfunction()
+
+# Sets `option` to the compile option that makes OpenCV's folder a system one. The compiler then
+# ignores any -I for it, so a plain -I folder comes first whatever the order of the flags.
+function(saker_opencv_as_system option)
+  saker_describe_opencv()
+  set(${option} "" PARENT_SCOPE)
+  # The compiler's own folders come last already, and must keep their order.
+  list(FIND CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES "${SAKER_OPENCV_INCLUDE_DIR}" place)
+  if(place EQUAL -1)
+    set(${option} "SHELL:-isystem \"${SAKER_OPENCV_INCLUDE_DIR}\"" PARENT_SCOPE)
+  endif()
+endfunction()

@@ -1,0 +1,4 @@
+// Hides OpenCV's header of this name.
+#pragma once
+
+#include <opencv2/dnn/dnn.hpp>
