@@ -54,8 +54,8 @@ std::vector<Section> readConfig(std::string_view bytes) {
   return sections;
 }
 
-WeightReader::WeightReader(std::string_view bytes) {
-  require(!bytes.empty(), "a Darknet model needs its .weights file");
+WeightReader::WeightReader(std::string_view bytes) : hasFile_(!bytes.empty()) {
+  if (!hasFile_) return;
   int32_t version[3] = {};  // major, minor, revision
   std::memcpy(version, bytes.data(), std::min(sizeof(version), bytes.size()));
   constexpr int32_t kLargest = 1000;  // beyond it, weights were stored transposed
@@ -69,6 +69,7 @@ WeightReader::WeightReader(std::string_view bytes) {
 }
 
 HostTensor WeightReader::next(const Shape& shape) {
+  require(hasFile_, "this layer has weights, so the model needs its .weights file");
   const auto count = static_cast<size_t>(elementCount(shape));
   require(count <= rest_.size() / sizeof(float),
           "the weights are cut short, or belong to another .cfg: expected ", count,
