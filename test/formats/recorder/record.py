@@ -2,7 +2,7 @@
 
 They go to ../recorded/FAMILY.zip.
 
-    pip install 'opencv-python-headless<5' tensorflow-cpu ai-edge-litert
+    pip install 'opencv-python-headless<5' pillow tensorflow-cpu ai-edge-litert
     python test/formats/recorder/record.py [FAMILY ...]
 
 The archives are committed, so the tests need none of these. Each FAMILY_cases.py here has a

@@ -6,6 +6,7 @@
 
 #include "caffe/layers.hpp"
 #include "caffe/model_files.hpp"
+#include "opencv/layer_types.hpp"
 
 namespace saker::caffe {
 namespace {
@@ -19,7 +20,8 @@ constexpr std::string_view kFieldsWithoutEffect =
     "conv_algos_override cudnn_convolution_algo_seeker cudnn_math_override debug dropout_ratio "
     "engine filler flip force_nd_im2col forward_math forward_type group_by_classes loss_param "
     "loss_weight moving_average_fraction num_axes offset param phase propagate_down "
-    "save_file save_output_param scale_filler stable_prod_grad transform_param visualize "
+    "reshape_every_iter save_file save_output_param scale_filler stable_prod_grad transform_param "
+    "visualize "
     "visualize_threshold weight_decay weight_filler";
 constexpr std::string_view kNetFieldsWithoutEffect =
     "debug_info default_backward_math default_backward_type default_forward_math "
@@ -51,13 +53,40 @@ bool servesInference(const Settings& layer, const Settings& net) {
   return holding("exclude") == 0 && (!layer.has("include") || holding("include") > 0);
 }
 
+// cv::dnn lets a .prototxt name its own types too. Those left out here mean something else in Caffe
+// and its forks, or take no bottom.
+const LayerKind* findOpenCvKind(std::string_view type) {
+  const bool isOther = type == "Const" || type == "LSTM" || type == "Region";
+  return isOther || findLayerKind(type) != nullptr ? nullptr : opencv::findBuiltInKind(type);
+}
+
+const LayerKind* findKind(std::string_view type) {
+  const LayerKind* kind = findLayerKind(type);
+  return kind != nullptr ? kind : findOpenCvKind(type);
+}
+
 // The others may bear the name of a layer that does.
 bool takesBlobs(const Layer& layer, std::string_view type) {
   if (type == "Scale" || type == "Bias") {
     return layer.inputs.size() == 1 || layer.settings.flag("bias_term");
   }
-  constexpr std::string_view kLearned[] = {"BatchNorm",    "Convolution", "Deconvolution",
-                                           "InnerProduct", "Normalize",   "PReLU"};
+  constexpr std::string_view kLearned[] = {"BatchNorm",
+                                           "ChannelsPReLU",
+                                           "Convolution",
+                                           "ConvolutionDepthwise",
+                                           "DataAugmentation",
+                                           "Deconvolution",
+                                           "DepthwiseConvolution",
+                                           "Gemm",
+                                           "GroupNormalization",
+                                           "InnerProduct",
+                                           "InstanceNormalization",
+                                           "LayerNormalization",
+                                           "MatMul",
+                                           "Normalize",
+                                           "NormalizeBBox",
+                                           "PReLU",
+                                           "Shift"};
   return std::ranges::count(kLearned, type) > 0;
 }
 
@@ -73,7 +102,7 @@ Definitions inferenceLayers(const Settings& net) {
   for (const Settings* layer : layers) {
     const auto where = [&] { return text("layer '", layer->word("name", ""), "'"); };
     const std::string type = withContext(where, [&] { return layer->word("type"); });
-    if (type != "Input" && findLayerKind(type) == nullptr && !findCustomType(type)) {
+    if (type != "Input" && findKind(type) == nullptr && !findCustomType(type)) {
       unsupported.add(type, where());
     }
   }
@@ -207,8 +236,12 @@ class Importer {
       addInputs(tops, shapesOf(layer.settings.groups("shape")));
       return definition.requireAllRead(kFieldsWithoutEffect);
     }
-    const LayerKind* kind = findCustomType(type) ? nullptr : findLayerKind(type);
+    const LayerKind* kind = findCustomType(type) ? nullptr : findKind(type);
     if (kind != nullptr) type = kind->type;
+    if (kind != nullptr && kind == findOpenCvKind(type)) {
+      require(definition.has("bottom"), "expected a bottom, found none");
+      layer.handBuiltType = kind->type;
+    }
 
     std::vector<std::string> tensorsRead;
     for (const std::string& bottom : definition.words("bottom")) {

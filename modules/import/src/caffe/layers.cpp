@@ -55,6 +55,12 @@ ValueId applyAtAxis(const Layer& layer, Function function, ValueId value, ValueI
   return build.apply(function, {value, build.unsqueeze(operand, added)});
 }
 
+ValueId positionsUpTo(ImportBuilder& build, ValueId count) {
+  const ValueId end = build.cast(build.reshape(count, {}), DType::Float32);
+  return build.add(ops::Range{},
+                   {build.scalar(DType::Float32, 0), end, build.scalar(DType::Float32, 1)});
+}
+
 namespace {
 
 using Kind = ops::Reduce::Kind;
@@ -93,18 +99,31 @@ int64_t kernelsSize(const Layer& layer, size_t axis) {
   return shape[axis];
 }
 
-Values convolution(const Layer& layer) {
+// The same weights serve each bottom.
+Values convolveEach(const Layer& layer, const Op& op, int64_t outputs) {
   require(layer.axis(1) == 1, "expected the channels on axis 1, found ", layer.axis(1));
-  const ValueId kernels = checkedKernels(layer, kernelsSize(layer, 0));
-  const ops::Conv op{windowOf(layer), layer.settings.count("group", 1)};
-  return {layer.build.add(op, {layer.input(), kernels, optionalBias(layer)})};
+  const ValueId kernels = checkedKernels(layer, outputs);
+  const ValueId bias = optionalBias(layer);
+  Values tops;
+  for (const ValueId input : layer.inputs)
+    tops.push_back(layer.build.add(op, {input, kernels, bias}));
+  return tops;
+}
+
+Values convolution(const Layer& layer) {
+  const int64_t outputs = kernelsSize(layer, 0);
+  return convolveEach(layer, ops::Conv{windowOf(layer), layer.settings.count("group", 1)}, outputs);
+}
+
+Values depthwiseConvolution(const Layer& layer) {
+  const int64_t outputs = kernelsSize(layer, 0);
+  return convolveEach(layer, ops::Conv{windowOf(layer), layer.settings.count("group", outputs)},
+                      outputs);
 }
 
 Values deconvolution(const Layer& layer) {
-  require(layer.axis(1) == 1, "expected the channels on axis 1, found ", layer.axis(1));
   const ops::ConvTranspose op{windowOf(layer), layer.settings.count("group", 1)};
-  const ValueId kernels = checkedKernels(layer, elementCount({kernelsSize(layer, 1), op.groups}));
-  return {layer.build.add(op, {layer.input(), kernels, optionalBias(layer)})};
+  return convolveEach(layer, op, elementCount({kernelsSize(layer, 1), op.groups}));
 }
 
 // Puts `sizes` in place of the axes [first, end).
@@ -153,7 +172,10 @@ Values pooling(const Layer& layer) {
                      .window = window,
                      .ceilMode = ceilMode,
                      .countPadding = true};
-  return {layer.build.add(op, {layer.input()})};
+  Values tops{layer.build.add(op, {layer.input()})};
+  if (isMax && layer.outputCount > 1)
+    tops.push_back(placesOfMaxima(layer.build, op, layer.input()));
+  return tops;
 }
 
 template <Function kFunction>
@@ -178,6 +200,14 @@ Values clip(const Layer& layer) {
 
 Values elu(const Layer& layer) {
   return {layer.build.apply(Function::Elu, {layer.input()}, layer.settings.number("alpha", 1))};
+}
+
+Values swish(const Layer& layer) {
+  const float beta = layer.settings.number("beta", 1);
+  if (beta == 1) return unary<Function::Silu>(layer);
+  const ValueId gate =
+      layer.build.apply(Function::Sigmoid, {layer.build.scaled(layer.input(), beta)});
+  return {layer.build.apply(Function::Mul, {layer.input(), gate})};
 }
 
 Values prelu(const Layer& layer) {
@@ -413,94 +443,18 @@ Values shuffleChannel(const Layer& layer) {
   return {build.reshapeTo(build.transpose(groups, {0, 2, 1, 3, 4}), {build.sizes(data)})};
 }
 
-Values priorBox(const Layer& layer) {
-  return {layer.build.priorBox(layer.settings, layer.input(0), layer.input(1))};
+Values tile(const Layer& layer) {
+  Ints repeats(layer.build.rank(layer.input()), 1);
+  repeats[layer.axis(1)] = layer.settings.count("tiles");
+  return {layer.build.tile(layer.input(), layer.build.ints(repeats))};
 }
 
-Values detectionOutput(const Layer& layer) {
-  return {layer.build.detectionOutput(layer.settings, layer.inputs)};
-}
-
-Values roiPooling(const Layer& layer) {
-  const ops::RoiPooling op{layer.settings.count("pooled_h"), layer.settings.count("pooled_w"),
-                           layer.settings.number("spatial_scale", 1)};
-  return {layer.build.add(op, {layer.input(0), layer.input(1)})};
-}
-
-ops::PriorBox proposalAnchors(const Settings& settings) {
-  const auto stride = static_cast<float>(settings.count("feat_stride", 16));
-  const auto base = static_cast<float>(settings.count("base_size", 16));
-  ops::PriorBox anchors{.stepX = stride, .stepY = stride, .normalized = false};
-  anchors.offsetsX = anchors.offsetsY = {base / 2 / stride};
-  require(settings.has("ratio") && settings.has("scale"), "expected a ratio and a scale");
-  for (const float ratio : settings.numbers("ratio")) {
-    require(ratio > 0, "expected a positive ratio, found ", ratio);
-    const float width = std::round(base / std::sqrt(ratio));
-    for (const float factor : settings.numbers("scale")) {
-      anchors.widths.push_back(factor * width);
-      anchors.heights.push_back(factor * std::round(width * ratio));
-    }
-  }
-  return anchors;
-}
-
-// Whether each proposal [N,P,1], clipped to the image, has `min_size` times the image's scale.
-ValueId isLargeEnough(const Layer& layer, ValueId deltas, ValueId priors) {
-  ImportBuilder& build = layer.build;
-  const auto both = [&](Function function, ValueId a, ValueId b) {
-    return build.apply(function, {a, b});
-  };
-  const ValueId info = build.reshape(layer.input(2), {-1});
-  const ValueId limits = build.withNumber(
-      Function::Sub, build.apply(Function::Floor, {build.slice(info, 0, 1, INT64_MIN, -1)}), 1);
-  const ValueId corners = build.reshape(build.slice(priors, 1, 0, 1), {-1, 4});
-  const ValueId first = build.slice(corners, 1, 0, 2);
-  const ValueId size =
-      build.withNumber(Function::Add, both(Function::Sub, build.slice(corners, 1, 2, 4), first), 1);
-  const ValueId rows = build.reshape(deltas, {0, -1, 4});
-  const ValueId shift = build.withNumber(Function::Add, build.slice(rows, 2, 0, 2), 0.5);
-  const ValueId centre = both(Function::Add, both(Function::Mul, shift, size), first);
-  const ValueId half = both(Function::Mul, build.apply(Function::Exp, {build.slice(rows, 2, 2, 4)}),
-                            build.scaled(size, 0.5));
-  const auto edge = [&](Function side) {
-    return both(Function::Min, build.withNumber(Function::Max, both(side, centre, half), 0),
-                limits);
-  };
-  const ValueId sides = both(Function::Sub, edge(Function::Add), edge(Function::Sub));
-  const ValueId least = build.scaled(build.slice(info, 0, 2, 3), layer.settings.number("min_size"));
-  return both(Function::LessOrEqual, least,
-              build.withNumber(Function::Add, build.reduce(Kind::Min, sides, {2}), 1));
-}
-
-// From scores, deltas and im_info to regions [R,5] and their scores [R,1].
-Values proposal(const Layer& layer) {
-  ImportBuilder& build = layer.build;
+// cv::dnn has another name for the stride than the forks for YOLO.
+Values reorg(const Layer& layer) {
   const Settings& settings = layer.settings;
-  const ops::PriorBox anchors = proposalAnchors(settings);
-  const ValueId mapSize = build.sizes(layer.input(0), 2);
-  // The first half of the channels are the background's scores.
-  const ValueId objectness = build.slice(layer.input(0), 1, std::ssize(anchors.widths), INT64_MAX);
-  const ops::DetectionOutput select{.varianceInDeltas = true,
-                                    .normalized = false,
-                                    .clip = true,
-                                    .topK = settings.count("pre_nms_topn", 6000),
-                                    .overlapThreshold = settings.number("nms_thresh", 0.7F),
-                                    .keepTopK = settings.count("post_nms_topn", 300)};
-  const ValueId deltas = build.transpose(layer.input(1), toChannelsLast(4));
-  const ValueId priors = build.add(anchors, {mapSize, mapSize});
-  ValueId scores = build.transpose(objectness, toChannelsLast(4));
-  if (settings.number("min_size", 0) > 0) {
-    scores = build.apply(Function::Where,
-                         {isLargeEnough(layer, deltas, priors), build.reshape(scores, {0, -1, 1}),
-                          build.scalar(DType::Float32, 0)});
-  }
-  const ValueId detections = build.add(select, {deltas, scores, priors, layer.input(2)});
-  const ValueId rows = build.reshape(detections, {-1, ops::kDetectionColumns});
-  const auto columns = [&](int first, int count) {
-    return build.slice(rows, 1, first, first + count);
-  };
-  return {build.concat({columns(ops::kImageColumn, 1), columns(ops::kBoxColumn, 4)}, 1),
-          columns(ops::kScoreColumn, 1)};
+  const int64_t stride = settings.count("stride", settings.count("reorg_stride", 2));
+  return {settings.flag("reverse") ? layer.build.depthToSpace(layer.input(), stride, true)
+                                   : layer.build.reorg(layer.input(), stride)};
 }
 
 Values silence(const Layer& /*layer*/) { return {}; }
@@ -514,9 +468,10 @@ constexpr LayerKind kLayerKinds[] = {
     {"Clip", clip},
     {"Concat", concat},
     {"Convolution", convolution},
+    {"ConvolutionDepthwise", depthwiseConvolution},
     {"Crop", crop},
     {"Deconvolution", deconvolution},
-    {"DetectionOutput", detectionOutput},
+    {"DepthwiseConvolution", depthwiseConvolution},
     {"Dropout", dropout},
     {"Eltwise", eltwise},
     {"ELU", elu},
@@ -531,12 +486,10 @@ constexpr LayerKind kLayerKinds[] = {
     {"Pooling", pooling},
     {"Power", power},
     {"PReLU", prelu},
-    {"PriorBox", priorBox},
-    {"Proposal", proposal},
     {"ReLU", relu},
     {"ReLU6", relu6},
+    {"Reorg", reorg},
     {"Reshape", reshape},
-    {"ROIPooling", roiPooling},
     {"Scale", scale},
     {"ShuffleChannel", shuffleChannel},
     {"Sigmoid", unary<Function::Sigmoid>},
@@ -544,7 +497,9 @@ constexpr LayerKind kLayerKinds[] = {
     {"Slice", slice},
     {"Softmax", softmax},
     {"Split", split},
+    {"Swish", swish},
     {"TanH", unary<Function::Tanh>},
+    {"Tile", tile},
 };
 
 }  // namespace
@@ -552,8 +507,11 @@ constexpr LayerKind kLayerKinds[] = {
 const LayerKind* findLayerKind(std::string_view type) {
   std::string letters = inLowerCase(std::string(type));
   std::erase(letters, '_');
-  for (const LayerKind& kind : kLayerKinds) {
-    if (inLowerCase(std::string(kind.type)) == letters) return &kind;
+  for (const LayerKinds kinds :
+       {LayerKinds(kLayerKinds), detectionLayers(), flowLayers(), resizingLayers()}) {
+    for (const LayerKind& kind : kinds) {
+      if (inLowerCase(std::string(kind.type)) == letters) return &kind;
+    }
   }
   return nullptr;
 }

@@ -1,6 +1,7 @@
 // Caffe's layers in terms of ops.
 #pragma once
 
+#include "graph/ops/spatial.hpp"
 #include "import_builder.hpp"
 
 namespace saker::caffe {
@@ -25,11 +26,24 @@ Ints perAxis(const Layer& layer, std::string_view key, std::string_view stem,
              std::optional<int64_t> fallback);
 // The operand's axes start at the layer's `axis`.
 ValueId applyAtAxis(const Layer& layer, Function function, ValueId value, ValueId operand);
+// 0, 1 and so on as Float32. `count` is a list of one size.
+ValueId positionsUpTo(ImportBuilder& build, ValueId count);
+
+// Where each maximum lies in its plane, as Float32.
+ValueId placesOfMaxima(ImportBuilder& build, const ops::Pool& pool, ValueId data);
+// Planes of zeros of the given `sizes`, with the data at such places.
+ValueId unpooled(ImportBuilder& build, ValueId data, ValueId places, ValueId sizes);
 
 struct LayerKind {
   std::string_view type;
   Values (*lower)(const Layer& layer);
 };
+using LayerKinds = std::span<const LayerKind>;
+
+// Those of Caffe's forks, one for each file of this folder.
+LayerKinds detectionLayers();
+LayerKinds flowLayers();
+LayerKinds resizingLayers();
 
 // Also takes the first Caffe's spelling, as INNER_PRODUCT. Null for an unsupported type.
 const LayerKind* findLayerKind(std::string_view type);

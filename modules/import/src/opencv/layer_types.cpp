@@ -20,6 +20,8 @@ constexpr std::string_view kKeysWithoutEffect =
     "pool_stride_w "
     "real_ndims_C stride stride_h stride_w type use_winograd width";
 
+}  // namespace
+
 const LayerKind* findBuiltInKind(std::string_view type) {
   for (const LayerKinds kinds :
        {elementwiseLayers(), shapeLayers(), spatialLayers(), weightedLayers()}) {
@@ -28,8 +30,6 @@ const LayerKind* findBuiltInKind(std::string_view type) {
   }
   return nullptr;
 }
-
-}  // namespace
 
 Values asInCaffe(std::string_view type, const Layer& layer) {
   return caffe::findLayerKind(type)->lower(layer);

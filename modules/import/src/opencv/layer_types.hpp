@@ -7,7 +7,10 @@ namespace saker::opencv {
 
 using caffe::Layer;
 using caffe::LayerKind;
-using LayerKinds = std::span<const LayerKind>;
+using caffe::LayerKinds;
+
+// Null for a type that is not built in.
+const LayerKind* findBuiltInKind(std::string_view type);
 
 // Caffe's layer of that type, with these settings.
 Values asInCaffe(std::string_view type, const Layer& layer);

@@ -2,11 +2,8 @@
 #include <algorithm>
 
 #include "graph/ops/detection.hpp"
-#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
-#include "graph/ops/selection.hpp"
-#include "graph/ops/views.hpp"
 #include "opencv/layer_types.hpp"
 
 namespace saker::opencv {
@@ -108,13 +105,6 @@ ValueId averageWithSamePadding(ImportBuilder& build, ops::Pool op, ValueId data)
   return build.add(op, {padded});
 }
 
-// Where each maximum lies in its plane.
-ValueId placesOfMaxima(ImportBuilder& build, const ops::Pool& pool, ValueId data) {
-  const ValueId plane = build.reduce(ops::Reduce::Kind::Product, build.sizes(data, 2), {0});
-  const ValueId offsets = build.add(ops::PoolIndices{pool}, {data});
-  return build.cast(build.apply(Function::Remainder, {offsets, plane}), DType::Float32);
-}
-
 Values poolingLayer(const Layer& layer) {
   ImportBuilder& build = layer.build;
   const Settings& settings = layer.settings;
@@ -144,7 +134,7 @@ Values poolingLayer(const Layer& layer) {
     return {averageWithSamePadding(build, op, data)};
   }
   Values outputs{build.add(op, {data})};
-  if (isMax && layer.outputCount > 1) outputs.push_back(placesOfMaxima(build, op, data));
+  if (isMax && layer.outputCount > 1) outputs.push_back(caffe::placesOfMaxima(build, op, data));
   return outputs;
 }
 
@@ -162,14 +152,7 @@ Values unpoolingLayer(const Layer& layer) {
     const ValueId spread = build.apply(Function::Mul, {build.sizes(data, 2), build.ints(strides)});
     sizes = build.apply(Function::Add, {spread, build.ints(rest)});
   }
-  const ValueId planes = build.concat(
-      {build.sizes(data, 0, 2), build.reduce(ops::Reduce::Kind::Product, sizes, {0})}, 0);
-  const ValueId zeros = build.add(ops::Expand{}, {build.scalar(DType::Float32, 0), planes});
-  const ValueId places = build.cast(build.reshape(layer.input(1), {0, 0, -1}), DType::Int64);
-  const ValueId filled =
-      build.add(ops::ScatterElements{2},
-                {build.reshapeTo(zeros, {planes}), places, build.reshape(data, {0, 0, -1})});
-  return {build.reshapeTo(filled, {build.ints({0, 0}), sizes})};
+  return {caffe::unpooled(build, data, layer.input(1), sizes)};
 }
 
 // Absent unless the layer zooms.
