@@ -112,6 +112,12 @@ const Settings::Entry* Settings::single(std::string_view key, bool optional) con
   return found.empty() ? nullptr : found.front();
 }
 
+size_t Settings::bytes() const {
+  size_t total = 0;
+  for (const Entry& entry : entries_) total += sizeof(entry) + entry.key.size() + entry.word.size();
+  return total;
+}
+
 bool Settings::has(std::string_view key) const { return !all(key).empty(); }
 
 std::string Settings::word(std::string_view key, std::optional<std::string_view> fallback) const {

@@ -23,6 +23,9 @@ class Settings {
   // The values of the groups whose keys end so, and of such groups inside them.
   Settings groupsMerged(std::string_view keySuffix) const;
 
+  // About what a copy takes.
+  size_t bytes() const;
+
   bool has(std::string_view key) const;
   std::string word(std::string_view key, std::optional<std::string_view> fallback = {}) const;
   float number(std::string_view key, std::optional<float> fallback = {}) const;

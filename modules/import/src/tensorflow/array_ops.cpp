@@ -1,6 +1,7 @@
 // TensorFlow's ops that make, reshape, cut and join tensors.
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/views.hpp"
 #include "tensorflow/lowering.hpp"
@@ -20,7 +21,9 @@ Operands asSizeType(const Call& call, ValueId value) {
   return {{call.build.cast(value, typeAttribute(call.node, "out_type", DType::Int32))}};
 }
 
-Operands shape(const Call& call) { return asSizeType(call, call.build.sizes(call.plain(0))); }
+Operands shape(const Call& call) {
+  return asSizeType(call, call.build.knownToBe(call.build.sizes(call.plain(0)), {kUnknown}));
+}
 
 Operands size(const Call& call) {
   Translator& build = call.build;
@@ -48,10 +51,23 @@ Operands filledLike(const Call& call) {
 }
 
 Operands reshape(const Call& call) {
-  return {call.build.fresh(call.build.add(ops::Reshape{}, {call.plain(0), call.indices(1)}))};
+  Translator& build = call.build;
+  const ValueId data = call.plain(0);
+  const ValueId sizes = call.indices(1);
+  const ValueId result = build.add(ops::Reshape{}, {data, sizes});
+  if (const int64_t axes = build.shape(sizes)[0]; axes != kUnknown && axes <= limits::kAxes) {
+    Shape shape =
+        build.constantOf(sizes) ? build.constantOf(sizes).toInts() : Shape(axes, kUnknown);
+    for (int64_t& size : shape) size = size > 0 ? size : kUnknown;
+    build.knownToBe(result, shape);
+  }
+  return {build.fresh(result)};
 }
 
-Operands flatten(const Call& call) { return {{call.build.add(ops::Flatten{}, {call.plain(0)})}}; }
+Operands flatten(const Call& call) {
+  return {{call.build.knownToBe(call.build.add(ops::Flatten{}, {call.plain(0)}),
+                                {kUnknown, kUnknown})}};
+}
 
 Operands expandDims(const Call& call) {
   return {call.build.fresh(call.build.unsqueeze(call.plain(0), {call.integer(1)}))};
@@ -137,7 +153,7 @@ Operands splitV(const Call& call) {
   ValueId sizes = call.indices(1);
   const HostTensor known = build.constantOf(sizes);
   if (!known || std::ranges::count(known.toInts(), -1) > 0) {
-    const int held = build.heldAxis(input, axis);
+    const int held = normalizeAxis(build.heldAxis(input, axis), build.rank(input.value));
     const ValueId given =
         build.reduce(ops::Reduce::Kind::Sum, build.withNumber(Function::Max, sizes, 0), {0});
     const ValueId rest =
@@ -201,7 +217,11 @@ SliceEntries sliceEntries(const Call& call) {
   const auto has = [&](const char* mask, size_t entry) {
     return (call.attributes.integer(mask, 0) >> entry & 1) != 0;
   };
-  int64_t skipped = build.rank(call.input(0).value);  // what an ellipsis stands for
+  // With an open rank, the axes after an ellipsis count from the end, which new ones cannot.
+  const ValueId data = call.input(0).value;
+  const bool needsRank = call.attributes.integer("ellipsis_mask", 0) != 0 &&
+                         call.attributes.integer("new_axis_mask", 0) != 0;
+  int64_t skipped = build.info(data).shape || needsRank ? build.rank(data) : 0;  // by an ellipsis
   for (size_t i = 0; i < steps.size(); ++i) {
     skipped -= has("ellipsis_mask", i) || has("new_axis_mask", i) ? 0 : 1;
   }
@@ -381,6 +401,7 @@ constexpr OpKind kArrayOps[] = {
     {"Concat", "Concat", concat},
     {"ConcatV2", "Concat", concatV2},
     {"Const", "Const", constant},
+    {"Dropout", "Identity", identity},
     {"EnsureShape", "Identity", identity},
     {"ExpandDims", "Reshape", expandDims},
     {"Fill", "Expand", fill},

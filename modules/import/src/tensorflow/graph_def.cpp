@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 #include <set>
 
+#include "core/letters.hpp"
 #include "core/limits.hpp"
 #include "first_text_error.hpp"
 #include "import/files.hpp"
@@ -98,6 +98,10 @@ void addAttribute(NodeDef& node, const std::string& key, const file::Value& valu
   if (value.has_f()) attributes.add(key, value.f());
   if (value.has_b()) attributes.add(key, value.b() ? 1.0 : 0.0);
   if (value.has_type()) attributes.add(key, static_cast<double>(value.type()));
+  if (value.has_func()) attributes.add(key, value.func().name());
+  // An attribute that a function takes from its caller is an error where it is read.
+  if (value.has_placeholder()) attributes.add(key, "$" + value.placeholder());
+  for (const std::string& word : value.list().s()) attributes.add(key, word);
   for (const int64_t number : value.list().i()) attributes.add(key, static_cast<double>(number));
   for (const float number : value.list().f()) attributes.add(key, number);
   if (value.has_tensor()) addTensorAttribute(node, key, tensorOf(value.tensor()));
@@ -116,10 +120,9 @@ Source sourceOf(const std::string& input) {
   return {input.substr(0, colon), output};
 }
 
-NodeDefs nodesOf(const file::Graph& graph) {
-  require(graph.node_size() > 0, "expected a TensorFlow graph, found no nodes");
+NodeDefs nodesOf(const google::protobuf::RepeatedPtrField<file::Node>& listed, bool isText) {
   NodeDefs nodes;
-  for (const file::Node& given : graph.node()) {
+  for (const file::Node& given : listed) {
     NodeDef& node = nodes.emplace_back(NodeDef{given.name(), given.op()});
     require(!node.name.empty() && !node.op.empty(), "expected a name and an op in node ",
             nodes.size(), " of the graph");
@@ -136,8 +139,79 @@ NodeDefs nodesOf(const file::Graph& graph) {
                 [&] {
                   for (const auto& [key, value] : attributes) addAttribute(node, key, *value);
                 });
+    // TensorFlow may strip this default. OpenCV's text graphs drop the attribute to mean false.
+    if (!isText && node.op.find("FusedBatchNorm") != std::string::npos &&
+        !node.attributes.has("is_training")) {
+      node.attributes.add("is_training", 1.0);
+    }
+    if (isText && isLstm(node)) node.attributes.add(std::string(kHiddenFirst), 1.0);
   }
   return nodes;
+}
+
+// For each op with several named outputs, their names. Other ops have one output, or one list.
+using OutputNames = std::map<std::string, std::vector<std::string>, std::less<>>;
+
+OutputNames outputNamesOf(const file::Graph& graph) {
+  OutputNames names{{"Switch", {"output_false", "output_true"}},
+                    {"Merge", {"output", "value_index"}}};
+  for (const char* op : {"BlockLSTM", "BlockLSTMV2", "LSTMBlockCell"}) {
+    names[op] = {"i", "cs", "f", "o", "ci", "co", "h"};
+  }
+  for (const char* op :
+       {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "_FusedBatchNormEx"}) {
+    names[op] = {"y",
+                 "batch_mean",
+                 "batch_variance",
+                 "reserve_space_1",
+                 "reserve_space_2",
+                 "reserve_space_3"};
+  }
+  for (const file::Function& function : graph.library().function()) {
+    std::vector<std::string>& outputs = names[function.signature().name()];
+    for (const auto& output : function.signature().output_arg()) outputs.push_back(output.name());
+  }
+  return names;
+}
+
+FunctionDef functionOf(const file::Function& given, const OutputNames& outputNames, bool isText) {
+  FunctionDef function{.nodes = nodesOf(given.node_def(), isText)};
+  for (const auto& argument : given.signature().input_arg()) {
+    function.arguments.push_back(argument.name());
+  }
+  std::map<std::string_view, std::string_view> ops;
+  for (const NodeDef& node : function.nodes) ops[node.name] = node.op;
+  // In a function, an output is spelled as node:name:index.
+  const auto numbered = [&](const Source& source) {
+    std::string_view name = source.node;
+    const std::string_view node = takeUntil(name, ':');
+    const auto names = outputNames.find(ops.contains(node) ? ops[node] : "");
+    if (names == outputNames.end()) return Source{std::string(node), source.output};
+    const size_t place = std::ranges::find(names->second, name) - names->second.begin();
+    return Source{std::string(node), place + source.output};
+  };
+  for (NodeDef& node : function.nodes) {
+    for (Source& source : node.inputs) source = numbered(source);
+  }
+  std::map<std::string, std::string> results;
+  for (const auto& result : given.ret()) results[result.key()] = result.value();
+  for (const auto& output : given.signature().output_arg()) {
+    require(results.contains(output.name()), "nothing writes its result '", output.name(), "'");
+    function.results.push_back(numbered(sourceOf(results[output.name()])));
+  }
+  return function;
+}
+
+GraphDef graphOf(const file::Graph& given, bool isText) {
+  require(given.node_size() > 0, "expected a TensorFlow graph, found no nodes");
+  GraphDef graph{nodesOf(given.node(), isText)};
+  const OutputNames outputNames = outputNamesOf(given);
+  for (const file::Function& function : given.library().function()) {
+    const std::string& name = function.signature().name();
+    withContext([&] { return text("function '", name, "'"); },
+                [&] { graph.functions[name] = functionOf(function, outputNames, isText); });
+  }
+  return graph;
 }
 
 // A file that is cut between two nodes is still a graph, but of another model. It lacks the records
@@ -160,21 +234,19 @@ void checkNotCut(const NodeDefs& nodes) {
 
 }  // namespace
 
-NodeDefs readFrozenGraph(std::string_view bytes, bool standsAlone) {
-  file::Graph graph;
-  parseProtobuf(bytes, graph, "not a frozen TensorFlow graph");
-  NodeDefs nodes = nodesOf(graph);
-  if (standsAlone && !graph.has_library() && !graph.has_versions()) checkNotCut(nodes);
-  // TensorFlow may strip this default. OpenCV's text graphs drop the attribute to mean false.
-  for (NodeDef& node : nodes) {
-    if (node.op.starts_with("FusedBatchNorm") && !node.attributes.has("is_training")) {
-      node.attributes.add("is_training", 1.0);
-    }
-  }
-  return nodes;
+bool isLstm(const NodeDef& node) {
+  return node.op.starts_with("BlockLSTM") || node.op == "LSTMBlockCell";
 }
 
-NodeDefs readTextGraph(std::string_view bytes) {
+GraphDef readFrozenGraph(std::string_view bytes, bool standsAlone) {
+  file::Graph given;
+  parseProtobuf(bytes, given, "not a frozen TensorFlow graph");
+  GraphDef graph = graphOf(given, false);
+  if (standsAlone && !given.has_library() && !given.has_versions()) checkNotCut(graph.nodes);
+  return graph;
+}
+
+GraphDef readTextGraph(std::string_view bytes) {
   FirstTextError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
@@ -185,7 +257,7 @@ NodeDefs readTextGraph(std::string_view bytes) {
   const std::string plain = plainText(bytes);
   const bool parsed = parser.MergeFromString(plain, &graph);
   require(parsed, "the text graph, ", error.description(), "; ", describeOpening(plain));
-  return nodesOf(graph);
+  return graphOf(graph, true);
 }
 
 DType typeAttribute(const NodeDef& node, std::string_view key, DType fallback) {

@@ -2,9 +2,12 @@
 #include <algorithm>
 
 #include "graph/ops/detection.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/selection.hpp"
 #include "graph/ops/spatial.hpp"
+#include "graph/ops/views.hpp"
 #include "tensorflow/lowering.hpp"
 
 namespace saker::tensorflow {
@@ -116,14 +119,35 @@ Operands transposedConvolution(const Call& call) {
                                                  build.ints(axisRange(2, 2 + axes))}));
 }
 
+// The window and the strides are attributes, or else the inputs from `first` on.
+ops::Pool poolOf(const Call& call, ops::Pool::Kind kind, size_t first) {
+  const auto listed = [&](size_t input, const char* key) {
+    return call.inputs.size() > first ? call.constant(input).toInts()
+                                      : call.attributes.integers(key);
+  };
+  return {kind, spatialPart(call, listed(first, "ksize"), 1, "windows"),
+          windowOf(call, listed(first + 1, "strides"))};
+}
+
 template <ops::Pool::Kind kKind>
 Operands pool(const Call& call) {
-  const auto listed = [&](size_t input, const char* key) {
-    return call.inputs.size() > 1 ? call.constant(input).toInts() : call.attributes.integers(key);
-  };
-  const ops::Pool op{kKind, spatialPart(call, listed(1, "ksize"), 1, "windows"),
-                     windowOf(call, listed(2, "strides"))};
-  return call.imageResult(call.build.add(op, {call.image()}));
+  return call.imageResult(call.build.add(poolOf(call, kKind, 1), {call.image()}));
+}
+
+// Input 2 goes to where a pooling of input 0 finds its maxima, and adds up where windows overlap.
+Operands unpool(const Call& call) {
+  Translator& build = call.build;
+  const ValueId data = call.image(0);
+  const ValueId places = build.add(ops::PoolIndices{poolOf(call, ops::Pool::Kind::Max, 3)}, {data});
+  // This fails unless there is a value for each window.
+  const ValueId values =
+      build.reshapeTo(call.image(2), {build.ints({0, 0, 0}), build.sizes(places, 3)});
+  const ValueId zeros = build.add(
+      ops::Expand{}, {build.scalar(build.type(values), 0), build.sizes(build.reshape(data, {-1}))});
+  const ValueId filled =
+      build.add(ops::ScatterElements{0, ops::ScatterMode::Add},
+                {zeros, build.reshape(places, {-1}), build.reshape(values, {-1})});
+  return call.imageResult(build.reshapeTo(filled, {build.sizes(data)}));
 }
 
 Operands batchNorm(const Call& call) {
@@ -269,6 +293,8 @@ constexpr OpKind kImageOps[] = {
     {"LRN", "LRN", lrn},
     {"MaxPool", "Pooling", pool<ops::Pool::Kind::Max>},
     {"MaxPool3D", "Pooling", pool<ops::Pool::Kind::Max>},
+    {"MaxPoolGrad", "MaxUnpool", unpool},
+    {"MaxPoolGradV2", "MaxUnpool", unpool},
     {"MaxPoolV2", "Pooling", pool<ops::Pool::Kind::Max>},
     {"PriorBox", "PriorBox", priorBox},
     {"ResizeArea", "Resize", resizeArea},

@@ -3,6 +3,9 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
+#include "graph/ops/views.hpp"
+
 namespace saker::tensorflow {
 
 bool isOneOf(std::string_view word, std::initializer_list<std::string_view> choices) {
@@ -64,7 +67,35 @@ Operand Translator::fresh(ValueId value) {
   return isImage ? Operand{moved({value}), true} : Operand{value};
 }
 
+// The axes from 1 up to a cut change places with those after it. With the cut at 1, none move.
+ValueId Translator::withAxesSwapped(ValueId value, int64_t cutOfImage) {
+  if (channelsFirstGraph_) return value;
+  const ValueId all = knownToBe(sizes(value), {kUnknown});
+  const ValueId isImage =
+      withNumber(Function::Equal, withNumber(Function::Quotient, sizes(all), 2), 2);
+  const ValueId cut = apply(Function::Where, {isImage, ints({cutOfImage}), ints({1})});
+  const ValueId batch = slice(all, 0, 0, 1);
+  const ValueId before = add(ops::Slice{}, {all, ints({1}), cut});
+  const ValueId after = add(ops::Slice{}, {all, cut, ints({INT64_MAX})});
+  Values counts;
+  for (const ValueId part : {batch, before, after}) {
+    counts.push_back(reduce(ops::Reduce::Kind::Product, part, {0}));
+  }
+  const ops::Reshape exactly{.allowZero = true};
+  const ValueId swapped = transpose(add(exactly, {value, concat(counts, 0)}), {0, 2, 1});
+  return add(exactly, {swapped, concat({batch, after, before}, 0)});
+}
+
+ValueId Translator::knownToBe(ValueId value, Shape shape) {
+  if (!info(value).shape) graph().values[value].shape = std::move(shape);
+  return value;
+}
+
 int Translator::heldAxis(Operand operand, int64_t axis) const {
+  // A value whose rank is open is in TensorFlow's order.
+  if (!info(operand.value).shape && axis >= -limits::kAxes && axis < limits::kAxes) {
+    return static_cast<int>(axis);
+  }
   const int axes = rank(operand.value);
   const int given = normalizeAxis(axis, axes);
   return operand.moved ? static_cast<int>(toChannelsLast(axes)[given]) : given;
@@ -121,7 +152,8 @@ ValueId Call::image(size_t index) const {
 }
 
 const OpKind* findOpKind(std::string_view op) {
-  for (const std::span<const OpKind> kinds : {arrayOps(), imageOps(), mathOps()}) {
+  for (const std::span<const OpKind> kinds :
+       {arrayOps(), fusedOps(), imageOps(), mathOps(), recurrentOps()}) {
     const auto found = std::ranges::find(kinds, op, &OpKind::op);
     if (found != kinds.end()) return &*found;
   }

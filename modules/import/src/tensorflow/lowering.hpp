@@ -44,6 +44,12 @@ class Translator : public ImportBuilder {
   // image's.
   Operand fresh(ValueId value);
 
+  // As `fresh` and its inverse, for a value whose rank is known only once the inputs are.
+  ValueId movedIfImage(ValueId value) { return withAxesSwapped(value, -1); }
+  ValueId plainIfImage(ValueId value) { return withAxesSwapped(value, 2); }
+  // For the result of an op whose shape rule waits for the rank of an input.
+  ValueId knownToBe(ValueId value, Shape shape);
+
   // Where TensorFlow's axes lie in the value.
   Ints heldAxes(Operand operand, const Ints& axes) const;
   int heldAxis(Operand operand, int64_t axis) const;
@@ -54,6 +60,8 @@ class Translator : public ImportBuilder {
   bool align(const Operands& operands, Values& values);
 
  private:
+  ValueId withAxesSwapped(ValueId value, int64_t cutOfImage);
+
   bool channelsFirstGraph_;
   std::map<std::pair<ValueId, Ints>, ValueId> reorderedConstants_;  // weights may be shared
 };
@@ -89,7 +97,9 @@ struct OpKind {
 const OpKind* findOpKind(std::string_view op);
 
 std::span<const OpKind> arrayOps();
+std::span<const OpKind> fusedOps();
 std::span<const OpKind> imageOps();
 std::span<const OpKind> mathOps();
+std::span<const OpKind> recurrentOps();
 
 }  // namespace saker::tensorflow

@@ -67,6 +67,12 @@ ValueId erfc(const Call& call, const Values& x) {
   const ValueId one = call.build.scalar(call.build.type(x[0]), 1);
   return call.build.apply(Function::Sub, {one, call.build.apply(Function::Erf, x)});
 }
+ValueId expMinusOne(const Call& call, const Values& x) {
+  return call.build.withNumber(Function::Sub, call.build.apply(Function::Exp, x), 1);
+}
+ValueId logOfOnePlus(const Call& call, const Values& x) {
+  return call.build.apply(Function::Log, {call.build.withNumber(Function::Add, x[0], 1)});
+}
 ValueId logicalNot(const Call& call, const Values& x) {
   return call.build.withNumber(Function::Xor, x[0], 1);
 }
@@ -196,7 +202,9 @@ Operands argReduce(const Call& call) {
 template <bool kLogarithm>
 Operands softmax(const Call& call) {
   const Operand input = call.input(0);
-  const ops::Softmax op{call.attributes.integer("axis", call.build.heldAxis(input, -1)),
+  const ops::Softmax op{call.attributes.has("axis") ? normalizeAxis(call.attributes.integer("axis"),
+                                                                    call.build.rank(input.value))
+                                                    : call.build.heldAxis(input, -1),
                         kLogarithm};
   return {{call.build.add(op, {input.value}), input.moved}};
 }
@@ -240,6 +248,7 @@ constexpr OpKind kMathOps[] = {
     {"BatchMatMulV2", "MatMul", matMul},
     {"BatchMatMulV3", "MatMul", matMul},
     {"BiasAdd", "Scale", biasAdd},
+    {"BiasAddV1", "Scale", biasAdd},
     {"Cast", "Cast", cast},
     {"Ceil", "Ceil", single<Function::Ceil>},
     {"ClipByValue", "ReLU6", clip},
@@ -251,16 +260,19 @@ constexpr OpKind kMathOps[] = {
     {"Erf", "Erf", single<Function::Erf>},
     {"Erfc", "Erf", elementwise<erfc, 1>},
     {"Exp", "Exp", single<Function::Exp>},
+    {"Expm1", "Exp", elementwise<expMinusOne, 1>},
     {"Floor", "Floor", single<Function::Floor>},
     {"FloorDiv", "Eltwise", elementwise<floorDivide, 2>},
     {"FloorMod", "Eltwise", elementwise<floorMod, 2>},
     {"Greater", "Compare", swapped<Function::Less>},
     {"GreaterEqual", "Compare", swapped<Function::LessOrEqual>},
+    {"Inv", "Reciprocal", single<Function::Reciprocal>},
     {"L2Normalize", "Normalize", l2Normalize},
     {"LeakyRelu", "ReLU", leakyRelu},
     {"Less", "Compare", single<Function::Less>},
     {"LessEqual", "Compare", single<Function::LessOrEqual>},
     {"Log", "Log", single<Function::Log>},
+    {"Log1p", "Log", elementwise<logOfOnePlus, 1>},
     {"LogicalAnd", "Eltwise", single<Function::And>},
     {"LogicalNot", "Not", elementwise<logicalNot, 1>},
     {"LogicalOr", "Eltwise", single<Function::Or>},

@@ -2,27 +2,13 @@
 #include "tensorflow/structure.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "layers/custom_types.hpp"
 #include "tensorflow/lowering.hpp"
+#include "tensorflow/training.hpp"
 
 namespace saker::tensorflow {
 namespace {
-
-using Order = std::vector<NodeDef*>;
-using NodeSet = std::set<const NodeDef*>;
-
-// Text graphs that are made by scripts repeat a constant now and then.
-std::map<std::string, NodeDef*> indexByName(NodeDefs& nodes) {
-  std::map<std::string, NodeDef*> byName;
-  for (NodeDef& node : nodes) {
-    const auto [first, isNew] = byName.emplace(node.name, &node);
-    require(isNew || (node.op == "Const" && first->second->op == "Const"), "two nodes are named '",
-            node.name, "'");
-  }
-  return byName;
-}
 
 void refuseUnsupported(const Order& nodes) {
   UnsupportedLayers unsupported;
@@ -41,20 +27,32 @@ void refuseUnsupported(const Order& nodes) {
 // As close to the file's order as the inputs allow.
 Order sorted(NodeDefs& nodes, const Wiring& wiring) {
   std::map<NodeDef*, size_t> waiting;
+  std::map<const NodeDef*, Order> controlled;
   std::set<NodeDef*> ready;
   for (NodeDef& node : nodes) {
-    if (node.inputs.empty()) {
+    size_t awaited = node.inputs.size();
+    for (const std::string& name : node.controls) {
+      const NodeDef* control = wiring.find(name);
+      if (control == nullptr) continue;
+      controlled[control].push_back(&node);
+      ++awaited;
+    }
+    if (awaited == 0) {
       ready.insert(&node);
     } else {
-      waiting[&node] = node.inputs.size();
+      waiting[&node] = awaited;
     }
   }
+  const auto release = [&](const Order& followers) {
+    for (NodeDef* follower : followers) {
+      if (--waiting[follower] == 0) ready.insert(waiting.extract(follower).key());
+    }
+  };
   Order order;
   while (!ready.empty()) {
     order.push_back(ready.extract(ready.begin()).value());
-    for (NodeDef* reader : wiring.readers(*order.back())) {
-      if (--waiting[reader] == 0) ready.insert(waiting.extract(reader).key());
-    }
+    release(wiring.readers(*order.back()));
+    release(controlled[order.back()]);
   }
   if (waiting.empty()) return order;
   // A loop's own ops say more than that there is a cycle.
@@ -63,60 +61,24 @@ Order sorted(NodeDefs& nodes, const Wiring& wiring) {
   fail(waiting.begin()->first->describe(), " depends on a cycle of nodes");
 }
 
-// The side that a Switch takes at inference, if that is settled.
-std::optional<size_t> takenSide(const NodeDef& node, const Wiring& wiring) {
-  if (node.op != "Switch" || node.inputs.size() != 2) return std::nullopt;
-  const NodeDef& condition = wiring.origin(node.inputs[1]);
-  if (condition.value) return condition.value.toScalar() != 0 ? 1 : 0;
-  const auto mentions = [&](const char* word) {
-    return condition.name.find(word) != std::string::npos;
-  };
-  if (condition.op == "Placeholder" && (mentions("train") || mentions("phase"))) return 0;
-  return std::nullopt;
-}
-
-// Turns settled Switch and Merge nodes into Identity, and drops the branches not taken.
-void dropUntakenBranches(Order& order, const Wiring& wiring) {
-  std::map<const NodeDef*, size_t> sides;
-  NodeSet dead;
-  const auto isDead = [&](const Source& source) {
-    const auto side = sides.find(&wiring.writer(source));
-    return dead.contains(&wiring.writer(source)) ||
-           (side != sides.end() && side->second != source.output);
-  };
-  for (NodeDef* node : order) {
-    if (node->op == "Merge") {
-      std::erase_if(node->inputs, isDead);
-      if (node->inputs.empty()) dead.insert(node);
-      if (node->inputs.size() == 1) node->op = "Identity";
-    } else if (std::ranges::any_of(node->inputs, isDead)) {
-      dead.insert(node);
-    } else if (const std::optional<size_t> side = takenSide(*node, wiring)) {
-      sides[node] = *side;
-      node->op = "Identity";
-      node->inputs.resize(1);
-    }
-    for (Source& source : node->inputs) {
-      if (sides.contains(&wiring.writer(source))) source.output = 0;
-    }
-  }
-  std::erase_if(order, [&](const NodeDef* node) { return dead.contains(node); });
-}
-
 // In the file's order.
-NodeSet findOutputs(const Order& order, const Wiring& wiring) {
+NodeSet findOutputs(const Order& order, const Wiring& wiring, const NodeSet& flags) {
   NodeSet computed;
   std::set<std::string> awaited;
   for (const NodeDef* node : order) {
     awaited.insert(node->controls.begin(), node->controls.end());
     const auto varies = [&](const Source& source) {
       const NodeDef& writer = wiring.writer(source);
-      return writer.op == "Placeholder" || computed.contains(&writer);
+      return (writer.op == "Placeholder" && !flags.contains(&writer)) || computed.contains(&writer);
     };
-    if (std::ranges::any_of(node->inputs, varies)) computed.insert(node);
+    // A Switch of the condition itself only steers a branch.
+    const bool steers =
+        node->op == "Switch" && node->inputs.size() == 2 && node->inputs[0] == node->inputs[1];
+    if (!steers && std::ranges::any_of(node->inputs, varies)) computed.insert(node);
   }
   std::erase_if(computed, [&](const NodeDef* node) {
-    return !wiring.readers(*node).empty() || awaited.contains(node->name) || node->op == "Assert";
+    return !wiring.readers(*node).empty() || awaited.contains(node->name) || node->isInner ||
+           node->op == "Assert";
   });
   return computed;
 }
@@ -128,6 +90,10 @@ void keepNeeded(Order& order, NodeSet needed, const Wiring& wiring) {
   }
   std::erase_if(order, [&](const NodeDef* node) {
     return !needed.contains(node) && node->op != "Placeholder";
+  });
+  // The inputs that only training reads go last, so that a blob with no name reaches the image.
+  std::stable_partition(order.begin(), order.end(), [&](const NodeDef* node) {
+    return needed.contains(node) || wiring.readers(*node).empty();
   });
 }
 
@@ -183,40 +149,27 @@ void markSwappedBias(const NodeDef& node, const Wiring& wiring) {
 void rewritePatterns(NodeDefs& nodes) {
   const Wiring wiring(nodes);
   for (NodeDef& node : nodes) {
-    withContext([&] { return node.describe(); },
-                [&] {
-                  restoreDilation(node, wiring);
-                  markSwappedBias(node, wiring);
-                });
+    withContext(
+        [&] { return node.describe(); },
+        [&] {
+          restoreDilation(node, wiring);
+          markSwappedBias(node, wiring);
+          if (isLstm(node) && wiring.readers(node).empty() && !node.attributes.has(kHiddenFirst)) {
+            node.attributes.add(std::string(kHiddenFirst), 1.0);
+          }
+        });
   }
 }
 
 }  // namespace
 
-Wiring::Wiring(NodeDefs& nodes) : byName_(indexByName(nodes)) {
-  for (NodeDef& node : nodes) {
-    readers_.try_emplace(&node);
-    for (const Source& source : node.inputs) {
-      if (!byName_.contains(source.node)) {
-        fail(node.describe(), " reads '", source.node, "', which is not in the graph");
-      }
-      readers_[&writer(source)].push_back(&node);
-    }
-  }
-}
-
-const NodeDef& Wiring::origin(const Source& source) const {
-  const NodeDef* node = &writer(source);
-  // The count ends a cycle.
-  for (size_t steps = 0; steps < byName_.size(); ++steps) {
-    if (!isOneOf(node->op, {"Identity", "PlaceholderWithDefault"}) || node->inputs.empty()) break;
-    node = &writer(node->inputs[0]);
-  }
-  return *node;
-}
-
 NodeDefs withConstantsFrom(NodeDefs textGraph, NodeDefs frozenGraph) {
   std::map<std::string, NodeDef*> unused = indexByName(frozenGraph);
+  for (NodeDef& node : textGraph) {
+    const auto frozen = unused.find(node.name);
+    if (frozen != unused.end() && frozen->second->shape)
+      node.likelyRank = rankOf(*frozen->second->shape);
+  }
   for (const NodeDef& node : textGraph) unused.erase(node.name);
   for (size_t next = 0; next < textGraph.size(); ++next) {
     const std::vector<Source> inputs = textGraph[next].inputs;
@@ -235,8 +188,9 @@ Schedule schedule(NodeDefs nodes) {
   rewritePatterns(nodes);
   const Wiring wiring(nodes);
   Order order = sorted(nodes, wiring);
-  dropUntakenBranches(order, wiring);
-  const NodeSet outputs = findOutputs(order, wiring);
+  bypassDropout(order, wiring);
+  const NodeSet flags = dropUntakenBranches(order, wiring);
+  const NodeSet outputs = findOutputs(order, wiring, flags);
   require(!outputs.empty(),
           "the graph computes nothing from a Placeholder; it may need its .pbtxt");
   keepNeeded(order, outputs, wiring);

@@ -6,46 +6,13 @@
 
 #include "layers/custom_types.hpp"
 #include "scratch_names.hpp"
+#include "tensorflow/functions.hpp"
+#include "tensorflow/inputs.hpp"
 #include "tensorflow/lowering.hpp"
 #include "tensorflow/structure.hpp"
 
 namespace saker::tensorflow {
 namespace {
-
-// What the nodes that read an input say of it.
-struct Use {
-  int rank = 0;
-  bool channelsFirst = false;
-};
-
-std::optional<Use> useBy(const NodeDef& reader, const Wiring& wiring) {
-  if (const Ints strides = reader.attributes.integers("strides"); !strides.empty()) {
-    return Use{rankOf(strides), isChannelsFirst(reader)};
-  }
-  if (reader.op == "MatMul") return Use{2};
-  if (reader.op != "Transpose" || reader.inputs.size() != 2) return std::nullopt;
-  const HostTensor& order = wiring.origin(reader.inputs[1]).value;
-  if (!order) return std::nullopt;
-  const int rank = rankOf(order.toInts());
-  return Use{rank, isImageRank(rank) && order.toInts() == toChannelsLast(rank)};
-}
-
-// Looks past the usual preprocessing.
-std::optional<Use> firstUse(const NodeDef& input, const Wiring& wiring) {
-  std::vector<const NodeDef*> reached{&input};
-  for (size_t next = 0; next < reached.size(); ++next) {
-    for (const NodeDef* reader : wiring.readers(*reached[next])) {
-      if (reader->inputs[0].node != reached[next]->name) continue;
-      if (const std::optional<Use> use = useBy(*reader, wiring)) return use;
-      const bool keepsAxes =
-          reader->op.starts_with("FusedBatchNorm") ||
-          isOneOf(reader->op, {"Identity", "Cast", "Add", "AddV2", "BiasAdd", "Sub", "Mul",
-                               "RealDiv", "Pad", "MirrorPad", "SpaceToBatchND", "ConcatV2"});
-      if (keepsAxes && reader != reached.back()) reached.push_back(reader);
-    }
-  }
-  return std::nullopt;
-}
 
 // As in cv::dnn, the layer sees images as NCHW, and constant inputs as its blobs.
 Operands lowerCustomNode(const Call& call, const std::string& type, size_t outputsRead) {
@@ -54,11 +21,11 @@ Operands lowerCustomNode(const Call& call, const std::string& type, size_t outpu
   Values inputs;
   bool moved = false;
   for (const Operand input : call.inputs) {
+    const bool isImage = build.rank(input.value) == 4;
     if (!build.constantOf(input.value)) {
       moved |= input.moved;
       inputs.push_back(input.value);
     } else {
-      const bool isImage = build.rank(input.value) == 4;
       definition.blobs.push_back(
           build.constantOf(isImage ? build.moved(input) : build.plain(input)));
     }
@@ -75,11 +42,16 @@ std::string tensorNameOf(const Source& source) {
   return source.output == 0 ? source.node : text(source.node, ":", source.output);
 }
 
+// The rank for inputs of which the graph tells none. Absent leaves it to the caller's tensor.
+using RankGuess = std::optional<int>;
+constexpr int kUsualRank = 4;
+
 class Importer {
  public:
-  Importer(Graph& graph, Schedule scheduled)
-      : schedule_(std::move(scheduled)),
-        wiring_(schedule_.nodes),
+  Importer(Graph& graph, const Schedule& scheduled, const Wiring& wiring, RankGuess guess)
+      : schedule_(scheduled),
+        wiring_(wiring),
+        guess_(guess),
         channelsFirstGraph_(std::ranges::any_of(schedule_.nodes, isChannelsFirst)),
         build_(graph, channelsFirstGraph_) {}
 
@@ -94,18 +66,17 @@ class Importer {
 
  private:
   void addInput(const NodeDef& node) {
-    const std::optional<Use> use = firstUse(node, wiring_);
-    // Old graphs write the shape of a scalar for one that they do not know.
-    const bool isDeclared = node.shape && !(node.shape->empty() && use);
-    Shape shape = isDeclared ? *node.shape : Shape(use ? use->rank : 4, kUnknown);
+    auto [shape, channelsFirst] = formOfInput(node, schedule_.nodes, wiring_);
+    if (!shape && guess_) shape = Shape(*guess_, kUnknown);
     const bool moved =
-        isImageRank(rankOf(shape)) && !(use ? use->channelsFirst : channelsFirstGraph_);
-    if (moved) shape = permuted(shape, toChannelsFirst(rankOf(shape)));
+        shape && isImageRank(rankOf(*shape)) && !channelsFirst.value_or(channelsFirstGraph_);
+    if (moved) shape = permuted(*shape, toChannelsFirst(rankOf(*shape)));
     // Text graphs compute on 8-bit images with no Cast, and blobs are float anyway.
     const DType type = typeAttribute(node, "dtype", DType::Float32);
     const ValueId value =
         build_.addInput(node.name, type == DType::UInt8 ? DType::Float32 : type, shape);
-    (*results_)[node.name] = {{value, moved}};
+    build_.setLayers({});
+    (*results_)[node.name] = {{shape ? value : build_.plainIfImage(value), moved}};
   }
 
   Operand read(const Source& source) const {
@@ -121,8 +92,10 @@ class Importer {
     for (const Source& source : node.inputs) call.inputs.push_back(read(source));
     const bool isConst = node.op == "Const";
     if (const std::string type = isConst ? "" : customTypeFor(node.op); !type.empty()) {
+      require(!node.isInner || findOpKind(node.op) != nullptr,
+              "a custom layer inside a function is unsupported");
       build_.beginLayer(node.name, type);
-      return finishLayer(call, lowerCustomNode(call, type, outputsRead(node)));
+      return finishLayer(call, lowerCustomNode(call, type, outputsRead(node)), true);
     }
     require(findOpKind(node.op) != nullptr, "its custom layer type is no longer registered");
     const OpKind& kind = *findOpKind(node.op);
@@ -149,7 +122,7 @@ class Importer {
     return count;
   }
 
-  void finishLayer(const Call& call, const Operands& outputs) {
+  void finishLayer(const Call& call, const Operands& outputs, bool isCustom = false) {
     const NodeDef& node = call.node;
     const Graph& graph = build_.graph();
     std::vector<std::string> tensors;
@@ -173,13 +146,17 @@ class Importer {
     }
     build_.noteLayerInputs(std::move(tensors), candidates);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      build_.nameTensor(tensorNameOf({node.name, i}), outputs[i].value);
+      const ValueId value = outputs[i].value;
+      const bool isSettled = build_.info(value).shape || isCustom;
+      build_.nameTensor(tensorNameOf({node.name, i}),
+                        isSettled ? value : build_.movedIfImage(value));
     }
     (*results_)[node.name] = outputs;
   }
 
-  Schedule schedule_;
-  Wiring wiring_;
+  const Schedule& schedule_;
+  const Wiring& wiring_;
+  RankGuess guess_;
   bool channelsFirstGraph_;
   Translator build_;
   ScratchByName<Operands> results_;
@@ -191,10 +168,50 @@ NodeDefs readNodes(std::string_view frozenGraph, std::string_view textGraph) {
   if (frozenGraph.starts_with("\x89HDF") || frozenGraph.starts_with("PK\x03\x04")) {
     refuseKerasModel();
   }
-  if (textGraph.empty()) return readFrozenGraph(frozenGraph, true);
-  NodeDefs nodes = readTextGraph(textGraph);
-  if (frozenGraph.empty()) return nodes;
-  return withConstantsFrom(std::move(nodes), readFrozenGraph(frozenGraph, false));
+  if (textGraph.empty()) return withFunctionsInlined(readFrozenGraph(frozenGraph, true));
+  GraphDef graph = readTextGraph(textGraph);
+  if (!frozenGraph.empty()) {
+    GraphDef frozen = readFrozenGraph(frozenGraph, false);
+    graph.nodes = withConstantsFrom(std::move(graph.nodes), std::move(frozen.nodes));
+    graph.functions.merge(frozen.functions);
+  }
+  return withFunctionsInlined(std::move(graph));
+}
+
+// In the order to try them. Empty if the graph tells the rank of every input that it reads.
+std::vector<RankGuess> rankGuesses(const NodeDefs& nodes, const Wiring& wiring) {
+  const auto open = std::ranges::find_if(nodes, [&](const NodeDef& node) {
+    return node.op == "Placeholder" && !wiring.readers(node).empty() &&
+           !withContext([&] { return node.describe(); },
+                        [&] { return formOfInput(node, nodes, wiring).shape; });
+  });
+  if (open == nodes.end()) return {};
+  std::vector<RankGuess> guesses{std::nullopt};
+  for (const int rank : {open->likelyRank.value_or(kUsualRank), kUsualRank, 3, 2}) {
+    if (std::ranges::count(guesses, rank) == 0) guesses.emplace_back(rank);
+  }
+  return guesses;
+}
+
+// Many ops need the rank of what they read. Where such an op reads an input of open rank, that
+// input gets the first rank that the graph fits.
+Graph translate(Schedule scheduled) {
+  const Wiring wiring(scheduled.nodes);
+  const auto with = [&](RankGuess guess) {
+    Graph graph;
+    Importer(graph, scheduled, wiring, guess).run();
+    return graph;
+  };
+  std::string usualError;
+  for (const RankGuess guess : rankGuesses(scheduled.nodes, wiring)) {
+    try {
+      return with(guess);
+    } catch (const std::exception& error) {
+      if (guess == kUsualRank) usualError = error.what();
+    }
+  }
+  require(usualError.empty(), usualError);
+  return with(kUsualRank);
 }
 
 }  // namespace
@@ -203,10 +220,7 @@ NodeDefs readNodes(std::string_view frozenGraph, std::string_view textGraph) {
 namespace saker {
 
 Graph importTensorFlow(std::string_view frozenGraph, std::string_view textGraph) {
-  Graph graph;
-  tensorflow::Importer(graph, tensorflow::schedule(tensorflow::readNodes(frozenGraph, textGraph)))
-      .run();
-  return graph;
+  return tensorflow::translate(tensorflow::schedule(tensorflow::readNodes(frozenGraph, textGraph)));
 }
 
 void refuseSavedModel() {
