@@ -4,7 +4,8 @@ if(TARGET saker_cuda)
 endif()
 
 # test/ops compares the recorded cases' outputs; here they are run in turn, and damaged.
-foreach(family caffe darknet tensorflow text_graph tflite tflite_refused)
+foreach(family caffe caffe_forks darknet darknet_forks tensorflow tensorflow_tools text_graph
+               tflite tflite_refused)
   set(archive ${CMAKE_CURRENT_SOURCE_DIR}/recorded/${family}.zip)
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/recorded/${family})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})

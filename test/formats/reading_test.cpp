@@ -13,6 +13,7 @@
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
 #include "import/import.hpp"
+#include "small_models.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/harness.hpp"
@@ -24,30 +25,6 @@ using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Path = std::filesystem::path;
-
-struct Model {
-  ModelFormat format;
-  std::string config;
-  std::string weights;
-
-  Graph read() const { return importModel(format, {weights, config}); }
-  Model replaced(const std::string& part, const std::string& other) const {
-    Model changed = *this;
-    size_t at = config.find(part);
-    EXPECT_NE(at, std::string::npos) << part;
-    for (; at != std::string::npos; at = changed.config.find(part, at + other.size())) {
-      changed.config.replace(at, part.size(), other);
-    }
-    return changed;
-  }
-  Model withWeights(std::string other) const { return {format, config, std::move(other)}; }
-};
-
-std::string darknetWeights(const std::vector<float>& numbers) {
-  std::string bytes(20, '\0');
-  bytes[4] = 2;
-  return bytes.append(reinterpret_cast<const char*>(numbers.data()), 4 * numbers.size());
-}
 
 // Each of these multiplies by 1.5 and then drops what is negative.
 Model darknet() {
@@ -148,14 +125,6 @@ TEST(UnknownKeys, AreRefusedInLayersMadeByHand) {
               HasSubstr("layer 'leaky' (ReLU): the key 'alpha' is unknown"));
 }
 
-std::vector<double> resultFor(const Model& model, const std::vector<HostTensor>& inputs) {
-  return evaluateNodeByNode(model.read(), inputs, cpu::evaluate)->at(0).toDoubles();
-}
-
-auto areNear(const std::vector<double>& expected) {
-  return testing::Pointwise(testing::DoubleNear(1e-4), expected);
-}
-
 // The values follow from Darknet's parser.c and blas.c.
 TEST(Defaults, AreDarknets) {
   const auto result = [](const std::string& section, const std::vector<float>& weights = {}) {
@@ -220,14 +189,6 @@ TEST(CaffeLayers, OfOneNameEachHaveTheirWeights) {
     layers += text("layer { name: 'a' type: '", type, "' bottom: 'x' top: 'x' }");
   }
   expectRight({ModelFormat::Caffe, layers, scaleBy(3) + scaleBy(0.5F)});
-}
-
-Model caffeLayer(const std::string& type, const std::string& fields, const std::string& inputs) {
-  Model model{ModelFormat::Caffe, "layer { name: 'y' top: 'y' type: '" + type + "' " + fields};
-  for (const char input : inputs) model.config += " bottom: '"s + input + "'";
-  model.config += "}";
-  for (const char input : inputs) model.config += " input: '"s + input + "'";
-  return model;
 }
 
 TEST(CaffeLayers, MvnAddsEpsToTheDeviation) {
@@ -481,6 +442,9 @@ TEST_F(Files, OfTrainingFormatsAreRefusedWithHowToConvertThem) {
 TEST(DamagedFiles, GiveAnErrorOrASoundGraph) {
   const std::tuple<const char*, ModelFormat, const char*, const char*> families[] = {
       {"caffe", ModelFormat::Caffe, "model.prototxt", "model.caffemodel"},
+      {"caffe_forks", ModelFormat::Caffe, "model.prototxt", "model.caffemodel"},
+      {"darknet_forks", ModelFormat::Darknet, "model.cfg", "model.weights"},
+      {"tensorflow_tools", ModelFormat::TensorFlow, "model.pbtxt", "model.pb"},
       {"darknet", ModelFormat::Darknet, "model.cfg", "model.weights"},
       {"tensorflow", ModelFormat::TensorFlow, "model.pbtxt", "model.pb"},
       {"text_graph", ModelFormat::TensorFlow, "model.pbtxt", "model.pb"},

@@ -42,10 +42,11 @@ def resizing():
     x = net.inputs[name]
     net.add("Pooling", name, "pooling pool: MAX kernel_size: 2 stride: 2", tops="y mask")
     maxima = x.reshape(1, 2, 4, 2, 6, 2).max((3, 5)).repeat(2, 2).repeat(2, 3)
+    inner = x[..., 1:-2, 1:-2]
     forms = (
         ("Interp", name, "interp shrink_factor: 3", stretched(x, 3, 4)),
         ("Interp", name, "interp shrink_factor: 2 zoom_factor: 3", stretched(x, 10, 16)),
-        ("Interp", name, "interp zoom_factor: 2 pad_beg: -1 pad_end: -2", stretched(x[..., 1:-2, 1:-2], 9, 17)),
+        ("Interp", name, "interp zoom_factor: 2 pad_beg: -1 pad_end: -2", stretched(inner, 9, 17)),
         ("Interp", f"{name} {other}", "", stretched(x, 6, 9)),
         ("Resample", name, "resample height: 12 width: 18", by_pillow(x, 12, 18, Image.BILINEAR)),
         ("Resample", f"{name} {other}", "", by_pillow(x, 6, 9, Image.BILINEAR)),

@@ -14,7 +14,7 @@ raw, v1 = tf.raw_ops, tf.compat.v1
 def recorded(case, build, *images, shape=None, rewrite=None, wanted=None, idle=None):
     """Records the graph that `build` makes of a placeholder, after `rewrite`.
 
-    The expected values are those of `wanted`, if that is given. `idle` are the other inputs' values.
+    The expected values are those of `wanted`, if that is given. `idle` feeds the other inputs.
     """
 
     def graph_of(function):
