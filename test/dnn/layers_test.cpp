@@ -305,6 +305,7 @@ TEST(Reading, AnOnnxTensorAndFormatsThatAreRefused) {
   const std::string large =
       folder.write("large.pb", {8, 2, 16, 7, 58, 7, 7, 128, 128, 128, 128, 128, 1});
   EXPECT_THAT(errorOf([&] { readTensorFromONNX(large); }), HasSubstr("element 1 is 34359738368"));
+  EXPECT_THAT(errorOf([] { readNetFromTorch("model.t7"); }), HasSubstr("export the model to ONNX"));
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ std::vector<Walk> walksOf(const schema::Sparsity& sparsity, const Shape& shape) 
           "expected a sparse level for each of ", count, " axes and blocks, found ", levels.size(),
           " in the order ", order);
   std::vector<Walk> walks;
+  walks.reserve(count);
   for (int axis = 0; axis < rankOf(shape); ++axis) {
     walks.push_back({shape[axis], elementCount(shape, axis + 1, rankOf(shape))});
   }
@@ -125,7 +126,7 @@ HostTensor storedValues(const TensorDef& tensor) {
 
 HostTensor realValues(const TensorDef& tensor) {
   if (!tensor.isQuantized()) return storedValues(tensor);
-  const HostTensor real = storedValues(tensor).converted(DType::Float32);
+  HostTensor real = storedValues(tensor).converted(DType::Float32);
   int64_t run = real.count();  // of elements that share a scale
   if (tensor.scales.size() > 1) {
     // Old files give a depthwise bias the axis of its weights.
