@@ -384,6 +384,14 @@ const PassCase kCases[] = {
        return s.apply(F::Mul, {s.conv(s.conv(means, 4), 16), maps});
      },
      {"SqueezeExcite"}},
+    {"fuses_squeeze_and_excite_that_pools_each_whole_map",
+     "fuse regions",
+     [](Sketch& s) {
+       const ValueId maps = s.input({1, 16, 6, 5});
+       const ValueId means = s.add(ops::Pool{ops::Pool::Kind::Average, {6, 5}}, {maps});
+       return s.apply(F::Mul, {s.conv(s.conv(means, 4), 16), maps});
+     },
+     {"SqueezeExcite"}},
     {"leaves_a_stem_whose_pooling_averages",
      "fuse regions",
      [](Sketch& s) {

@@ -78,6 +78,24 @@ TEST(TfLite, GivesOneTableOfDetections) {
               ElementsAre("found"));
 }
 
+TEST(TfLite, DetectionModelFindsWhatLiteRtDoes) {
+  const DataSet data = loadCase(folderOf("tflite") / "detector").dataSets[0];
+  std::vector<cv::Mat> frames;
+  dnn::imagesFromBlob(blobOf(data.inputs[0]), frames);
+  dnn::DetectionModel model(fileOf("detector"));
+  model.setInputSize(frames[0].size());
+  std::vector<int> classes;
+  std::vector<float> scores;
+  std::vector<cv::Rect> boxes;
+  model.detect(frames[0], classes, scores, boxes, 0.1F);
+  const std::span rows = data.expected[0].values<const float>();
+  ASSERT_EQ(classes.size(), rows.size() / 7);
+  for (size_t i = 0; i < classes.size(); ++i) {
+    EXPECT_EQ(classes[i], rows[7 * i + 1]);
+    EXPECT_NEAR(scores[i], rows[7 * i + 2], 1e-6);
+  }
+}
+
 class Scaled : public dnn::Layer {
  public:
   explicit Scaled(const dnn::LayerParams& params) : factor_(params.get<double>("factor")) {}

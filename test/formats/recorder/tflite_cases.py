@@ -266,11 +266,47 @@ def storage():
     yield m.returns(m.CONV_2D(x, m.DEQUANTIZE(halves), bias, options=conv()))
 
 
+def layer_norms():
+    m = Model("layer_norms", "steps LayerNorm 3", "steps ReduceMean 2")
+    x = m.input(1, 4, 4)
+
+    def binary(name, *operands):
+        return m.op(name.upper(), *operands, options=options(name))
+
+    def norm(axes, spread, epsilon, scale=None, shift=0.0, spread_factor=None):
+        def averaged(values):
+            return m.MEAN(values, axes, options=options("Reducer", keepDims=spread is None))
+
+        def shaped(values, shape=spread):
+            return m.RESHAPE(values, shape) if shape else values
+
+        mean = averaged(x)
+        variance = averaged(m.SQUARED_DIFFERENCE(x, shaped(mean)))
+        factor = m.RSQRT(binary("Add", variance, epsilon))
+        factor = factor if scale is None else binary("Mul", factor, scale)
+        offset = binary("Sub", shift, binary("Mul", mean, factor))
+        scaled = binary("Mul", x, shaped(factor, spread_factor or spread))
+        return binary("Add", scaled, shaped(offset))
+
+    yield m.returns(
+        norm([0, 2], [1, 4, 1], 0.01),
+        norm([2], None, 0.02, m.values(4), m.values(4)),
+        norm([1], None, 0.03, shift=m.values(4, 1)),
+        norm(
+            [0, 1], [1, 1, 4], 0.04, spread_factor=[1, 4, 1]
+        ),  # no norm: the factors are misplaced
+    )
+
+
 def from_pytorch():
     m = Model("channels_first", "steps Conv 1", as_caller=np.asarray)
     x = m.TRANSPOSE(m.MUL(m.input(1, 3, 8, 9), 0.5, options=options("Mul")), [0, 2, 3, 1])
     x = convolved(m, x, 3, 4)
     yield m.returns(m.TRANSPOSE(x, [0, 3, 1, 2]), x)
+
+    m = Model("padded_max_pool", "steps Pad 0")
+    x = m.PADV2(m.input(1, 6, 5, 8), [[0, 0], [1, 1], [1, 1], [0, 0]], [-np.inf])
+    yield m.returns(m.MAX_POOL_2D(x, options=pool((3, 3), (2, 2), VALID)))
 
     m = Model("channels_first_output")
     x = m.LOGISTIC(m.TRANSPOSE(convolved(m, m.input(1, 4, 5, 3), 3, 2), [0, 3, 1, 2]))
@@ -293,7 +329,7 @@ def from_pytorch():
 
 
 def cases():
-    for family in (convolutions, images, arithmetic, arrays, storage, from_pytorch):
+    for family in (convolutions, images, arithmetic, arrays, storage, layer_norms, from_pytorch):
         yield from family()
     yield from tflite_quantized.cases()
     yield from tflite_custom.cases()

@@ -62,6 +62,18 @@ def detections():
         yield m.also_on(m.fed[0], m.scores(1, 12, columns) * np.float32(0.5), then=then)
 
 
+def whole_detector():
+    m = Model("detector")
+    image = m.feed(m.scores(1, 4, 4, 3))
+    deltas, scores = m.RESHAPE(image, [1, 12, 4]), m.RESHAPE(m.SQUARE(image), [1, 12, 4])
+    anchors = np.hstack([m.values(12, 2, low=0.2, high=0.8), m.values(12, 2, low=0.2, high=0.3)])
+    chosen = flexbuffers.Dumps({**DETECTOR, "max_detections": 3})
+    found = m.op(
+        "TFLite_Detection_PostProcess", deltas, scores, anchors, custom=chosen, to=[{}] * 4
+    )
+    yield m.returns(*found, then=lambda outputs: [np.moveaxis(as_rows(outputs, 1)[0], 1, -1)])
+
+
 def upsampling():
     m = Model("transpose_bias", delegate=True)
     x = m.input(1, 4, 6, 3)
@@ -144,5 +156,6 @@ def attention():
 
 def cases():
     yield from detections()
+    yield from whole_detector()
     yield from upsampling()
     yield from attention()

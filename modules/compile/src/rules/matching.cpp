@@ -115,18 +115,22 @@ std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
   return subgraph;
 }
 
-std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node) {
+std::optional<ops::Pad::Amounts> paddingWith(const Rewrite& at, const Node* node, double number) {
   const auto* pad = node != nullptr ? node->op.as<ops::Pad>() : nullptr;
   if (pad == nullptr || pad->mode != ops::Pad::Mode::Constant) return {};
   if (!at.hasSettledParameters(*node) || !at.hasRank(node->inputs[0])) return {};
   const HostTensor value = at.constantOf(node->input(2));
-  if (value && value.toScalar() != 0) return {};
+  if ((value ? value.toScalar() : 0) != number) return {};
   ops::Pad::Amounts amounts = ops::Pad::amounts(
       at.rank(node->inputs[0]), at.constantOf(node->inputs[1]), at.constantOf(node->input(3)));
   for (size_t axis = 0; axis < amounts.begin.size(); ++axis) {
     if (amounts.begin[axis] < 0 || amounts.end[axis] < 0) return {};
   }
   return amounts;
+}
+
+std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node) {
+  return paddingWith(at, node, 0);
 }
 
 ValueId appendZeros(Builder& builder, ValueId value, int axis, int64_t extra) {

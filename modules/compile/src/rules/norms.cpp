@@ -8,6 +8,15 @@
 namespace saker::rules {
 namespace {
 
+// The normalised axes go last, by views.
+ValueId normalized(Rewrite& at, ValueId data, const std::vector<bool>& axes, ops::LayerNorm norm) {
+  Ints order = identityPermutation(at.rank(data));
+  norm.axis =
+      std::stable_partition(order.begin(), order.end(), [&](int64_t a) { return !axes[a]; }) -
+      order.begin();
+  return at.transpose(at.add(norm, {at.transpose(data, order)}), inversePermutation(order));
+}
+
 // Follows (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon) back from its last operation.
 class NormMatcher {
  public:
@@ -30,16 +39,10 @@ class NormMatcher {
       data = take(centred, Function::Sub)[0];
       norm.subtractMean = true;
     }
-    // The normalised axes go last, by views.
-    Ints order = identityPermutation(at_.rank(data));
-    norm.axis =
-        std::stable_partition(order.begin(), order.end(), [&](int64_t a) { return !axes[a]; }) -
-        order.begin();
-    if (norm.axis == rankOf(order)) return {};
-    const ValueId ordered = at_.transpose(data, order);
+    if (std::ranges::count(axes, true) == 0) return {};
     nodes_.insert(nodes_.begin(), &at_.node);
     at_.standFor(nodes_);
-    return {at_.transpose(at_.add(norm, {ordered}), inversePermutation(order))};
+    return {normalized(at_, data, axes, norm)};
   }
 
   Values take(ValueId value, Function function) {
@@ -71,6 +74,128 @@ class NormMatcher {
   std::vector<bool> axes_;
 };
 
+// Follows x * factor + (shift - mean(x) * factor) back, where the factor is the reciprocal of the
+// deviation, maybe times a constant. TFLite's converters write this, and drop the axes of the
+// statistics as they please: a value for each row keeps its order through any reshape.
+class ShiftedNormMatcher {
+ public:
+  ShiftedNormMatcher(Rewrite& at, ValueId data) : at_(at), data_(data) {}
+
+  Values fuse(ValueId factor, ValueId offset) {
+    ValueId reciprocal = factor;
+    const ValueId scale = takeConstant(reciprocal, Function::Mul);
+    const std::optional<double> epsilon = epsilonBehind(reciprocal);
+    if (!epsilon || !isSpread(reciprocal)) return {};
+
+    // Once the offset is known to meet the right rows, its parts may have any shape.
+    const bool isPerRow = isSpread(offset);
+    const Values parts = take(isPerRow ? beforeReshapes(at_, offset) : offset, Function::Sub);
+    if (parts.empty() || !at_.constantOf(parts[0])) return {};
+    if (isPerRow && at_.constantOf(parts[0]).count() != 1) return {};
+    const bool isScaled = scale != kNoValue;
+    if (isScaled ? isPerRow : !isPerRow && !isSpread(parts[1])) return {};
+    Values terms = take(isScaled ? parts[1] : beforeReshapes(at_, parts[1]), Function::Mul);
+    if (terms.empty()) return {};
+    if (beforeReshapes(at_, terms[0]) != mean_) std::swap(terms[0], terms[1]);
+    const bool isSameFactor = isScaled
+                                  ? terms[1] == factor && isSpread(terms[0])
+                                  : beforeReshapes(at_, terms[1]) == beforeReshapes(at_, factor);
+    if (beforeReshapes(at_, terms[0]) != mean_ || !isSameFactor) return {};
+
+    nodes_.insert(nodes_.begin(), &at_.node);
+    at_.standFor(nodes_);
+    ValueId result = normalized(at_, data_, axes_, {0, static_cast<float>(*epsilon)});
+    if (isScaled) result = at_.apply(Function::Mul, {result, scale});
+    return {uniformValue(at_.constantOf(parts[0])) == 0.0 && at_.sameShape(result, at_.output())
+                ? result
+                : at_.apply(Function::Add, {result, parts[0]})};
+  }
+
+  Values take(ValueId value, Function function) {
+    Values operands = operandsOf(at_, value, function);
+    if (!operands.empty()) nodes_.push_back(at_.producer(value));
+    return operands;
+  }
+
+ private:
+  // If `value` is that function of a constant, gives the constant and becomes the other operand.
+  ValueId takeConstant(ValueId& value, Function function) {
+    const Values operands = take(value, function);
+    for (size_t side = 0; side < operands.size(); ++side) {
+      if (!at_.constantOf(operands[side])) continue;
+      value = operands[1 - side];
+      return operands[side];
+    }
+    return kNoValue;
+  }
+
+  // The node, if `value` is a mean of a tensor in the data's shape; `axes` gets those over 1 long.
+  const Node* meanBehind(ValueId value, std::vector<bool>& axes) {
+    const Node* node = at_.producer<ops::Reduce>(beforeReshapes(at_, value));
+    if (node == nullptr || node->op.get<ops::Reduce>().kind != ops::Reduce::Kind::Mean ||
+        !at_.hasSettledParameters(*node) || !at_.sameShape(node->inputs[0], data_)) {
+      return nullptr;
+    }
+    axes = ops::Reduce::reducedAxes(at_.rank(data_), at_.constantOf(node->input(1)));
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (at_.shape(data_)[axis] == 1) axes[axis] = false;
+    }
+    nodes_.push_back(node);
+    return node;
+  }
+
+  // Of 1 / sqrt(mean((x - mean(x))^2) + epsilon). Notes the mean and its axes.
+  std::optional<double> epsilonBehind(ValueId value) {
+    for (const Function function : {Function::Reciprocal, Function::Sqrt}) {
+      const Values operands = take(beforeReshapes(at_, value), function);
+      if (operands.empty()) return {};
+      value = beforeReshapes(at_, operands[0]);
+    }
+    const HostTensor epsilon = at_.constantOf(takeConstant(value, Function::Add));
+    const Node* variance = epsilon.count() == 1 ? meanBehind(value, axes_) : nullptr;
+    const Values sides = variance != nullptr ? take(variance->inputs[0], Function::Mul) : Values{};
+    const Values parts =
+        !sides.empty() && sides[0] == sides[1] ? take(sides[0], Function::Sub) : Values{};
+    if (parts.empty() || parts[0] != data_ || !isSpread(parts[1])) return {};
+    std::vector<bool> axes;
+    const Node* mean = meanBehind(parts[1], axes);
+    if (mean == nullptr || mean->inputs[0] != data_ || axes != axes_) return {};
+    mean_ = mean->outputs[0];
+    return std::ranges::count(axes, true) > 0 ? uniformValue(epsilon) : std::nullopt;
+  }
+
+  // Whether it has a value for each row, in the shape that broadcasts over that row.
+  bool isSpread(ValueId value) const {
+    if (!at_.isStatic(value) || at_.rank(value) > at_.rank(data_)) return false;
+    Shape shape = at_.shape(value);
+    shape.insert(shape.begin(), axes_.size() - shape.size(), 1);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != (axes_[axis] ? 1 : at_.shape(data_)[axis])) return false;
+    }
+    return true;
+  }
+
+  Rewrite& at_;
+  ValueId data_;
+  ValueId mean_ = kNoValue;
+  std::vector<bool> axes_;
+  std::vector<const Node*> nodes_;
+};
+
+Values fuseShiftedNorm(Rewrite& at) {
+  for (const size_t side : {0, 1}) {
+    for (const size_t data : {0, 1}) {
+      const Values product = operandsOf(at, at.input(side), Function::Mul);
+      if (product.empty() || !at.isStatic(product[data])) continue;
+      ShiftedNormMatcher matcher(at, product[data]);
+      matcher.take(at.input(side), Function::Mul);
+      Values result = matcher.fuse(product[1 - data], at.input(1 - side));
+      if (!result.empty()) return result;
+    }
+  }
+  return {};
+}
+
 // Whether a constant varies only along the normalised axes, and adds nothing to the shape.
 bool fitsNorm(const Rewrite& at, const Node& norm, ValueId constant) {
   const Shape& data = at.shape(norm.inputs[0]);
@@ -86,6 +211,7 @@ Values fuseLayerNorm(Rewrite& at) {
   const Instruction* last = soleInstruction(&at.node);
   if (last == nullptr || last->type != DType::Float32 || !at.hasRank(at.output())) return {};
   if (last->function == Function::Div) return NormMatcher(at).fuse(at.input(0), at.input(1));
+  if (last->function == Function::Add) return fuseShiftedNorm(at);
   if (last->function != Function::Mul) return {};
   for (const size_t side : {0, 1}) {
     NormMatcher matcher(at);

@@ -149,7 +149,8 @@ std::optional<Ints> pickedPositions(const Graph& graph, const Node& node, int64_
 std::optional<Graph> foldedWith(const Rewrite& at, Graph subgraph,
                                 const std::vector<TensorInfo>& lastInputs);
 
-// The amounts of a Pad node that adds zeros only, by constant amounts.
+// The amounts of a Pad node that only adds this number, by constant amounts.
+std::optional<ops::Pad::Amounts> paddingWith(const Rewrite& at, const Node* node, double number);
 std::optional<ops::Pad::Amounts> zeroPadding(const Rewrite& at, const Node* node);
 // How many channels of zeros the node appends, if that is all it does; otherwise 0.
 int64_t appendedChannels(const Rewrite& at, const Node* node);

@@ -3,6 +3,7 @@
 
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/spatial.hpp"
 #include "rules/program_builder.hpp"
 #include "rules/regions.hpp"
 #include "rules/rules.hpp"
@@ -41,8 +42,14 @@ int64_t widthOfDenseLayer(const Rewrite& at, const Node* node, int64_t images) {
 }
 
 bool averagesEachMap(const Rewrite& at, const Node* node, ValueId maps) {
-  if (node == nullptr || !node->op.is<ops::Reduce>() || node->inputs[0] != maps ||
-      node->op.get<ops::Reduce>().kind != ops::Reduce::Kind::Mean ||
+  if (node == nullptr || node->input(0) != maps) return false;
+  if (const auto* pool = node->op.as<ops::Pool>()) {
+    const WindowGeometry window = pool->geometry(at.shape(maps));
+    const Ints none{0, 0};
+    return pool->kind == ops::Pool::Kind::Average && window.kernel == window.input &&
+           window.padsBegin == none && window.padsEnd == none && window.dilations == Ints{1, 1};
+  }
+  if (!node->op.is<ops::Reduce>() || node->op.get<ops::Reduce>().kind != ops::Reduce::Kind::Mean ||
       !at.hasSettledParameters(*node)) {
     return false;
   }

@@ -1,4 +1,6 @@
 // Folds padding, scales and shifts into convolutions, products and pooling.
+#include <cmath>
+
 #include "compile/operand_rules.hpp"
 #include "core/limits.hpp"
 #include "graph/ops/linear.hpp"
@@ -26,7 +28,7 @@ bool isNeverNegative(const Rewrite& at, ValueId value) {
                              (last->function == Function::Clip && last->a >= 0 && last->b >= 0));
 }
 
-// The pooling that takes in zeros around its input, if there is one that gives the same.
+// The pooling that takes in the padding around its input, if there is one that gives the same.
 std::optional<ops::Pool> paddedPool(const Rewrite& at, const Node& pad,
                                     const ops::Pad::Amounts& amounts) {
   ops::Pool pool = at.node.op.get<ops::Pool>();
@@ -40,7 +42,10 @@ std::optional<ops::Pool> paddedPool(const Rewrite& at, const Node& pad,
     const bool hadPadding = geometry.padsBegin[axis] + geometry.padsEnd[axis] > 0;
     if (pool.kind == ops::Pool::Kind::Average && hadPadding && !pool.countPadding) return {};
   }
-  if (pool.kind == ops::Pool::Kind::Max && !isNeverNegative(at, pad.inputs[0])) return {};
+  if (pool.kind == ops::Pool::Kind::Max && zeroPadding(at, &pad) &&
+      !isNeverNegative(at, pad.inputs[0])) {
+    return {};
+  }
   pool.countPadding = true;
   return pool;
 }
@@ -74,7 +79,10 @@ Values foldPadIntoWindow(Rewrite& at) {
   const auto* conv = at.node.op.as<ops::Conv>();
   if (conv == nullptr && !at.node.op.is<ops::Pool>()) return {};
   const Node* pad = at.producer(at.input(0));
-  const auto amounts = zeroPadding(at, pad);
+  auto amounts = zeroPadding(at, pad);
+  if (!amounts && conv == nullptr && at.node.op.get<ops::Pool>().kind == ops::Pool::Kind::Max) {
+    amounts = paddingWith(at, pad, -INFINITY);
+  }
   if (!amounts || !at.hasRank(at.output()) || !isKnown(spatialSizes(at.shape(at.output())))) {
     return {};
   }
