@@ -41,7 +41,7 @@ class Inliner {
               " nodes");
       size_t bytes = sizeof(node) + node.name.size() + node.op.size() + node.attributes.bytes();
       for (const Source& source : node.inputs) bytes += sizeof(source) + source.node.size();
-      for (const std::string& control : node.controls) bytes += sizeof(control) + control.size();
+      for (const std::string& control : node.controls) bytes += sizeof(Source) + control.size();
       ImportBudget::spend(bytes);
     }
     nodes_.push_back(std::move(node));
