@@ -12,7 +12,7 @@ namespace saker::test {
 namespace {
 
 // Raise it when more cases import.
-constexpr size_t kLeastAccepted = 1461;
+constexpr size_t kLeastAccepted = 1468;
 
 struct Counts {
   int passed = 0;

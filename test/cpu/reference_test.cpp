@@ -60,6 +60,39 @@ TEST(CpuArithmetic, ExpIsWithinTwoUlpOverTheWholeRange) {
   EXPECT_TRUE(std::isnan(applied(Function::Exp, {vectorOf<float>({NAN})}).toScalar()));
 }
 
+TEST(CpuArithmetic, ErfIsWithinThreeUlpOverTheWholeRange) {
+  std::vector<float> x{-INFINITY, INFINITY, -1e30F, 1e-30F, 0};
+  for (int step = -50'000; step < 50'000; step += 3) x.push_back(static_cast<float>(step) / 9999);
+  const std::vector<double> found = applied(Function::Erf, {vectorOf(x)}).toDoubles();
+  for (size_t i = 0; i < x.size(); ++i) {
+    const auto expected = static_cast<float>(std::erf(static_cast<double>(x[i])));
+    const float ulp = std::abs(expected - std::nextafter(expected, 0.0F));
+    ASSERT_LE(std::abs(found[i] - expected), 3 * ulp) << x[i];
+  }
+  EXPECT_TRUE(std::isnan(applied(Function::Erf, {vectorOf<float>({NAN})}).toScalar()));
+}
+
+TEST(CpuArithmetic, CastsOfOrdinaryFloatsDoNotDependOnAnUnusualNeighbour) {
+  const ops::Elementwise toBytes{ScalarProgram::cast(DType::Float32, DType::UInt8)};
+  for (const float last : {0.0F, NAN, 0x1p40F}) {
+    EXPECT_EQ(compute(toBytes, {vectorOf<float>({1.9F, 255, 258, -1, last})}).toInts(),
+              (Ints{1, 255, 2, 255, 0}));
+  }
+}
+
+TEST(CpuArithmetic, ExtremesOfALongLineAreFoundAnywhereAndPassNanOn) {
+  using Kind = ops::Reduce::Kind;
+  for (const int place : {0, 17, 100}) {
+    std::vector<float> line(101, 2);
+    for (const auto& [kind, extreme] : {std::pair(Kind::Max, 3.0F), std::pair(Kind::Min, -1.0F)}) {
+      line[place] = extreme;
+      EXPECT_EQ(compute(ops::Reduce{kind}, {vectorOf(line)}).toScalar(), extreme);
+      line[place] = NAN;
+      EXPECT_TRUE(std::isnan(compute(ops::Reduce{kind}, {vectorOf(line)}).toScalar()));
+    }
+  }
+}
+
 TEST(CpuArithmetic, IntegerDivisionNeverTraps) {
   const std::vector operands{HostTensor::ofInts({7, INT64_MIN, -7}),
                              HostTensor::ofInts({0, -1, 2})};

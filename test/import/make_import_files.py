@@ -21,6 +21,7 @@ from onnx import helper, numpy_helper, parser
 X = np.linspace(-1, 1, 6, dtype=np.float32).reshape(2, 3)
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
 VOLUME = "(float[{}] x) => (float[?] y)"
+MAPS = "(float[?,?,?,?] x) => (float[?,?,?,?] y)"
 TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 
 
@@ -87,6 +88,8 @@ def accepted_models() -> dict[str, Any]:
         "initializer_as_input": listed,
         "nodes_out_of_order": shuffled,
         "names": names,
+        "input_of_no_axes": model("y = Exp(x)", "(float x) => (float y)"),
+        "input_of_no_rank": model("y = Softmax<axis = 0>(x)", "(float[] x) => (float[] y)"),
         "functions": model(calls, functions=functions),
         "half_output": model(halves, "(float[2,3] x) => (float16[2,3] y)"),
         "input_as_output": model("y = Neg(x)", "(float[2,3] x) => (float[2,3] y, float[2,3] x)"),
@@ -129,6 +132,9 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
     unknown = "[first] a = Foo(x) b = Foo(a) c = com.example.Bar(b)"
     unknown += " y = If(c) <then_branch = t () => (float z) { z = Baz(x) }>"
     endless = function("Again", "(a) => (b)", "b = local.Again(a)")
+    shrinking = """all = SequenceConstruct(x, x) n = Size(x) rest = Loop(n, , all) <body = body
+        (int64 i, bool go, seq(float[2,3]) had) => (bool go, seq(float[2,3]) has)
+        { has = SequenceErase(had) }> y = ConcatFromSequence<axis = 0>(rest)"""
     inside = "inside the model's folder"
     negative = with_weights()
     negative.graph.initializer[0].dims[:] = [-3, -4]
@@ -156,7 +162,13 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
             "com.example.Bar (1 node, 'c')",
             "Baz (1 node, 'z')",
         ),
-        "old_opset": (model("y = Add(x, x)", opset=6), "Add in opset 6, needs 7"),
+        "early_op_of_another_meaning": (model("y = Swish<beta = 2.0>(x)"), "attribute 'beta'"),
+        "plugin_setting": (model("y = local.grid_sampler<skew = 1>(x, x)", MAPS), "'skew'"),
+        "for_one_processor": (
+            model("y = com.microsoft.nchwc.ReorderInput(x)"),
+            "ORT_ENABLE_EXTENDED",
+        ),
+        "sequence_shrunk_in_a_loop": (model(shrinking), "(Loop)", "can only append"),
         "dangling": (model("[sum] y = Add(x, ghost)"), "node 'sum' (Add)", "'ghost'"),
         "cycle": (model("a = Relu(y) y = Relu(a)"), "node 'a' (Relu)", "a cycle"),
         "written_twice": (model("y = Relu(x) y = Neg(x)"), "'y' is written twice"),
@@ -232,6 +244,9 @@ def models_past_limits() -> dict[str, tuple[Any, ...]]:
     counts = f"many = {numbers(10**9)}"
     wide_window = f"kernel_shape = {[2**30] * 3}, pads = {[2**29] * 6}"
     plain = VOLUME.format("2,3")
+    unrolled = """all = SequenceConstruct(x) same = Loop(many, , all) <body = body
+        (int64 i, bool go, seq(float[2,3]) had) => (bool go, seq(float[2,3]) had) {}>
+        y = ConcatFromSequence<axis = 0>(same)"""
     return {
         "elements": (model("y = Neg(x)", VOLUME.format(f"{2**20},{2**20}")), "too many elements"),
         "axes": (model(f"s = {numbers(*[1] * 40)} y = Expand(x, s)", plain), "40 axes"),
@@ -250,6 +265,7 @@ def models_past_limits() -> dict[str, tuple[Any, ...]]:
             "at most 6 spatial axes",
         ),
         "equation": (model(f'y = Einsum<equation = "{"i" * 2000}">(x)', plain), "at most 1024"),
+        "unrolled_trips": (model(f"{counts} {unrolled}", plain), "more than 250000 nodes"),
         "trips": (
             model(f"{counts} y = {negating_loop('many')}", plain),
             "(Loop)",

@@ -10,7 +10,10 @@ if(SAKER_PYTHON)
   add_test(NAME op_cases
            COMMAND ${SAKER_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/make_cases.py ${cases})
   set_tests_properties(op_cases PROPERTIES FIXTURES_SETUP op_cases)
-  set_tests_properties(ops PROPERTIES FIXTURES_REQUIRED op_cases)
+  # Processors without VNNI sum 8-bit values in another way.
+  add_test(NAME ops_without_vnni COMMAND test_ops --gtest_filter=cpu.integer_*:cpu.quantized_*)
+  set_tests_properties(ops_without_vnni PROPERTIES ENVIRONMENT DNNL_MAX_CPU_ISA=AVX2)
+  set_tests_properties(ops ops_without_vnni PROPERTIES FIXTURES_REQUIRED op_cases)
 else()
   set_tests_properties(ops PROPERTIES SKIP_REGULAR_EXPRESSION "No op cases")
 endif()

@@ -158,8 +158,19 @@ class Model:
         outputs = [helper.make_empty_tensor_value_info(name) for name in results]
         return helper.make_graph(inner, f"{self.name}_{next(self._numbers)}", declared, outputs)
 
+    def without(self, *outputs: int) -> "Model":
+        """Leaves out optional outputs of the last node."""
+        for index in outputs:
+            self._nodes[-1].output[index] = ""
+        return self
+
     def returns(self, *outputs: str) -> "Model":
         self._outputs = outputs
+        return self
+
+    def expecting(self, *expected: Any) -> "Model":
+        """For ops that no runtime here has: the outputs, as the case has worked them out."""
+        self._oracle = lambda _model, _inputs: [as_array(each) for each in expected]
         return self
 
     def _proto(self, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:

@@ -54,7 +54,9 @@ Support quantizedConvolutionRule(const Op& op, const Inference& inputs, Precisio
   }
   const OperandRule data{Arrangement::ChannelsLast, Storage::Compute};
   const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};
-  return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish}, .outputs = {wish}};
+  const OperandRule sums{Arrangement::ChannelsLast, Storage::Exact, false};
+  return {.inputs = {data, kHostOperand, kHostOperand, kHostOperand, wish},
+          .outputs = {op.get<ops::QuantizedConv>().givesSums ? sums : wish}};
 }
 
 // Each input as the first part that reads it wants it, and the outputs as the last part does.

@@ -13,6 +13,7 @@
 #include "graph/ops/sampling.hpp"
 #include "graph/ops/selection.hpp"
 #include "graph/ops/spatial.hpp"
+#include "graph/ops/two_stage.hpp"
 #include "graph/ops/views.hpp"
 
 namespace saker {
@@ -51,6 +52,7 @@ double unusualOperations(const Op& op, std::span<const HostTensor> inputs, doubl
   if (op.is<ops::Recurrent>()) return count(0) * static_cast<double>(inputs[1].shape()[1]);
   if (op.is<ops::NonMaxSuppression>() || op.is<ops::DetectionOutput>()) return count(0) * count(1);
   if (op.is<ops::RoiAlign>() || op.is<ops::RoiPooling>()) return results * count(0);
+  if (op.is<ops::PyramidRoiAlign>()) return results * count(ops::PyramidRoiAlign::kFirstMap);
   if (op.is<ops::Region>()) return results * results;
   return 0;
 }

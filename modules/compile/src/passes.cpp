@@ -1,4 +1,6 @@
 // The passes and their order.
+#include <algorithm>
+
 #include "int8/int8_passes.hpp"
 #include "rules/rules.hpp"
 
@@ -45,6 +47,12 @@ const std::vector<Pass>& passes() {
        {centreZeroPoint, sinkDequantize, dropRequantization},
        kIfQuantized},
       {"quantise", false, {dropNoOp, mergeReshapes, padQuantizedChannels}, int8::quantizeGraph},
+      {"sum integers",
+       false,
+       {dropNoOp, integerAsQuantizedConv, padQuantizedChannels},
+       [](Graph& graph, Compilation& /*compilation*/) {
+         return std::ranges::any_of(graph.nodes, &Op::is<ops::IntegerConv>, &Node::op);
+       }},
       {"merge conversions",
        true,
        {inlineDequantize, mergeQuantize, mergeQuantizedShortcut},

@@ -31,7 +31,8 @@ double operationsOf(const Step& step) {
     return static_cast<double>(elementCount(sizes, axis, rankOf(sizes)));
   };
   const double results = countFrom(step.outputs[0].layout.shape, 0);
-  if (step.op.is<ops::Conv>() || step.op.is<ops::QuantizedConv>()) {
+  if (step.op.is<ops::Conv>() || step.op.is<ops::QuantizedConv>() ||
+      step.op.is<ops::IntegerConv>()) {
     return 2 * results * countFrom(shape(ops::kWeights), 1);
   }
   if (step.op.is<ops::Fused>()) {

@@ -10,6 +10,7 @@
 #include "graph/ops/group_norm.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/selection.hpp"
+#include "graph/ops/two_stage.hpp"
 #include "graph/ops/views.hpp"
 #include "stored_enums.hpp"
 
@@ -43,6 +44,7 @@ constexpr StoredOp kStoredOps[] = {
     row<ops::GridSample>(),
     row<ops::GroupNorm>(),
     row<ops::If>(0, kAnyCount),
+    row<ops::IntegerConv>(),
     row<ops::LayerNorm>(),
     row<ops::Loop>(0, kAnyCount),
     row<ops::Lrn>(),
@@ -53,6 +55,7 @@ constexpr StoredOp kStoredOps[] = {
     row<ops::Pool>(),
     row<ops::PoolIndices>(),
     row<ops::PriorBox>(),
+    row<ops::PyramidRoiAlign>(),
     row<ops::Quantize>(),
     row<ops::Range>(),
     row<ops::Recurrent>(3, 3),

@@ -87,3 +87,7 @@ def attention():
 def cases():
     for group in (shapes, gemms, epilogues, attention):
         yield from group()
+
+    for size in (1, 3, 4):
+        m = Model(f"determinant_of_{size}")
+        yield m.returns(m.Det(m.input(2, 5, size, size)))

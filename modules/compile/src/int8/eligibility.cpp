@@ -13,9 +13,6 @@
 namespace saker::int8 {
 namespace {
 
-// More products than this could overflow a sum of 32 bits.
-constexpr int64_t kMostSummands = INT32_MAX / (255 * 128);
-
 bool hasElements(const TensorInfo& info) {
   return info.isStatic() && elementCount(*info.shape) > 0;
 }
@@ -78,6 +75,7 @@ std::optional<LinearLayer> asLinearLayer(const Graph& graph, const Node& node) {
 }
 
 int64_t paddedChannelsFor(DType data, int64_t channels, const Compilation& compilation) {
+  if (compilation.gpu == nullptr) return channels;
   if (isEightBit(data)) return rules::paddedInt8Channels(channels);
   return compilation.mainTarget().paddedChannels(channels,
                                                  floatPrecisionOf(compilation.options.precision));

@@ -86,6 +86,22 @@ Values dropRequantization(Rewrite& at) {
   return source->op.get<ops::Dequantize>().from == quantize->to ? source->inputs : Values{};
 }
 
+Values integerAsQuantizedConv(Rewrite& at) {
+  const auto* conv = at.node.op.as<ops::IntegerConv>();
+  if (conv == nullptr || !at.isStatic(at.input(ops::kData))) return {};
+  const HostTensor weights = at.constantOf(at.input(ops::kWeights));
+  if (!weights) return {};
+  const auto perFilter = [&](double number) {
+    return at.add(ops::Expand{},
+                  {at.scalar(DType::Float32, number), at.ints({weights.shape()[0]})});
+  };
+  const ops::QuantizedConv op{.window = conv->window,
+                              .groups = conv->groups,
+                              .isProduct = conv->isProduct,
+                              .givesSums = true};
+  return {at.add(op, {at.input(ops::kData), at.input(ops::kWeights), perFilter(0), perFilter(1)})};
+}
+
 Values padQuantizedChannels(Rewrite& at) {
   const auto* conv = at.node.op.as<ops::QuantizedConv>();
   if (conv == nullptr || conv->groups != 1) return {};

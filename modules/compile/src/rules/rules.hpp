@@ -85,6 +85,7 @@ Values fuseAnyEpilogue(Rewrite& at);
 Values centreZeroPoint(Rewrite& at);
 Values sinkDequantize(Rewrite& at);
 Values dropRequantization(Rewrite& at);
+Values integerAsQuantizedConv(Rewrite& at);
 Values padQuantizedChannels(Rewrite& at);
 Values inlineDequantize(Rewrite& at);
 Values mergeQuantize(Rewrite& at);

@@ -10,12 +10,16 @@ namespace {
 
 // The names that the table's expressions use.
 using std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atanh, std::ceil, std::cos,
-    std::cosh, std::erf, std::expm1, std::floor, std::fmod, std::log, std::log1p, std::nearbyint,
-    std::pow, std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
+    std::cosh, std::expm1, std::floor, std::fmod, std::log, std::log1p, std::nearbyint, std::pow,
+    std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
 
 template <class T>
 [[gnu::always_inline]] inline T exp(T x) {
   return vectorExp(x);
+}
+template <class T>
+[[gnu::always_inline]] inline T erf(T x) {
+  return vectorErf(x);
 }
 template <class T>
 T fmin(T x, T y) {
@@ -55,16 +59,16 @@ template <class Row, class T, class Result>
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Result>(Row::at(x[i], y[i], a, b));
 }
 
-template <class Row, class Result>
-SAKER_WIDE_VECTORS void applyFloatRow(const Instruction& instruction, const void* const* operands,
-                                      void* result, int64_t count) {
-  applyRow<Row, float, Result>(instruction, operands, result, count);
+template <class Row, class T, class Result>
+SAKER_WIDE_VECTORS void applyWideRow(const Instruction& instruction, const void* const* operands,
+                                     void* result, int64_t count) {
+  applyRow<Row, T, Result>(instruction, operands, result, count);
 }
 
 template <class Row, class T, class Result>
 BlockFunction loopOf() {
-  if constexpr (std::is_same_v<T, float>) {
-    return &applyFloatRow<Row, Result>;
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, int32_t>) {
+    return &applyWideRow<Row, T, Result>;
   } else {
     return &applyRow<Row, T, Result>;
   }
@@ -118,7 +122,51 @@ BlockFunction numberFunction(Function function) {
 
 #undef SAKER_MATCH
 
+// Does nothing, and gives false, if a float is a NaN or over 2^30.
+template <class From, class To>
+SAKER_WIDE_VECTORS bool convertOrdinary(const void* source, void* destination, int64_t count) {
+  const auto* in = static_cast<const From*>(source);
+  auto* out = static_cast<To*>(destination);
+  if constexpr (std::is_same_v<From, float>) {
+    // The bits of a magnitude are in its order, with NaNs last.
+    int32_t beyond = 0;
+#pragma omp simd reduction(| : beyond)
+    for (int64_t i = 0; i < count; ++i) {
+      beyond |= std::bit_cast<int32_t>(0x1p30F) - (std::bit_cast<int32_t>(in[i]) & INT32_MAX);
+    }
+    if (beyond < 0) return false;
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<To>(static_cast<int32_t>(in[i]));
+  return true;
+}
+
+struct Conversion {
+  DType from;
+  DType to;
+  bool (*run)(const void*, void*, int64_t);
+};
+
+template <class From, class To>
+constexpr Conversion conversion() {
+  return {dtypeOf<From>(), dtypeOf<To>(), &convertOrdinary<From, To>};
+}
+
+// Those of quantised models.
+constexpr Conversion kVectorConversions[] = {
+    conversion<float, int32_t>(),  conversion<float, int8_t>(),    conversion<float, uint8_t>(),
+    conversion<int32_t, float>(),  conversion<int8_t, float>(),    conversion<uint8_t, float>(),
+    conversion<int8_t, int32_t>(), conversion<uint8_t, int32_t>(),
+};
+
 }  // namespace
+
+void convertBlock(const void* source, DType from, void* destination, DType to, int64_t count) {
+  for (const Conversion& each : kVectorConversions) {
+    if (each.from == from && each.to == to && each.run(source, destination, count)) return;
+  }
+  copyElements(source, Layout::dense(from, {count}), destination, Layout::dense(to, {count}));
+}
 
 BlockFunction blockFunction(Function function, DType type) {
   const BlockFunction found = withType(type, [&]<class T>(T) {

@@ -13,4 +13,7 @@ using BlockFunction = void (*)(const Instruction& instruction, const void* const
 // function does not take it.
 BlockFunction blockFunction(Function function, DType type);
 
+// As castValue does. The two may not overlap.
+void convertBlock(const void* source, DType from, void* destination, DType to, int64_t count);
+
 }  // namespace saker::cpu

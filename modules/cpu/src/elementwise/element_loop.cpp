@@ -8,10 +8,18 @@
 namespace saker::cpu {
 namespace {
 
-constexpr int64_t kBlockSize = 1024;
+// The blocks of a long program still fit in the first cache together.
+constexpr int64_t kBlockSize = 512;
+// Keeps the stages' blocks from lying whole pages apart, which would share cache sets.
+constexpr int64_t kRoomPadding = 8;
 
-void convert(const void* source, DType from, void* destination, DType to, int64_t count) {
-  copyElements(source, Layout::dense(from, {count}), destination, Layout::dense(to, {count}));
+// Whole periods of an operand, such as the channels, or else an even part of one.
+int64_t blockSizeFor(int64_t period) {
+  if (period <= kBlockSize) return kBlockSize / period * period;
+  for (int64_t size = kBlockSize; size >= kBlockSize / 2; size -= 16) {
+    if (period % size == 0) return size;
+  }
+  return kBlockSize;
 }
 
 }  // namespace
@@ -48,6 +56,23 @@ ElementLoop::ElementLoop(const ScalarProgram& program, std::span<const Layout> i
     }
     stages_.push_back(std::move(stage));
   }
+  findRepeats();
+}
+
+void ElementLoop::findRepeats() {
+  int64_t shortest = 0;
+  for (const Stage& stage : stages_) {
+    const int64_t period = stage.source ? stage.source->period() : 1;
+    if (period > 1 && (shortest == 0 || period < shortest)) shortest = period;
+  }
+  blockSize_ = blockSizeFor(std::max<int64_t>(shortest, 1));
+  for (Stage& stage : std::span(stages_).first(stages_.size() - 1)) {
+    const auto repeats = [&](int earlier) { return stages_[earlier].repeats; };
+    stage.repeats = stage.source
+                        ? blockSize_ % std::max<int64_t>(stage.source->period(), 1) == 0
+                        : std::all_of(stage.instruction.args.begin(),
+                                      stage.instruction.args.begin() + stage.arity, repeats);
+  }
 }
 
 ElementLoop ElementLoop::copy(const Layout& from, const Layout& to) {
@@ -69,7 +94,7 @@ const void* ElementLoop::load(const Stage& stage, const Block& block, void* spac
     elements = gathered;
   }
   if (!converts) return elements;
-  convert(elements, source.type(), space, stage.type, block.count);
+  convertBlock(elements, source.type(), space, stage.type, block.count);
   return space;
 }
 
@@ -84,10 +109,10 @@ const void* ElementLoop::compute(const Stage& stage, const Block& block, void* s
   const DType from = stages_[instruction.args[0]].type;
   if (from == instruction.type) return operands[0];
   if (isStorageOnly(instruction.type)) {
-    convert(operands[0], from, block.spare(), instruction.type, block.count);
-    convert(block.spare(), instruction.type, space, stage.type, block.count);
+    convertBlock(operands[0], from, block.spare(), instruction.type, block.count);
+    convertBlock(block.spare(), instruction.type, space, stage.type, block.count);
   } else {
-    convert(operands[0], from, space, stage.type, block.count);
+    convertBlock(operands[0], from, space, stage.type, block.count);
   }
   return space;
 }
@@ -99,13 +124,14 @@ void ElementLoop::runBlock(Block& block, void* output) const {
   void* inOutput = offset ? static_cast<std::byte*>(output) + *offset : nullptr;
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Stage& stage = stages_[i];
+    if (stage.repeats && block.values[i] != nullptr) continue;
     void* space = offset && i + 1 == stages_.size() ? inOutput : block.room(i);
     block.values[i] = stage.source ? load(stage, block, space) : compute(stage, block, space);
   }
   const void* result = block.values.back();
   if (result == inOutput) return;
   if (resultType != output_.type()) {
-    convert(result, resultType, block.spare(), output_.type(), block.count);
+    convertBlock(result, resultType, block.spare(), output_.type(), block.count);
     result = block.spare();
   }
   output_.write(output, block.first, block.count, result);
@@ -113,12 +139,13 @@ void ElementLoop::runBlock(Block& block, void* output) const {
 
 void ElementLoop::run(std::span<const void* const> inputs, void* output) const {
   const int64_t stages = std::ssize(stages_);
-  parallelFor(ceilDiv(count_, kBlockSize), kBlockSize * stages, [&](int64_t begin, int64_t end) {
-    Block block{inputs, std::vector<const void*>(stages),
-                HostTensor(DType::Int64, {stages + 1, std::min(count_, kBlockSize)})};
+  parallelFor(ceilDiv(count_, blockSize_), blockSize_ * stages, [&](int64_t begin, int64_t end) {
+    Block block{
+        inputs, std::vector<const void*>(stages),
+        HostTensor(DType::Int64, {stages + 1, std::min(count_, blockSize_) + kRoomPadding})};
     for (int64_t index = begin; index < end; ++index) {
-      block.first = index * kBlockSize;
-      block.count = std::min(kBlockSize, count_ - block.first);
+      block.first = index * blockSize_;
+      block.count = std::min(blockSize_, count_ - block.first);
       runBlock(block, output);
     }
   });

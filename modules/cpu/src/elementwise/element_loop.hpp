@@ -26,14 +26,17 @@ class ElementLoop {
     BlockFunction function = nullptr;
     std::optional<Walk> source;  // of an input or a literal
     HostTensor literal;
+    bool repeats = false;  // every block has the same elements, so a thread makes them once
   };
   struct Block;
 
+  void findRepeats();
   const void* load(const Stage& stage, const Block& block, void* space) const;
   const void* compute(const Stage& stage, const Block& block, void* space) const;
   void runBlock(Block& block, void* output) const;
 
   int64_t count_;
+  int64_t blockSize_ = 0;
   Walk output_;
   std::vector<Stage> stages_;
 };

@@ -1,13 +1,14 @@
 // What loops over floats need in order to be vectorised.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
-// Compiles a function a second time for AVX2, to be chosen when the program loads. Clang cannot do
-// that to templates, and ThreadSanitizer has not started when the choice is made.
+// Compiles a function again for AVX2 and AVX-512, to be chosen when the program loads. Clang cannot
+// do that to templates, and ThreadSanitizer has not started when the choice is made.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "avx2")))
+#define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "avx2", "avx512f")))
 #else
 #define SAKER_WIDE_VECTORS
 #endif
@@ -40,5 +41,30 @@ namespace saker::cpu {
 }
 
 inline double vectorExp(double x) { return __builtin_exp(x); }
+
+// The coefficient of the highest power comes first.
+template <std::size_t kCount>
+[[gnu::always_inline]] inline float polynomial(const std::array<float, kCount>& coefficients,
+                                               float x) {
+  float sum = coefficients[0];
+#pragma GCC unroll 8
+  for (std::size_t i = 1; i < kCount; ++i) sum = sum * x + coefficients[i];
+  return sum;
+}
+
+// Within 3 ulp. The two are least-squares fits of erf(x) / x over x * x below 1, and of
+// log(1 - erf(x)) over x - 1 up to 4, from where the result is 1.
+[[gnu::always_inline]] inline float vectorErf(float x) {
+  constexpr std::array kNear{8.00623529e-05F, -0.000805358228F, 0.00519294152F, -0.0268560629F,
+                             0.112836346F,    -0.376126289F,    1.12837923F};
+  constexpr std::array kFar{-2.09536065e-05F, 0.000285601418F, -0.00200402318F, 0.0100387894F,
+                            -0.0415598191F,   -0.843107879F,   -2.63896751F,    -1.84960556F};
+  const float size = __builtin_fabsf(x) > 4 ? 4 : __builtin_fabsf(x);
+  const float near = size * polynomial(kNear, size * size);
+  const float far = 1 - vectorExp(polynomial(kFar, size - 1));
+  return __builtin_copysignf(size < 1 ? near : far, x);
+}
+
+inline double vectorErf(double x) { return __builtin_erf(x); }
 
 }  // namespace saker::cpu

@@ -52,8 +52,20 @@ Walk::Walk(const Layout& layout, const Ints& order)
   }
 }
 
+int64_t Walk::period() const {
+  int64_t period = 1;
+  int64_t walked = 1;
+  for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+    walked *= sizes_[axis];
+    if (byteStrides_[axis] != 0) period = walked;
+  }
+  return period;
+}
+
 std::optional<int64_t> Walk::contiguousAt(int64_t first, int64_t count) const {
-  if (byteStrides_[0] != elementBytes_ || first % sizes_[0] + count > sizes_[0]) return {};
+  if (byteStrides_[0] != elementBytes_) return {};
+  if (sizes_.size() == 1) return first * elementBytes_;  // divisions would cost as much as the work
+  if (first % sizes_[0] + count > sizes_[0]) return {};
   int64_t offset = 0;
   for (size_t axis = 0; axis < sizes_.size(); ++axis) {
     offset += first % sizes_[axis] * byteStrides_[axis];

@@ -12,6 +12,8 @@ class Walk {
 
   DType type() const { return type_; }
 
+  // After how many elements a broadcast tensor starts over.
+  int64_t period() const;
   // Where element `first` lies, in bytes, if the `count` elements from it lie side by side.
   std::optional<int64_t> contiguousAt(int64_t first, int64_t count) const;
 

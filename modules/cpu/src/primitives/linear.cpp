@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "primitives/epilogue.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/onednn.hpp"
 #include "winograd/convolution.hpp"
@@ -23,35 +24,6 @@ Layout denseFloats(const Shape& shape) { return Layout::dense(DType::Float32, sh
 bool isSameStorage(const Layout& found, const Layout& wanted) {
   return found.type == wanted.type && found.shape == wanted.shape && found.samePlaces(wanted);
 }
-
-// Computes into the workspace, from where the interpreter takes the result to the output.
-class InterpretedEpilogue final : public Primitive {
- public:
-  InterpretedEpilogue(PrimitivePtr inner, const Layout& result, ElementLoop epilogue)
-      : inner_(std::move(inner)), epilogue_(std::move(epilogue)) {
-    workspace_.reserve(inner_->workspaceBytes());
-    resultOffset_ = workspace_.reserve(result.packedBytes());
-  }
-
-  void run(const Launch& launch) const override {
-    void* result = workspaceAt(launch, resultOffset_);
-    inner_->run({launch.inputs, {&result, 1}, launch.workspace, launch.stream});
-    std::vector<const void*> operands{result};
-    for (size_t i = ops::epilogueOperand(1); i < launch.inputs.size(); ++i) {
-      operands.push_back(launch.inputs[i]);
-    }
-    epilogue_.run(operands, launch.outputs[0]);
-  }
-
-  size_t workspaceBytes() const override { return workspace_.bytes(); }
-  std::string kernelName() const override { return inner_->kernelName() + " + elementwise"; }
-
- private:
-  PrimitivePtr inner_;
-  ElementLoop epilogue_;
-  WorkspaceSize workspace_;
-  size_t resultOffset_ = 0;
-};
 
 std::optional<SimpleEpilogue> asPostOps(const ScalarProgram& program, const Staging& staging,
                                         const Layout& result) {
@@ -82,27 +54,19 @@ PrimitivePtr lower(const Step& step, Staging staging, Problem problem, const Lay
   PrimitivePtr bare = program.empty() ? nullptr : solve(problem, weights);
   if (!bare) return nullptr;
   std::vector<Layout> operands{result};
+  std::vector<size_t> inputs;
   for (size_t i = ops::epilogueOperand(1); i < step.inputs.size(); ++i) {
     operands.push_back(staging.inputs()[i]);
+    inputs.push_back(i);
   }
   ElementLoop epilogue(program, operands, staging.outputs()[0]);
   return std::move(staging).wrap(
-      std::make_shared<InterpretedEpilogue>(std::move(bare), result, std::move(epilogue)));
+      withInterpretedEpilogue(std::move(bare), result, std::move(epilogue), std::move(inputs)));
 }
 
 bool suitsOneDnn(const Step& step) {
   const Layout& data = step.inputs[kData].layout;
   return computedAs(data.type) == DType::Float32 && data.count() > 0;
-}
-
-// As [groups, filters, channels, ...], without the first axis for one group.
-Layout groupedWeights(Shape shape, int64_t groups, bool transposed) {
-  const int first = groups > 1 ? 1 : 0;
-  shape[0] /= groups;
-  if (groups > 1) shape.insert(shape.begin(), groups);
-  Ints axes = identityPermutation(rankOf(shape));
-  if (transposed) std::swap(axes[first], axes[first + 1]);
-  return denseFloats(shape).transposed(axes);
 }
 
 // Dense, or with its matrices transposed if that is how the operand lies.
@@ -132,12 +96,12 @@ PrimitivePtr lowerConvolution(const Step& step, WeightStore& weights, Solver sol
   if (const auto* op = step.op.as<ops::Conv>()) {
     problem.kind = Problem::Kind::Convolution;
     problem.window = op->geometry(data, filters);
-    problem.weights = groupedWeights(filters, op->groups, false);
+    problem.weights = onednn::groupedWeights(denseFloats(filters), op->groups, false);
   } else {
     const auto& transposed = step.op.get<ops::ConvTranspose>();
     problem.kind = Problem::Kind::TransposedConvolution;
     problem.window = transposed.geometry(data, filters);
-    problem.weights = groupedWeights(filters, transposed.groups, true);
+    problem.weights = onednn::groupedWeights(denseFloats(filters), transposed.groups, true);
   }
   problem.data = Layout::channelsLast(DType::Float32, data);
   problem.result = Layout::channelsLast(DType::Float32, output);

@@ -1,4 +1,4 @@
-// Float32 convolutions and products on oneDNN.
+// Convolutions and products on oneDNN.
 #include "primitives/onednn.hpp"
 
 #include <omp.h>
@@ -14,7 +14,6 @@ namespace {
 
 using Algorithm = dnnl::algorithm;
 using Description = dnnl::memory::desc;
-constexpr auto kFloat = dnnl::memory::data_type::f32;
 
 // Its activations may turn a NaN into a number. That is noticed only where a minimum or a maximum
 // of a NaN counts as an invalid operation, and on threads whose flags can be read.
@@ -116,7 +115,16 @@ std::optional<Activation> activationFor(const Instruction& instruction) {
   }
 }
 
-Description describe(const Layout& layout) { return {layout.shape, kFloat, layout.strides}; }
+dnnl::memory::data_type typeOf(const Layout& layout) {
+  using Type = dnnl::memory::data_type;
+  if (layout.type == DType::UInt8) return Type::u8;
+  if (layout.type == DType::Int8) return Type::s8;
+  return layout.type == DType::Int32 ? Type::s32 : Type::f32;
+}
+
+Description describe(const Layout& layout) {
+  return {layout.shape, typeOf(layout), layout.strides};
+}
 
 dnnl::memory memoryAt(const Description& description, const void* address) {
   return {description, engine(), const_cast<void*>(address)};
@@ -152,7 +160,8 @@ dnnl::primitive_desc describeProblem(const Problem& problem, const dnnl::post_op
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_post_ops(postOps);
   const Description data = describe(problem.data);
-  const Description anyWeights(problem.weights.shape, kFloat, dnnl::memory::format_tag::any);
+  const Description anyWeights(problem.weights.shape, typeOf(problem.weights),
+                               dnnl::memory::format_tag::any);
   const Description bias = problem.bias ? describe(*problem.bias) : Description();
   const Description result = describe(problem.result);
   if (problem.kind == Problem::Kind::Product) {
@@ -202,8 +211,9 @@ class WeightPacker {
 };
 
 Memory packConstant(const Problem& problem, const Description& packed, WeightStore& store) {
-  const std::string form =
-      text("oneDNN ", problem.weights.shape, problem.weights.strides, blockingOf(packed));
+  // For signed data, each filter's sum follows the weights.
+  const std::string form = text("oneDNN ", problem.data.type, problem.weights.shape,
+                                problem.weights.strides, blockingOf(packed), packed.get_size());
   return store.get(problem.constantWeights, form, [&] {
     const ThreadLimit limit(threadCount());
     const WeightPacker packer(describe(problem.weights), packed);
@@ -276,6 +286,16 @@ class OneDnnPrimitive final : public Primitive {
 
 }  // namespace
 
+Layout groupedWeights(const Layout& weights, int64_t groups, bool transposed) {
+  const int first = groups > 1 ? 1 : 0;
+  Shape shape = weights.shape;
+  shape[0] /= groups;
+  if (groups > 1) shape.insert(shape.begin(), groups);
+  Ints axes = identityPermutation(rankOf(shape));
+  if (transposed) std::swap(axes[first], axes[first + 1]);
+  return Layout::dense(weights.type, shape).transposed(axes);
+}
+
 bool hasActivation(Function function) { return activationFor({function}).has_value(); }
 
 std::shared_ptr<const Primitive> makeKernel(const Problem& problem, WeightStore& weights,
@@ -292,6 +312,10 @@ std::shared_ptr<const Primitive> makeKernel(const Problem& problem, WeightStore&
     const std::string_view name = description.impl_info_str();
     const bool fuses = name.starts_with("jit") || name.starts_with("br");
     if (postOps.len() > 0 && !fuses) return nullptr;
+    // Without these instructions, pairs of products are summed in 16 bits.
+    const bool sumsIn32Bits =
+        name.find("vnni") != std::string_view::npos || name.find("amx") != std::string_view::npos;
+    if (problem.data.type != DType::Float32 && !sumsIn32Bits) return nullptr;
     return std::make_shared<OneDnnPrimitive>(problem, description, std::move(arguments), weights,
                                              threads);
   } catch (const dnnl::error& error) {

@@ -1,4 +1,4 @@
-// Float32 convolutions and products on oneDNN. Its header, and all that differs between its
+// Convolutions and products on oneDNN. Its header, and all that differs between its
 // versions 2 and 3, stay behind this one.
 #pragma once
 
@@ -22,10 +22,13 @@ struct Problem {
   SimpleEpilogue epilogue;
 };
 
+// Dense weights as [groups, filters, channels, ...], without the first axis for one group.
+Layout groupedWeights(const Layout& weights, int64_t groups, bool transposed);
+
 bool hasActivation(Function function);
 
 // Takes its operands as the ops of graph/ops/linear.hpp number them. Null if oneDNN has no
-// implementation, or with an epilogue only a slow one.
+// implementation, with an epilogue only a slow one, or for 8-bit data only one that saturates.
 std::shared_ptr<const Primitive> makePrimitive(const Problem& problem, WeightStore& weights);
 
 // What that runs. It always uses `threads`, and its activation may turn a NaN into a number.

@@ -1,11 +1,13 @@
 // Quantising, and 8-bit convolutions with exact sums. oneDNN's own saturate on processors without
-// VNNI, so the sums are float products, in slices short enough that float32 holds each exactly.
+// VNNI, so there the sums are float products, in slices short enough that float32 holds each
+// exactly.
 #include "graph/ops/quantized.hpp"
 
 #include <algorithm>
 #include <cstring>
 
 #include "parallel.hpp"
+#include "primitives/epilogue.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/onednn.hpp"
 #include "sliding_window.hpp"
@@ -45,30 +47,23 @@ class QuantizePrimitive final : public Primitive {
 class IntegerConvolution final : public Primitive {
  public:
   IntegerConvolution(const WindowGeometry& geometry, const Shape& weightsShape, Memory weights,
-                     const Layout& sums, ElementLoop tail)
+                     const Layout& sums)
       : window_(geometry),
         filters_(weightsShape[0]),
         channels_(weightsShape[1]),
         pixels_(sums.count() / filters_),
-        weights_(std::move(weights)),
-        tail_(std::move(tail)) {}
+        weights_(std::move(weights)) {}
 
   void run(const Launch& launch) const override {
-    auto* sums = static_cast<int32_t*>(launch.workspace);
+    auto* sums = static_cast<int32_t*>(launch.outputs[0]);
     const auto* data = static_cast<const float*>(launch.inputs[ops::kData]);
     parallelFor(ceilDiv(pixels_, kPixelsAtOnce), kPixelsAtOnce * depth() * filters_,
                 [&](int64_t begin, int64_t end) {
                   sum(data, begin * kPixelsAtOnce, std::min(end * kPixelsAtOnce, pixels_), sums);
                 });
-    const bool hasResidual = launch.inputs.size() > ops::kResidual;
-    const std::array<const void*, 4> operands{
-        sums, launch.inputs[ops::kScales], launch.inputs[ops::kBias],
-        hasResidual ? launch.inputs[ops::kResidual] : nullptr};
-    tail_.run(operands, launch.outputs[0]);
   }
 
-  size_t workspaceBytes() const override { return pixels_ * filters_ * sizeof(int32_t); }
-  std::string kernelName() const override { return "int8 product + elementwise"; }
+  std::string kernelName() const override { return "int8 product"; }
 
  private:
   int64_t depth() const { return window_.taps() * channels_; }
@@ -109,8 +104,56 @@ class IntegerConvolution final : public Primitive {
   int64_t channels_;
   int64_t pixels_;  // of all images
   Memory weights_;
-  ElementLoop tail_;
 };
+
+// In the types of `data` and `sums`, which are channels-last.
+PrimitivePtr sumsByOneDnn(const ops::QuantizedConv& op, const Layout& data,
+                          const HostTensor& filters, const Layout& sums, WeightStore& weights) {
+  onednn::Problem problem{.kind = onednn::Problem::Kind::Convolution,
+                          .window = op.geometry(data.shape, filters.shape()),
+                          .data = data,
+                          .weights = onednn::groupedWeights(filters.layout(), op.groups, false),
+                          .constantWeights = filters,
+                          .result = sums};
+  const int64_t rows = data.shape[0];
+  if (op.groups == 1 && data.count() == rows * data.shape[1] &&
+      filters.count() == sums.shape[1] * data.shape[1] && sums.count() == rows * sums.shape[1]) {
+    problem.kind = onednn::Problem::Kind::Product;
+    problem.data = Layout::dense(data.type, {rows, data.shape[1]});
+    problem.weights =
+        Layout::dense(filters.type(), {sums.shape[1], data.shape[1]}).transposed({1, 0});
+    problem.result = Layout::dense(sums.type, {rows, sums.shape[1]});
+  }
+  return onednn::makePrimitive(problem, weights);
+}
+
+struct Sums {
+  PrimitivePtr primitive;  // null if only the reference will do
+  Layout data;
+  Layout result;
+};
+
+Sums fastestSums(const ops::QuantizedConv& op, const Step& step, WeightStore& weights) {
+  const Layout& given = step.inputs[ops::kData].layout;
+  const HostTensor filters = step.constant(ops::kWeights);
+  const Layout bytes = Layout::channelsLast(given.type, given.shape);
+  const Layout floats = Layout::channelsLast(DType::Float32, given.shape);
+  const Layout asIntegers = Layout::channelsLast(DType::Int32, step.outputs[0].layout.shape);
+  const Layout asFloats = Layout::channelsLast(DType::Float32, asIntegers.shape);
+  if (PrimitivePtr found = sumsByOneDnn(op, bytes, filters, asFloats, weights)) {
+    return {found, bytes, asFloats};
+  }
+  if (op.groups == 1) {
+    const Layout packed = Layout::channelsLast(DType::Float32, filters.shape());
+    return {std::make_shared<IntegerConvolution>(op.geometry(given.shape, filters.shape()),
+                                                 filters.shape(), weights.get(filters, packed),
+                                                 asIntegers),
+            floats, asIntegers};
+  }
+  if (filters.count() / filters.shape()[0] > kExactDepth) return {};
+  return {sumsByOneDnn(op, floats, filters.converted(DType::Float32), asFloats, weights), floats,
+          asFloats};
+}
 
 }  // namespace
 
@@ -124,26 +167,31 @@ PrimitivePtr makeQuantize(const Step& step, WeightStore& /*weights*/) {
 PrimitivePtr makeQuantizedConvolution(const Step& step, WeightStore& weights) {
   const auto& op = step.op.get<ops::QuantizedConv>();
   const Layout& data = step.inputs[ops::kData].layout;
-  const HostTensor filters = step.constant(ops::kWeights);
-  if (op.groups != 1 || !isEightBit(data.type) || !filters) return nullptr;
+  if (!isEightBit(data.type) || data.count() == 0 || !step.constant(ops::kWeights)) return nullptr;
+  const Sums sums = fastestSums(op, step, weights);
+  if (!sums.primitive) return nullptr;
   Staging staging(step);
-  staging.wantInput(ops::kData, Layout::channelsLast(DType::Float32, data.shape));
+  staging.wantInput(ops::kData, sums.data);
+  if (op.givesSums) {
+    staging.wantOutput(0, sums.result);
+    return std::move(staging).wrap(sums.primitive);
+  }
 
   const Layout& output = staging.outputs()[0];
   Shape perFilter(output.rank() - 1, 1);
   perFilter[0] = output.shape[1];
-  std::vector<Layout> operands{Layout::channelsLast(DType::Int32, output.shape),
+  std::vector<size_t> inputs{ops::kScales, ops::kBias};
+  std::vector<Layout> operands{sums.result,
                                staging.inputs()[ops::kScales].reshaped(perFilter).value(),
                                staging.inputs()[ops::kBias].reshaped(perFilter).value()};
   std::optional<DType> residualType;
   if (step.has(ops::kResidual)) {
+    inputs.push_back(ops::kResidual);
     residualType = computedAs(operands.emplace_back(staging.inputs()[ops::kResidual]).type);
   }
-  auto primitive = std::make_shared<IntegerConvolution>(
-      op.geometry(data.shape, filters.shape()), filters.shape(),
-      weights.get(filters, Layout::channelsLast(DType::Float32, filters.shape())), operands[0],
-      ElementLoop(op.tail(DType::Int32, residualType), operands, output));
-  return std::move(staging).wrap(std::move(primitive));
+  ElementLoop tail(op.tail(sums.result.type, residualType), operands, output);
+  return std::move(staging).wrap(
+      withInterpretedEpilogue(sums.primitive, sums.result, std::move(tail), std::move(inputs)));
 }
 
 }  // namespace saker::cpu

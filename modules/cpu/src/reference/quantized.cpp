@@ -7,6 +7,7 @@
 
 #include "cpu/cpu.hpp"
 #include "graph/ops/weight_rounding.hpp"
+#include "reference/arithmetic.hpp"
 #include "reference/reference.hpp"
 
 namespace saker::cpu {
@@ -25,20 +26,29 @@ void dequantizeValues(const ops::Dequantize& op, const Tensors& io) {
   evaluate(ops::Elementwise{op.from.dequantizing()}, io.inputs, io.outputs);
 }
 
-void quantizedConvolution(const ops::QuantizedConv& op, const Tensors& io) {
+HostTensor sumsOf(const ops::Conv& op, const Tensors& io) {
   const DType sumType = isEightBit(io.inputs[ops::kData].type()) ? DType::Int32 : DType::Float32;
-  const HostTensor sums(sumType, io.output().shape());
-  evaluate(ops::Conv{op.window, op.groups},
+  HostTensor sums(sumType, io.output().shape());
+  evaluate(op,
            std::array{io.inputs[ops::kData].converted(sumType),
                       io.inputs[ops::kWeights].converted(sumType)},
            {&sums, 1});
+  return sums;
+}
+
+void integerConvolution(const ops::IntegerConv& op, const Tensors& io) {
+  store(sumsOf({op.window, op.groups}, io), io.output());
+}
+
+void quantizedConvolution(const ops::QuantizedConv& op, const Tensors& io) {
+  const HostTensor sums = sumsOf({op.window, op.groups}, io);
   Shape perFilter(sums.rank() - 1, 1);
   perFilter[0] = sums.shape()[1];
   std::vector<HostTensor> operands{sums, io.inputs[ops::kScales].reshaped(perFilter),
                                    io.inputs[ops::kBias].reshaped(perFilter)};
   std::optional<DType> residualType;
   if (io.has(ops::kResidual)) residualType = operands.emplace_back(io.input(ops::kResidual)).type();
-  evaluate(ops::Elementwise{op.tail(sumType, residualType)}, operands, io.outputs);
+  evaluate(ops::Elementwise{op.tail(sums.type(), residualType)}, operands, io.outputs);
 }
 
 float largestMagnitude(std::span<const float> weights) {
@@ -131,6 +141,7 @@ void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
 void addQuantizedReferences(ReferenceTable& table) {
   table.add(quantizeValues);
   table.add(dequantizeValues);
+  table.add(integerConvolution);
   table.add(quantizedConvolution);
   table.add(roundWeights);
 }

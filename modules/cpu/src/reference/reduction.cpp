@@ -49,6 +49,20 @@ void combineAlong(const T* data, const AroundAxis& split, Wide neutral, Combine 
   });
 }
 
+// Of a contiguous line. Dynamic quantisation takes both of every layer's input.
+template <bool largest>
+SAKER_WIDE_VECTORS float extremeOf(const float* values, int64_t count) {
+  constexpr float kSign = largest ? 1 : -1;
+  float best = -INFINITY;
+  int32_t hasNan = 0;
+#pragma omp simd reduction(max : best) reduction(| : hasNan)
+  for (int64_t i = 0; i < count; ++i) {
+    best = kSign * values[i] > best ? kSign * values[i] : best;
+    hasNan |= std::isnan(values[i]) ? 1 : 0;
+  }
+  return hasNan != 0 ? NAN : kSign * best;
+}
+
 // `original` is the type whose limits stand for the largest and smallest of no elements.
 template <class T, class Wide>
 void reduceAlong(Kind kind, DType original, const T* data, const AroundAxis& split, Wide* result) {
@@ -56,6 +70,15 @@ void reduceAlong(Kind kind, DType original, const T* data, const AroundAxis& spl
     return std::pair(castValue<Wide>(smallestValue<Original>()),
                      castValue<Wide>(largestValue<Original>()));
   });
+  if constexpr (std::is_same_v<T, float>) {
+    if (split.inner == 1 && (kind == Kind::Max || kind == Kind::Min)) {
+      const auto extreme = kind == Kind::Max ? &extremeOf<true> : &extremeOf<false>;
+      forEachStrip(split, [&](int64_t line, int64_t /*column*/, int64_t /*width*/) {
+        result[line] = extreme(data + line * split.size, split.size);
+      });
+      return;
+    }
+  }
   if (kind == Kind::Max) {
     combineAlong(
         data, split, smallest, [](Wide x, Wide y) { return largerOrNan(x, y); }, result);
@@ -158,8 +181,8 @@ class BroadcastRows {
 };
 
 template <class T>
-void normalizeRow(const ops::LayerNorm& op, const T* x, const T* scale, const T* bias, T* y,
-                  int64_t size) {
+SAKER_WIDE_VECTORS void normalizeRow(const ops::LayerNorm& op, const T* x, const T* scale,
+                                     const T* bias, T* y, int64_t size) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (int64_t i = 0; i < size; ++i) sum += x[i];

@@ -90,6 +90,18 @@ void Dequantize::infer(Inference& io) const {
   io.setShape(0, io.shape(0));
 }
 
+void IntegerConv::infer(Inference& io) const {
+  require(isEightBit(io.type(kData)) && io.type(kWeights) == DType::Int8,
+          "expected 8-bit data and int8 weights, found ", io.type(kData), " and ",
+          io.type(kWeights));
+  const TensorInfo data{DType::Float32, io.shape(kData), {}};
+  const TensorInfo weights{DType::Float32, io.shape(kWeights), {}};
+  io.setShape(0, Op(Conv{window, groups}).infer(std::array{&data, &weights}, 1)[0].shape.value());
+  const int64_t summands = elementCount(*weights.shape, 1, io.rank(kWeights));
+  require(summands <= kMostSummands, "expected at most ", kMostSummands,
+          " weights in a filter, found ", summands);
+}
+
 DType QuantizedConv::outputType(size_t /*output*/, const Inference& /*io*/) const {
   return result ? result->type : DType::Float32;
 }

@@ -1,6 +1,8 @@
 // Shape rules of PyramidRoiAlign and PasteMasks.
 #include "graph/ops/two_stage.hpp"
 
+#include <array>
+
 namespace saker::ops {
 
 void PyramidRoiAlign::infer(Inference& io) const {
@@ -11,7 +13,12 @@ void PyramidRoiAlign::infer(Inference& io) const {
           io.shape(1));
   require(io.inputCount() == kFirstMap + levels.size(), "expected ", levels.size(), " maps, found ",
           io.inputCount() - kFirstMap);
+  const TensorInfo corners{io.type(0), Shape{boxes[0], 4}, {}};
   for (size_t map = kFirstMap; map < io.inputCount(); ++map) {
+    const RoiAlign& level = levels[map - kFirstMap];
+    require(level.height == levels[0].height && level.width == levels[0].width,
+            "expected one output size for all levels");
+    Op(level).infer(std::array{&io.info(map), &corners, &io.info(1)}, 1);
     require(io.type(map) == DType::Float32 && io.rank(map) == 4 &&
                 mayEqual(io.shape(map)[1], io.shape(kFirstMap)[1]),
             "expected float32 maps [N,C,H,W] of one C, found ", io.type(map), " ", io.shape(map));

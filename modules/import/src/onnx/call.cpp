@@ -1,13 +1,17 @@
 // Reads a node's inputs and attributes, checking their kinds.
 #include "onnx/call.hpp"
 
+#include <algorithm>
+
 #include "onnx/scope.hpp"
 
 namespace saker::onnx {
 
 int64_t Call::opset() const { return scope_.opset(); }
 
-Value Call::constant(const HostTensor& tensor) const { return scope_.constant(tensor); }
+Value Call::constant(const HostTensor& tensor) const { return scope_.constant({tensor}); }
+
+Value Call::constant(const FileTensor& tensor) const { return scope_.constant(tensor); }
 
 std::vector<Value> Call::inputs() const {
   std::vector<Value> all;
@@ -32,12 +36,24 @@ const Sequence& Call::sequence(size_t index) const {
   return scope_.findSequence(node_.inputs[index]);
 }
 
+Binding Call::binding(size_t index) const {
+  const bool isGiven = index < inputCount() && !node_.inputs[index].empty();
+  return isGiven ? scope_.findBinding(node_.inputs[index]) : Binding();
+}
+
 int Call::rank(size_t index) const {
-  std::optional<int> known = input(index).knownRank();
-  if (!known) known = scope_.declaredRank(node_.inputs[index]);
+  std::optional<Shape> known = input(index).knownShape();
+  if (!known) known = scope_.declaredShape(node_.inputs[index]);
   require(known.has_value(), "the rank of '", node_.inputs[index],
           "' is needed, but the model does not declare it; run ONNX's shape inference on the file");
-  return *known;
+  return rankOf(*known);
+}
+
+int64_t Call::size(size_t index, int axis) const {
+  for (const auto& shape : {input(index).knownShape(), scope_.declaredShape(node_.inputs[index])}) {
+    if (shape && axis < rankOf(*shape) && (*shape)[axis] != kUnknown) return (*shape)[axis];
+  }
+  return kUnknown;
 }
 
 Value Call::attributeOrInput(std::string_view name, size_t index) const {
@@ -50,7 +66,18 @@ bool Call::wants(size_t output) const {
 
 const Attribute* Call::find(std::string_view name) const {
   const auto found = node_.attributes.find(name);
-  return found == node_.attributes.end() ? nullptr : scope_.resolve(found->second);
+  if (found == node_.attributes.end()) return nullptr;
+  read_.insert(&found->second);
+  return scope_.resolve(found->second);
+}
+
+void Call::checkAttributesWereRead() const {
+  constexpr std::string_view kWithoutEffect[] = {"im2col_step", "plugin_namespace",
+                                                 "plugin_version", "stash_type"};
+  for (const auto& [name, attribute] : node_.attributes) {
+    require(read_.contains(&attribute) || std::ranges::count(kWithoutEffect, name) > 0,
+            "the attribute '", name, "' is not supported");
+  }
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -92,6 +119,14 @@ Ints Call::integers(std::string_view name) const {
   require(found->numbers.empty() && found->texts.empty() && !found->tensor,
           "expected integers as the attribute '", name, "'");
   return found->integers;
+}
+
+std::vector<double> Call::numbers(std::string_view name) const {
+  const Attribute* found = find(name);
+  if (found == nullptr) return {};
+  require(found->integers.empty() && found->texts.empty() && !found->tensor,
+          "expected floats as the attribute '", name, "'");
+  return found->numbers;
 }
 
 DType Call::type(std::string_view name, std::optional<DType> fallback) const {

@@ -1,8 +1,11 @@
 // What an op's converter sees of a node, and the table of converters.
 #pragma once
 
+#include <set>
+
+#include "import/onnx_ops.hpp"
 #include "onnx/model.hpp"
-#include "onnx/value.hpp"
+#include "onnx/sequence.hpp"
 
 namespace saker::onnx {
 
@@ -11,15 +14,6 @@ class Scope;
 template <class T>
 using Choices = std::initializer_list<std::pair<std::string_view, T>>;
 
-// Sequences exist at import only: as a list of known length, or as a tensor that is to be split.
-struct Sequence {
-  std::vector<Value> items;
-  Value whole;
-  int64_t axis = 0;
-  Value bounds;  // along the axis: where each part starts, and where the last one ends
-  bool keepDims = true;
-};
-
 class Call {
  public:
   Call(Scope& scope, const FileNode& node) : scope_(scope), node_(node) {}
@@ -27,14 +21,18 @@ class Call {
   Scope& scope() const { return scope_; }
   int64_t opset() const;
   Value constant(const HostTensor& tensor) const;
+  Value constant(const FileTensor& tensor) const;
 
   size_t inputCount() const { return node_.inputs.size(); }
   std::vector<Value> inputs() const;
   Value input(size_t index) const;  // fails if it is left out
   Value optional(size_t index) const;
   const Sequence& sequence(size_t index) const;
+  Binding binding(size_t index) const;
   // For the few expansions that cannot do without it: the inferred rank, else the declared one.
   int rank(size_t index) const;
+  // Likewise, but kUnknown if neither says.
+  int64_t size(size_t index, int axis) const;
   // A list that older opsets hold in an attribute and newer ones in an input; it may be left out.
   Value attributeOrInput(std::string_view name, size_t index) const;
 
@@ -49,7 +47,8 @@ class Call {
   bool flag(std::string_view name, bool fallback = false) const;
   float number(std::string_view name, float fallback) const;
   std::string word(std::string_view name, std::string_view fallback = {}) const;
-  Ints integers(std::string_view name) const;  // empty if it is not there
+  Ints integers(std::string_view name) const;  // these two are empty if it is not there
+  std::vector<double> numbers(std::string_view name) const;
   DType type(std::string_view name, std::optional<DType> fallback = {}) const;
   const Body& graph(std::string_view name) const;
 
@@ -61,28 +60,33 @@ class Call {
     return choices.begin()[choiceIndex(name, words)].second;
   }
 
+  // For ops with no specification, where an attribute that was not read may change the result.
+  void checkAttributesWereRead() const;
+
  private:
   size_t choiceIndex(std::string_view name, const std::vector<std::string_view>& words) const;
 
   Scope& scope_;
   const FileNode& node_;
+  mutable std::set<const Attribute*> read_;
 };
 
 // A converter's outputs in order. Those that the node does not want may be left out.
 struct Results {
   // NOLINTBEGIN(google-explicit-constructor)
-  Results(const Value& only) : values{only} {}
-  Results(std::initializer_list<Value> several) : values(several) {}
-  Results(std::vector<Value> several) : values(std::move(several)) {}
-  Results(Sequence only) : sequence(std::move(only)) {}
+  Results(const Value& only) : outputs{only} {}
+  Results(std::initializer_list<Value> several) : outputs(several.begin(), several.end()) {}
+  Results(const std::vector<Value>& several) : outputs(several.begin(), several.end()) {}
+  Results(Sequence only) : outputs{std::move(only)} {}
+  Results(std::vector<Binding> several) : outputs(std::move(several)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  std::vector<Value> values;
-  std::optional<Sequence> sequence;
+  std::vector<Binding> outputs;
 };
 
 struct OpRow {
   std::string_view type;
+  // Exporters also write an op before its opset. Every attribute of such a node must be known.
   int64_t firstOpset;
   Results (*convert)(const Call&);
   std::string_view limits;  // for docs/operators.md
@@ -90,14 +94,19 @@ struct OpRow {
 using OpRows = std::span<const OpRow>;
 
 // Null for an op that has no converter.
-const OpRow* findOp(std::string_view type);
+const OpRow* findOp(const FileNode& node);
 
 // One for each file of ops/.
 OpRows attentionOps();
 OpRows controlOps();
 OpRows elementwiseOps();
+OpRows experimentalOps();
+OpRows fusedOps();
 OpRows indexingOps();
+OpRows integerOps();
 OpRows normalizationOps();
+OpRows packedWeightOps();
+OpRows pluginOps();
 OpRows productOps();
 OpRows quantizedOps();
 OpRows recurrentOps();
@@ -107,5 +116,7 @@ OpRows sequenceOps();
 OpRows shapeOps();
 OpRows signalOps();
 OpRows spatialOps();
+OpRows suppressionOps();
+OpRows transformerOps();
 
 }  // namespace saker::onnx

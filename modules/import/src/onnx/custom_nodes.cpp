@@ -25,7 +25,7 @@ LayerSetting settingOf(const std::string& key, const Attribute& attribute) {
 
 std::string customTypeOf(const FileNode& node) {
   const std::string type = customTypeFor(node.type);
-  const std::string bare = node.type.substr(node.type.rfind('.') + 1);
+  const std::string bare = node.typeWithoutDomain();
   return type.empty() && findCustomType(bare) ? bare : type;
 }
 
@@ -37,7 +37,7 @@ Results convertCustomNode(const FileNode& node, const Call& call, const std::str
     if (attribute == nullptr) continue;
     require(attribute->graph == nullptr, "a custom layer cannot take the graph '", key, "'");
     if (attribute->tensor) {
-      definition.blobs.push_back(attribute->tensor);
+      definition.blobs.push_back(attribute->tensor.elements);
     } else {
       definition.settings.push_back(settingOf(key, *attribute));
     }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "core/host_tensor.hpp"
+#include "onnx/narrow_types.hpp"
 
 namespace saker::onnx {
 
@@ -13,12 +13,19 @@ using Names = std::vector<std::string>;
 
 struct Body;
 
+struct FileTensor {
+  HostTensor elements;
+  const NarrowType* narrowType = nullptr;  // if that is what they were widened from
+
+  explicit operator bool() const { return static_cast<bool>(elements); }
+};
+
 // A single value is a list of one.
 struct Attribute {
   Ints integers;
   std::vector<double> numbers;
   std::vector<std::string> texts;
-  HostTensor tensor;
+  FileTensor tensor;
   std::shared_ptr<const Body> graph;
   std::string reference;  // inside a function: the attribute of the call that it stands for
 };
@@ -32,6 +39,7 @@ struct FileNode {
 
   // The name, or else the first output's.
   const std::string& label() const;
+  std::string typeWithoutDomain() const { return type.substr(type.rfind('.') + 1); }
 };
 
 // "node 'conv1' (Conv)", for errors.
@@ -46,10 +54,10 @@ struct Declaration {
 
 struct Body {
   std::vector<FileNode> nodes;
-  ByName<HostTensor> initializers;
+  ByName<FileTensor> initializers;
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
-  ByName<int> declaredRanks;
+  ByName<Shape> declaredShapes;  // of inputs and inner values
 };
 
 struct LocalFunction {

@@ -1,6 +1,8 @@
 // Imports an ONNX model: its inputs, then its nodes, then its outputs.
 #include "onnx/onnx.hpp"
 
+#include <algorithm>
+
 #include "import/onnx_ops.hpp"
 #include "onnx/scope.hpp"
 
@@ -12,6 +14,20 @@ DType declaredType(const Declaration& declaration) {
   require(declaration.otherKind.empty(), "expected a tensor, found ", declaration.otherKind,
           ", which is not supported");
   return elementType(declaration.elementType);
+}
+
+// Older files list every initializer as an input too. Some tools write a shape of no axes for one
+// that they do not know, which is plain to see when no input has any.
+std::vector<Declaration> inputsOf(const Body& body) {
+  std::vector<Declaration> inputs = body.inputs;
+  std::erase_if(inputs, [&](const auto& input) { return body.initializers.contains(input.name); });
+  const auto hasAxes = [](const Declaration& input) {
+    return input.shape && !input.shape->empty();
+  };
+  if (std::ranges::none_of(inputs, hasAxes)) {
+    for (Declaration& input : inputs) input.shape.reset();
+  }
+  return inputs;
 }
 
 void addInput(ImportBuilder& builder, Scope& scope, const Declaration& input) {
@@ -35,9 +51,7 @@ Graph convertModel(const Model& model) {
   ImportBuilder builder(graph);
   LayerNames layerNames(model.body);
   Scope scope(model, builder, layerNames);
-  for (const Declaration& input : model.body.inputs) {
-    // Older files list every initializer as an input too.
-    if (model.body.initializers.contains(input.name)) continue;
+  for (const Declaration& input : inputsOf(model.body)) {
     withContext([&] { return text("input '", input.name, "'"); },
                 [&] { addInput(builder, scope, input); });
   }

@@ -60,12 +60,9 @@ HostTensor fromTypedList(DType type, const Shape& shape, const file::Tensor& mes
 }
 
 // Takes the bytes out of the message, so that a model's weights are not held twice.
-HostTensor takeTensor(file::Tensor& message, ExternalData& external) {
+HostTensor takeElements(DType type, const Shape& shape, file::Tensor& message,
+                        ExternalData& external) {
   constexpr int kExternal = 1;
-  const DType type = elementType(message.element_type());
-  const Shape shape(message.sizes().begin(), message.sizes().end());
-  require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
-          "expected sizes that are not negative, found ", shape);
   if (message.location() == kExternal) {
     ByName<std::string> entries;
     for (const auto& entry : message.external_data()) entries[entry.key()] = entry.value();
@@ -74,6 +71,18 @@ HostTensor takeTensor(file::Tensor& message, ExternalData& external) {
   if (message.raw().empty()) return fromTypedList(type, shape, message);
   const std::unique_ptr<std::string> raw(message.release_raw());
   return HostTensor::fromBytes(type, shape, raw->data(), raw->size());
+}
+
+FileTensor takeTensor(file::Tensor& message, ExternalData& external) {
+  const Shape shape(message.sizes().begin(), message.sizes().end());
+  require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
+          "expected sizes that are not negative, found ", shape);
+  const NarrowType* narrow = findNarrowType(message.element_type());
+  if (narrow == nullptr) {
+    return {takeElements(elementType(message.element_type()), shape, message, external)};
+  }
+  const Shape bytes{(elementCount(shape) * narrow->bits + 7) / 8};
+  return {unpacked(*narrow, shape, takeElements(DType::UInt8, bytes, message, external)), narrow};
 }
 
 bool isOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -120,9 +129,12 @@ class Parser {
     }
     for (const auto& input : message.inputs()) result.inputs.push_back(toDeclaration(input));
     for (const auto& output : message.outputs()) result.outputs.push_back(toDeclaration(output));
-    for (const auto& inner : message.inner_values()) {
-      const std::optional<Shape> shape = toDeclaration(inner).shape;
-      if (shape) result.declaredRanks[inner.name()] = rankOf(*shape);
+    for (const auto* list : {&message.inner_values(), &message.inputs()}) {
+      for (const auto& value : *list) {
+        // Some tools write a shape of no axes for one that they do not know.
+        const Shape shape = toDeclaration(value).shape.value_or(Shape());
+        if (!shape.empty()) result.declaredShapes[value.name()] = shape;
+      }
     }
     return result;
   }
@@ -217,5 +229,5 @@ saker::HostTensor saker::parseOnnxTensor(std::string_view bytes) {
   parseProtobuf(bytes, message, "not an ONNX tensor");
   require(message.has_element_type(), "not an ONNX tensor: it has no element type");
   onnx::ExternalData none("");
-  return onnx::takeTensor(message, none);
+  return onnx::takeTensor(message, none).elements;
 }

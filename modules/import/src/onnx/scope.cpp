@@ -3,20 +3,12 @@
 
 #include <algorithm>
 
+#include "core/import_budget.hpp"
 #include "core/limits.hpp"
 #include "onnx/custom_nodes.hpp"
 
 namespace saker::onnx {
 namespace {
-
-NameSet namesRead(const FileNode& node) {
-  NameSet names(node.inputs.begin(), node.inputs.end());
-  names.erase("");
-  for (const auto& [name, attribute] : node.attributes) {
-    if (attribute.graph) names.merge(outerNames(*attribute.graph));
-  }
-  return names;
-}
 
 // `readers` has the nodes that still wait for each name.
 [[noreturn]] void refuseWaitingNodes(const Body& body, const ByName<std::vector<size_t>>& readers) {
@@ -34,8 +26,9 @@ NameSet namesRead(const FileNode& node) {
 // Unless its converter says otherwise, a result is stored like the node's first float input.
 Value withStoredType(const Value& result, const Call& call) {
   if (result.hasStoredType()) return result;
-  for (const Value& input : call.inputs()) {
-    if (input && input.type() == result.type()) return result.storedAs(input.storedType());
+  for (size_t i = 0; i < call.inputCount(); ++i) {
+    const Value input = call.binding(i).value;
+    if (input && input.type() == result.type()) return result.storedLike(input);
   }
   return result.storedAs(result.type());
 }
@@ -79,20 +72,31 @@ Scope Scope::subgraph(ImportBuilder& builder) const {
   return scope;
 }
 
-Value Scope::constant(const HostTensor& tensor) const {
-  return Value(builder_, builder_.constant(tensor)).storedAs(tensor.type());
+Value Scope::constant(const FileTensor& tensor) const {
+  return Value(builder_, builder_.constant(tensor.elements))
+      .storedAs(tensor.elements.type(), tensor.narrowType);
 }
 
-void Scope::bind(const std::string& name, const Value& value) {
-  (*values_)[name] = value;
-  if (depth_ == 0) builder_.nameTensor(name, value.id(), value.storedType());
+void Scope::bind(const std::string& name, const Binding& binding) {
+  if (binding.sequence) {
+    // Every version of a sequence is kept, since a later node may read it.
+    ImportBudget::spend(binding.sequence->items.size() * sizeof(Value));
+    sequences_[name] = *binding.sequence;
+    return;
+  }
+  (*values_)[name] = binding.value;
+  if (depth_ == 0) builder_.nameTensor(name, binding.value.id(), binding.value.storedType());
+}
+
+Binding Scope::findBinding(const std::string& name) const {
+  if (sequences_.contains(name)) return findSequence(name);
+  return find(name);
 }
 
 Value Scope::find(const std::string& name) const {
   const auto found = values_->find(name);
   require(knows(name), "nothing writes '", name, "'");
-  require(found != values_->end(), "'", name,
-          "' is a sequence, which is not supported beyond the sequence ops of one graph");
+  require(found != values_->end(), "'", name, "' is a sequence, which is not supported here");
   return found->second;
 }
 
@@ -106,9 +110,9 @@ bool Scope::knows(const std::string& name) const {
   return values_->contains(name) || sequences_.contains(name);
 }
 
-std::optional<int> Scope::declaredRank(const std::string& name) const {
-  const auto found = body_->declaredRanks.find(name);
-  return found == body_->declaredRanks.end() ? std::nullopt : std::optional(found->second);
+std::optional<Shape> Scope::declaredShape(const std::string& name) const {
+  const auto found = body_->declaredShapes.find(name);
+  return found == body_->declaredShapes.end() ? std::nullopt : std::optional(found->second);
 }
 
 const Attribute* Scope::resolve(const Attribute& attribute) const {
@@ -147,6 +151,30 @@ void Scope::convert(const Body& body) {
   if (!readers.empty()) refuseWaitingNodes(body, readers);
 }
 
+std::vector<Binding> Scope::call(const Body& body, const std::vector<Binding>& arguments) {
+  require(body.inputs.size() == arguments.size(), "expected a subgraph with ", arguments.size(),
+          " inputs, found ", body.inputs.size());
+  for (size_t i = 0; i < arguments.size(); ++i) bind(body.inputs[i].name, arguments[i]);
+  convert(body);
+  std::vector<Binding> results;
+  results.reserve(body.outputs.size());
+  for (const Declaration& output : body.outputs) results.push_back(findBinding(output.name));
+  return results;
+}
+
+std::vector<Binding> Scope::inlineSubgraph(const Body& body,
+                                           const std::vector<Binding>& arguments) {
+  countNode();  // a body may have none of its own
+  Scope scope = subgraph(builder_);
+  for (const std::string& name : outerNames(body)) scope.bind(name, findBinding(name));
+  return scope.call(body, arguments);
+}
+
+void Scope::countNode() {
+  require(++*nodesConverted_ <= limits::kNodes, "the model has more than ", limits::kNodes,
+          " nodes");
+}
+
 void Scope::beginLayer(const FileNode& node) {
   if (layerNames_ == nullptr) return;
   layers_.clear();
@@ -169,7 +197,7 @@ std::optional<FileNode> Scope::withConstantsApart(const FileNode& node) {
       if (!apart) apart = node;
       while (knows(apart->inputs[i]))
         apart->inputs[i] += text("#", value.id(), "#", values_->size());
-      (*values_)[apart->inputs[i]] = constant(value.constant()).storedAs(value.storedType());
+      (*values_)[apart->inputs[i]] = constant({value.constant()}).storedLike(value);
     }
   }
   return apart;
@@ -203,15 +231,16 @@ Results Scope::resultsOf(const FileNode& node, const Call& call) {
   }
   const auto function = model_.functions.find(node.type);
   if (function != model_.functions.end()) return inlineFunction(function->second, node, call);
-  const OpRow* row = findOp(node.type);
+  const OpRow* row = findOp(node);
   require(row != nullptr, "its custom layer type is no longer registered");
-  return row->convert(call);
+  Results results = row->convert(call);
+  if (opset_ < row->firstOpset) call.checkAttributesWereRead();
+  return results;
 }
 
 void Scope::convertNode(const FileNode& given) {
   const auto convertAndBind = [&] {
-    require(++*nodesConverted_ <= limits::kNodes, "the model has more than ", limits::kNodes,
-            " nodes");
+    countNode();
     const std::optional<FileNode> apart = withConstantsApart(given);
     const FileNode& node = apart ? *apart : given;
     beginLayer(node);
@@ -227,12 +256,9 @@ void Scope::bindResults(const FileNode& node, const Call& call, const Results& r
     const std::string& name = node.outputs[i];
     if (!call.wants(i)) continue;
     require(depth_ > 0 || !knows(name), "'", name, "' is written twice");
-    if (i == 0 && results.sequence) {
-      sequences_[name] = *results.sequence;
-      continue;
-    }
-    require(i < results.values.size() && results.values[i], "it has no output ", i);
-    bind(name, withStoredType(results.values[i], call));
+    const Binding result = i < results.outputs.size() ? results.outputs[i] : Binding();
+    require(result.value || result.sequence, "it has no output ", i);
+    bind(name, result.sequence ? result : withStoredType(result.value, call));
   }
 }
 
@@ -249,13 +275,20 @@ Results Scope::inlineFunction(const LocalFunction& function, const FileNode& nod
   for (const auto& [name, attribute] : node.attributes) {
     if (const Attribute* given = resolve(attribute)) scope.arguments_[name] = given;
   }
-  for (size_t i = 0; i < body.inputs.size(); ++i) scope.bind(body.inputs[i].name, call.optional(i));
-  scope.convert(body);
+  std::vector<Binding> arguments(body.inputs.size());
+  for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = call.binding(i);
+  const std::vector<Binding> results = scope.call(body, arguments);
   builder_.setLayers(layers_);
-
-  std::vector<Value> results;
-  for (const Declaration& output : body.outputs) results.push_back(scope.find(output.name));
   return results;
+}
+
+NameSet namesRead(const FileNode& node) {
+  NameSet names(node.inputs.begin(), node.inputs.end());
+  names.erase("");
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.graph) names.merge(outerNames(*attribute.graph));
+  }
+  return names;
 }
 
 NameSet outerNames(const Body& body) {

@@ -1,8 +1,6 @@
 // The named values of one graph, subgraph or function call, and the conversion of its nodes.
 #pragma once
 
-#include <set>
-
 #include "onnx/call.hpp"
 #include "scratch_names.hpp"
 
@@ -32,23 +30,29 @@ class Scope {
   Scope subgraph(ImportBuilder& builder) const;
 
   int64_t opset() const { return opset_; }
-  Value constant(const HostTensor& tensor) const;
+  Value constant(const FileTensor& tensor) const;
 
-  void bind(const std::string& name, const Value& value);
+  void bind(const std::string& name, const Binding& binding);
+  Binding findBinding(const std::string& name) const;
   Value find(const std::string& name) const;
   const Sequence& findSequence(const std::string& name) const;
-  std::optional<int> declaredRank(const std::string& name) const;
+  std::optional<Shape> declaredShape(const std::string& name) const;
   // Follows a reference to the attribute of a function's call; null if the call has none.
   const Attribute* resolve(const Attribute& attribute) const;
 
   // Converts the initializers and the nodes. The inputs must be bound.
   void convert(const Body& body);
+  // Binds the inputs, converts the body and gives its outputs.
+  std::vector<Binding> call(const Body& body, const std::vector<Binding>& arguments);
+  // As a part of this graph and of the current layer.
+  std::vector<Binding> inlineSubgraph(const Body& body, const std::vector<Binding>& arguments);
 
  private:
   bool knows(const std::string& name) const;
   void convertNode(const FileNode& given);
   // Nothing unless the node reads one constant twice.
   std::optional<FileNode> withConstantsApart(const FileNode& node);
+  void countNode();
   Results resultsOf(const FileNode& node, const Call& call);
   void noteLayerInputs(const FileNode& node);
   void bindResults(const FileNode& node, const Call& call, const Results& results);
@@ -72,6 +76,8 @@ class Scope {
   ByName<Sequence> sequences_;
 };
 
+// The inputs, and what the subgraphs read from outside.
+NameSet namesRead(const FileNode& node);
 // What a subgraph reads from the scopes around it.
 NameSet outerNames(const Body& body);
 

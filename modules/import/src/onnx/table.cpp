@@ -10,11 +10,13 @@ namespace {
 const std::map<std::string_view, const OpRow*>& opTable() {
   static const auto kTable = [] {
     std::map<std::string_view, const OpRow*> table;
-    for (const OpRows rows :
-         {attentionOps(), controlOps(), elementwiseOps(), indexingOps(), normalizationOps(),
-          productOps(), quantizedOps(), recurrentOps(), reductionOps(), samplingOps(),
-          sequenceOps(), shapeOps(), signalOps(), spatialOps()}) {
-      for (const OpRow& row : rows) table[row.type] = &row;
+    for (const auto family :
+         {attentionOps,  controlOps,   elementwiseOps,   experimentalOps, fusedOps,
+          indexingOps,   integerOps,   normalizationOps, packedWeightOps, pluginOps,
+          productOps,    quantizedOps, recurrentOps,     reductionOps,    samplingOps,
+          sequenceOps,   shapeOps,     signalOps,        spatialOps,      suppressionOps,
+          transformerOps}) {
+      for (const OpRow& row : family()) table[row.type] = &row;
     }
     return table;
   }();
@@ -29,28 +31,24 @@ struct Refusal {
 ByName<Refusal> findRefusals(const Model& model) {
   ByName<Refusal> refusals;
   NameSet calledFunctions;
-  std::vector<std::pair<const Body*, int64_t>> pending{{&model.body, model.opset}};
+  std::vector<const Body*> pending{&model.body};
+  const auto addGraphsOf = [&](const ByName<Attribute>& attributes) {
+    for (const auto& [name, attribute] : attributes) {
+      if (attribute.graph) pending.push_back(attribute.graph.get());
+    }
+  };
   while (!pending.empty()) {
-    const auto [body, opset] = pending.back();
+    const Body* body = pending.back();
     pending.pop_back();
     for (const FileNode& node : body->nodes) {
-      for (const auto& [name, attribute] : node.attributes) {
-        if (attribute.graph) pending.emplace_back(attribute.graph.get(), opset);
-      }
+      addGraphsOf(node.attributes);
       if (!customTypeOf(node).empty()) continue;
-      const OpRow* row = findOp(node.type);
       if (const auto found = model.functions.find(node.type); found != model.functions.end()) {
-        const LocalFunction& function = found->second;
         if (!calledFunctions.insert(node.type).second) continue;
-        pending.emplace_back(&function.body, function.opset);
-        for (const auto& [name, attribute] : function.defaults) {
-          if (attribute.graph) pending.emplace_back(attribute.graph.get(), function.opset);
-        }
-      } else if (row == nullptr || opset < row->firstOpset) {
-        Refusal& refusal =
-            refusals[row == nullptr ? node.type
-                                    : text(node.type, " in opset ", opset, ", needs ",
-                                           row->firstOpset, " or later")];
+        pending.push_back(&found->second.body);
+        addGraphsOf(found->second.defaults);
+      } else if (findOp(node) == nullptr) {
+        Refusal& refusal = refusals[node.type];
         if (refusal.count++ == 0) refusal.firstNode = node.label();
       }
     }
@@ -60,14 +58,19 @@ ByName<Refusal> findRefusals(const Model& model) {
 
 }  // namespace
 
-const OpRow* findOp(std::string_view type) {
-  const auto found = opTable().find(type);
-  return found == opTable().end() ? nullptr : found->second;
+const OpRow* findOp(const FileNode& node) {
+  if (const auto found = opTable().find(node.type); found != opTable().end()) return found->second;
+  const auto bare = opTable().find(node.typeWithoutDomain());
+  return bare != opTable().end() && bare->second->firstOpset == kPlugin ? bare->second : nullptr;
 }
 
 void checkOpsAreSupported(const Model& model) {
   std::string list;
   for (const auto& [op, refusal] : findRefusals(model)) {
+    // The file does not say how many channels a block of its reordered weights has.
+    require(!op.starts_with("com.microsoft.nchwc."), "unsupported op ", op,
+            ": ONNX Runtime has laid this model out for one processor. Save it again at the level "
+            "ORT_ENABLE_EXTENDED, or use the original");
     list += text(list.empty() ? "" : "; ", op, " (", refusal.count,
                  refusal.count == 1 ? " node, '" : " nodes, such as '", refusal.firstNode, "')");
   }

@@ -22,6 +22,35 @@ Value remainderOf(const Value& x, const Value& y) {
   return combine(isFloat(x.type()) ? Function::Fmod : Function::Remainder, x, y);
 }
 
+// What counters need, so that a loop that is unrolled knows its positions and its branches.
+HostTensor foldedCounters(Function function, const HostTensor& left, const HostTensor& right) {
+  for (const HostTensor* operand : {&left, &right}) {
+    if (!*operand || operand->type() != DType::Int64 || operand->rank() != 0) return {};
+  }
+  const int64_t x = left.toInts()[0];
+  const int64_t y = right.toInts()[0];
+  const auto number = [](uint64_t wrapped) {
+    return HostTensor::ofInts({static_cast<int64_t>(wrapped)}).reshaped({});
+  };
+  const auto truth = [](bool holds) { return HostTensor::scalar(DType::Bool, holds ? 1 : 0); };
+  switch (function) {
+    case Function::Add:
+      return number(static_cast<uint64_t>(x) + y);
+    case Function::Sub:
+      return number(static_cast<uint64_t>(x) - y);
+    case Function::Mul:
+      return number(static_cast<uint64_t>(x) * y);
+    case Function::Equal:
+      return truth(x == y);
+    case Function::Less:
+      return truth(x < y);
+    case Function::LessOrEqual:
+      return truth(x <= y);
+    default:
+      return {};
+  }
+}
+
 }  // namespace
 
 ImportBuilder& Value::builder() const {
@@ -41,14 +70,19 @@ int64_t Value::knownCount() const {
 
 HostTensor Value::constant() const { return *this ? builder().constantOf(id_) : HostTensor(); }
 
-Value Value::storedAs(DType type) const {
+Value Value::storedAs(DType type, const NarrowType* narrow) const {
   Value result = *this;
+  result.narrowType_ = narrow;
   result.storedType_ = type;
   return result;
 }
 
 Value Value::make(const HostTensor& tensor) const {
   return {builder(), builder().constant(tensor)};
+}
+
+Value Value::floats(const std::vector<double>& numbers) const {
+  return make(HostTensor::of({std::ssize(numbers)}, numbers).converted(DType::Float32));
 }
 
 Value Value::list(const Sizes& parts) const {
@@ -165,6 +199,9 @@ Value compute(Function function, const Value& x, double a, double b) {
 
 Value combine(Function function, const Operand& x, const Operand& y) {
   const auto [left, right] = valuesOf(x, y);
+  if (const HostTensor folded = foldedCounters(function, left.constant(), right.constant())) {
+    return left.make(folded);
+  }
   return {left.builder(), left.builder().apply(function, {left.id(), right.id()})};
 }
 

@@ -6,6 +6,7 @@
 
 #include "graph/ops/reduction.hpp"
 #include "import_builder.hpp"
+#include "onnx/narrow_types.hpp"
 
 namespace saker::onnx {
 
@@ -29,10 +30,15 @@ class Value {
   // The file's type for it, which may be Float16 or BFloat16 where type() is Float32.
   DType storedType() const { return storedType_.value_or(type()); }
   bool hasStoredType() const { return storedType_.has_value(); }
-  Value storedAs(DType type) const;
+  const NarrowType* narrowType() const { return narrowType_; }
+  Value storedAs(DType type, const NarrowType* narrow = nullptr) const;
+  Value storedLike(const Value& other) const {
+    return storedAs(other.storedType(), other.narrowType());
+  }
 
   // Constants and lists in the same graph.
   Value make(const HostTensor& tensor) const;
+  Value floats(const std::vector<double>& numbers) const;
   Value scalar(double number) const { return make(HostTensor::scalar(type(), number)); }
   Value ints(const Ints& numbers) const { return make(HostTensor::ofInts(numbers)); }
   Value list(const Sizes& parts) const;
@@ -61,6 +67,7 @@ class Value {
   ImportBuilder* builder_ = nullptr;
   ValueId id_ = kNoValue;
   std::optional<DType> storedType_;
+  const NarrowType* narrowType_ = nullptr;
 };
 
 // A value, or a number that takes the type of the value beside it.

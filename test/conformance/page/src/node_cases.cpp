@@ -49,7 +49,6 @@ Survey survey(const NodeCases& cases) {
 
 // Empty for an op that never falls back.
 std::string_view fallbacksOf(const Tally& tally) {
-  if (tally.cases == 0) return "Unknown: there is no case";
   return tally.onGpu == tally.cases ? "" : tally.onGpu == 0 ? "All cases" : "Some cases";
 }
 
@@ -57,14 +56,22 @@ constexpr std::string_view kIntroduction = R"(# ONNX operators
 
 <!-- Generated: build/release/bin/operators_page > docs/operators.md -->
 
-Saker reads ONNX files from opset 7 on, with external data in the model's folder, symbolic sizes,
-subgraphs and model-local functions. Tensors may be bool, integers of 8 to 64 bits, float32, float64,
-float16 or bfloat16; the last two are computed as float32. A model with other ops than those below is
+Saker reads ONNX files of any opset, with external data in the model's folder, symbolic sizes, inputs
+of no declared rank, subgraphs and model-local functions. Tensors may be bool, integers of 8 to 64
+bits, float32, float64, float16 or bfloat16; the last two are computed as float32. Weights and Q/DQ
+pairs may also have 8-bit floats and types under 8 bits. A model with other ops than those below is
 refused, with a list of all of them.
 
-Not supported: sequences as inputs, as outputs or across subgraphs, optionals, maps, strings, sparse
-tensors, complex numbers, 8-bit floats, types under 8 bits, random and training ops, and the ops of
-other domains but for those of `com.microsoft` in the table.
+| A file that is | Is read |
+|---|---|
+| Saved by ONNX Runtime's optimiser or its transformer tools | As its plain form. The level `ORT_ENABLE_ALL` lays convolutions out for one processor, which is refused: save at `ORT_ENABLE_EXTENDED`. |
+| Quantised by ONNX Runtime, statically or dynamically | As [INT8 steps](int8.md) |
+| Exported for TensorRT or by MMDeploy | With its plugins as ordinary ops, in whatever domain. Suppression keeps fixed sizes, so it stays inside a CUDA graph. |
+| Written with an op ahead of its opset | With the op's first meaning. Here and in a plugin, an unknown attribute is an error. |
+
+Not supported: sequences, optionals, maps, 8-bit floats and types under 8 bits as a model's inputs or
+outputs; strings, sparse tensors and complex numbers; random and training ops; ONNX-ML; and plugins
+for rotated boxes.
 
 ## Conformance
 
@@ -80,12 +87,13 @@ short of the last pixel there. Saker ends on it, as PyTorch and ONNX Runtime do.
 constexpr std::string_view kOpsHead = R"(
 ## Ops
 
-Each op runs on the CPU, from the opset in its row up to )";
+Each op runs on the CPU. Opsets are followed up to )";
 
 constexpr std::string_view kCudaHead = R"(
 ## On CUDA
 
-The ops that are not listed here have no fallback in the float32 plans of their node cases.
+The ops that are not listed here have no fallback in the float32 plans of their node cases, or of the
+op tests where ONNX has no case.
 `saker inspect --backend cuda` gives the reason for a fallback in a given model.
 
 | Falls back to the CPU in | Ops |
@@ -127,11 +135,17 @@ NodeCases findNodeCases() {
 std::string operatorsPage(const NodeCases& cases) {
   Survey found = survey(cases);
   found.byOp["Constant"] = {1, 1};  // it is no layer, and no step
-  std::map<int64_t, std::vector<std::string_view>> byOpset;
+  std::map<std::string_view, std::vector<std::string_view>> byOrigin;
   std::map<std::string_view, std::vector<std::string_view>> byFallbacks;
   std::map<std::string_view, std::vector<std::string_view>> byLimits;
   for (const OnnxOp& op : supportedOnnxOps()) {
-    byOpset[op.firstOpset].push_back(op.type);
+    constexpr std::string_view kRuntime = "com.microsoft.";
+    const bool isRuntimes = op.type.starts_with(kRuntime);
+    const bool isPlugin = op.firstOpset == kPlugin || op.type.starts_with("mmdeploy.");
+    byOrigin[isRuntimes ? "`com.microsoft`"
+             : isPlugin ? "Plugins"
+                        : "ONNX"]
+        .push_back(op.type.substr(isRuntimes ? kRuntime.size() : 0));
     byFallbacks[fallbacksOf(found.byOp[std::string(op.type)])].push_back(op.type);
     byLimits[op.limits].push_back(op.type);
   }
@@ -140,8 +154,8 @@ std::string operatorsPage(const NodeCases& cases) {
   return text(kIntroduction, "| Cases | Pass | Of those, planned for CUDA with no ",
               "fallback | Refused |\n|---|---|---|---|\n| ", cases.count(), " | ",
               cases.accepted.size(), " | ", found.withoutFallback, " | ", cases.refused.size(),
-              " |\n", kOpsHead, kNewestOnnxOpset, ".\n\n| From opset | Ops |\n|---|---|\n",
-              rowsOf(byOpset), "\n## Limits\n\n| Limit | Ops |\n|---|---|\n", rowsOf(byLimits),
+              " |\n", kOpsHead, kNewestOnnxOpset, ".\n\n| From | Ops |\n|---|---|\n",
+              rowsOf(byOrigin), "\n## Limits\n\n| Limit | Ops |\n|---|---|\n", rowsOf(byLimits),
               kCudaHead, rowsOf(byFallbacks));
 }
 

@@ -7,6 +7,9 @@ namespace saker {
 
 constexpr bool isEightBit(DType type) { return type == DType::Int8 || type == DType::UInt8; }
 
+// More products than this could overflow a sum of 32 bits.
+inline constexpr int64_t kMostSummands = INT32_MAX / (255 * 128);
+
 // The integer q of `type` stands for (q - zeroPoint) * scale.
 struct Quantization {
   DType type = DType::Int8;
@@ -43,6 +46,18 @@ struct Dequantize {
   void infer(Inference& io) const;
 };
 
+// The sums of a convolution of 8-bit data with Int8 weights, exact and then rounded to Float32. The
+// window pads with the integer 0. The compiler makes it a QuantizedConv where sizes are known.
+struct IntegerConv {
+  static constexpr OpSignature kSignature{"IntegerConv", 2, 2};
+  Window window;
+  int64_t groups = 1;
+  bool isProduct = false;  // only names the step
+  SAKER_FIELDS(window, groups, isProduct)
+  DType outputType(size_t /*output*/, const Inference& /*io*/) const { return DType::Float32; }
+  void infer(Inference& io) const;
+};
+
 inline constexpr size_t kScales = 3;
 inline constexpr size_t kResidual = 4;
 
@@ -62,8 +77,9 @@ struct QuantizedConv {
   float residualScale = 1;             // 1 for a Float32 residual
   std::optional<Quantization> result;  // absent for a Float32 result
   bool isProduct = false;              // only names the step
+  bool givesSums = false;  // the scales are 1 and nothing else follows; no plan stores them as half
   SAKER_FIELDS(window, groups, activation, residualAfterActivation, residualScale, result,
-               isProduct)
+               isProduct, givesSums)
   DType outputType(size_t output, const Inference& io) const;
   void infer(Inference& io) const;
   WindowGeometry geometry(const Shape& data, const Shape& weights) const;

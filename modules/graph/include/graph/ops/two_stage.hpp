@@ -1,5 +1,4 @@
-// Ops of two-stage detectors that no file holds: the compiler makes them from what exporters spell
-// out.
+// Ops of two-stage detectors, which the compiler makes from what most exporters spell out.
 #pragma once
 
 #include "graph/ops/sampling.hpp"

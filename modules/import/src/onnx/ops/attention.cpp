@@ -1,21 +1,11 @@
 // Converters of the transformer ops, which expand into products and a softmax.
 #include <cmath>
 
-#include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
-#include "onnx/call.hpp"
+#include "onnx/ops/expansions.hpp"
 
 namespace saker::onnx {
 namespace {
-
-// [B,L,H*D] to [B,H,L,D].
-Value splitHeads(const Value& x, int64_t heads) {
-  return x.reshape({x.shape(0, 2), heads, x.size(2) / heads}).transpose({0, 2, 1, 3});
-}
-
-Value mergeHeads(const Value& x) {
-  return x.transpose({0, 2, 1, 3}).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
 
 // Repeats each head of the keys or values for the queries' heads that share it.
 Value repeatHeads(const Value& x, const Value& heads) {
@@ -60,11 +50,7 @@ Results attention(const Call& node) {
   const Value values = byHead(2, "kv_num_heads", node.optional(5));
   const Value heads = queries.size(1);
 
-  const Value scale = node.has("scale")
-                          ? queries.scalar(node.number("scale", 1))
-                          : 1 / compute(Function::Sqrt, queries.size(3).cast(queries.type()));
-  const Value scores =
-      emit(ops::MatMul{}, {queries * scale, repeatHeads(keys, heads).transpose({0, 1, 3, 2})});
+  const Value scores = attentionScores(node, queries, repeatHeads(keys, heads));
   const float cap = node.number("softcap", 0);
   const Value capped = cap > 0 ? compute(Function::Tanh, scores / cap) * cap : scores;
   const Value mask = maskOf(node, queries, keys);
@@ -110,6 +96,22 @@ constexpr OpRow kAttentionRows[] = {
 };
 
 }  // namespace
+
+Value splitHeads(const Value& x, int64_t heads) {
+  return x.reshape({x.shape(0, 2), heads, x.size(2) / heads}).transpose({0, 2, 1, 3});
+}
+
+Value mergeHeads(const Value& x) {
+  return x.transpose({0, 2, 1, 3}).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
+Value attentionScores(const Call& node, const Value& queries, const Value& keys) {
+  const float given = node.number("scale", 0);
+  const Value scale = given != 0
+                          ? queries.scalar(given)
+                          : 1 / compute(Function::Sqrt, queries.size(3).cast(queries.type()));
+  return emit(ops::MatMul{}, {queries * scale, keys.transpose({0, 1, 3, 2})});
+}
 
 OpRows attentionOps() { return kAttentionRows; }
 

@@ -14,14 +14,26 @@ Results unary(const Call& node) {
   return compute(function, node.input(0));
 }
 
+// Before opset 7, its axes could line up with the first operand's from a given one on.
+Value secondOperand(const Call& node) {
+  const Value y = node.input(1);
+  if (!node.flag("broadcast") || !node.has("axis")) return y;
+  const Value x = node.input(0);
+  const int64_t axis = node.integer("axis");
+  if (const std::optional<int> rank = x.knownRank(); rank && y.knownRank()) {
+    return y.unsqueeze(axisRange(*y.knownRank(), *rank - normalizeAxis(axis, *rank)));
+  }
+  return y.reshape({y.shape(), y.ints({1}).expand({x.shape(axis).size(0) - y.rank()})});
+}
+
 template <Function function>
 Results binary(const Call& node) {
-  return combine(function, node.input(0), node.input(1));
+  return combine(function, node.input(0), secondOperand(node));
 }
 
 template <Function function>
 Results swapped(const Call& node) {
-  return combine(function, node.input(1), node.input(0));
+  return combine(function, secondOperand(node), node.input(0));
 }
 
 Value foldInputs(const Call& node, Function function) {
@@ -39,7 +51,7 @@ Results variadic(const Call& node) {
 
 Results mean(const Call& node) { return foldInputs(node, F::Add) / node.inputCount(); }
 
-Results divide(const Call& node) { return node.input(0) / node.input(1); }
+Results divide(const Call& node) { return node.input(0) / secondOperand(node); }
 
 Results modulo(const Call& node) {
   const Value x = node.input(0);
@@ -50,7 +62,7 @@ Results modulo(const Call& node) {
 Results power(const Call& node) {
   const Value base = node.input(0);
   const DType type = isFloat(base.type()) ? base.type() : DType::Float64;
-  return combine(F::Pow, base.cast(type), node.input(1).cast(type)).cast(base.type());
+  return combine(F::Pow, base.cast(type), secondOperand(node).cast(type)).cast(base.type());
 }
 
 Results bitShift(const Call& node) {
@@ -79,9 +91,13 @@ Value castTo(const Value& value, DType type) { return value.cast(type).storedAs(
 
 Results cast(const Call& node) { return castTo(node.input(0), node.type("to")); }
 
-Results castLike(const Call& node) { return castTo(node.input(0), node.input(1).storedType()); }
+Results castLike(const Call& node) {
+  const NarrowType* narrow = node.input(1).narrowType();
+  return castTo(node.input(0),
+                narrow != nullptr ? elementType(narrow->code) : node.input(1).storedType());
+}
 
-Results identity(const Call& node) { return node.input(0); }
+Results identity(const Call& node) { return std::vector{node.binding(0)}; }
 
 Results dropout(const Call& node) {
   const Value x = node.input(0);
@@ -106,7 +122,7 @@ Value clipBetween(const Value& x, double low, double high) {
 
 Results clip(const Call& node) {
   const Value x = node.input(0);
-  if (node.opset() < 11) {
+  if (node.has("min") || node.has("max")) {
     return clipBetween(x, node.number("min", -FLT_MAX), node.number("max", FLT_MAX));
   }
   const Value low = node.optional(1);
@@ -121,6 +137,14 @@ Results clip(const Call& node) {
 
 Results leakyRelu(const Call& node) {
   return compute(F::LeakyRelu, node.input(0), node.number("alpha", 0.01F));
+}
+
+// Before opset 7, a vector of slopes ran along the channels.
+Results parametricRelu(const Call& node) {
+  const Value x = node.input(0);
+  const Value slopes = node.input(1);
+  const bool perChannel = node.opset() < 7 && slopes.knownRank() == 1 && slopes.knownCount() != 1;
+  return combine(F::PRelu, x, perChannel ? slopes.along(1, x) : slopes);
 }
 
 Results elu(const Call& node) { return compute(F::Elu, node.input(0), node.number("alpha", 1)); }
@@ -167,15 +191,15 @@ Results shrink(const Call& node) {
 }
 
 constexpr std::string_view kCastLimits =
-    "No strings, 8-bit floats or types under 8 bits. A cast to a 16-bit float rounds only at an "
-    "output.";
+    "Not to strings, 8-bit floats or types under 8 bits. A cast to a 16-bit float rounds only at "
+    "an output.";
 
 constexpr OpRow kElementwiseRows[] = {
-    {"Abs", 6, unary<F::Abs>},
+    {"Abs", 1, unary<F::Abs>},
     {"Acos", 7, unary<F::Acos>},
     {"Acosh", 9, unary<F::Acosh>},
-    {"Add", 7, binary<F::Add>},
-    {"And", 7, binary<F::And>},
+    {"Add", 1, binary<F::Add>},
+    {"And", 1, binary<F::And>},
     {"Asin", 7, unary<F::Asin>},
     {"Asinh", 9, unary<F::Asinh>},
     {"Atan", 7, unary<F::Atan>},
@@ -185,63 +209,63 @@ constexpr OpRow kElementwiseRows[] = {
     {"BitwiseNot", 18, bitwiseNot},
     {"BitwiseOr", 18, binary<F::Or>},
     {"BitwiseXor", 18, binary<F::Xor>},
-    {"Cast", 6, cast, kCastLimits},
+    {"Cast", 1, cast, kCastLimits},
     {"CastLike", 15, castLike, "As Cast."},
-    {"Ceil", 6, unary<F::Ceil>},
+    {"Ceil", 1, unary<F::Ceil>},
     {"Celu", 12, celu},
-    {"Clip", 6, clip},
+    {"Clip", 1, clip},
     {"Cos", 7, unary<F::Cos>},
     {"Cosh", 9, unary<F::Cosh>},
-    {"Div", 7, divide},
-    {"Dropout", 7, dropout, "No training mode."},
-    {"Elu", 6, elu},
-    {"Equal", 7, binary<F::Equal>},
+    {"Div", 1, divide},
+    {"Dropout", 1, dropout, "No training mode."},
+    {"Elu", 1, elu},
+    {"Equal", 1, binary<F::Equal>},
     {"Erf", 9, unary<F::Erf>},
-    {"Exp", 6, unary<F::Exp>},
-    {"Floor", 6, unary<F::Floor>},
+    {"Exp", 1, unary<F::Exp>},
+    {"Floor", 1, unary<F::Floor>},
     {"Gelu", 20, gelu},
-    {"Greater", 7, swapped<F::Less>},
+    {"Greater", 1, swapped<F::Less>},
     {"GreaterOrEqual", 12, swapped<F::LessOrEqual>},
-    {"HardSigmoid", 6, hardSigmoid},
+    {"HardSigmoid", 1, hardSigmoid},
     {"HardSwish", 14, unary<F::HardSwish>},
     {"Identity", 1, identity},
     {"IsInf", 10, isInfinite},
     {"IsNaN", 9, isNan},
-    {"LeakyRelu", 6, leakyRelu},
-    {"Less", 7, binary<F::Less>},
+    {"LeakyRelu", 1, leakyRelu},
+    {"Less", 1, binary<F::Less>},
     {"LessOrEqual", 12, binary<F::LessOrEqual>},
-    {"Log", 6, unary<F::Log>},
-    {"Max", 6, variadic<F::Max>},
-    {"Mean", 6, mean},
-    {"Min", 6, variadic<F::Min>},
+    {"Log", 1, unary<F::Log>},
+    {"Max", 1, variadic<F::Max>},
+    {"Mean", 1, mean},
+    {"Min", 1, variadic<F::Min>},
     {"Mish", 18, unary<F::Mish>},
     {"Mod", 10, modulo},
-    {"Mul", 7, binary<F::Mul>},
-    {"Neg", 6, unary<F::Neg>},
+    {"Mul", 1, binary<F::Mul>},
+    {"Neg", 1, unary<F::Neg>},
     {"Not", 1, logicalNot},
-    {"Or", 7, binary<F::Or>},
-    {"PRelu", 7, binary<F::PRelu>},
-    {"Pow", 7, power, "Integers are raised in float64."},
-    {"Reciprocal", 6, unary<F::Reciprocal>},
-    {"Relu", 6, relu},
+    {"Or", 1, binary<F::Or>},
+    {"PRelu", 1, parametricRelu},
+    {"Pow", 1, power, "Integers are raised in float64."},
+    {"Reciprocal", 1, unary<F::Reciprocal>},
+    {"Relu", 1, relu},
     {"Round", 11, unary<F::Round>},
-    {"Selu", 6, selu},
+    {"Selu", 1, selu},
     {"Shrink", 9, shrink},
-    {"Sigmoid", 6, unary<F::Sigmoid>},
+    {"Sigmoid", 1, unary<F::Sigmoid>},
     {"Sign", 9, unary<F::Sign>},
     {"Sin", 7, unary<F::Sin>},
     {"Sinh", 9, unary<F::Sinh>},
     {"Softplus", 1, unary<F::Softplus>},
     {"Softsign", 1, softsign},
-    {"Sqrt", 6, unary<F::Sqrt>},
-    {"Sub", 7, binary<F::Sub>},
-    {"Sum", 6, variadic<F::Add>},
+    {"Sqrt", 1, unary<F::Sqrt>},
+    {"Sub", 1, binary<F::Sub>},
+    {"Sum", 1, variadic<F::Add>},
     {"Swish", 24, swish},
     {"Tan", 7, unary<F::Tan>},
-    {"Tanh", 6, unary<F::Tanh>},
-    {"ThresholdedRelu", 10, thresholdedRelu},
+    {"Tanh", 1, unary<F::Tanh>},
+    {"ThresholdedRelu", 1, thresholdedRelu},
     {"Where", 9, choose},
-    {"Xor", 7, binary<F::Xor>},
+    {"Xor", 1, binary<F::Xor>},
 };
 
 }  // namespace

@@ -81,8 +81,11 @@ Results rmsNorm(const Call& node) {
 
 Results meanVarianceNorm(const Call& node) {
   const Value x = node.input(0);
-  const auto [mean, variance] =
-      momentsOf(x, {x.ints(node.has("axes") ? node.integers("axes") : Ints{0, 2, 3})});
+  Sizes axes{x.ints(node.has("axes") ? node.integers("axes") : Ints{0, 2, 3})};
+  // These two attributes are those of the experimental op.
+  if (node.flag("across_channels")) axes.clear();
+  const auto [mean, variance] = momentsOf(x, axes);
+  if (!node.flag("normalize_variance", true)) return x - mean;
   return (x - mean) / (compute(Function::Sqrt, variance) + 1e-9);
 }
 
@@ -127,16 +130,17 @@ Results hardmax(const Call& node) {
 }
 
 constexpr OpRow kNormalizationRows[] = {
-    {"BatchNormalization", 7, batchNorm, "Training mode from opset 14 on."},
+    {"BatchNormalization", 1, batchNorm, "Training mode from opset 14 on."},
     {"GroupNormalization", 18, groupNorm},
     {"Hardmax", 1, hardmax},
-    {"InstanceNormalization", 6, instanceNorm},
+    {"InstanceNormalization", 1, instanceNorm},
     {"LRN", 1, localResponseNorm},
     {"LayerNormalization", 17, layerNorm},
     {"LogSoftmax", 1, softmax<true>},
     {"LpNormalization", 1, lpNorm},
-    {"MeanVarianceNormalization", 9, meanVarianceNorm},
+    {"MeanVarianceNormalization", 1, meanVarianceNorm},
     {"RMSNormalization", 23, rmsNorm},
+    {"SimplifiedLayerNormalization", 1, rmsNorm},
     {"Softmax", 1, softmax<false>},
 };
 

@@ -3,8 +3,8 @@
 #include <cctype>
 
 #include "graph/ops/indexing.hpp"
-#include "graph/ops/linear.hpp"
-#include "onnx/call.hpp"
+#include "graph/ops/movement.hpp"
+#include "onnx/ops/expansions.hpp"
 
 namespace saker::onnx {
 namespace {
@@ -18,28 +18,7 @@ bool isValuePerColumn(const Value& addend) {
          addend.knownShape()->back() == addend.knownCount();
 }
 
-Results gemm(const Call& node) {
-  const auto matrix = [&](size_t index, std::string_view transposed) {
-    const Value x = node.input(index);
-    require(x.knownRank().value_or(2) == 2, "expected a matrix as input ", index, ", found ",
-            x.knownShape().value_or(Shape()));
-    return node.flag(transposed) ? x.transpose({1, 0}) : x;
-  };
-  const auto scaled = [](const Value& x, float factor) {
-    const DType type = isFloat(x.type()) ? x.type() : DType::Float64;
-    return factor == 1 ? x : (x.cast(type) * factor).cast(x.type());
-  };
-  const Value a = matrix(0, "transA");
-  const Value b = matrix(1, "transB");
-  const float alpha = node.number("alpha", 1);
-  const float beta = node.number("beta", 1);
-  const Value c = node.optional(2) && beta != 0 ? scaled(node.input(2), beta) : Value();
-  if (c && alpha == 1 && isValuePerColumn(c)) {
-    return emit(ops::MatMul{}, {a, b, c.knownRank() == 1 ? c : c.reshape({-1})});
-  }
-  const Value product = scaled(emit(ops::MatMul{}, {a, b}), alpha);
-  return c ? product + c : product;
-}
+Results gemm(const Call& node) { return generalProduct(node); }
 
 // An operand of Einsum with a label for each axis.
 struct Term {
@@ -200,13 +179,69 @@ Results einsum(const Call& node) {
   return result.inOrder(output);
 }
 
+// Of the rows from `row` on and these columns, by expansion along the first row.
+Value minorOf(const Value& matrices, int64_t row, const Ints& columns) {
+  Value sum;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    Ints others = columns;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(i));
+    Value term = matrices.slice(-2, row, row + 1).slice(-1, columns[i], columns[i] + 1);
+    if (!others.empty()) term = term * minorOf(matrices, row + 1, others);
+    sum = i == 0 ? term : i % 2 == 1 ? sum - term : sum + term;
+  }
+  return sum;
+}
+
+// Sizes are not known here, so a smaller matrix becomes a corner of the largest one's identity.
+Results determinant(const Call& node) {
+  constexpr int kMostRows = 4;
+  const Value x = node.input(0);
+  const Value size = x.size(-1);
+  // The reshape fails for a larger matrix, which a negative pad would crop.
+  const Value rows = minimum(size, kMostRows);
+  const Value added = kMostRows - rows;
+  const Value padded = emit(ops::Pad{}, {x.reshape({x.shape(0, -2), rows, rows}),
+                                         x.list({0, 0, added, added}),
+                                         {},
+                                         x.ints({-2, -1})});
+  const Ints all = identityPermutation(kMostRows);
+  const Value numbers = x.ints(all);
+  const Value ones =
+      combine(Function::And, equal(numbers, numbers.unsqueeze({1})), atMost(size, numbers));
+  return minorOf(padded + ones.cast(x.type()), 0, all).squeeze({-2, -1});
+}
+
 constexpr OpRow kProductsRows[] = {
+    {"Det", 11, determinant, "Matrices of at most 4 rows."},
     {"Einsum", 12, einsum},
-    {"Gemm", 7, gemm},
+    {"Gemm", 1, gemm},
     {"MatMul", 1, matMul},
 };
 
 }  // namespace
+
+Value generalProduct(const Call& node) {
+  const auto matrix = [&](size_t index, std::string_view transposed) {
+    const Value x = node.input(index);
+    require(x.knownRank().value_or(2) == 2, "expected a matrix as input ", index, ", found ",
+            x.knownShape().value_or(Shape()));
+    return node.flag(transposed) ? x.transpose({1, 0}) : x;
+  };
+  const auto scaled = [](const Value& x, float factor) {
+    const DType type = isFloat(x.type()) ? x.type() : DType::Float64;
+    return factor == 1 ? x : (x.cast(type) * factor).cast(x.type());
+  };
+  const Value a = matrix(0, "transA");
+  const Value b = matrix(1, "transB");
+  const float alpha = node.number("alpha", 1);
+  const float beta = node.number("beta", 1);
+  const Value c = node.optional(2) && beta != 0 ? scaled(node.input(2), beta) : Value();
+  if (c && alpha == 1 && isValuePerColumn(c)) {
+    return emit(ops::MatMul{}, {a, b, c.knownRank() == 1 ? c : c.reshape({-1})});
+  }
+  const Value product = scaled(emit(ops::MatMul{}, {a, b}), alpha);
+  return c ? product + c : product;
+}
 
 OpRows productOps() { return kProductsRows; }
 

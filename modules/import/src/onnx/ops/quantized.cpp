@@ -2,9 +2,11 @@
 // compiler folds into INT8 steps where they are a Quantize or a Dequantize.
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/views.hpp"
+#include "onnx/ops/expansions.hpp"
 #include "onnx/ops/window.hpp"
 
 namespace saker::onnx {
@@ -22,19 +24,6 @@ Value quantize(const Value& steps, const Value& zeroPoint, DType type) {
   const Value rounded = compute(Function::Round, steps);
   const Value shifted = zeroPoint ? rounded + zeroPoint.cast(steps.type()) : rounded;
   return compute(Function::Clip, shifted, low, high).cast(type);
-}
-
-Value withoutZeroPoint(const Value& x, const Value& zeroPoint, DType type) {
-  return zeroPoint ? x.cast(type) - zeroPoint.cast(type) : x.cast(type);
-}
-
-// One value, or one for each position along an axis; it may be left out.
-Value spreadAlong(const Value& parameter, int64_t axis, const Value& data) {
-  if (!parameter || parameter.knownRank() == 0) return parameter;
-  if (const HostTensor constant = parameter.constant(); constant && constant.count() == 1) {
-    return parameter.make(constant.reshaped({}));
-  }
-  return parameter.knownCount() == 1 ? parameter.reshape({}) : parameter.along(axis, data);
 }
 
 // A scale or zero point, shaped to broadcast against input 0.
@@ -75,9 +64,33 @@ Value quantizeBy(const Value& x, const Value& scale, const Value& zeroPoint, DTy
   return quantize(x / scale, zeroPoint, type);
 }
 
+// A float keeps the bits of its mantissa. An error of the logarithm matters only next to a power of
+// two, where both spacings round alike.
+Value roundedTo(const NarrowType& type, const Value& steps, const Value& zeroPoint) {
+  if (type.heldAs != DType::Float32) {
+    const Value integers = quantize(steps, zeroPoint, DType::Int16);
+    return minimum(maximum(integers, type.lowest), type.highest).cast(type.heldAs);
+  }
+  const Value x =
+      compute(Function::Clip, zeroPoint ? steps + zeroPoint : steps, type.lowest, type.highest);
+  const Value magnitude = maximum(compute(Function::Abs, x), std::ldexp(1, type.leastExponent));
+  const Value exponent =
+      compute(Function::Floor, compute(Function::Log, magnitude) * std::numbers::log2e);
+  const Value spacing = combine(Function::Pow, 2, exponent - type.mantissaBits);
+  return compute(Function::Round, x / spacing) * spacing;
+}
+
 Results quantizeLinear(const Call& node) {
-  return quantizeBy(node.input(0).cast(DType::Float32), parameterOf(node, 1).cast(DType::Float32),
-                    parameterOf(node, 2),
+  const Value x = node.input(0).cast(DType::Float32);
+  const Value scale = parameterOf(node, 1).cast(DType::Float32);
+  const NarrowType* narrow = node.optional(2) ? node.input(2).narrowType()
+                                              : findNarrowType(node.integer("output_dtype", 0));
+  const bool saturates = node.flag("saturate", true);
+  if (narrow != nullptr) {
+    require(saturates || narrow->bits < 8, "8-bit floats that do not saturate are not supported");
+    return roundedTo(*narrow, x / scale, parameterOf(node, 2)).storedAs(narrow->heldAs, narrow);
+  }
+  return quantizeBy(x, scale, parameterOf(node, 2),
                     node.optional(2) ? DType::UInt8 : node.type("output_dtype", DType::UInt8));
 }
 
@@ -89,36 +102,8 @@ Results dequantizeLinear(const Call& node) {
 }
 
 Results dynamicQuantizeLinear(const Call& node) {
-  const Value x = node.input(0);
-  const Value low = minimum(x.reduce(Reduction::Min, {}, false), 0);
-  const Value range = maximum(x.reduce(Reduction::Max, {}, false), 0) - low;
-  const Value scale = where(equal(range, 0), 1, range) / 255;
-  const Value zeroPoint = quantize(0 - low / scale, {}, DType::UInt8);
-  return {quantize(x / scale, zeroPoint, DType::UInt8), scale, zeroPoint};
-}
-
-// Float64 holds every sum of these products exactly.
-Results convInteger(const Call& node) {
-  const Value weights = node.input(1);
-  return emit(
-             convolutionOf(node),
-             {withoutZeroPoint(node.input(0), node.optional(2), DType::Float64),
-              withoutZeroPoint(weights, spreadAlong(node.optional(3), 0, weights), DType::Float64)})
-      .cast(DType::Int32);
-}
-
-// A vector with a value for each row of the left operand.
-Value perRow(const Value& parameter) {
-  return parameter && parameter.knownRank() == 1 && parameter.knownCount() != 1
-             ? parameter.unsqueeze({1})
-             : parameter;
-}
-
-Results matMulInteger(const Call& node) {
-  return emit(ops::MatMul{},
-              {withoutZeroPoint(node.input(0), perRow(node.optional(2)), DType::Float64),
-               withoutZeroPoint(node.input(1), node.optional(3), DType::Float64)})
-      .cast(DType::Int32);
+  const auto [integers, scale, zeroPoint] = quantizedByItsRange(node.input(0));
+  return {integers, scale, zeroPoint};
 }
 
 // The QLinear ops have each tensor's scale and zero point in two inputs in a row.
@@ -143,10 +128,19 @@ Value biasAt(const Call& node, size_t index) {
   return bias ? dequantize(bias, node.input(1) * node.input(4), {}) : bias;
 }
 
+// Works on input 0 as [N,C,...], whichever way the node's operands lie.
+template <class Work>
+Value withChannelsFirst(const Call& node, const Work& work) {
+  const Value x = operandAt(node, 0);
+  if (!node.flag("channels_last")) return work(x);
+  const int rank = node.rank(0);
+  return work(x.transpose(toChannelsFirst(rank))).transpose(toChannelsLast(rank));
+}
+
 Results linearQuantizedConv(const Call& node) {
-  return resultAt(
-      node, 6,
-      emit(convolutionOf(node), {operandAt(node, 0), weightsAlong(node, 0), biasAt(node, 8)}));
+  return resultAt(node, 6, withChannelsFirst(node, [&](const Value& x) {
+                    return emit(convolutionOf(node), {x, weightsAlong(node, 0), biasAt(node, 8)});
+                  }));
 }
 
 Results linearQuantizedMatMul(const Call& node) {
@@ -176,24 +170,17 @@ Results linearQuantizedActivation(const Call& node) {
   return resultAt(node, 3, compute(Activation, operandAt(node, 0), alpha));
 }
 
-// Pools as [N,C,...], whichever way the node's operands lie.
-template <class Pooling>
-Results pooledLinearQuantized(const Call& node, const Pooling& pool) {
-  const Value x = operandAt(node, 0);
-  if (!node.flag("channels_last")) return resultAt(node, 3, pool(x));
-  const int rank = node.rank(0);
-  const Value y = pool(x.transpose(movingAxis(rank, -1, 1)));
-  return resultAt(node, 3, y.transpose(movingAxis(rank, 1, -1)));
-}
-
 Results linearQuantizedGlobalAverage(const Call& node) {
-  return pooledLinearQuantized(
-      node, [](const Value& x) { return x.reduce(Reduction::Mean, {x.axesFrom(2)}, true); });
+  const auto average = [](const Value& x) {
+    return x.reduce(Reduction::Mean, {x.axesFrom(2)}, true);
+  };
+  return resultAt(node, 3, withChannelsFirst(node, average));
 }
 
 Results linearQuantizedAverage(const Call& node) {
   const ops::Pool pool = poolOf(node, ops::Pool::Kind::Average);
-  return pooledLinearQuantized(node, [&](const Value& x) { return emit(pool, {x}); });
+  return resultAt(node, 3,
+                  withChannelsFirst(node, [&](const Value& x) { return emit(pool, {x}); }));
 }
 
 Results linearQuantizedConcat(const Call& node) {
@@ -215,33 +202,58 @@ Results linearQuantizedWhere(const Call& node) {
   return resultAt(node, 7, where(node.input(0), operandAt(node, 1), operandAt(node, 4)), 1);
 }
 
-constexpr std::string_view kIntegersOnly = "Integers of 8 bits or more.";
+constexpr std::string_view kOfNarrowTypes =
+    "Types under 8 bits and 8-bit floats are computed in float32; no FNUZ types.";
 constexpr std::string_view kFolded = "An INT8 step if weights and scales are constant.";
-constexpr std::string_view kInFloat64 = "Computed in float64.";
 
 constexpr OpRow kQuantizedRows[] = {
-    {"ConvInteger", 10, convInteger, kInFloat64},
-    {"DequantizeLinear", 10, dequantizeLinear, kIntegersOnly},
+    {"DequantizeLinear", 10, dequantizeLinear, kOfNarrowTypes},
     {"DynamicQuantizeLinear", 11, dynamicQuantizeLinear},
-    {"MatMulInteger", 10, matMulInteger, kInFloat64},
     {"QLinearConv", 10, linearQuantizedConv, kFolded},
     {"QLinearMatMul", 10, linearQuantizedMatMul, kFolded},
-    {"QuantizeLinear", 10, quantizeLinear, kIntegersOnly},
-    {"com.microsoft.DequantizeLinear", 1, dequantizeLinear, kIntegersOnly},
+    {"QuantizeLinear", 10, quantizeLinear, kOfNarrowTypes},
+    {"com.microsoft.DequantizeLinear", 1, dequantizeLinear, kOfNarrowTypes},
     {"com.microsoft.QGemm", 1, quantizedGemm, kFolded},
     {"com.microsoft.QLinearAdd", 1, linearQuantizedBinary<Function::Add>},
     {"com.microsoft.QLinearAveragePool", 1, linearQuantizedAverage},
     {"com.microsoft.QLinearConcat", 1, linearQuantizedConcat},
+    {"com.microsoft.QLinearConv", 1, linearQuantizedConv, kFolded},
     {"com.microsoft.QLinearGlobalAveragePool", 1, linearQuantizedGlobalAverage},
     {"com.microsoft.QLinearLeakyRelu", 1, linearQuantizedActivation<Function::LeakyRelu>},
     {"com.microsoft.QLinearMul", 1, linearQuantizedBinary<Function::Mul>},
     {"com.microsoft.QLinearSigmoid", 1, linearQuantizedActivation<Function::Sigmoid>},
     {"com.microsoft.QLinearSoftmax", 1, linearQuantizedSoftmax},
     {"com.microsoft.QLinearWhere", 1, linearQuantizedWhere},
-    {"com.microsoft.QuantizeLinear", 1, quantizeLinear, kIntegersOnly},
+    {"com.microsoft.QuantizeLinear", 1, quantizeLinear, kOfNarrowTypes},
 };
 
 }  // namespace
+
+Value withoutZeroPoint(const Value& x, const Value& zeroPoint, DType type) {
+  return zeroPoint ? x.cast(type) - zeroPoint.cast(type) : x.cast(type);
+}
+
+Value spreadAlong(const Value& parameter, int64_t axis, const Value& data) {
+  if (!parameter || parameter.knownRank() == 0) return parameter;
+  if (const HostTensor constant = parameter.constant(); constant && constant.count() == 1) {
+    return parameter.make(constant.reshaped({}));
+  }
+  return parameter.knownCount() == 1 ? parameter.reshape({}) : parameter.along(axis, data);
+}
+
+Value perRow(const Value& parameter) {
+  return parameter && parameter.knownRank() == 1 && parameter.knownCount() != 1
+             ? parameter.unsqueeze({1})
+             : parameter;
+}
+
+QuantizedOperand quantizedByItsRange(const Value& x) {
+  const Value low = minimum(x.reduce(Reduction::Min, {}, false), 0);
+  const Value range = maximum(x.reduce(Reduction::Max, {}, false), 0) - low;
+  const Value scale = where(equal(range, 0), 1, range) / 255;
+  const Value zeroPoint = quantize(0 - low / scale, {}, DType::UInt8);
+  return {quantize(x / scale, zeroPoint, DType::UInt8), scale, zeroPoint};
+}
 
 OpRows quantizedOps() { return kQuantizedRows; }
 

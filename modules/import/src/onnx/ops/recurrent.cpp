@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "core/letters.hpp"
-#include "graph/ops/linear.hpp"
-#include "onnx/call.hpp"
+#include "onnx/ops/expansions.hpp"
 
 namespace saker::onnx {
 namespace {
@@ -74,8 +73,7 @@ Recurrent recurrenceOf(const Call& node, Recurrent::Cell cell, size_t direction,
   return op;
 }
 
-template <Recurrent::Cell cell>
-Results recurrent(const Call& node) {
+Results recurrentOver(const Call& node, Recurrent::Cell cell, const std::vector<Value>& inputs) {
   enum class Direction : uint8_t { Forward, Reverse, Both };
   const auto way = node.choice<Direction>("direction", {{"forward", Direction::Forward},
                                                         {"reverse", Direction::Reverse},
@@ -89,7 +87,7 @@ Results recurrent(const Call& node) {
   std::vector<Value> cells;
   for (size_t direction = 0; direction < (way == Direction::Both ? 2 : 1); ++direction) {
     const auto own = [&](size_t input, int64_t axis = 0) {
-      const Value all = node.optional(input);
+      const Value all = input < inputs.size() ? inputs[input] : Value();
       return all ? all.slice(axis, direction, direction + 1).squeeze({axis}) : all;
     };
     const Value weights = own(1);
@@ -112,10 +110,31 @@ Results recurrent(const Call& node) {
           concat(cells, stateAxis)};
 }
 
+template <Recurrent::Cell cell>
+Results recurrent(const Call& node) {
+  return recurrentOver(node, cell, node.inputs());
+}
+
+// Its matrices are transposed, with a scale for each direction or for each of its gates' rows.
+Results lstmWithQuantizedWeights(const Call& node) {
+  std::vector<Value> inputs = node.inputs();
+  for (const size_t matrix : {1, 2}) {
+    const Value integers = node.input(matrix).transpose({0, 2, 1});
+    const auto parameter = [&](size_t index) {
+      return node.input(index).reshape({integers.size(0), -1, 1});
+    };
+    inputs[matrix] = withoutZeroPoint(integers, parameter(7 + 2 * matrix), DType::Float32) *
+                     parameter(6 + 2 * matrix);
+  }
+  return recurrentOver(node, Recurrent::Cell::Lstm, inputs);
+}
+
 constexpr OpRow kRecurrentRows[] = {
-    {"GRU", 7, recurrent<Recurrent::Cell::Gru>},
-    {"LSTM", 7, recurrent<Recurrent::Cell::Lstm>},
-    {"RNN", 7, recurrent<Recurrent::Cell::Plain>},
+    {"GRU", 1, recurrent<Recurrent::Cell::Gru>},
+    {"LSTM", 1, recurrent<Recurrent::Cell::Lstm>},
+    {"RNN", 1, recurrent<Recurrent::Cell::Plain>},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, lstmWithQuantizedWeights,
+     "Only the weights are quantised: the states stay float32."},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "graph/ops/sampling.hpp"
 
 #include "graph/ops/detection.hpp"
+#include "onnx/ops/expansions.hpp"
 #include "onnx/ops/window.hpp"
 
 namespace saker::onnx {
@@ -70,17 +71,30 @@ Results affineGrid(const Call& node) {
       .reshape({theta.size(0), spatial, axes});
 }
 
-// Samples the image for each tap and output pixel; a 1x1 convolution then weighs the samples.
 Results deformableConv(const Call& node) {
-  const Value x = node.input(0);
-  const Value weights = node.input(1);
+  node.find("kernel_shape");  // the weights have it too
+  return DeformableConv{convolutionOf(node), node.positive("offset_group", 1),
+                        node.input(1),       node.input(2),
+                        node.optional(4),    node.optional(3)}
+      .of(node.input(0));
+}
+
+constexpr OpRow kSamplingRows[] = {
+    {"AffineGrid", 20, affineGrid}, {"DeformConv", 19, deformableConv, "2 spatial axes."},
+    {"GridSample", 16, gridSample}, {"MaxRoiPool", 1, maxRoiPool},
+    {"RoiAlign", 10, roiAlign},     {"com.microsoft.GridSample", 1, gridSample},
+};
+
+}  // namespace
+
+// Samples the image for each tap and output pixel; a 1x1 convolution then weighs the samples.
+Value DeformableConv::of(const Value& x) const {
   require(weights.knownRank().value_or(4) == 4, "only two spatial axes are supported");
-  const Window window = windowOf(node);
-  const int64_t groups = node.positive("offset_group", 1);
-  const Value images = x.size(0) * groups;
+  const Window& window = convolution.window;
+  const Value images = x.size(0) * offsetGroups;
   const Value taps = weights.size(2) * weights.size(3);
-  const Value output = node.input(2).shape(2, 4);
-  const Value offsets = node.input(2).reshape({images, weights.shape(2, 4), 2, output});
+  const Value output = offsets.shape(2, 4);
+  const Value byTap = offsets.reshape({images, weights.shape(2, 4), 2, output});
 
   // As [images, kernel height, kernel width, output height, output width, 1].
   const auto positions = [&](int64_t axis) {
@@ -88,7 +102,7 @@ Results deformableConv(const Call& node) {
       require(list.empty() || list.size() == 2, "expected two values for each attribute");
       return list.empty() ? otherwise : list[axis];
     };
-    const Value offset = offsets.gather(3, output.scalar(static_cast<double>(axis)));
+    const Value offset = byTap.gather(3, output.scalar(static_cast<double>(axis)));
     const Value tap = countTo(weights.size(2 + axis)) * entry(window.dilations, 1);
     const Value start =
         countTo(offset.size(3 + axis)) * entry(window.strides, 1) - entry(window.padsBegin, 0);
@@ -97,20 +111,12 @@ Results deformableConv(const Call& node) {
   };
   const Value grid = concat({positions(1), positions(0)}, 5).reshape({images, taps, -1, 2});
   Value samples =
-      emit(ops::GridSample{}, {x.reshape({images, x.size(1) / groups, x.shape(2, 4)}), grid});
-  if (node.optional(4)) samples = samples * node.input(4).reshape({images, 1, taps, -1});
-  return emit(ops::Conv{{}, node.positive("group", 1)},
+      emit(ops::GridSample{}, {x.reshape({images, x.size(1) / offsetGroups, x.shape(2, 4)}), grid});
+  if (mask) samples = samples * mask.reshape({images, 1, taps, -1});
+  return emit(ops::Conv{{}, convolution.groups},
               {samples.reshape({x.size(0), x.size(1) * taps, output}),
-               weights.reshape({weights.size(0), -1, 1, 1}), node.optional(3)});
+               weights.reshape({weights.size(0), -1, 1, 1}), bias});
 }
-
-constexpr OpRow kSamplingRows[] = {
-    {"AffineGrid", 20, affineGrid}, {"DeformConv", 19, deformableConv, "2 spatial axes."},
-    {"GridSample", 16, gridSample}, {"MaxRoiPool", 1, maxRoiPool},
-    {"RoiAlign", 10, roiAlign},
-};
-
-}  // namespace
 
 OpRows samplingOps() { return kSamplingRows; }
 

@@ -1,6 +1,6 @@
 // Converters of the sequence ops, which exporters use to split and join tensors. None leaves a
 // sequence in the graph.
-#include "core/import_budget.hpp"
+#include "core/limits.hpp"
 #include "graph/ops/cumulative.hpp"
 #include "onnx/call.hpp"
 
@@ -8,7 +8,7 @@ namespace saker::onnx {
 namespace {
 
 const std::vector<Value>& itemsOf(const Call& node) {
-  require(!node.sequence(0).whole, "a sequence from SplitToSequence is not supported here");
+  require(!node.sequence(0).whole, "a sequence of unknown length is not supported here");
   return node.sequence(0).items;
 }
 
@@ -33,20 +33,14 @@ Results construct(const Call& node) {
   return sequence;
 }
 
-// Every version of a sequence is kept, since a later node may read it.
-std::vector<Value> copyOfItems(const Call& node) {
-  ImportBudget::spend(itemsOf(node).size() * sizeof(Value));
-  return itemsOf(node);
-}
-
 Results insert(const Call& node) {
-  std::vector<Value> items = copyOfItems(node);
+  std::vector<Value> items = itemsOf(node);
   items.insert(items.begin() + positionOf(node, 2, std::ssize(items) + 1), node.input(1));
   return Sequence{items};
 }
 
 Results erase(const Call& node) {
-  std::vector<Value> items = copyOfItems(node);
+  std::vector<Value> items = itemsOf(node);
   items.erase(items.begin() + positionOf(node, 1, std::ssize(items)));
   return Sequence{items};
 }
@@ -66,38 +60,62 @@ Results splitToSequence(const Call& node) {
 Results itemAt(const Call& node) {
   const Sequence& sequence = node.sequence(0);
   const Value position = node.input(1);
-  if (!sequence.whole) return sequence.items[positionOf(node, 1, std::ssize(sequence.items))];
+  if (!sequence.whole) {
+    if (position.constant()) return sequence.items[positionOf(node, 1, std::ssize(sequence.items))];
+    const Value rows = sequence.stacked(0);
+    return rows.gather(0, position.reshape({})).storedLike(rows);
+  }
   const Value part =
       sequence.whole.slice(sequence.axis, sequence.bounds.slice(0, 0, -1).gather(0, position),
                            sequence.bounds.slice(0, 1, kToEnd).gather(0, position));
-  return (sequence.keepDims ? part : part.squeeze({sequence.axis}))
-      .storedAs(sequence.whole.storedType());
+  return (sequence.keepDims ? part : part.squeeze({sequence.axis})).storedLike(sequence.whole);
 }
 
 Results length(const Call& node) {
   const Sequence& sequence = node.sequence(0);
-  const Value count = sequence.whole
-                          ? sequence.bounds.size(0) - 1
-                          : node.constant(HostTensor::ofInts({std::ssize(sequence.items)}));
-  return count.reshape({}).storedAs(DType::Int64);
+  if (sequence.whole) return (sequence.bounds.size(0) - 1).reshape({}).storedAs(DType::Int64);
+  return node.constant(HostTensor::ofInts({std::ssize(sequence.items)}).reshaped({}));
 }
 
 Results joinSequence(const Call& node) {
-  std::vector<Value> items = copyOfItems(node);
-  require(!items.empty(), "the sequence is empty");
-  const DType stored = items.front().storedType();
+  const Sequence& sequence = node.sequence(0);
   const int64_t axis = node.integer("axis");
-  if (node.flag("new_axis")) {
-    for (Value& item : items) item = item.unsqueeze({axis});
+  if (node.flag("new_axis")) return sequence.stacked(axis);
+  if (!sequence.whole) {
+    require(!sequence.items.empty(), "the sequence is empty");
+    return concat(sequence.items, axis).storedLike(sequence.items.front());
   }
-  return concat(items, axis).storedAs(stored);
+  const auto placeOf = [&](int64_t given) {
+    return normalizeAxis(given, sequence.whole.knownRank().value_or(limits::kAxes));
+  };
+  if (sequence.keepDims && placeOf(axis) == placeOf(sequence.axis)) return sequence.whole;
+  const int64_t outer = axis < 0 ? axis - 1 : axis;
+  const Value rows = sequence.stacked(outer);
+  const Value after = rows.shape(outer).slice(0, 2, kToEnd);
+  return rows.reshape({rows.shape(0, outer), rows.size(outer) * rows.size(outer + 1), after})
+      .storedLike(rows);
 }
 
-constexpr std::string_view kOfLists = "Not after SplitToSequence; constant positions.";
+// An optional stands for its element, which is there unless the input is left out.
+Results element(const Call& node) {
+  const Binding given = node.binding(0);
+  require(given.value || given.sequence, "an empty optional is not supported");
+  return std::vector{given};
+}
+
+Results hasElement(const Call& node) {
+  const Binding given = node.binding(0);
+  return node.constant(HostTensor::scalar(DType::Bool, given.value || given.sequence ? 1 : 0));
+}
+
+constexpr std::string_view kOfLists = "Sequences of known length; constant positions.";
 
 constexpr OpRow kSequencesRows[] = {
-    {"ConcatFromSequence", 11, joinSequence, "Not after SplitToSequence."},
-    {"SequenceAt", 11, itemAt, "Constant positions, except after SplitToSequence."},
+    {"ConcatFromSequence", 11, joinSequence},
+    {"Optional", 15, element, "Not empty."},
+    {"OptionalGetElement", 15, element},
+    {"OptionalHasElement", 15, hasElement},
+    {"SequenceAt", 11, itemAt, "A position that is not constant needs items of one shape."},
     {"SequenceConstruct", 11, construct},
     {"SequenceEmpty", 11, construct},
     {"SequenceErase", 11, erase, kOfLists},

@@ -12,10 +12,7 @@ Results same(const Call& node) {
   return emit(T{}, node.inputs());
 }
 
-HostTensor constantOf(const Call& node) {
-  if (const Attribute* value = node.find("value"); value != nullptr && value->tensor) {
-    return value->tensor;
-  }
+HostTensor listedNumbers(const Call& node) {
   if (node.has("value_float"))
     return HostTensor::scalar(DType::Float32, node.number("value_float", 0));
   if (node.has("value_int")) return HostTensor::ofInts({node.integer("value_int")}).reshaped({});
@@ -27,12 +24,18 @@ HostTensor constantOf(const Call& node) {
   return HostTensor::of({std::ssize(floats->numbers)}, floats->numbers).converted(DType::Float32);
 }
 
-Results constant(const Call& node) { return node.constant(constantOf(node)); }
+Value constantOf(const Call& node) {
+  const Attribute* value = node.find("value");
+  return node.constant(value != nullptr && value->tensor ? value->tensor
+                                                         : FileTensor{listedNumbers(node)});
+}
+
+Results constant(const Call& node) { return constantOf(node); }
 
 Results constantOfShape(const Call& node) {
-  const HostTensor filler =
-      node.has("value") ? constantOf(node) : HostTensor::scalar(DType::Float32, 0);
-  return node.constant(filler.reshaped({})).expand({node.input(0)}).storedAs(filler.type());
+  const Value filler =
+      node.has("value") ? constantOf(node) : node.constant(HostTensor::scalar(DType::Float32, 0));
+  return filler.make(filler.constant().reshaped({})).expand({node.input(0)}).storedLike(filler);
 }
 
 Results shape(const Call& node) {
@@ -44,7 +47,8 @@ Results size(const Call& node) {
 }
 
 Results reshape(const Call& node) {
-  return emit(ops::Reshape{node.flag("allowzero")}, node.inputs());
+  return emit(ops::Reshape{node.flag("allowzero")},
+              {node.input(0), node.attributeOrInput("shape", 1)});
 }
 
 Results flatten(const Call& node) {
@@ -74,7 +78,10 @@ Results split(const Call& node) {
                   {node.input(0), node.attributeOrInput("split", 1)}, node.outputCount());
 }
 
-Results join(const Call& node) { return emit(ops::Concat{node.integer("axis")}, node.inputs()); }
+Results join(const Call& node) {
+  const int64_t axis = node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis");
+  return emit(ops::Concat{axis}, node.inputs());
+}
 
 Results pad(const Call& node) {
   using Mode = ops::Pad::Mode;
@@ -85,7 +92,8 @@ Results pad(const Call& node) {
   const Value x = node.input(0);
   Value filler = node.has("value") ? x.scalar(node.number("value", 0)) : node.optional(2);
   if (filler && filler.knownCount() == 0) filler = {};
-  return emit(op, {x, node.attributeOrInput("pads", 1), filler, node.optional(3)});
+  const Value pads = node.attributeOrInput(node.has("paddings") ? "paddings" : "pads", 1);
+  return emit(op, {x, pads, filler, node.optional(3)});
 }
 
 Results centerCropPad(const Call& node) {
@@ -97,6 +105,7 @@ Results centerCropPad(const Call& node) {
 }
 
 Results tile(const Call& node) {
+  require(node.inputCount() <= 2, "the form of opset 1, with an axis, is not supported");
   const Value x = node.input(0);
   return Value(x.builder(), x.builder().tile(x.id(), x.list({node.input(1)}).id()));
 }
@@ -132,26 +141,28 @@ Results triangle(const Call& node) {
 
 constexpr OpRow kShapesRows[] = {
     {"CenterCropPad", 18, centerCropPad},
-    {"Concat", 4, join},
+    {"Concat", 1, join},
     {"Constant", 1, constant, "No strings or sparse tensors."},
     {"ConstantOfShape", 9, constantOfShape},
     {"DepthToSpace", 1, depthToSpace},
+    {"DynamicSlice", 1, slice},
     {"Expand", 8, same<ops::Expand>},
     {"EyeLike", 9, eyeLike},
     {"Flatten", 1, flatten},
-    {"Pad", 2, pad},
+    {"Pad", 1, pad},
     {"Range", 11, same<ops::Range>},
-    {"Reshape", 5, reshape},
+    {"Reshape", 1, reshape},
     {"Shape", 1, shape},
     {"Size", 1, size},
     {"Slice", 1, slice},
     {"SpaceToDepth", 1, spaceToDepth},
-    {"Split", 2, split},
+    {"Split", 1, split},
     {"Squeeze", 1, withAxes<ops::Squeeze>},
-    {"Tile", 6, tile},
+    {"Tile", 1, tile},
     {"Transpose", 1, transpose},
     {"Trilu", 14, triangle},
     {"Unsqueeze", 1, withAxes<ops::Unsqueeze>},
+    {"com.microsoft.Trilu", 1, triangle},
 };
 
 }  // namespace

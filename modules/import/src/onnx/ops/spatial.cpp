@@ -80,7 +80,9 @@ Results maxPool(const Call& node) {
 // The p-th root of `sum` of the p-th powers.
 template <class Sum>
 Value lpNorm(const Call& node, Sum&& sum) {
-  const auto p = static_cast<double>(node.positive("p", 2));
+  const double p =
+      node.opset() < 2 ? node.number("p", 2) : static_cast<double>(node.positive("p", 2));
+  require(p > 0, "expected a p over 0, found ", p);
   const Value powers = combine(Function::Pow, compute(Function::Abs, node.input(0)), p);
   return combine(Function::Pow, sum(powers), 1 / p);
 }
@@ -148,11 +150,11 @@ Resize::Mode resizeMode(const Call& node) {
 // Upsample, and Resize before opset 11.
 Results scale(const Call& node) {
   const Value x = node.input(0);
-  const Attribute* listed = node.find("scales");
-  const Value scales = listed == nullptr
-                           ? node.input(1)
-                           : x.make(HostTensor::of({std::ssize(listed->numbers)}, listed->numbers))
-                                 .cast(DType::Float32);
+  std::vector<double> listed = node.numbers("scales");
+  if (node.has("height_scale")) {
+    listed = {1, 1, node.number("height_scale", 1), node.number("width_scale", 1)};
+  }
+  const Value scales = listed.empty() ? node.input(1) : x.floats(listed);
   const auto resized = [&](const Value& data, Resize::Rounding rounding, const Value& factors) {
     return emit(Resize{resizeMode(node), Resize::Coordinates::Asymmetric, rounding},
                 {data, {}, factors});
@@ -168,7 +170,7 @@ Results scale(const Call& node) {
 }
 
 Results resize(const Call& node) {
-  if (node.opset() < 11) return scale(node);
+  if (node.opset() < 11 && node.inputCount() <= 2) return scale(node);
   using Coordinates = Resize::Coordinates;
   using Rounding = Resize::Rounding;
   using Aspect = Resize::Aspect;
@@ -205,13 +207,13 @@ constexpr OpRow kSpatialRows[] = {
     {"Conv", 1, conv, kUpTo3d},
     {"ConvTranspose", 1, convTranspose, kUpTo3d},
     {"GlobalAveragePool", 1, globalPool<Reduction::Mean>},
-    {"GlobalLpPool", 2, globalLpPool},
+    {"GlobalLpPool", 1, globalLpPool},
     {"GlobalMaxPool", 1, globalPool<Reduction::Max>},
-    {"LpPool", 2, lpPool, kUpTo3d},
+    {"LpPool", 1, lpPool, kUpTo3d},
     {"MaxPool", 1, maxPool, kUpTo3d},
     {"MaxUnpool", 9, maxUnpool},
     {"Resize", 10, resize},
-    {"Upsample", 7, scale},
+    {"Upsample", 1, scale},
 };
 
 }  // namespace
