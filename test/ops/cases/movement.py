@@ -96,6 +96,20 @@ def gathers():
         indices = m.input(2, 7, low=-5, high=5, dtype=np.int32 if axis == 1 else np.int64)
         yield m.returns(*(m.Gather(x, picks, axis=axis) for picks in (indices, -1, [1, 2, 4])))
 
+    # A change of strides, written as a table of positions in the flattened tensor.
+    m = Model("gather_of_all_in_order", steps=(("Gather", 0),))
+    means = m.ReduceMean(m.input(2, 24, 3, 5), [2, 3])
+    same = m.Gather(m.Reshape(means, [-1]), np.arange(48).reshape(2, 24, 1, 1))
+    yield m.returns(m.Conv(same, m.weights(8, 24, 1, 1)))
+
+    for name, table, gathers_left in (
+        ("evenly_spaced", [[1, 3, 5], [7, -4, -2]], 0),
+        ("spaced_within_rows", [[0, 1, 2], [4, 5, 6]], 1),
+        ("spaced_within_columns", [[0, 2, 4], [1, 3, 5]], 1),
+    ):
+        m = Model(f"gather_table_{name}", steps=(("Gather", gathers_left),))
+        yield m.returns(m.Relu(m.Gather(m.input(3, 13, 8), table, axis=-2)))
+
 
 def shapes():
     m = Model("shape_arithmetic")

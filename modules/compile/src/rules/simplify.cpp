@@ -94,11 +94,12 @@ Values splitIntoSlices(Rewrite& at) {
   return slices;
 }
 
-// Evenly spaced constant indices pick a view.
+// Evenly spaced constant indices pick a view, whatever shape they are in.
 Values gatherAsSlice(Rewrite& at) {
   const auto* gather = at.node.op.as<ops::Gather>();
   const HostTensor given = gather != nullptr ? at.constantOf(at.input(1)) : HostTensor();
-  if (!given || given.rank() > 1 || given.count() == 0 || !at.hasRank(at.input(0))) return {};
+  if (!given || given.count() == 0 || !at.hasRank(at.input(0))) return {};
+  if (given.rank() > 1 && !at.isStatic(at.output())) return {};
   const int axis = normalizeAxis(gather->axis, at.rank(at.input(0)));
   const int64_t size = at.shape(at.input(0))[axis];
   if (size == kUnknown) return {};
@@ -111,6 +112,7 @@ Values gatherAsSlice(Rewrite& at) {
     return {};
   }
   const ValueId picked = at.slice(at.input(0), axis, indices.front(), indices.back() + 1, step);
+  if (given.rank() > 1) return {at.reshapeTo(picked, at.shape(at.output()))};
   return {given.rank() == 0 ? at.add(ops::Squeeze{}, {picked, at.ints({axis})}) : picked};
 }
 
