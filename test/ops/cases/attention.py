@@ -83,6 +83,38 @@ def relative_positions():
             yield m.returns(m.MatMul(m.Softmax(scores), value))
 
 
+def merged_heads():
+    """Images and heads are merged, and parted again before or after the keys are turned."""
+    images, heads, tokens, width = 3, 2, 21, 16
+    for order in ("parted_first", "turned_first"):
+        m = Model(f"merged_heads_{order}", steps=(*FUSED, ("Transpose", 0)))
+        packed = m.MatMul(m.input(images, tokens, 24), m.weights(24, 3 * heads * width, fan_in=24))
+        packed = m.Reshape(packed, [images, tokens, 3, heads, width])
+        packed = m.Reshape(m.Transpose(packed, perm=[2, 0, 3, 1, 4]), [3, -1, tokens, width])
+        query, key, value = (m.Gather(packed, index, axis=0) for index in range(3))
+        parted = [images, heads, tokens, width]
+        if order == "parted_first":
+            key = m.Transpose(m.Reshape(key, parted), perm=[0, 1, 3, 2])
+        else:
+            key = m.Reshape(m.Transpose(key, perm=[0, 2, 1]), [images, heads, width, tokens])
+        scores = m.MatMul(m.Mul(m.Reshape(query, parted), 0.5), m.Mul(key, 0.5))
+        mixed = m.MatMul(m.Softmax(scores), m.Reshape(value, parted))
+        # With a second reader of the queries, keys that stay merged would have all three copied.
+        mixed = m.Add(mixed, m.Reshape(query, parted))
+        rows = m.Reshape(m.Transpose(mixed, perm=[0, 2, 1, 3]), [images, tokens, -1])
+        yield m.returns(m.MatMul(rows, m.weights(heads * width, 24, fan_in=heads * width)))
+
+    # These reshapes do more than regroup the batch axes, or follow another transpose.
+    for name, shape, order in (
+        ("other_matrices", (6, 16, 21), [0, 2, 1]),
+        ("other_axes", (16, 6, 21), [1, 0, 2]),
+    ):
+        m = Model(f"keys_reshaped_from_{name}", steps=FUSED)
+        key = m.Reshape(m.Transpose(m.input(*shape), perm=order), [3, 2, 16, 21])
+        scores = m.MatMul(m.input(3, 2, 21, 16), key)
+        yield m.returns(m.MatMul(m.Softmax(scores), m.input(3, 2, 21, 16)))
+
+
 def cases():
-    for family in (sizes, windows, relative_positions):
+    for family in (sizes, windows, relative_positions, merged_heads):
         yield from family()

@@ -50,7 +50,7 @@ class AttentionMatcher {
     const auto terms = attentionTermsOf(at_, terms_, at_.shape(first->outputs[0]));
     if (!terms) return {};
     const ValueId query = unscaled(first->inputs[0]);
-    const ValueId key = swapped(unscaled(first->inputs[1]));
+    const ValueId key = keysOf(unscaled(first->inputs[1]));
     const ValueId result =
         attention(query, key, transposed ? swapped(at_.input(0)) : at_.input(1), *terms);
     return {at_.reshapeTo(transposed ? swapped(result) : result, at_.shape(at_.output()))};
@@ -73,6 +73,14 @@ class AttentionMatcher {
     const Node* turn = at_.producer<ops::Transpose>(value);
     const bool undoes = turn != nullptr && turn->op.get<ops::Transpose>().permutation == order;
     return undoes ? turn->inputs[0] : at_.transpose(value, order);
+  }
+
+  // The batch axes may have been regrouped since the keys were transposed. They will be again.
+  ValueId keysOf(ValueId columns) {
+    const ValueId source = beforeReshapes(at_, columns);
+    const bool regroups =
+        at_.producer<ops::Transpose>(source) != nullptr && hasSameMatrices(source, columns);
+    return swapped(regroups ? source : columns);
   }
 
   // PyTorch writes Where(IsNaN(weights), 0, weights), for rows that are masked whole.
