@@ -46,6 +46,14 @@ def products() -> Iterator[Model]:
     x, y = m.input(5, 2, 3, 8), m.input(6, 2, 3, 8)
     yield m.returns(m.FusedMatMul(x, y, transBatchA=1, transBatchB=1, transB=1, **MS))
 
+    m = Model("perceptron_of_gemms", steps=(("MatMul", 2), ("Elementwise", 0), ("Add", 0)))
+    x = m.input(1, 4, 6, 16)
+    hidden = m.Gemm(m.Reshape(x, [-1, 16]), m.weights(16, 64, fan_in=16), m.values(64))
+    hidden = m.Gelu(m.Reshape(hidden, [1, 4, 6, 64]), **MS)
+    y = m.Gemm(m.Reshape(hidden, [-1, 64]), m.weights(64, 16, fan_in=64), m.values(16))
+    y = m.Add(m.Mul(m.Reshape(y, [1, 4, 6, 16]), m.values(16)), x)
+    yield m.returns(m.Transpose(y, perm=[0, 3, 1, 2]))
+
 
 def activations() -> Iterator[Model]:
     for op, has_bias in (("Gelu", 0), ("BiasGelu", 1), ("FastGelu", 1), ("QuickGelu", 0)):

@@ -12,6 +12,7 @@ Values dropNoOp(Rewrite& at);
 Values splitIntoSlices(Rewrite& at);
 Values gatherAsSlice(Rewrite& at);
 Values mergeReshapes(Rewrite& at);
+Values dropReshapesAroundProduct(Rewrite& at);
 Values simplifyConcat(Rewrite& at);
 Values inlineDecidedIf(Rewrite& at);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/ops/control.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
 #include "rules/rules.hpp"
@@ -121,6 +122,23 @@ Values mergeReshapes(Rewrite& at) {
   const Node* earlier = at.producer(at.input(0));
   if (earlier == nullptr || !isReshapeOp(earlier->op)) return {};
   return {at.reshapeTo(earlier->inputs[0], at.shape(at.output()))};
+}
+
+// Optimisers flatten the rows for a Gemm and restore them after it, which hides its neighbours.
+Values dropReshapesAroundProduct(Rewrite& at) {
+  const Node* product =
+      isReshapeOp(at.node.op) ? at.soleProducer<ops::MatMul>(at.input(0)) : nullptr;
+  if (product == nullptr || !product->op.get<ops::MatMul>().epilogue.empty()) return {};
+  const HostTensor weights = at.constantOf(product->inputs[ops::kWeights]);
+  Values inputs = product->inputs;
+  inputs[ops::kData] = beforeReshapes(at, inputs[ops::kData]);
+  if (!weights || weights.rank() != 2 || !at.isStatic(at.output())) return {};
+  Shape rows = at.shape(at.output());
+  if (rows.empty() || rows.back() != weights.shape()[1]) return {};
+  rows.back() = weights.shape()[0];
+  if (at.info(inputs[ops::kData]).shape != rows) return {};
+  at.standFor({product, &at.node});
+  return {at.add(product->op, inputs)};
 }
 
 Values simplifyConcat(Rewrite& at) {
