@@ -42,7 +42,7 @@ std::string describe(const Graph& graph) {
     const std::vector<const Graph*> subgraphs = subgraphsOf(node.op);
     out += subgraphs.empty() ? node.op.key() : std::string(node.op.name());
     for (const Graph* subgraph : subgraphs) out += text("{\n", describe(*subgraph), "}");
-    if (const auto* loop = node.op.as<ops::Loop>()) out += text(loop->carried);
+    if (const auto* loop = node.op.as<ops::Loop>()) out += text(loop->carried, " ", loop->joined);
     for (const ValueId input : node.inputs) out += describeValue(input);
     out += " ->";
     for (const ValueId output : node.outputs) out += describeValue(output);

@@ -168,7 +168,7 @@ def refused_models(outside: Path) -> dict[str, tuple[Any, ...]]:
             model("y = com.microsoft.nchwc.ReorderInput(x)"),
             "ORT_ENABLE_EXTENDED",
         ),
-        "sequence_shrunk_in_a_loop": (model(shrinking), "(Loop)", "can only append"),
+        "sequence_shrunk_in_a_loop": (model(shrinking), "(SequenceErase)", "unknown length"),
         "dangling": (model("[sum] y = Add(x, ghost)"), "node 'sum' (Add)", "'ghost'"),
         "cycle": (model("a = Relu(y) y = Relu(a)"), "node 'a' (Relu)", "a cycle"),
         "written_twice": (model("y = Relu(x) y = Neg(x)"), "'y' is written twice"),

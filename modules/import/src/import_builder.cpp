@@ -187,6 +187,21 @@ ValueId ImportBuilder::reorg(ValueId data, int64_t stride, int64_t resultChannel
   return reshapeTo(transpose(blocks, {0, 3, 5, 1, 2, 4}), {ints({0, resultChannels}), smaller});
 }
 
+ValueId ImportBuilder::knownToBe(ValueId value, Shape shape) {
+  if (info(value).shape) return value;
+  graph().values[value].shape = std::move(shape);
+  assumesShapes_ = true;
+  return value;
+}
+
+void ImportBuilder::forgetAssumedShapes() {
+  if (!assumesShapes_) return;
+  for (const Node& node : graph().nodes) {
+    const auto outputs = node.op.infer(graph().infos(node.inputs), node.outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) graph().values[node.outputs[i]] = outputs[i];
+  }
+}
+
 void ImportBuilder::dropUnusedConstants() {
   Graph& graph = this->graph();
   std::vector<bool> used(graph.values.size());

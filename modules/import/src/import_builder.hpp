@@ -62,7 +62,14 @@ class ImportBuilder : public Builder {
   ValueId priorBox(const Settings& settings, ValueId features, ValueId image);
   ValueId detectionOutput(const Settings& settings, Values inputs);
 
+  // For the result of an op whose shape rule waits for the rank of an input.
+  ValueId knownToBe(ValueId value, Shape shape);
+  // A finished graph holds only what the shape rules give, as it does when it is read back.
+  void forgetAssumedShapes();
+
  private:
+  bool assumesShapes_ = false;
+
   // As reshapeTo, but a 0 is a size.
   ValueId reshapeExactly(ValueId value, Values sizeLists);
 };

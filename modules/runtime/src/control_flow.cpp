@@ -95,19 +95,28 @@ TensorView hostElement(const Frame& frame, const Executable& body, size_t input,
 }
 
 // `declared` is the body's output, which gives the shape when there were no trips.
-TensorView stacked(const Frame& frame, const std::vector<TensorView>& items,
-                   const Operand& declared) {
+TensorView gathered(const Frame& frame, const std::vector<TensorView>& items,
+                    const Operand& declared, bool joins) {
+  const DType type = declared.layout.type;
   Shape shape = items.empty() ? declared.layout.shape : items[0].layout.shape;
   for (int64_t& size : shape) size = std::max<int64_t>(size, 0);
-  const Layout item = Layout::dense(declared.layout.type, shape);
-  shape.insert(shape.begin(), std::ssize(items));
-  TensorView whole =
-      newTensor(frame, frame.executable.plan->device, Layout::dense(item.type, shape));
-  for (int64_t i = 0; i < std::ssize(items); ++i) {
-    require(items[i].layout.shape == item.shape, "a scanned value changes its shape from ",
-            item.shape, " to ", items[i].layout.shape);
-    const TensorView place = subviewOf(whole, item, i * item.count());
-    copyTensors(frame, {&items[i], 1}, {&place, 1});
+  require(!joins || !shape.empty(), "cannot join items of no axes");
+  if (!joins) shape.insert(shape.begin(), 0);
+  shape[0] = 0;
+  for (const TensorView& item : items) {
+    const Shape& own = item.layout.shape;
+    require(own.size() + (joins ? 0 : 1) == shape.size() &&
+                std::equal(shape.rbegin(), shape.rend() - 1, own.rbegin()),
+            joins ? "cannot join the shapes " : "a scanned value changes its shape from ",
+            items[0].layout.shape, joins ? " and " : " to ", own);
+    shape[0] += joins ? own[0] : 1;
+  }
+  TensorView whole = newTensor(frame, frame.executable.plan->device, Layout::dense(type, shape));
+  int64_t offset = 0;
+  for (const TensorView& item : items) {
+    const TensorView place = subviewOf(whole, Layout::dense(type, item.layout.shape), offset);
+    copyTensors(frame, {&item, 1}, {&place, 1});
+    offset += item.layout.count();
   }
   return whole;
 }
@@ -126,7 +135,8 @@ void runLoop(Frame& frame, size_t index, Execute execute) {
   const Step& step = frame.executable.plan->steps[index];
   const Executable& body = *frame.executable.nested[index][0];
   const Device device = frame.executable.plan->device;
-  const auto carried = static_cast<size_t>(step.op.get<ops::Loop>().carried);
+  const auto& op = step.op.get<ops::Loop>();
+  const auto carried = static_cast<size_t>(op.carried);
   const double trips =
       step.has(0) ? readOnHost(frame, frame.viewOf(step.inputs[0])).toScalar() : 0x1p63;
   require(step.has(0) || step.has(1), "a loop has neither a trip count nor a condition");
@@ -154,7 +164,8 @@ void runLoop(Frame& frame, size_t index, Execute execute) {
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     assignResult(frame, step.outputs[i],
                  i < carried ? inputs[2 + i]
-                             : stacked(frame, scanned[i - carried], body.plan->outputs[1 + i]));
+                             : gathered(frame, scanned[i - carried], body.plan->outputs[1 + i],
+                                        op.joins(i)));
   }
 }
 

@@ -68,7 +68,7 @@ void shiftLayers(Graph& graph, LayerId first) {
     if (const auto* choice = node.op.as<ops::If>()) {
       node.op = ops::If{shifted(*choice->thenBranch), shifted(*choice->elseBranch)};
     } else if (const auto* loop = node.op.as<ops::Loop>()) {
-      node.op = ops::Loop{shifted(*loop->body), loop->carried};
+      node.op = ops::Loop{shifted(*loop->body), loop->carried, loop->joined};
     }
   }
 }

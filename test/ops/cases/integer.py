@@ -71,6 +71,13 @@ def dynamic() -> Iterator[Model]:
     projected = m.MatMulIntegerToFloat(x, w, scale, np.float32(0.002), zero, np.uint8(99), **MS)
     yield m.returns(attended, projected)
 
+    m = Model("embedding")
+    tokens, kinds = (m.input(2, 6, low=0, high=n, dtype=np.int32) for n in (20, 2))
+    tables = (integers(m, np.uint8, *shape) for shape in ((20, 16), (9, 16), (2, 16), [16], [16]))
+    steps, zeros = m.values(5, low=0.005, high=0.01), integers(m, np.uint8, 5)
+    operands = tokens, kinds, *tables, None, *steps, *zeros
+    yield m.returns(m.QEmbedLayerNormalization(*operands, outputs=2, **MS)[0])
+
     # ONNX Runtime also rounds the states to 8 bits.
     m = Model("lstm", tolerance=200)
     matrices = (m.values(2, n, 32, low=-60, high=60, dtype=np.int8) for n in (6, 8))
@@ -105,6 +112,14 @@ def packed() -> Iterator[Model]:
 
 
 def narrow_types() -> Iterator[Model]:
+    for name, has_zeros in (("INT4", False), ("UINT4", False), ("UINT4", True)):
+        m = Model(f"table_of_{name.lower()}{'_with_zeros' * has_zeros}", 21)
+        dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
+        table, zeros = (m.values(6, n, low=0, high=7.9).astype(dtype) for n in (40, 3))
+        rows = m.input(2, 3, low=0, high=6, dtype=np.int64)
+        operands = table, rows, m.values(6, 3), zeros if has_zeros else None
+        yield m.returns(m.GatherBlockQuantized(*operands, block_size=16, **MS))
+
     for name in ("INT4", "UINT4", "INT2", "FLOAT8E4M3FN", "FLOAT8E5M2", "FLOAT4E2M1"):
         dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
         zero = np.array(0 if name.startswith("FLOAT") else 1).astype(dtype)

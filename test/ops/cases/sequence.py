@@ -58,6 +58,36 @@ def read_inside() -> Iterator[Model]:
     yield m.returns(m.ConcatFromSequence(grown, axis=0))
 
 
+def of_unknown_length() -> Iterator[Model]:
+    for axis in (0, 1):
+        m = Model(f"unequal_items_along_{axis}")
+        parts = m.SplitToSequence(m.input(5, 7, 2), np.int64(3), axis=axis)
+
+        def append(i: str, had: str, m: Model = m, parts: str = parts) -> Any:
+            return m.SequenceInsert(had, m.Neg(m.SequenceAt(parts, i)))
+
+        items = loop_over(m, m.SequenceLength(parts), m.SequenceEmpty(), append)
+        items = m.SequenceInsert(items, m.input(5, 7, 2))
+        yield m.returns(m.ConcatFromSequence(items, axis=axis))
+
+    m = Model("no_trips")
+    x = m.input(2, 3)
+    items = loop_over(
+        m, m.feed(np.int64(0)), m.SequenceConstruct(x), lambda _, had: m.SequenceInsert(had, x)
+    )
+    yield m.returns(m.ConcatFromSequence(items, axis=1, new_axis=1))
+
+    m = Model("last_item_read_and_some_appended")
+
+    def every_other(i: str, had: str) -> Any:
+        added = m.subgraph(lambda: [m.SequenceInsert(had, m.Sin(m.SequenceAt(had, np.int64(-1))))])
+        is_even = m.Equal(m.Mod(i, np.int64(2)), np.int64(0))
+        return m.If(is_even, then_branch=added, else_branch=m.subgraph(lambda: [had]))
+
+    items = loop_over(m, m.feed(np.int64(5)), m.SequenceConstruct(m.input(2, 3)), every_other)
+    yield m.returns(m.ConcatFromSequence(items, axis=0, new_axis=1))
+
+
 def others() -> Iterator[Model]:
     m = Model("from_branches")
     x, y = m.input(2, 3), m.input(4, 3)
@@ -65,6 +95,10 @@ def others() -> Iterator[Model]:
     swapped = m.subgraph(lambda: [m.SequenceConstruct(m.Neg(y), x)])
     items = m.If(m.feed(np.False_), then_branch=ordered, else_branch=swapped)
     yield m.returns(m.ConcatFromSequence(items, axis=0))
+
+    m = Model("unbound_as_pytorch_writes_it")
+    rows = m.SplitToSequence(m.input(4, 3), np.int64(1), axis=0, keepdims=0)
+    yield m.returns(m.Softmax(m.SequenceAt(rows, np.int64(2)), axis=0))
 
     m = Model("mapped", oracle=run_onnx_reference)
     items = m.SequenceConstruct(m.input(2, 3), m.input(1, 3))
@@ -79,5 +113,5 @@ def others() -> Iterator[Model]:
 
 
 def cases() -> Iterator[Model]:
-    for family in (appended, read_inside, others):
+    for family in (appended, read_inside, of_unknown_length, others):
         yield from family()

@@ -48,6 +48,8 @@ void Loop::infer(Inference& io) const {
           inputs);
   require(carried >= 0 && static_cast<size_t>(carried) + 2 <= inputs, "a loop carries ", carried,
           " values but has ", inputs, " inputs");
+  require(joined >= 0 && joined < std::ssize(body->outputs) - carried, "a loop cannot join ",
+          joined, " of its body's outputs");
   for (size_t i = 0; i < io.outputCount(); ++i) {
     const TensorInfo& given = outputInfo(*body, i + 1);
     if (static_cast<int64_t>(i) < carried) {
@@ -55,7 +57,7 @@ void Loop::infer(Inference& io) const {
               " and leaves as ", given.type);
       setCommonRank(io, i, given.shape, io.shape(i + 2));
     } else if (given.shape) {
-      io.setShape(i, Shape(given.shape->size() + 1, kUnknown));
+      io.setShape(i, Shape(given.shape->size() + (joins(i) ? 0 : 1), kUnknown));
     }
   }
 }

@@ -44,8 +44,10 @@ Binding Call::binding(size_t index) const {
 int Call::rank(size_t index) const {
   std::optional<Shape> known = input(index).knownShape();
   if (!known) known = scope_.declaredShape(node_.inputs[index]);
-  require(known.has_value(), "the rank of '", node_.inputs[index],
-          "' is needed, but the model does not declare it; run ONNX's shape inference on the file");
+  require(
+      known.has_value(), "the rank of '", node_.inputs[index],
+      "' is needed, but the model does not declare it; give the model's inputs their shapes, and "
+      "run ONNX's shape inference on the file");
   return rankOf(*known);
 }
 

@@ -64,6 +64,7 @@ Graph convertModel(const Model& model) {
     withContext([&] { return text("output '", output.name, "'"); },
                 [&] { addOutput(builder, scope, output); });
   }
+  builder.forgetAssumedShapes();
   return graph;
 }
 

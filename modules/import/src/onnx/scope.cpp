@@ -80,7 +80,9 @@ Value Scope::constant(const FileTensor& tensor) const {
 void Scope::bind(const std::string& name, const Binding& binding) {
   if (binding.sequence) {
     // Every version of a sequence is kept, since a later node may read it.
-    ImportBudget::spend(binding.sequence->items.size() * sizeof(Value));
+    if (const auto* list = binding.sequence->as<ListedItems>()) {
+      ImportBudget::spend(list->items.size() * sizeof(Value));
+    }
     sequences_[name] = *binding.sequence;
     return;
   }

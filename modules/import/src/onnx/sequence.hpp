@@ -1,24 +1,58 @@
 // Sequences, which exist at import only: no graph holds one.
 #pragma once
 
+#include <variant>
+
 #include "onnx/value.hpp"
 
 namespace saker::onnx {
 
-// Either a list of known length, or a tensor that is to be split.
-struct Sequence {
+// Of a length that is known.
+struct ListedItems {
   std::vector<Value> items;
+  DType type = DType::Float32;  // counts only while it is empty
+};
+
+// The parts of a tensor along an axis.
+struct SplitItems {
   Value whole;
   int64_t axis = 0;
-  Value bounds;  // along the axis: where each part starts, and where the last one ends
+  Value bounds;  // where each part starts, and where the last one ends
   bool keepDims = true;
+};
 
-  // Of the slices along the first axis.
-  static Sequence ofRows(const Value& stacked);
-  // The items along a new axis, for which they need one shape.
-  Value stacked(int64_t newAxis) const;
+// Any number of items of one rank, end to end in three vectors.
+struct PackedItems {
+  Value elements;
+  Value sizes;
+  Value counts;  // of each one's elements
+  std::optional<int> rank;
+
+  PackedItems followedBy(const PackedItems& more) const;
+  // The sizes, with a row for each item.
+  Value shapes() const;
+};
+
+// Fails if both are known and differ.
+std::optional<int> commonRank(std::optional<int> first, std::optional<int> second);
+
+struct Sequence {
+  std::variant<ListedItems, SplitItems, PackedItems> form;
+
+  template <class Form>
+  const Form* as() const {
+    return std::get_if<Form>(&form);
+  }
   // The tensors that it is made of.
   std::vector<Value*> parts();
+
+  // These two take any value of the graph that they are to add to.
+  Value length(const Value& inGraph) const;
+  PackedItems packed(const Value& inGraph) const;
+
+  Value at(const Value& position) const;
+  // The items along a new axis, for which they need one shape.
+  Value stacked(int64_t newAxis) const;
 };
 
 // What a name in a file stands for. Neither is set for an optional input that is left out.

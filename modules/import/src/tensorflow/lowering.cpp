@@ -86,11 +86,6 @@ ValueId Translator::withAxesSwapped(ValueId value, int64_t cutOfImage) {
   return add(exactly, {swapped, concat({batch, after, before}, 0)});
 }
 
-ValueId Translator::knownToBe(ValueId value, Shape shape) {
-  if (!info(value).shape) graph().values[value].shape = std::move(shape);
-  return value;
-}
-
 int Translator::heldAxis(Operand operand, int64_t axis) const {
   // A value whose rank is open is in TensorFlow's order.
   if (!info(operand.value).shape && axis >= -limits::kAxes && axis < limits::kAxes) {

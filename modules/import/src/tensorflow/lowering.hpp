@@ -47,8 +47,6 @@ class Translator : public ImportBuilder {
   // As `fresh` and its inverse, for a value whose rank is known only once the inputs are.
   ValueId movedIfImage(ValueId value) { return withAxesSwapped(value, -1); }
   ValueId plainIfImage(ValueId value) { return withAxesSwapped(value, 2); }
-  // For the result of an op whose shape rule waits for the rank of an input.
-  ValueId knownToBe(ValueId value, Shape shape);
 
   // Where TensorFlow's axes lie in the value.
   Ints heldAxes(Operand operand, const Ints& axes) const;

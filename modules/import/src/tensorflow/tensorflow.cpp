@@ -61,6 +61,7 @@ class Importer {
                   [&] { node.op == "Placeholder" ? addInput(node) : addNode(node); });
     }
     for (const std::string& name : schedule_.outputs) build_.addOutput(name);
+    build_.forgetAssumedShapes();
     build_.dropUnusedConstants();
   }
 

@@ -2,63 +2,12 @@
 #include "graph/ops/control.hpp"
 
 #include <algorithm>
+#include <array>
 
-#include "onnx/scope.hpp"
+#include "onnx/subgraph.hpp"
 
 namespace saker::onnx {
 namespace {
-
-// A subgraph under construction. What it reads from outside becomes its last inputs.
-class Subgraph {
- public:
-  explicit Subgraph(const Call& node) : node_(node), scope_(node.scope().subgraph(builder_)) {}
-
-  Value addInput(DType type, std::optional<Shape> shape) {
-    const std::string name = text("input", graph_->inputs.size());
-    return {builder_, builder_.addInput(name, type, std::move(shape))};
-  }
-
-  Value addInputLike(const Value& outer) {
-    return addInput(outer.type(), outer.knownShape()).storedLike(outer);
-  }
-
-  // Gives the outer values that the node must pass for these names. Constants are shared instead.
-  std::vector<Value> capture(const NameSet& names) {
-    std::vector<Value> passed;
-    for (const std::string& name : names) {
-      Binding binding = node_.scope().findBinding(name);
-      for (Value* part : binding.parts()) {
-        if (part->constant()) {
-          *part = scope_.constant({part->constant()}).storedLike(*part);
-        } else if (*part) {
-          passed.push_back(*part);
-          *part = addInputLike(*part);
-        }
-      }
-      scope_.bind(name, binding);
-    }
-    return passed;
-  }
-
-  std::vector<Binding> convert(const Body& body, const std::vector<Binding>& arguments) {
-    return scope_.call(body, arguments);
-  }
-
-  std::shared_ptr<const Graph> finish(const std::vector<Value>& results) {
-    for (const Value& result : results) {
-      const std::string name = text("output", graph_->outputs.size());
-      builder_.nameTensor(name, result.id());
-      builder_.addOutput(name);
-    }
-    return graph_;
-  }
-
- private:
-  const Call& node_;
-  std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
-  ImportBuilder builder_{*graph_};
-  Scope scope_;
-};
 
 void append(std::vector<Value>& values, const std::vector<Value>& more) {
   values.insert(values.end(), more.begin(), more.end());
@@ -78,13 +27,27 @@ std::vector<Value> partsOf(std::vector<Binding> results) {
   return parts;
 }
 
-// Whether one's tensors can stand for the other's.
-bool hasSameForm(const Binding& first, const Binding& second) {
-  const auto formOf = [](const Sequence& each) {
-    return std::tuple(each.items.size(), static_cast<bool>(each.whole), each.axis, each.keepDims);
-  };
-  if (!first.sequence || !second.sequence) return !first.sequence && !second.sequence;
-  return formOf(*first.sequence) == formOf(*second.sequence);
+// Gives the results of two branches one form, so that one's tensors can stand for the other's.
+void matchForms(Binding& first, const Subgraph& firstGraph, Binding& second,
+                const Subgraph& secondGraph) {
+  require(first.sequence.has_value() == second.sequence.has_value(),
+          "one branch gives a sequence where the other gives a tensor");
+  if (!first.sequence) return;
+  const auto* list = first.sequence->as<ListedItems>();
+  const auto* other = second.sequence->as<ListedItems>();
+  if (list != nullptr && other != nullptr && list->items.size() == other->items.size()) return;
+  const PackedItems packed = second.sequence->packed(secondGraph.anchor());
+  PackedItems own = first.sequence->packed(firstGraph.anchor());
+  own.rank = commonRank(own.rank, packed.rank);
+  first = Sequence{own};
+  second = Sequence{packed};
+}
+
+// Gives each tensor of the bindings the next of these values.
+void replaceParts(std::span<Binding> bindings, std::vector<Value>::const_iterator value) {
+  for (Binding& binding : bindings) {
+    for (Value* part : binding.parts()) *part = (value++)->storedLike(*part);
+  }
 }
 
 Results branch(const Call& node) {
@@ -102,18 +65,14 @@ Results branch(const Call& node) {
   append(inputs, first.capture(names));
   second.capture(names);
   std::vector<Binding> results = first.convert(thenBody, {});
-  const std::vector<Binding> others = second.convert(elseBody, {});
+  std::vector<Binding> others = second.convert(elseBody, {});
   require(results.size() == others.size(), "the branches have ", results.size(), " and ",
           others.size(), " outputs");
-  require(std::ranges::equal(results, others, hasSameForm),
-          "branches whose sequences differ in length are not supported");
+  for (size_t i = 0; i < results.size(); ++i) matchForms(results[i], first, others[i], second);
   const std::vector<Value> parts = partsOf(results);
   const std::vector<Value> outputs =
       emitMany(ops::If{first.finish(parts), second.finish(partsOf(others))}, inputs, parts.size());
-  auto output = outputs.begin();
-  for (Binding& result : results) {
-    for (Value* part : result.parts()) *part = *output++;
-  }
+  replaceParts(results, outputs.begin());
   return results;
 }
 
@@ -155,19 +114,36 @@ bool onlyAppendsTo(const Body& body, size_t index) {
          std::ranges::all_of(readersOf(body, reader.outputs[0]), isCopy);
 }
 
+bool isConstantlyTrue(const Call& node, const Body& body, const std::string& name) {
+  HostTensor constant;
+  if (const auto found = body.initializers.find(name); found != body.initializers.end()) {
+    constant = found->second.elements;
+  } else if (outerNames(body).contains(name)) {
+    constant = node.scope().find(name).constant();
+  }
+  for (const FileNode& each : body.nodes) {
+    const auto value = each.attributes.find("value");
+    if (each.type == "Constant" && each.outputs == Names{name} && value != each.attributes.end()) {
+      constant = value->second.tensor.elements;
+    }
+  }
+  return constant && constant.toScalar() != 0;
+}
+
 // Whether a loop makes all the trips of a constant count.
 bool hasKnownTrips(const Call& node, const Body& body) {
-  const HostTensor goesOn = node.optional(1).constant();
+  const HostTensor starts = node.optional(1).constant();
   if (!node.optional(0).constant()) return false;
   if (!node.optional(1)) return true;
-  return goesOn && goesOn.toScalar() != 0 &&
-         originOf(body, body.outputs[0].name) == body.inputs[1].name;
+  const std::string goesOn = originOf(body, body.outputs[0].name);
+  return starts && starts.toScalar() != 0 &&
+         (goesOn == body.inputs[1].name || isConstantlyTrue(node, body, goesOn));
 }
 
 Results unrolledLoop(const Call& node, const Body& body, std::vector<Binding> carried) {
   const Value always = node.constant(HostTensor::scalar(DType::Bool, 1));
   const double trips = node.input(0).constant().toScalar();
-  std::vector<Sequence> scanned(body.outputs.size() - 1 - carried.size());
+  std::vector<ListedItems> scanned(body.outputs.size() - 1 - carried.size());
   for (int64_t trip = 0; static_cast<double>(trip) < trips; ++trip) {
     std::vector<Binding> arguments{node.constant(HostTensor::ofInts({trip}).reshaped({})), always};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
@@ -177,62 +153,63 @@ Results unrolledLoop(const Call& node, const Body& body, std::vector<Binding> ca
       scanned[i].items.push_back(tensorOf(results[1 + carried.size() + i]));
     }
   }
-  for (const Sequence& items : scanned) carried.emplace_back(items.stacked(0));
+  for (const ListedItems& items : scanned) carried.emplace_back(Sequence{items}.stacked(0));
   return carried;
 }
 
-// The items that a loop appends to a sequence are scanned values.
+// Sequences are packed. One that is only appended to is not carried, which would copy all of it on
+// each trip: the loop joins the new items.
 Results runningLoop(const Call& node, const Body& body, const std::vector<Binding>& carried) {
+  const Value anchor = node.constant(HostTensor::ofInts({}));
   Subgraph subgraph(node);
   std::vector<Value> inputs{node.optional(0), node.optional(1)};
   std::vector<Binding> arguments{subgraph.addInput(DType::Int64, Shape()),
                                  subgraph.addInput(DType::Bool, Shape())};
+  std::vector<bool> isJoined;
   for (size_t i = 0; i < carried.size(); ++i) {
-    if (carried[i].sequence) {
-      require(onlyAppendsTo(body, i), "a loop whose trips are not constant can only append to a ",
-              "sequence, once on each; what it does to carried value ", i, " is not supported");
-      arguments.emplace_back(Sequence());
-    } else {
-      inputs.push_back(node.input(2 + i));
-      arguments.emplace_back(subgraph.addInputLike(inputs.back()));
-    }
+    const std::optional<Sequence>& items = carried[i].sequence;
+    isJoined.push_back(items && onlyAppendsTo(body, i));
+    arguments.push_back(isJoined[i] ? Sequence()
+                                    : subgraph.addInputsLike(items ? Sequence{items->packed(anchor)}
+                                                                   : Binding(node.input(2 + i)),
+                                                             inputs));
   }
-  const int64_t tensors = std::ssize(inputs) - 2;
+  ops::Loop op{.carried = std::ssize(inputs) - 2};
   append(inputs, subgraph.capture(outerNames(body)));
-  const std::vector<Binding> results = subgraph.convert(body, arguments);
+  std::vector<Binding> results = subgraph.convert(body, arguments);
+  std::vector<Value> leaving{tensorOf(results[0])};
+  results.erase(results.begin());
 
-  std::vector<Value> kept{tensorOf(results[0])};
-  std::vector<Value> scanned;
-  std::vector<size_t> places;  // of each of the node's outputs among the op's
-  for (size_t i = 0; i + 1 < results.size(); ++i) {
-    const Binding& result = results[1 + i];
-    const bool isList = i < carried.size() && carried[i].sequence;
-    if (i < carried.size() && !isList) {
-      places.push_back(kept.size() - 1);
-      kept.push_back(tensorOf(result));
-      checkRankStays(arguments[2 + i].value, kept.back(), i);
-    } else {
-      places.push_back(tensors + scanned.size());
-      scanned.push_back(isList ? result.sequence.value().items.at(0) : tensorOf(result));
+  // The op gives what is carried, then what is scanned, then what is joined.
+  std::array<std::vector<size_t>, 3> kinds;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (i < carried.size() && carried[i].sequence) {
+      require(results[i].sequence.has_value(), "carried value ", i, " enters as a sequence only");
+      results[i] = Sequence{results[i].sequence->packed(subgraph.anchor())};
+    } else if (const Value tensor = tensorOf(results[i]); i < carried.size()) {
+      checkRankStays(arguments[2 + i].value, tensor, i);
+    }
+    kinds[i >= carried.size() ? 1 : isJoined[i] ? 2 : 0].push_back(i);
+  }
+  std::vector<size_t> firstOutputs(results.size());
+  for (const std::vector<size_t>& kind : kinds) {
+    for (const size_t i : kind) {
+      firstOutputs[i] = leaving.size() - 1;
+      append(leaving, partsOf({results[i]}));
     }
   }
-  append(kept, scanned);
-  const std::vector<Value> stacks =
-      emitMany(ops::Loop{subgraph.finish(kept), tensors}, inputs, kept.size() - 1);
+  for (const size_t i : kinds[2]) op.joined += std::ssize(results[i].parts());
+  op.body = subgraph.finish(leaving);
+  const std::vector<Value> outputs = emitMany(op, inputs, leaving.size() - 1);
 
-  std::vector<Binding> outputs;
-  for (size_t i = 0; i < places.size(); ++i) {
-    const Value rows = stacks[places[i]];
-    if (i >= carried.size() || !carried[i].sequence) {
-      outputs.emplace_back(rows);
-      continue;
-    }
-    const Sequence& before = *carried[i].sequence;
-    const bool wasEmpty = !before.whole && before.items.empty();
-    const Value all = wasEmpty ? rows : concat({before.stacked(0), rows}, 0);
-    outputs.emplace_back(Sequence::ofRows(all.storedLike(kept[1 + places[i]])));
+  for (size_t i = 0; i < results.size(); ++i) {
+    replaceParts({&results[i], 1}, outputs.begin() + static_cast<std::ptrdiff_t>(firstOutputs[i]));
   }
-  return outputs;
+  for (const size_t i : kinds[2]) {
+    const PackedItems added = results[i].sequence->packed(anchor);
+    results[i] = Sequence{carried[i].sequence->packed(anchor).followedBy(added)};
+  }
+  return results;
 }
 
 Results loop(const Call& node) {
@@ -256,22 +233,25 @@ Results loop(const Call& node) {
 
 Results mapSequence(const Call& node) {
   const Body& body = node.graph("body");
-  const size_t length = node.sequence(0).items.size();
-  std::vector<Binding> outputs(body.outputs.size(), Sequence());
-  require(!node.sequence(0).whole, "a sequence of unknown length is not supported");
-  for (size_t item = 0; item < length; ++item) {
+  const auto itemsAt = [&](size_t input) -> const std::vector<Value>& {
+    const auto* list = node.sequence(input).as<ListedItems>();
+    require(list != nullptr, "a sequence of unknown length is not supported");
+    return list->items;
+  };
+  std::vector<ListedItems> lists(body.outputs.size());
+  for (size_t item = 0; item < itemsAt(0).size(); ++item) {
     std::vector<Binding> arguments;
     for (size_t i = 0; i < node.inputCount(); ++i) {
-      const Binding given = node.binding(i);
-      require(!given.sequence || given.sequence->items.size() == length,
-              "expected sequences of one length");
-      arguments.push_back(given.sequence ? given.sequence->items[item] : given);
+      const Value shared = node.binding(i).value;
+      require(shared || itemsAt(i).size() == itemsAt(0).size(), "expected sequences of one length");
+      arguments.emplace_back(shared ? shared : itemsAt(i)[item]);
     }
     const std::vector<Binding> results = node.scope().inlineSubgraph(body, arguments);
-    for (size_t i = 0; i < results.size(); ++i) {
-      outputs[i].sequence->items.push_back(tensorOf(results[i]));
-    }
+    for (size_t i = 0; i < results.size(); ++i) lists[i].items.push_back(tensorOf(results[i]));
   }
+  std::vector<Binding> outputs;
+  outputs.reserve(lists.size());
+  for (const ListedItems& list : lists) outputs.emplace_back(Sequence{list});
   return outputs;
 }
 
@@ -334,10 +314,10 @@ Results scan(const Call& node) {
 }
 
 constexpr OpRow kControlRows[] = {
-    {"If", 1, branch, "Both branches give sequences of one length."},
+    {"If", 1, branch},
     {"Loop", 1, loop,
-     "Unrolled if it has sequences and a constant count. Otherwise carried tensors keep their "
-     "rank, and a sequence gains one item of one shape on each trip."},
+     "Unrolled if it has sequences and a constant count; otherwise carried tensors keep their "
+     "rank."},
     {"Scan", 9, scan, "From opset 9."},
     {"SequenceMap", 17, mapSequence, "Sequences of known length."},
 };

@@ -1,9 +1,8 @@
-// Converters of ONNX Runtime's products with weights of a few bits. Those are a way to store
+// Converters of ONNX Runtime's ops with weights of a few bits. Those are a way to store
 // weights, so they are widened here and the product is an ordinary one.
 #include <algorithm>
 
-#include "graph/ops/linear.hpp"
-#include "onnx/call.hpp"
+#include "onnx/ops/expansions.hpp"
 
 namespace saker::onnx {
 namespace {
@@ -107,9 +106,21 @@ Results productWithLevels(const Call& node) {
   return productWith(node, weightAt, {});
 }
 
+Results gatherFromBlocks(const Call& node) {
+  const Value table = node.input(0);
+  require(table.narrowType() != nullptr, "a table that is packed into uint8 is not supported");
+  const int64_t axis = node.integer("quantize_axis", 1);
+  const Value blocks = countTo(table.size(axis)) / node.positive("block_size", 128);
+  const Value zeros = node.optional(3) ? node.input(3).gather(axis, blocks) : Value();
+  return (withoutZeroPoint(table, zeros, DType::Float32) * node.input(2).gather(axis, blocks))
+      .gather(node.integer("gather_axis", 0), node.input(1))
+      .storedLike(node.input(2));
+}
+
 constexpr std::string_view kWidened = "Constant weights, which are widened to float32.";
 
 constexpr OpRow kPackedWeightRows[] = {
+    {"com.microsoft.GatherBlockQuantized", 1, gatherFromBlocks, "Tables of int4 or uint4."},
     {"com.microsoft.MatMulBnb4", 1, productWithLevels, kWidened},
     {"com.microsoft.MatMulNBits", 1, productWithBlocks, kWidened},
 };

@@ -1,15 +1,16 @@
 // Converters of the sequence ops, which exporters use to split and join tensors. None leaves a
 // sequence in the graph.
-#include "core/limits.hpp"
+#include "graph/ops/control.hpp"
 #include "graph/ops/cumulative.hpp"
-#include "onnx/call.hpp"
+#include "onnx/subgraph.hpp"
 
 namespace saker::onnx {
 namespace {
 
 const std::vector<Value>& itemsOf(const Call& node) {
-  require(!node.sequence(0).whole, "a sequence of unknown length is not supported here");
-  return node.sequence(0).items;
+  const auto* list = node.sequence(0).as<ListedItems>();
+  require(list != nullptr, "a sequence of unknown length is not supported here");
+  return list->items;
 }
 
 // Input `index` as a place in [0, places), where negative ones count from the sequence's end.
@@ -28,72 +29,83 @@ int64_t positionOf(const Call& node, size_t index, int64_t places) {
 }
 
 Results construct(const Call& node) {
-  Sequence sequence;
-  for (size_t i = 0; i < node.inputCount(); ++i) sequence.items.push_back(node.input(i));
-  return sequence;
+  ListedItems list{.type = node.type("dtype", DType::Float32)};
+  for (size_t i = 0; i < node.inputCount(); ++i) list.items.push_back(node.input(i));
+  return Sequence{list};
 }
 
 Results insert(const Call& node) {
+  const Value item = node.input(1);
+  if (const auto* all = node.sequence(0).as<PackedItems>(); all != nullptr && !node.optional(2)) {
+    return Sequence{all->followedBy(Sequence{ListedItems{{item}}}.packed(item))};
+  }
   std::vector<Value> items = itemsOf(node);
-  items.insert(items.begin() + positionOf(node, 2, std::ssize(items) + 1), node.input(1));
-  return Sequence{items};
+  items.insert(items.begin() + positionOf(node, 2, std::ssize(items) + 1), item);
+  return Sequence{ListedItems{items}};
 }
 
 Results erase(const Call& node) {
   std::vector<Value> items = itemsOf(node);
   items.erase(items.begin() + positionOf(node, 1, std::ssize(items)));
-  return Sequence{items};
+  return Sequence{ListedItems{items, itemsOf(node).front().storedType()}};
 }
 
 Results splitToSequence(const Call& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
-  if (node.optional(1) && node.rank(1) == 1) {
-    const Value ends = emit(ops::Cumulative{}, {node.input(1), x.ints({0})});
-    return Sequence{{}, x, axis, x.list({0, ends})};
+  const Value given = node.optional(1);
+  if (given && node.rank(1) == 1) {
+    const Value ends = emit(ops::Cumulative{}, {given, x.ints({0})});
+    return Sequence{SplitItems{x, axis, x.list({0, ends})}};
   }
-  const Value length = node.optional(1) ? x.list({node.input(1)}) : x.ints({1});
+  const Value length = given ? x.list({given}) : x.ints({1});
   const Value bounds = countTo((x.size(axis) + length - 1) / length + 1) * length;
-  return Sequence{{}, x, axis, bounds, node.optional(1) || node.flag("keepdims", true)};
+  // ONNX ignores keepdims beside a length, but PyTorch writes unbind with a length of 1.
+  const bool areSingle = length.constant() && length.constant().toScalar() == 1;
+  return Sequence{SplitItems{x, axis, bounds, node.flag("keepdims", true) || !areSingle}};
 }
 
 Results itemAt(const Call& node) {
-  const Sequence& sequence = node.sequence(0);
-  const Value position = node.input(1);
-  if (!sequence.whole) {
-    if (position.constant()) return sequence.items[positionOf(node, 1, std::ssize(sequence.items))];
-    const Value rows = sequence.stacked(0);
-    return rows.gather(0, position.reshape({})).storedLike(rows);
+  if (node.sequence(0).as<ListedItems>() == nullptr || !node.input(1).constant()) {
+    return node.sequence(0).at(node.input(1));
   }
-  const Value part =
-      sequence.whole.slice(sequence.axis, sequence.bounds.slice(0, 0, -1).gather(0, position),
-                           sequence.bounds.slice(0, 1, kToEnd).gather(0, position));
-  return (sequence.keepDims ? part : part.squeeze({sequence.axis})).storedLike(sequence.whole);
+  return itemsOf(node)[positionOf(node, 1, std::ssize(itemsOf(node)))];
 }
 
 Results length(const Call& node) {
-  const Sequence& sequence = node.sequence(0);
-  if (sequence.whole) return (sequence.bounds.size(0) - 1).reshape({}).storedAs(DType::Int64);
-  return node.constant(HostTensor::ofInts({std::ssize(sequence.items)}).reshaped({}));
+  return node.sequence(0).length(node.constant(HostTensor::ofInts({}))).storedAs(DType::Int64);
+}
+
+// A loop joins along the first axis, so each item is turned to have the node's axis there.
+Value joinedInLoop(const Call& node, const Sequence& sequence, int64_t axis) {
+  Subgraph subgraph(node);
+  const Value trip = subgraph.addInput(DType::Int64, Shape());
+  const Value goesOn = subgraph.addInput(DType::Bool, Shape());
+  std::vector<Value> inputs{sequence.length({}), Value()};
+  const Value item = subgraph.addInputsLike(sequence, inputs).sequence.value().at(trip);
+  require(item.knownRank().has_value(), "the rank of the sequence's items is not known");
+  const int rank = *item.knownRank();
+  const Value turned = item.transpose(movingAxis(rank, axis, 0));
+  const ops::Loop op{.body = subgraph.finish({goesOn, turned}), .joined = 1};
+  return emit(op, inputs).transpose(movingAxis(rank, 0, axis)).storedLike(item);
 }
 
 Results joinSequence(const Call& node) {
   const Sequence& sequence = node.sequence(0);
   const int64_t axis = node.integer("axis");
   if (node.flag("new_axis")) return sequence.stacked(axis);
-  if (!sequence.whole) {
-    require(!sequence.items.empty(), "the sequence is empty");
-    return concat(sequence.items, axis).storedLike(sequence.items.front());
+  if (const auto* list = sequence.as<ListedItems>()) {
+    require(!list->items.empty(), "the sequence is empty");
+    return concat(list->items, axis).storedLike(list->items.front());
   }
-  const auto placeOf = [&](int64_t given) {
-    return normalizeAxis(given, sequence.whole.knownRank().value_or(limits::kAxes));
-  };
-  if (sequence.keepDims && placeOf(axis) == placeOf(sequence.axis)) return sequence.whole;
-  const int64_t outer = axis < 0 ? axis - 1 : axis;
-  const Value rows = sequence.stacked(outer);
-  const Value after = rows.shape(outer).slice(0, 2, kToEnd);
-  return rows.reshape({rows.shape(0, outer), rows.size(outer) * rows.size(outer + 1), after})
-      .storedLike(rows);
+  const auto* all = sequence.as<PackedItems>();
+  if (all == nullptr || axis != 0) return joinedInLoop(node, sequence, axis);
+  // With the largest size along each other axis, the elements fit only if all items have it.
+  const Value shapes = all->shapes();
+  return all->elements
+      .reshape({shapes.slice(1, 0, 1).reduce(ops::Reduce::Kind::Sum, {0}, false),
+                shapes.slice(1, 1, kToEnd).reduce(ops::Reduce::Kind::Max, {0}, false)})
+      .storedLike(all->elements);
 }
 
 // An optional stands for its element, which is there unless the input is left out.
@@ -108,18 +120,16 @@ Results hasElement(const Call& node) {
   return node.constant(HostTensor::scalar(DType::Bool, given.value || given.sequence ? 1 : 0));
 }
 
-constexpr std::string_view kOfLists = "Sequences of known length; constant positions.";
-
 constexpr OpRow kSequencesRows[] = {
     {"ConcatFromSequence", 11, joinSequence},
     {"Optional", 15, element, "Not empty."},
     {"OptionalGetElement", 15, element},
     {"OptionalHasElement", 15, hasElement},
-    {"SequenceAt", 11, itemAt, "A position that is not constant needs items of one shape."},
+    {"SequenceAt", 11, itemAt},
     {"SequenceConstruct", 11, construct},
     {"SequenceEmpty", 11, construct},
-    {"SequenceErase", 11, erase, kOfLists},
-    {"SequenceInsert", 11, insert, kOfLists},
+    {"SequenceErase", 11, erase, "Sequences of known length; constant positions."},
+    {"SequenceInsert", 11, insert, "A position must be constant, in a sequence of known length."},
     {"SequenceLength", 11, length},
     {"SplitToSequence", 11, splitToSequence},
 };

@@ -101,26 +101,36 @@ Results multiHeadAttention(const Call& node) {
   return attend(node, headsOfInputs(node), 4, node.optional(5));
 }
 
-// The second output is each image's number of tokens.
+// The second output is each image's number of tokens. Quantised, each of inputs 2 to 6 has its
+// scale 6 places on and its zero point 11.
+template <bool quantized>
 Results embedWithNorm(const Call& node) {
+  const auto widened = [&](size_t input, const Value& indices) {
+    const Value x = indices ? node.input(input).gather(0, indices) : node.input(input);
+    if (!quantized) return x;
+    return withoutZeroPoint(x, node.input(input + 11), DType::Float32) * node.input(input + 6);
+  };
   const Value tokens = node.input(0);
-  const Value positions = node.optional(8) ? node.input(8) : countTo(tokens.size(1));
-  Value sum = node.input(2).gather(0, tokens) + node.input(3).gather(0, positions);
-  if (node.optional(4)) sum = sum + node.input(4).gather(0, node.input(1));
-  const Value y =
-      emit(ops::LayerNorm{-1, node.number("epsilon", 1e-12F)}, {sum, node.input(5), node.input(6)});
-  const Value counts = node.optional(7) ? node.input(7).reduce(ops::Reduce::Kind::Sum, {1}, false)
-                                        : tokens.scalar(0).expand({tokens.size(0)});
-  return {y, counts.cast(DType::Int32), sum};
+  const Value positions = !quantized && node.optional(8) ? node.input(8) : countTo(tokens.size(1));
+  Value sum = widened(2, tokens) + widened(3, positions);
+  if (node.optional(4)) sum = sum + widened(4, node.input(1));
+  const Value y = emit(ops::LayerNorm{-1, node.number("epsilon", 1e-12F)},
+                       {sum, widened(5, {}), widened(6, {})});
+  const Value counts = (node.optional(7) ? node.input(7).reduce(ops::Reduce::Kind::Sum, {1}, false)
+                                         : tokens.scalar(0).expand({tokens.size(0)}))
+                           .cast(DType::Int32);
+  counts.builder().knownToBe(counts.id(), {kUnknown});
+  return {y, counts, sum};
 }
 
 constexpr std::string_view kWithoutCache = "No cache of keys and values, or rotary embedding.";
 
 constexpr OpRow kTransformerRows[] = {
     {"com.microsoft.Attention", 1, selfAttention, kWithoutCache},
-    {"com.microsoft.EmbedLayerNormalization", 1, embedWithNorm},
+    {"com.microsoft.EmbedLayerNormalization", 1, embedWithNorm<false>},
     {"com.microsoft.MultiHeadAttention", 1, multiHeadAttention, kWithoutCache},
     {"com.microsoft.QAttention", 1, quantizedSelfAttention, kWithoutCache},
+    {"com.microsoft.QEmbedLayerNormalization", 1, embedWithNorm<true>},
 };
 
 }  // namespace
