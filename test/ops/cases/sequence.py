@@ -68,6 +68,7 @@ def of_unknown_length() -> Iterator[Model]:
 
         items = loop_over(m, m.SequenceLength(parts), m.SequenceEmpty(), append)
         items = m.SequenceInsert(items, m.input(5, 7, 2))
+        items = m.SequenceInsert(items, m.input(5, 7, 2), np.int64(0))
         yield m.returns(m.ConcatFromSequence(items, axis=axis))
 
     m = Model("no_trips")

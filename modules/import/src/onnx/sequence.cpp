@@ -62,7 +62,7 @@ Value Sequence::at(const Value& position) const {
   const PackedItems all = packed(position);
   const Value end = emit(ops::Cumulative{}, {all.counts, index.ints({0})}).gather(0, index);
   return all.elements.slice(0, end - all.counts.gather(0, index), end)
-      .reshape({all.shapes().gather(0, index)})
+      .reshape({all.asShape(all.shapes().gather(0, index))})
       .storedLike(all.elements);
 }
 
@@ -78,7 +78,7 @@ Value Sequence::stacked(int64_t newAxis) const {
   }
   if (const auto* all = as<PackedItems>()) {
     // With the largest size along each axis, the elements fit only if all items have that shape.
-    const Value shape = all->shapes().reduce(ops::Reduce::Kind::Max, {0}, false);
+    const Value shape = all->asShape(all->shapes().reduce(ops::Reduce::Kind::Max, {0}, false));
     return moved(all->elements.reshape({all->counts.size(0), shape}), 0, all->elements);
   }
   const std::vector<Value>& items = as<ListedItems>()->items;

@@ -31,6 +31,8 @@ struct PackedItems {
   PackedItems followedBy(const PackedItems& more) const;
   // The sizes, with a row for each item.
   Value shapes() const;
+  // A list of sizes with its length stated, so that what it shapes has a known rank.
+  Value asShape(const Value& list) const { return rank ? list.reshape({*rank}) : list; }
 };
 
 // Fails if both are known and differ.

@@ -36,8 +36,11 @@ Results construct(const Call& node) {
 
 Results insert(const Call& node) {
   const Value item = node.input(1);
-  if (const auto* all = node.sequence(0).as<PackedItems>(); all != nullptr && !node.optional(2)) {
-    return Sequence{all->followedBy(Sequence{ListedItems{{item}}}.packed(item))};
+  if (const auto* all = node.sequence(0).as<PackedItems>()) {
+    const PackedItems added = Sequence{ListedItems{{item}}}.packed(item);
+    if (!node.optional(2)) return Sequence{all->followedBy(added)};
+    const HostTensor position = node.input(2).constant();
+    if (position && position.toScalar() == 0) return Sequence{added.followedBy(*all)};
   }
   std::vector<Value> items = itemsOf(node);
   items.insert(items.begin() + positionOf(node, 2, std::ssize(items) + 1), item);
@@ -102,10 +105,10 @@ Results joinSequence(const Call& node) {
   if (all == nullptr || axis != 0) return joinedInLoop(node, sequence, axis);
   // With the largest size along each other axis, the elements fit only if all items have it.
   const Value shapes = all->shapes();
-  return all->elements
-      .reshape({shapes.slice(1, 0, 1).reduce(ops::Reduce::Kind::Sum, {0}, false),
-                shapes.slice(1, 1, kToEnd).reduce(ops::Reduce::Kind::Max, {0}, false)})
-      .storedLike(all->elements);
+  const Value shape =
+      shapes.list({shapes.slice(1, 0, 1).reduce(ops::Reduce::Kind::Sum, {0}, false),
+                   shapes.slice(1, 1, kToEnd).reduce(ops::Reduce::Kind::Max, {0}, false)});
+  return all->elements.reshape({all->asShape(shape)}).storedLike(all->elements);
 }
 
 // An optional stands for its element, which is there unless the input is left out.
@@ -129,7 +132,7 @@ constexpr OpRow kSequencesRows[] = {
     {"SequenceConstruct", 11, construct},
     {"SequenceEmpty", 11, construct},
     {"SequenceErase", 11, erase, "Sequences of known length; constant positions."},
-    {"SequenceInsert", 11, insert, "A position must be constant, in a sequence of known length."},
+    {"SequenceInsert", 11, insert, "Constant positions; either end where the length is unknown."},
     {"SequenceLength", 11, length},
     {"SplitToSequence", 11, splitToSequence},
 };
