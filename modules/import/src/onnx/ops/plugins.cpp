@@ -21,7 +21,7 @@ int64_t groupsNamed(const Call& node, std::initializer_list<std::string_view> na
 template <bool modulated>
 Results deformablePlugin(const Call& node) {
   const auto perAxis = [&](std::string_view name) {
-    const Ints list = node.integers(name);
+    Ints list = node.integers(name);
     if (list.size() == 1) return Ints(2, list[0]);
     if (list.size() != 4) return list;
     require(list[0] == list[1] && list[2] == list[3], "expected the same ", name,
