@@ -5,6 +5,7 @@
 
 #include "byte_types.hpp"
 #include "fast_divide.cuh"
+#include "formats.hpp"
 #include "kernels/convolution.hpp"
 
 namespace saker::kernels::convolution {
@@ -92,6 +93,10 @@ struct Geometry {
   int spread[kAxes] = {1, 1, 1};
 
   bool isQuantized() const { return holdsBytes(inputType); }
+  OperandFormat format() const {
+    if (inputType == ElementType::Float32) return tf32 ? OperandFormat::Tf32 : OperandFormat::Split;
+    return isQuantized() ? OperandFormat::Bytes : OperandFormat::Half;
+  }
   bool suitsTensorCores() const { return groups == 1 && inputType != ElementType::Float32; }
   int inputBytes() const { return elementBytesOf(inputType); }  // of an element
   int pixelBytes() const { return inputChannels * inputBytes(); }

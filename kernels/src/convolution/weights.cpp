@@ -49,18 +49,19 @@ struct MatrixForm {
   std::function<ColumnPlace(int64_t column)> placeOf;
 };
 
-template <class Element>
+uint32_t floatBits(float value) { return std::bit_cast<uint32_t>(value); }
+uint8_t byteBits(float value) { return static_cast<uint8_t>(static_cast<int>(value)); }
+
+template <auto kBitsOf>
 void packMatrix(const ProductOrder& order, const MatrixForm& form, const float* weights,
                 void* packed) {
+  using Element = decltype(kBitsOf(0));
   constexpr int kBytes = sizeof(Element);
   const int stepSize = form.stepBytes / kBytes;
   std::vector<Element> zeroAndFilter(1 + order.filterSize);
   Element* filter = zeroAndFilter.data() + 1;
   for (int channel = 0; channel < order.outputChannels; ++channel, weights += order.filterSize) {
-    std::transform(weights, weights + order.filterSize, filter, [](float x) {
-      return kBytes == 1 ? static_cast<Element>(static_cast<int>(x))
-                         : static_cast<Element>(halfBits(x));
-    });
+    std::transform(weights, weights + order.filterSize, filter, [](float x) { return kBitsOf(x); });
     const ColumnPlace place = form.placeOf(columnOf(channel, form.threadChannels));
     const int swizzle = place.swizzle / kBytes;
     Element* row = static_cast<Element*>(packed) + place.first / kBytes;
@@ -72,6 +73,11 @@ void packMatrix(const ProductOrder& order, const MatrixForm& form, const float* 
   }
 }
 
+std::string formOf(const std::string& kind, const ProductOrder& order, int threadChannels) {
+  return kind + " in format " + std::to_string(static_cast<int>(order.format)) + " by " +
+         std::to_string(threadChannels) + " " + order.name;
+}
+
 WeightPacking matrixWeights(const std::string& kind, ProductOrder products,
                             const MatrixForm& form) {
   const auto order = std::make_shared<const ProductOrder>(std::move(products));
@@ -79,12 +85,53 @@ WeightPacking matrixWeights(const std::string& kind, ProductOrder products,
   const size_t bytes = order->sources.size() * columns * order->elementBytes;
   const auto pack = [=](const float* weights, void* packed) {
     if (columns != order->outputChannels) std::memset(packed, 0, bytes);
-    (order->elementBytes == 1 ? packMatrix<uint8_t> : packMatrix<uint16_t>)(*order, form, weights,
-                                                                            packed);
+    switch (order->format) {
+      case OperandFormat::Half:
+        return packMatrix<halfBits>(*order, form, weights, packed);
+      case OperandFormat::Bytes:
+        return packMatrix<byteBits>(*order, form, weights, packed);
+      case OperandFormat::Tf32:
+        return packMatrix<tf32Bits>(*order, form, weights, packed);
+      case OperandFormat::Split:  // for a kernel that splits them itself
+        return packMatrix<floatBits>(*order, form, weights, packed);
+    }
   };
-  return {kind + " " + std::to_string(form.stepBytes) + "/" + std::to_string(order->elementBytes) +
-              " by " + std::to_string(form.threadChannels) + " " + order->name,
-          bytes, pack};
+  return {formOf(kind + " " + std::to_string(form.stepBytes), *order, form.threadChannels), bytes,
+          pack};
+}
+
+void packParts(const ProductOrder& order, int threadChannels, const float* weights,
+               uint16_t* packed) {
+  constexpr int kStep = kSplitRowBytes / 2;
+  constexpr int kPart = kSplitPartBytes / 2;
+  const int64_t stepSize =
+      int64_t{paddedColumns(order.outputChannels, threadChannels)} * kStep * kSplitParts;
+  for (int channel = 0; channel < order.outputChannels; ++channel, weights += order.filterSize) {
+    const int64_t column = columnOf(channel, threadChannels);
+    const int64_t swizzle = column % 8 / 2 * kVectorChannels;
+    uint16_t* row = packed + column / 8 * kSplitParts * kPart + column % 8 * kStep;
+    for (size_t first = 0; first < order.sources.size(); first += kStep, row += stepSize) {
+      for (int i = 0; i < kStep; ++i) {
+        const int source = order.sources[first + i];
+        const int place = i / 4 % 2 * 16 + i / 2 % 2 * 8 + i / 8 * 2 + i % 2;
+        const auto parts = splitBits(source < 0 ? 0 : weights[source]);
+        for (int64_t part = 0; part < kSplitParts; ++part) {
+          row[part * kPart + (place ^ swizzle)] = parts[part];
+        }
+      }
+    }
+  }
+}
+
+WeightPacking splitWeights(ProductOrder products, int threadChannels) {
+  const auto order = std::make_shared<const ProductOrder>(std::move(products));
+  const int columns = paddedColumns(order->outputChannels, threadChannels);
+  const size_t bytes = order->sources.size() * columns * weightBytesOf(OperandFormat::Split);
+  const auto pack = [=](const float* weights, void* packed) {
+    if (columns != order->outputChannels) std::memset(packed, 0, bytes);
+    packParts(*order, threadChannels, weights, static_cast<uint16_t*>(packed));
+  };
+  return {formOf("parts", *order, threadChannels), bytes, pack};
 }
 
 }  // namespace
@@ -110,6 +157,7 @@ ProductOrder::ProductOrder(std::string name, const Geometry& geometry)
     : name(std::move(name)),
       outputChannels(geometry.outputChannels),
       filterSize(geometry.inputChannels * geometry.taps()),
+      format(geometry.format()),
       elementBytes(geometry.inputBytes()) {}
 
 ProductOrder ProductOrder::tapsInTurn(const Geometry& geometry, int stepBytes) {
@@ -129,6 +177,7 @@ void ProductOrder::add(const Geometry& geometry, int tap, int channel) {
 
 // The swizzle exchanges the 16-byte pieces of a row, by the 128-byte line that the row lies in.
 WeightPacking swizzledWeights(ProductOrder order, int stepBytes, int threadChannels) {
+  if (order.format == OperandFormat::Split) return splitWeights(std::move(order), threadChannels);
   const int64_t columns = paddedColumns(order.outputChannels, threadChannels);
   const auto placeOf = [=](int64_t column) {
     const auto piece = static_cast<int>(column * stepBytes / 128 % (stepBytes / kVectorBytes));
@@ -161,7 +210,6 @@ WeightPacking bundledWeights(const Geometry& geometry) {
   const int64_t slabBytes = int64_t{bundling.steps()} * kStepWeightBytes;
   const size_t bytes = divideUp(geometry.outputChannels, kSlabColumns) * slabBytes;
   const auto pack = [=](const float* weights, void* packed) {
-    constexpr uint32_t kDroppedBits = 0x1FFF;
     std::memset(packed, 0, bytes);
     for (int channel = 0; channel < geometry.outputChannels; ++channel) {
       const float* filter = weights + int64_t{channel} * bundling.groupInputs * geometry.taps();
@@ -171,10 +219,7 @@ WeightPacking bundledWeights(const Geometry& geometry) {
         const int input = bundling.inputOf(channel, piece, i % bundling.perVector());
         if (input < 0) continue;
         const float weight = filter[input * geometry.taps() + piece / bundling.vectors.value];
-        const uint32_t bits =
-            bundling.elementBytes == 2
-                ? halfBits(weight)
-                : (std::bit_cast<uint32_t>(weight) + kDroppedBits / 2 + 1) & ~kDroppedBits;
+        const uint32_t bits = bundling.elementBytes == 2 ? halfBits(weight) : tf32Bits(weight);
         std::memcpy(slab + bundling.placeOf(channel, piece, i % bundling.perVector()), &bits,
                     bundling.elementBytes);
       }

@@ -9,8 +9,9 @@ namespace saker::kernels::convolution {
 WeightPacking tapMajorWeights(const Geometry& geometry);
 
 // Output channels are reordered so that each of the four threads that share a row of a tensor-core
-// product holds neighbours: 8 of them, or 16 where they are stored as bytes.
+// product holds neighbours: 8 of them, 16 where they are stored as bytes, or 4 as float32.
 inline constexpr int kColumnGroup = 4 * kVectorChannels;
+inline constexpr int kFloatChannels = 4;
 
 inline int paddedColumns(int outputChannels, int threadChannels) {
   return divideUp(outputChannels, int64_t{4} * threadChannels) * 4 * threadChannels;
@@ -21,7 +22,8 @@ struct ProductOrder {
   std::string name;  // tells apart the orders for one shape of weights
   int outputChannels = 0;
   int filterSize = 0;
-  int elementBytes = 0;  // 2 for float16, 1 for Int8
+  OperandFormat format = OperandFormat::Half;
+  int elementBytes = 0;  // of the data
   // Each product's place within a filter, or -1 for a zero. They fill whole steps.
   std::vector<int> sources;
 
@@ -38,7 +40,15 @@ struct ProductOrder {
 
 // As [step][output channel][`stepBytes` of products]: the swizzled image that wgmma reads from
 // shared memory, so that any tile of a step is one run of bytes.
+//
+// Split weights have steps of 128 bytes of data, and lie as [step][8 output channels][part][output
+// channel][64 bytes], swizzled likewise. Within a step they are ordered so that lane 4g + t takes
+// its rows' operands from channels 8t to 8t + 3 for the first 16 products, and from the next four
+// for the rest.
 WeightPacking swizzledWeights(ProductOrder order, int stepBytes, int threadChannels);
+
+inline constexpr int kSplitRowBytes = 64;                   // of one part of a column, in a step
+inline constexpr int kSplitPartBytes = 8 * kSplitRowBytes;  // from one part to the next
 
 inline constexpr int kFragmentBytes = 64;
 
