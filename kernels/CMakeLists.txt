@@ -11,8 +11,10 @@ list(FILTER hopper_sources INCLUDE REGEX "/src/[a-z]+/hopper/[^/]*\\.cu$")
 list(REMOVE_ITEM portable_sources ${hopper_sources})
 add_library(saker_kernels_hopper OBJECT ${hopper_sources})
 set_target_properties(saker_kernels_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
-target_compile_options(saker_kernels_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a
-                       --use_fast_math)
+target_compile_options(saker_kernels_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+# Float32 keeps its subnormal numbers and its exact functions.
+list(FILTER hopper_sources EXCLUDE REGEX "_(split|tf32)\\.cu$")
+set_source_files_properties(${hopper_sources} PROPERTIES COMPILE_OPTIONS --use_fast_math)
 target_include_directories(saker_kernels_hopper PRIVATE include src)
 target_link_libraries(saker_kernels_hopper PRIVATE CUDA::cudart saker_device_headers)
 set_property(TARGET saker_kernels PROPERTY SOURCES ${portable_sources}

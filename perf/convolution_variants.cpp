@@ -4,7 +4,7 @@
 //
 // Each line of the input is a layer, padded by half its window:
 //   batch inputs outputs depth height width taps stride groups relu|silu|gelu none|before|after
-// A last word, int8, makes its tensors 8-bit in place of float16.
+// A last word, int8, tf32 or fp32, gives its precision in place of FP16.
 // Each line of the output is a layer and its variants' microseconds, in the order they are offered.
 #include <algorithm>
 #include <cstdio>
@@ -30,7 +30,7 @@ auto owned(Handle* handle, cudaError_t (*destroy)(Handle*)) {
 
 constexpr size_t kBufferBytes = size_t{1} << 28;
 
-// Float16 values near ±0.1, since zeros run faster than real data.
+// Float16 values near ±0.1, since zeros run faster than real data. They are finite in any format.
 std::shared_ptr<void> randomBuffer() {
   std::vector<uint16_t> pattern(1 << 20);
   std::minstd_rand engine(1);
@@ -52,7 +52,8 @@ TensorView channelsLast(ElementType type, int batch, int channels, const int (&s
     view.strides[axis] = stride;
     stride *= view.sizes[axis];
   }
-  if (stride * sizeof(uint16_t) > kBufferBytes) throw std::runtime_error("the layer is too large");
+  const size_t elementBytes = type == ElementType::Float32 ? 4 : 2;
+  if (stride * elementBytes > kBufferBytes) throw std::runtime_error("the layer is too large");
   return view;
 }
 
@@ -72,13 +73,18 @@ Layer parseLayer(const std::string& line) {
   };
   if (std::min({batch, inputs, outputs, sizes[0], sizes[1], sizes[2], taps, stride, groups}) < 1 ||
       !isAmong(activation, {"relu", "silu", "gelu"}) ||
-      !isAmong(residual, {"none", "before", "after"}) || !isAmong(precision, {"", "int8"})) {
+      !isAmong(residual, {"none", "before", "after"}) ||
+      !isAmong(precision, {"", "int8", "tf32", "fp32"})) {
     throw std::runtime_error(
-        "expected 9 positive numbers, relu|silu|gelu, none|before|after and maybe int8; found '" +
+        "expected 9 positive numbers, relu|silu|gelu, none|before|after and maybe "
+        "int8|tf32|fp32; found '" +
         line + "'");
   }
-  const ElementType type = precision == "int8" ? ElementType::UInt8 : ElementType::Float16;
-  Layer layer{{.input = channelsLast(type, batch, inputs, sizes), .groups = groups}};
+  ElementType type = precision == "int8" ? ElementType::UInt8 : ElementType::Float32;
+  if (precision.empty()) type = ElementType::Float16;
+  Layer layer{{.input = channelsLast(type, batch, inputs, sizes),
+               .groups = groups,
+               .tf32 = precision == "tf32"}};
   for (int i = 0; i < 3; ++i) {
     if (sizes[i] == 1) continue;
     const int output = (sizes[i] + taps / 2 * 2 - taps) / stride + 1;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "csl/check.hpp"
+#include "environment.hpp"
 #include "graph/ops/quantized.hpp"
 #include "primitives/lowered_epilogue.hpp"
 #include "stream.hpp"
@@ -88,6 +89,9 @@ Candidates ownConvolutionCandidates(const Preparation& preparation) {
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
        kernels::convolutionVariants(preparation.gpu, convolutionProblemOf(step), most)) {
+    const bool isOnTrial =
+        variant.name.starts_with("wgmma_split") || variant.name.starts_with("wgmma_tf32");
+    if (isOnTrial && environmentVariable("SAKER_CUDA_TRIAL").empty()) continue;
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(convolutionKernel(step, variant, store));
                           }});

@@ -119,6 +119,21 @@ const std::vector<Case>& cases() {
 }
 // clang-format on
 
+// The ungrouped float16 cases. Their values are exact in TF32 too.
+std::vector<Case> casesInFloat32(bool tf32) {
+  std::vector<Case> all;
+  for (Case c : cases()) {
+    if (c.groups != 1 || c.input.type != ElementType::Float16 || c.added ||
+        (c.output.type != ElementType::Float16 && c.output.type != ElementType::Float32)) {
+      continue;
+    }
+    c.input.type = c.output.type = ElementType::Float32;
+    c.tf32 = tf32;
+    all.push_back(c);
+  }
+  return all;
+}
+
 void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
   const Case& c = example.c;
   const auto input = upload(example.input.stored());
@@ -185,6 +200,12 @@ TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoop) {
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::ValuesIn(cases()),
                          [](const auto& info) { return info.param.name; });
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernelsOnGpu, testing::ValuesIn(cases()),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Float32, ConvolutionKernels, testing::ValuesIn(casesInFloat32(false)),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Float32, ConvolutionKernelsOnGpu, testing::ValuesIn(casesInFloat32(false)),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Tf32, ConvolutionKernelsOnGpu, testing::ValuesIn(casesInFloat32(true)),
                          [](const auto& info) { return info.param.name; });
 
 TEST(ConvolutionWeights, RoundToTheNearestHalf) {

@@ -48,6 +48,7 @@ struct Case {
   bool transposed = false;       // with windows that tile the output
   std::optional<Storage> added;  // the residual's, if not the output's
   int zeroPoint = 0;
+  bool tf32 = false;
 };
 
 inline void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
@@ -231,6 +232,7 @@ struct Example {
   ConvolutionProblem problem() const {
     ConvolutionProblem problem{
         .input = input.view, .output = output.view, .groups = c.groups, .transposed = c.transposed};
+    problem.tf32 = c.tf32;
     if (c.residual != Residual::None) problem.residual = residual.view;
     std::ranges::copy(axesOf(c), problem.axes);
     return problem;

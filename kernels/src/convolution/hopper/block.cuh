@@ -23,7 +23,7 @@ struct Block {
   static constexpr int kWeightsFull = 2 * kMostPixelStages;
   static constexpr int kWeightsEmpty = kWeightsFull + kMostWeightStages;
   static constexpr int kWarpFull = kWeightsEmpty + kMostWeightStages;
-  static constexpr int kBarriers = kWarpFull + 2 * kWarpgroupWarps;
+  static constexpr int kBarriers = kWarpFull + kMostWarpgroups * kWarpgroupWarps;
   static_assert(kBarriers * 8 <= kBarrierBytes && kMostPixelStages % 4 == 0 &&
                 kMostWeightStages % 4 == 0);
 
@@ -65,7 +65,8 @@ struct Block {
   // kind.
   __device__ __forceinline__ void initialiseBarriers(const GemmArguments& arguments,
                                                      int warp) const {
-    const int readers = (arguments.teamwork == Teamwork::Together ? 2 : 1) * kWarpgroupWarps;
+    const int readers =
+        arguments.teamwork == Teamwork::Together ? arguments.multiplyingWarps : kWarpgroupWarps;
     const int writers = arguments.loader == PixelLoader::Gather ? kWarpgroupThreads : 1;
     const int pixelStages = arguments.pixelStages.value;
     const int weightStages = arguments.weightStages.value;

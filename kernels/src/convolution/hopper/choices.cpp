@@ -16,7 +16,8 @@ struct Choice {
 };
 
 // Cycles, fitted to what perf/convolution_variants.cpp measures for over a hundred layers.
-constexpr double kStepCycles = 36;  // between two steps of a quick tile
+constexpr double kStepCycles = 36;        // between two steps of a quick tile
+constexpr double kSplitStepCycles = 300;  // for splitting rows, and waiting for their products
 constexpr double kBytesPerCycle = 69;
 constexpr double kCyclesPerShortPixel = 2.8;  // for the copy engine to find one in a window
 constexpr double kGatherSlowdown = 2.2;
@@ -37,26 +38,42 @@ double overlapped(std::initializer_list<double> parts) {
   return std::sqrt(std::sqrt(sum));
 }
 
+// Of one warpgroup.
+struct StepCycles {
+  double products;  // for which it keeps the tensor cores busy
+  double issuing;   // that it takes on its own
+};
+
+StepCycles cyclesOfSteps(const GemmPlan& plan, double steps) {
+  const double columns = plan.tile.columns;
+  if (plan.format == OperandFormat::Split) {
+    constexpr int kInstructions = 12;
+    const double products = steps * kInstructions * std::max(columns / 2, 20.0);
+    return {products, products + steps * (kSplitStepCycles + columns / 2)};
+  }
+  // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
+  const double instructions = steps * plan.tile.rows / kBlockRows * plan.arguments.rowBytes / 32;
+  const double products = instructions * std::max(columns / 2, 16 + columns / 4);
+  return {products, products + (plan.tile.isQuick() ? steps * kStepCycles : 0)};
+}
+
 // Rough cycles of the busiest multiprocessor. It only ranks the choices; the caller times them.
 double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const GemmArguments& arguments = plan.arguments;
   const int splits = static_cast<int>(arguments.splits.value);
   const double columns = plan.tile.columns;
-  const double results = plan.tile.rows * columns;
+  const double results = plan.tile.rows * columns * (readsFloat32(plan.format) ? 2 : 1);
   const double loads = divideUp(arguments.loads, splits);
   const double steps = loads * arguments.stepsPerLoad;
   const int tiles = divideUp(int64_t{arguments.tiles} * splits, gpu.multiprocessors);
   const int blocks = divideUp(plan.blocks, gpu.multiprocessors);
-  const int halves = arguments.teamwork == Teamwork::Together ? 2 : 1;
+  const int sharers = arguments.tileRows / plan.tile.rows;
   const int takers = arguments.teamwork == Teamwork::Alternating ? 2 : 1;
 
-  // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
-  const double instructions = steps * plan.tile.rows / kBlockRows * arguments.rowBytes / 32;
-  const double products = instructions * std::max(columns / 2, 16 + columns / 4);
-  const double issuing = products + (plan.tile.isQuick() ? steps * kStepCycles : 0);
+  const auto [products, issuing] = cyclesOfSteps(plan, steps);
   const double pixelBytes =
       loads * arguments.loadBytes * (arguments.loader == PixelLoader::Gather ? kGatherSlowdown : 1);
-  const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.rowBytes;
+  const double weightBytes = arguments.weightsStay ? 0 : steps * columns * arguments.columnBytes;
   const bool findsShortPixels =
       arguments.loader != PixelLoader::Matrix && arguments.pixelBytes < 128;
   const double finding =
@@ -72,29 +89,39 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
           ? kStagedLatency + results * kCyclesPerStaged
           : kStoreLatency + results * (kCyclesPerResult + (hasResidual ? kCyclesPerResidual : 0));
 
-  const double first = overlapped({halves * products, moving, waiting, issuing}) + storing;
-  const double later = overlapped({halves * products, moving, waiting / blocks, issuing / blocks,
+  const double first = overlapped({sharers * products, moving, waiting, issuing}) + storing;
+  const double later = overlapped({sharers * products, moving, waiting / blocks, issuing / blocks,
                                    (issuing + storing) / (blocks * takers)});
   const double spread = std::min(1.0, 1.0 * plan.blocks / gpu.multiprocessors);
   const double exchanging =
-      splits > 1 ? halves * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles
+      splits > 1 ? sharers * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles
                  : 0;
   const double crowding = kFullMemoryCycles * blocks * plan.sharedBytes / gpu.sharedBytesPerBlock;
   return first + (tiles - 1) * later + exchanging + crowding;
 }
 
-std::vector<Tiling> tilingsFor(int outputChannels) {
+std::vector<Tiling> tilingsFor(OperandFormat format, int outputChannels) {
 #define SAKER_TILE(rows, columns) WarpgroupTile{rows, columns},
   constexpr WarpgroupTile kTiles[] = {SAKER_WARPGROUP_TILES(SAKER_TILE)};
 #undef SAKER_TILE
+  constexpr std::pair<Teamwork, int> kTeams[] = {{Teamwork::Alone, 1},
+                                                 {Teamwork::Together, 2},
+                                                 {Teamwork::Together, 3},
+                                                 {Teamwork::Alternating, 2}};
   std::vector<Tiling> tilings;
   for (const WarpgroupTile& tile : kTiles) {
-    if (tile.columns > 32 && tile.columns >= 2 * outputChannels) continue;
-    for (const Teamwork teamwork : {Teamwork::Alone, Teamwork::Together, Teamwork::Alternating}) {
+    if (!hasKernel(format, tile) || (tile.columns > 32 && tile.columns >= 2 * outputChannels))
+      continue;
+    for (const auto& [teamwork, warpgroups] : kTeams) {
+      // One warpgroup that also splits its rows cannot keep the tensor cores busy.
+      if (teamwork == Teamwork::Alternating && format == OperandFormat::Split) continue;
       for (const int splits : {1, 2, 3, 4, 6, 8}) {
         for (const int blocks : {1, 2, 3}) {
-          tilings.push_back({tile, teamwork, splits, blocks, false});
-          tilings.push_back({tile, teamwork, splits, blocks, true});
+          tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false});
+          tilings.push_back({tile, teamwork, warpgroups, splits, blocks, true});
+          if (format == OperandFormat::Split && warpgroups == 2 && tile.columns >= 64) {
+            tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false, true});
+          }
         }
       }
     }
@@ -103,9 +130,10 @@ std::vector<Tiling> tilingsFor(int outputChannels) {
 }
 
 // As "wgmma_128x64_together_line_k2_b224_s3+5":
+//   split, tf32  would come first, and name the format of float32 operands
 //   128x64       a tile's rows (pixels) and columns (output channels)
-//   together     two warpgroups take the halves of a tile
-//   alternating  they take a tile each, and one multiplies while the other stores
+//   together     two or three warpgroups share the rows of a tile
+//   alternating  two take a tile each, and one multiplies while the other stores
 //   line         how pixels are loaded; formulation.cpp lists the ways
 //   short        a step takes 32 bytes of a row, where others take 64 or 128
 //   staged       the residual and the output go through shared memory and TMA
@@ -115,16 +143,25 @@ std::vector<Tiling> tilingsFor(int outputChannels) {
 std::string nameOf(const Choice& choice) {
   using std::to_string;
   const GemmArguments& arguments = choice.plan.arguments;
-  std::string name =
-      "wgmma_" + to_string(arguments.tileRows) + "x" + to_string(choice.plan.tile.columns);
+  std::string name = "wgmma_";
+  if (choice.plan.format == OperandFormat::Split) name += "split_";
+  if (choice.plan.format == OperandFormat::Tf32) name += "tf32_";
+  name += to_string(arguments.tileRows) + "x" + to_string(choice.plan.tile.columns);
   if (arguments.teamwork == Teamwork::Together) name += "_together";
   if (arguments.teamwork == Teamwork::Alternating) name += "_alternating";
   name += choice.formulation->name;
   if (arguments.rowBytes == kShortRowBytes) name += "_short";
+  if (arguments.takesTurns) name += "_turns";
   if (arguments.stagesResults) name += "_staged";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +
          to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);
+}
+
+GemmLauncher* launcherOf(OperandFormat format) {
+  using enum OperandFormat;
+  if (readsFloat32(format)) return format == Split ? launchGemm<Split> : launchGemm<Tf32>;
+  return format == Bytes ? launchGemm<Bytes> : launchGemm<Half>;
 }
 
 ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
@@ -132,8 +169,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
     const GemmPlan plan = placed(choice.plan, *choice.formulation, operands);
     TensorMaps maps{};
     const cudaError_t status = describeTensors(*choice.formulation, plan, maps);
-    const auto launch = holdsBytes(plan.arguments.inputType) ? launchByteGemm : launchHalfGemm;
-    return status == cudaSuccess ? launch(gpu, plan, maps, stream) : status;
+    return status == cudaSuccess ? launcherOf(plan.format)(gpu, plan, maps, stream) : status;
   };
   return {nameOf(choice), choice.formulation->weights(choice.plan.arguments.threadChannels), run};
 }
@@ -146,7 +182,7 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
   std::vector<Choice> choices;
   for (Formulation& formulation : formulationsOf(geometry)) {
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
-    for (const Tiling& tiling : tilingsFor(shared->geometry.outputChannels)) {
+    for (const Tiling& tiling : tilingsFor(geometry.format(), shared->geometry.outputChannels)) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
         choices.push_back(
             {shared, *plan, estimateCycles(gpu, *plan, geometry.residualType.has_value())});

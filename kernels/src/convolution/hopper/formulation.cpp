@@ -8,7 +8,7 @@
 //   quads    the same for four 8-bit pixels
 //   tiled    where windows tile the image, each line of a window is one long pixel
 // `pairs` and `overlap` widen the window with zero weights, which would spread a NaN. A frame that
-// has one is computed in float32.
+// has one is computed in float32, whose formats use neither.
 #include "convolution/hopper/formulation.hpp"
 
 #include <algorithm>
@@ -18,6 +18,8 @@ namespace {
 
 // The copy engine moves at least 64 bytes of a float16 pixel, which wastes too much on fewer.
 constexpr int kMostGatheredBytes = 48;
+// For split operands it moves 128.
+constexpr int kMostGatheredSplitBytes = 96;
 constexpr int kMostEngineStride = 8;
 
 int spanOf(const ConvolutionAxis& axis) { return (axis.taps - 1) * axis.dilation; }
@@ -42,6 +44,7 @@ PixelLoader windowLoader(const Geometry& geometry) {
 }
 
 int rowBytesFor(const Geometry& geometry) {
+  if (geometry.format() == OperandFormat::Split) return 128;
   const int bytes = geometry.pixelBytes();
   const bool halfStepLeft = divideUp(bytes, 64) % 2 == 1;
   return bytes <= 64 || (halfStepLeft && bytes <= 320 && geometry.taps() > 1) ? 64 : 128;
@@ -130,13 +133,15 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
   const Geometry& geometry = rewriting.geometry;
   const int bytes = geometry.pixelBytes();
   const bool inVectors = geometry.readsVectors();
-  if (geometry.readsPacksOf(4) && bytes <= kMostGatheredBytes &&
-      (geometry.taps() > 1 || !inVectors)) {
+  const int mostGathered =
+      geometry.format() == OperandFormat::Split ? kMostGatheredSplitBytes : kMostGatheredBytes;
+  if (geometry.readsPacksOf(4) && bytes <= mostGathered && (geometry.taps() > 1 || !inVectors)) {
     all.push_back(gathered(rewriting));
   }
   if (!inVectors) return;
   const bool takesShortRows = geometry.isQuantized();
   if (bytes == kVectorBytes && geometry.taps() > 1) {
+    if (readsFloat32(geometry.format())) return;
     for (const int rowBytes : {kShortRowBytes, 64}) {
       if (rowBytes == kShortRowBytes && !takesShortRows) continue;
       if (auto lines = overlapped(rewriting, rowBytes)) all.push_back(std::move(*lines));
@@ -175,11 +180,14 @@ int Formulation::upperCorner(int axis) const {
 
 std::vector<Formulation> formulationsOf(const Geometry& geometry) {
   std::vector<Formulation> all;
-  if (!geometry.suitsTensorCores()) return all;
+  const bool inFloat32 = readsFloat32(geometry.format());
+  if (geometry.groups != 1 || (inFloat32 && geometry.outputType != ElementType::Float32))
+    return all;
   if (const auto patches = Rewriting::inPatches(geometry)) {
     addCopied(*patches, rowBytesFor(patches->geometry), all);
   }
-  if (const auto groups = Rewriting::inGroups(geometry)) addFormulations(*groups, all);
+  if (const auto groups = Rewriting::inGroups(geometry); groups && !inFloat32)
+    addFormulations(*groups, all);
   // Short pieces are slower than the same pixels in groups.
   if (all.empty() || geometry.readsVectors()) addFormulations({geometry}, all);
   return all;

@@ -2,20 +2,11 @@
 // gives it packs of eight neighbouring channels, so results go from registers straight to memory.
 #pragma once
 
-#include "convolution/hopper/block.cuh"
+#include "convolution/hopper/fragment_rows.cuh"
 #include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 
 namespace saker::kernels::convolution {
-
-// The rest of the 128-byte line, which the next load wants, comes into the L2 cache with it.
-__device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
-  uint4 bits;
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-               : "l"(from));
-  return bits;
-}
 
 // How far a thread's pack lies from its first one, in channels.
 __device__ __forceinline__ int packOffset(int threadChannels, int pack) {
@@ -24,20 +15,18 @@ __device__ __forceinline__ int packOffset(int threadChannels, int pack) {
 }
 
 template <int kBlocks, int kColumns>
-struct Fragment {
-  static constexpr int kRows = 2 * kBlocks;
+struct Fragment : FragmentRows<kBlocks> {
+  using Rows = FragmentRows<kBlocks>;
+  using Rows::firstChannel;
+  using Rows::kRows;
+  using Rows::outputOffsets;
+  using Rows::residualOffsets;
   static constexpr int kPacks = kColumns / kColumnGroup;
   static constexpr int kPairs = (kPacks + 1) / 2;  // of packs, whose bytes fill a vector
   static constexpr int kBlockSums = kColumns / 2;
 
   float sums[kBlocks][kBlockSums];
   int threadChannels;
-  int firstRow;
-  int firstChannel;
-  int spreadPixel;
-  int outputOffsets[kRows];
-  int residualOffsets[kRows];
-  uint32_t presentRows;  // a bit for each row that is a pixel of the output
 
   __device__ __forceinline__ static int indexOf(int row, int pack, int element) {
     return 16 * pack + 4 * (element / 2) + 2 * (row % 2) + element % 2;
@@ -106,60 +95,19 @@ struct Fragment {
     return {pair(0), pair(1), pair(2), pair(3)};
   }
 
-  __device__ __forceinline__ int rowOf(int row) const {
-    return firstRow + row / 2 * kBlockRows + row % 2 * 8;
-  }
-
-  __device__ __forceinline__ bool locate(const GemmArguments& arguments, int row,
-                                         Pixel& pixel) const {
-    pixel = arguments.walk.locate(rowOf(row));
-    const bool present = pixel.image < arguments.batch &&
-                         pixel.at[kHeight] < arguments.axes[kHeight].output &&
-                         pixel.at[kWidth] < arguments.axes[kWidth].output;
-    if (arguments.spreads) {
-      const Pixel within = arguments.spread.locate(spreadPixel);
-#pragma unroll
-      for (int axis = 0; axis < kAxes; ++axis) {
-        pixel.at[axis] = pixel.at[axis] * arguments.spread.sizes[axis].value + within.at[axis];
-      }
-    }
-    return present;
-  }
-
   __device__ __forceinline__ bool hasPack(const Results& results, int pack) const {
     return firstChannel + packOffset(threadChannels, pack) < results.channels;
   }
 
   __device__ __forceinline__ bool has(const Results& results, int row, int pack) const {
-    return (presentRows >> row & 1) != 0 && hasPack(results, pack);
+    return Rows::hasRow(row) && hasPack(results, pack);
   }
 
   // `row` and `column` are the first of the warpgroup's tile.
   __device__ __forceinline__ void place(const GemmArguments& arguments, int row, int column,
                                         bool mayBeWide) {
     threadChannels = mayBeWide && kPacks > 1 ? arguments.threadChannels : kPackSize;
-    const int lane = threadIdx.x % kWarpSize;
-    firstRow = row + threadIdx.x / kWarpSize % kWarpgroupWarps * kWarpRows + lane / 4;
-    spreadPixel = arguments.pixelChannels.divide(column);
-    firstChannel = column - spreadPixel * arguments.pixelChannels.value + lane % 4 * threadChannels;
-    presentRows = 0;
-    if (arguments.evenRows > 0) {
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        const uint32_t pixel = rowOf(i);
-        presentRows |= (pixel < arguments.evenRows ? 1 : 0) << i;
-        outputOffsets[i] = pixel * arguments.outputPitch + firstChannel;
-        residualOffsets[i] = pixel * arguments.residualPitch + firstChannel;
-      }
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      Pixel pixel;
-      presentRows |= (locate(arguments, i, pixel) ? 1 : 0) << i;
-      outputOffsets[i] = arguments.results.output.strides.offsetOf(pixel) + firstChannel;
-      residualOffsets[i] = arguments.results.residual.strides.offsetOf(pixel) + firstChannel;
-    }
+    Rows::placeRows(arguments, row, column, threadChannels);
   }
 
   __device__ __forceinline__ void start(const Results& results, bool withBias) {
@@ -255,7 +203,7 @@ struct Fragment {
 #pragma unroll 1
     for (int i = 0; i < kRows * kPacks; ++i) {
       Pixel pixel;
-      if (!locate(arguments, i / kPacks, pixel) || !hasPack(results, i % kPacks)) continue;
+      if (!Rows::locate(arguments, i / kPacks, pixel) || !hasPack(results, i % kPacks)) continue;
       const int channel = firstChannel + packOffset(threadChannels, i % kPacks);
       float values[kPackSize] = {};
       if (withBias) loadBias(results, channel, values);

@@ -3,9 +3,6 @@
 
 namespace saker::kernels::convolution {
 
-cudaError_t launchHalfGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
-                           cudaStream_t stream) {
-  return launchGemm<float>(gpu, plan, maps, stream);
-}
+template GemmLauncher launchGemm<OperandFormat::Half>;
 
 }  // namespace saker::kernels::convolution

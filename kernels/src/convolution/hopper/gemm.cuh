@@ -1,18 +1,16 @@
 // The implicit-GEMM kernel for Hopper. A block stays for many tiles; its first warpgroups multiply
-// and store, and its last warps load. Sum is float for float16 pixels, and int32_t for 8-bit ones.
+// and store, and its last warps load. The operand format picks a main loop and an epilogue.
 #pragma once
 
 #include <cstring>
 
-#include "convolution/ahead.cuh"
-#include "convolution/hopper/integer_tile.cuh"
+#include "convolution/hopper/float_epilogue.cuh"
 #include "convolution/hopper/loaders.cuh"
+#include "convolution/hopper/pack_epilogue.cuh"
 #include "convolution/hopper/products.cuh"
-#include "convolution/hopper/staging.cuh"
+#include "convolution/hopper/split_products.cuh"
 
 namespace saker::kernels::convolution {
-
-inline constexpr int kMostThreads = 3 * kWarpgroupThreads;
 
 // Where the blocks of a cluster split a tile's sum, each warp's rows belong to one of them. The
 // others send it their partial sums, which it adds in the order of their ranks.
@@ -64,23 +62,18 @@ __device__ __forceinline__ void exchangePartials(const GemmArguments& arguments,
 }
 
 // A multiplying warp's work on its tiles.
-template <class Sum, int kBlocks, int kColumns>
+template <OperandFormat kFormat, int kBlocks, int kColumns>
 class Multiplier {
-  static constexpr bool kIntegers = std::is_integral_v<Sum>;
-  static constexpr int kElementBytes = kIntegers ? 1 : 2;
   static constexpr bool kSplits = WarpgroupTile{kBlocks * kBlockRows, kColumns}.splits();
   static constexpr bool kIsQuick = WarpgroupTile{kBlocks * kBlockRows, kColumns}.isQuick();
-  static constexpr bool kStages =
-      WarpgroupTile{kBlocks * kBlockRows, kColumns}.stages(kElementBytes);
-  static constexpr bool kHasSpareRegisters = kBlocks * kColumns <= 128;
-  using Tile = Fragment<kBlocks, kColumns>;
-  using Sums = Sum[kBlocks][kColumns / 2];
+  static constexpr bool kWarmsUp = kBlocks * kColumns <= 128;
+  using Epilogue = std::conditional_t<readsFloat32(kFormat), FloatEpilogue<kBlocks, kColumns>,
+                                      PackEpilogue<kFormat, kBlocks, kColumns>>;
 
  public:
   __device__ __forceinline__ Multiplier(const GemmArguments& arguments, const Block& block,
                                         const TensorMaps& maps, int warp)
       : arguments_(arguments),
-        results_(arguments.results),
         block_(block),
         warp_(warp),
         warpgroup_(warp / kWarpgroupWarps),
@@ -88,75 +81,31 @@ class Multiplier {
         rowOffset_(alternates_ ? 0 : warpgroup_ * kBlocks * kBlockRows),
         ownership_(arguments, warp),
         owns_(!kSplits || ownership_.owner == block.rank),
-        unrolled_(owns_ && arguments.storesDirectly),
-        staged_(kStages && arguments.stagesResults),
-        staging_(arguments, block, maps, warp),
-        scales_(arguments, block, warpgroup_) {}
+        epilogue_(arguments, block, maps, warp, owns_) {}
 
   // A small layer runs its epilogue once, and would wait for each of its instructions and arguments
   // to be fetched. So it first goes through a dry run, with no products and no rows, while the
   // earlier kernel finishes.
   __device__ __forceinline__ void run() {
     const int turnStride = alternates_ ? 2 : 1;
-    for (int done = kHasSpareRegisters && arguments_.warmsUp && unrolled_ ? -1 : 0;; ++done) {
+    const bool warmsUp = kWarmsUp && arguments_.warmsUp && owns_ && arguments_.storesDirectly;
+    const bool takesTurns = kFormat == OperandFormat::Split && arguments_.takesTurns;
+    if (takesTurns && warpgroup_ == 1) passTurn(1);
+    for (int done = warmsUp ? -1 : 0;; ++done) {
       const int turn = (alternates_ ? warpgroup_ : 0) + max(done, 0) * turnStride;
       const int tile = block_.firstTile + turn * block_.tileStride;
       if (tile >= arguments_.tiles) break;
-      const int row = firstRowOf(arguments_, tile) + rowOffset_;
-      const int column = firstColumnOf(arguments_, tile, kColumns);
-      Tile fragment;
-      fragment.place(arguments_, row, column, kIntegers);
-      if constexpr (kIntegers) {
-        scales_.moveTo(arguments_, column);
-      } else {
-        fragment.start(results_, unrolled_ && results_.bias != nullptr);
-      }
-      if (done < 0) fragment.presentRows = 0;
-      computeNow(fragment.outputOffsets);
-      if (done == 0) waitForEarlierKernels();
-
-      DirectResidual<kBlocks, kColumns> residual;
-      if (staged_ && results_.residual.data != nullptr) {
-        if (done >= 0) stageResidual(row, column, tile + turnStride * block_.tileStride);
-      } else if (unrolled_ && kIntegers) {
-        residual.request(arguments_, fragment);
-      } else if (unrolled_) {
-        // As the sums' first value, the residual arrives while the first pixels do.
-        if (results_.addsBefore) fragment.addResidual(results_);
-        if (results_.addsAfter) fragment.prefetchResidual(results_);
-      }
-
-      if constexpr (kIntegers) {
-        Sums sums = {};
-        if (done >= 0) multiply(tile, turn, done, sums);
-        convert(sums, fragment);
-      } else if (done >= 0) {
-        multiply(tile, turn, done, fragment.sums);
-      }
-      if (__builtin_expect(!unrolled_, false)) {
-        if (owns_) fragment.finishInLoop(arguments_, !kIntegers);
-        continue;
-      }
-      if (results_.addsBefore && (kIntegers || staged_)) addResidual(fragment, residual, done);
-      fragment.activate(results_);
-      if (arguments_.rescaling.scalesLate) fragment.transform([&](float x) { return inSteps(x); });
-      if (results_.addsAfter) addResidual(fragment, residual, done);
-      store(fragment, row, column, done);
+      const TilePlace place{firstRowOf(arguments_, tile) + rowOffset_,
+                            firstColumnOf(arguments_, tile, kColumns), rowOffset_, done,
+                            tile + turnStride * block_.tileStride};
+      epilogue_.run(place, [&](auto& sums) { multiply(tile, turn, done, sums); });
     }
-    if (staged_) staging_.drain();
+    if (takesTurns && warpgroup_ == 0) waitForTurn(0);
+    epilogue_.drain();
   }
 
  private:
-  __device__ __forceinline__ void stageResidual(int row, int column, int nextTile) const {
-    staging_.loadResidual(row, column);
-    if (nextTile < arguments_.tiles) {
-      staging_.prefetchResidual(firstRowOf(arguments_, nextTile) + rowOffset_,
-                                firstColumnOf(arguments_, nextTile, kColumns));
-    }
-    __syncwarp();
-  }
-
-  template <ElementType kType>
+  template <ElementType kType, class Sums>
   __device__ __forceinline__ void multiplyAs(int tile, int turn, int done, Sums& sums) const {
     const int passing =
         alternates_ && tile + block_.tileStride < arguments_.tiles ? warpgroup_ : -1;
@@ -168,6 +117,7 @@ class Multiplier {
   }
 
   // `done` counts the tiles that this warp has had before.
+  template <class Sums>
   __device__ __forceinline__ void multiply(int tile, int turn, int done, Sums& sums) const {
     if (done == 0 && arguments_.weightsComeEarly) {
 #pragma unroll 1
@@ -177,7 +127,11 @@ class Multiplier {
     }
     if (alternates_ && turn > 0) waitForTurn(warpgroup_);
     computeNow(sums);  // no ordinary use of the sums may move between the products
-    if constexpr (!kIntegers) {
+    if constexpr (kFormat == OperandFormat::Split) {
+      multiplySplitTile(arguments_, block_, turn, rowOffset_, sums[0]);
+    } else if constexpr (kFormat == OperandFormat::Tf32) {
+      multiplyAs<ElementType::Float32>(tile, turn, done, sums);
+    } else if constexpr (kFormat == OperandFormat::Half) {
       multiplyAs<ElementType::Float16>(tile, turn, done, sums);
     } else if (arguments_.inputType == ElementType::Int8) {
       multiplyAs<ElementType::Int8>(tile, turn, done, sums);
@@ -191,52 +145,7 @@ class Multiplier {
     }
   }
 
-  __device__ __forceinline__ float inSteps(float x) const {
-    return x * results_.inverseStep + arguments_.rescaling.lateOffset;
-  }
-
-  // SiLU waits for the special-function unit. The conversion is done meanwhile, where there are
-  // registers for both.
-  __device__ __forceinline__ void convert(const Sums& sums, Tile& fragment) const {
-    const auto gate = [&](float half) { return inSteps(half * quickTanh(half) + half); };
-    const bool gates = arguments_.rescaling.gatesEarly;
-    if (kHasSpareRegisters && gates) return scales_.apply(sums, fragment, gate);
-    scales_.apply(sums, fragment, [](float x) { return x; });
-    if (!kHasSpareRegisters && gates) fragment.transform(gate);
-  }
-
-  __device__ __forceinline__ void addResidual(Tile& fragment,
-                                              const DirectResidual<kBlocks, kColumns>& direct,
-                                              int done) const {
-    if (staged_) {
-      staging_.readResidual(done, [&](int row, int index, const uint4& bits) {
-        if constexpr (kIntegers) {
-          fragment.addBytes(arguments_, row, index, bits);
-        } else {
-          fragment.add(row, index, bits);
-        }
-      });
-    } else if constexpr (kIntegers) {
-      direct.addTo(arguments_, fragment);
-    } else {
-      fragment.addResidual(results_, arguments_.rescaling.residualStep);
-    }
-  }
-
-  __device__ __forceinline__ void store(Tile& fragment, int row, int column, int done) const {
-    if (!staged_) {
-      fragment.store(results_);
-    } else if constexpr (kIntegers) {
-      const typename Tile::Bytes bytes = fragment.rounded(results_);
-      staging_.store(row, column, done, [&](int line, int pair) { return bytes.pair(line, pair); });
-    } else {
-      staging_.store(row, column, done,
-                     [&](int line, int pack) { return fragment.halves(line, pack); });
-    }
-  }
-
   const GemmArguments& arguments_;
-  const Results& results_;
   const Block& block_;
   int warp_;
   int warpgroup_;
@@ -244,17 +153,16 @@ class Multiplier {
   int rowOffset_;
   Ownership ownership_;
   bool owns_;
-  bool unrolled_;
-  bool staged_;
-  Staging<kBlocks, kColumns, kElementBytes> staging_;
-  ScaleTable<kColumns> scales_;
+  Epilogue epilogue_;
 };
 
-template <class Sum, int kRows, int kColumns>
-__global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.isLight() ? 2 : 1)
+template <OperandFormat kFormat, int kRows, int kColumns>
+__global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads(),
+                                  limitsOf(kFormat, {kRows, kColumns}).blocks)
     implicitGemm(const __grid_constant__ TensorMaps maps,
                  const __grid_constant__ GemmArguments arguments) {
-  constexpr int kElementBytes = std::is_integral_v<Sum> ? 1 : 2;
+  constexpr int kElementBytes = dataBytesOf(kFormat);
+  constexpr BlockLimits kLimits = limitsOf(kFormat, {kRows, kColumns});
   extern __shared__ __align__(kStageAlignment) char stages[];
   releaseNextKernel();
   const Block block(arguments, stages);
@@ -270,29 +178,37 @@ __global__ void __launch_bounds__(kMostThreads, WarpgroupTile{kRows, kColumns}.i
   }
 
   if (warp < arguments.multiplyingWarps) {
-    Multiplier<Sum, kRows / kBlockRows, kColumns>(arguments, block, maps, warp).run();
+    if constexpr (kLimits.movesRegisters()) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kLimits.multiplyingRegisters));
+    }
+    Multiplier<kFormat, kRows / kBlockRows, kColumns>(arguments, block, maps, warp).run();
     return;
   }
-  const bool first = warp == arguments.multiplyingWarps;
-  if (first && electOne()) loadWeights(arguments, block, kColumns);
+  if constexpr (kLimits.movesRegisters()) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLimits.loadingRegisters));
+  }
+  if (warp == arguments.multiplyingWarps && electOne()) loadWeights(arguments, block, kColumns);
   __syncwarp();
   if (gathers) {
     gatherPixels<kElementBytes>(arguments, block);
-  } else if (!first && electOne()) {
+  } else if (warp == arguments.multiplyingWarps + 1 && electOne()) {
     if (arguments.stagesResults) prefetchMap(maps.output);
     loadPixels(arguments, block, maps.pixels);
   }
 }
 
-template <class Sum>
+// Each format's file instantiates it, and so compiles that format's kernels.
+template <OperandFormat kFormat>
 cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
                        cudaStream_t stream) {
   const GemmArguments& arguments = plan.arguments;
   const LaunchShape shape{dim3(plan.blocks), dim3(plan.threads),
                           static_cast<size_t>(plan.sharedBytes), dim3(arguments.splits.value)};
-#define SAKER_LAUNCH(height, width)                                                       \
-  if (plan.tile.rows == height && plan.tile.columns == width) {                           \
-    return launch(gpu, stream, shape, implicitGemm<Sum, height, width>, maps, arguments); \
+#define SAKER_LAUNCH(height, width)                                                             \
+  if constexpr (hasKernel(kFormat, {height, width})) {                                          \
+    if (plan.tile.rows == height && plan.tile.columns == width) {                               \
+      return launch(gpu, stream, shape, implicitGemm<kFormat, height, width>, maps, arguments); \
+    }                                                                                           \
   }
   SAKER_WARPGROUP_TILES(SAKER_LAUNCH)
 #undef SAKER_LAUNCH

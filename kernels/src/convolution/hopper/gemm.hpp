@@ -37,6 +37,7 @@ struct WarpgroupTile {
   // Partial sums of larger tiles would take too long to pass between blocks.
   __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
   __host__ __device__ constexpr bool stages(int resultBytes) const {
+    if (resultBytes == sizeof(float)) return rows * columns <= 64 * 128;
     return columns >= kLeastStagedColumns && columns * resultBytes <= 256;
   }
   // Whether its instructions are so short that the barriers between steps show.
@@ -46,7 +47,41 @@ struct WarpgroupTile {
 };
 
 #define SAKER_WARPGROUP_TILES(X) \
-  X(64, 32) X(64, 64) X(64, 128) X(64, 256) X(128, 32) X(128, 64) X(128, 128) X(256, 32)
+  X(64, 32) X(64, 64) X(64, 96) X(64, 128) X(64, 256) X(128, 32) X(128, 64) X(128, 128) X(256, 32)
+
+// A split tile needs registers for two sets of sums, and for its rows.
+__host__ __device__ constexpr bool hasKernel(OperandFormat format, WarpgroupTile tile) {
+  if (format == OperandFormat::Split) return tile.rows == kBlockRows && tile.columns <= 128;
+  return tile.columns != 96 && (format != OperandFormat::Tf32 || tile.rows <= 128);
+}
+
+inline constexpr int kMostWarpgroups = 3;  // that multiply
+
+// What a kernel's registers allow.
+struct BlockLimits {
+  int warpgroups;  // that multiply
+  int blocks;      // of that size, on a multiprocessor
+  // Of a thread, where the loading warpgroup gives some of its own to the others.
+  int multiplyingRegisters = 0;
+  int loadingRegisters = 0;
+
+  __host__ __device__ constexpr int threads() const { return (warpgroups + 1) * kWarpgroupThreads; }
+  __host__ __device__ constexpr bool movesRegisters() const { return multiplyingRegisters > 0; }
+};
+
+__host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, WarpgroupTile tile) {
+  if (format == OperandFormat::Split) {
+    if (tile.columns == 128) return {2, 1, 216, 72};
+    return tile.columns == 96 ? BlockLimits{3, 1, 152, 56} : BlockLimits{3, 1};
+  }
+  if (tile.isLight()) return {2, 2};
+  return {format == OperandFormat::Tf32 && tile.rows * tile.columns <= 64 * 128 ? 3 : 2, 1};
+}
+
+// Whether the unrolled epilogue for float32 has it.
+inline bool hasFloatForm(Activation activation) {
+  return hasQuickForm(activation) && activation != Activation::GeluTanh;
+}
 
 enum class PixelLoader : uint8_t {
   Matrix,    // the copy engine, from pixels that are evenly spaced
@@ -57,7 +92,7 @@ enum class PixelLoader : uint8_t {
 
 enum class Teamwork : uint8_t {
   Alone,        // one multiplying warpgroup
-  Together,     // two, on the halves of a tile
+  Together,     // two or three, each on its own rows of a tile
   Alternating,  // two, on a tile each: one multiplies while the other stores
 };
 
@@ -111,7 +146,8 @@ struct GemmArguments {
 
   PixelLoader loader = PixelLoader::Matrix;
   ElementType inputType = ElementType::Float16;
-  int rowBytes = 0;  // of a step
+  int rowBytes = 0;     // of a step
+  int columnBytes = 0;  // of a step's weights
   int stepChannels = 0;
   // From one row of pixels to the next in a stage. Where it is 16, rows overlap, and a step's
   // products are those of neighbouring pixels; each step then has a copy of its own within the
@@ -154,9 +190,11 @@ struct GemmArguments {
   bool storesDirectly = false;
   Rescaling rescaling;
   bool warmsUp = false;  // see Multiplier::run
+  bool takesTurns = false;
 };
 
 struct GemmPlan {
+  OperandFormat format = OperandFormat::Half;
   WarpgroupTile tile{};
   int blocks = 0;
   int threads = 0;
@@ -172,9 +210,10 @@ struct TensorMaps {
 };
 
 // The plan's arguments must have their addresses.
-cudaError_t launchHalfGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
-                           cudaStream_t stream);
-cudaError_t launchByteGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
-                           cudaStream_t stream);
+template <OperandFormat kFormat>
+cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
+                       cudaStream_t stream);
+
+using GemmLauncher = cudaError_t(const Gpu&, const GemmPlan&, const TensorMaps&, cudaStream_t);
 
 }  // namespace saker::kernels::convolution

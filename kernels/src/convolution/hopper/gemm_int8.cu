@@ -3,9 +3,6 @@
 
 namespace saker::kernels::convolution {
 
-cudaError_t launchByteGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
-                           cudaStream_t stream) {
-  return launchGemm<int32_t>(gpu, plan, maps, stream);
-}
+template GemmLauncher launchGemm<OperandFormat::Bytes>;
 
 }  // namespace saker::kernels::convolution

@@ -10,16 +10,16 @@ namespace saker::kernels::convolution {
 __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, const Block& block,
                                             int tileColumns) {
   const int steps = block.loads * arguments.stepsPerLoad;
-  const int64_t stepBytes = arguments.paddedColumns * arguments.rowBytes;
+  const int64_t stepBytes = arguments.paddedColumns * arguments.columnBytes;
   const uint32_t stages = block.address + arguments.weightsOffset;
   RingPosition ring;
   int loaded = 0;
   for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
     const int column = firstColumnOf(arguments, tile, tileColumns);
-    const int bytes = min(tileColumns, arguments.paddedColumns - column) * arguments.rowBytes;
+    const int bytes = min(tileColumns, arguments.paddedColumns - column) * arguments.columnBytes;
     const char* source = static_cast<const char*>(arguments.weights) +
                          block.firstLoad * arguments.stepsPerLoad * stepBytes +
-                         column * arguments.rowBytes;
+                         column * arguments.columnBytes;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ++loaded, source += stepBytes) {
       if (loaded == arguments.weightStages.value) {
@@ -33,7 +33,7 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
         block.weightsEmpty(ring.stage).wait(ring.parity ^ 1);
       const Barrier full = block.weightsFull(ring.stage);
       full.arriveExpecting(bytes);
-      copyBytes(stages + ring.stage * tileColumns * arguments.rowBytes, source, bytes, full);
+      copyBytes(stages + ring.stage * tileColumns * arguments.columnBytes, source, bytes, full);
       ring.advance(arguments.weightStages);
     }
     if (arguments.weightsStay) return;
@@ -182,7 +182,7 @@ __device__ __forceinline__ void gatherPixels(const GemmArguments& arguments, con
       for (int row = threadIdx.x % kWarpgroupThreads; row < arguments.tileRows;
            row += kWarpgroupThreads) {
         const uint32_t to = stage + row * kGatherRowBytes;
-        if (arguments.pieceBytes == 16) {
+        if (kElementBytes == 4 || arguments.pieceBytes == 16) {
           gatherRow<kElementBytes, 16>(arguments, table, load, firstRow + row, to);
         } else if (kElementBytes == 2 || arguments.pieceBytes == 8) {
           gatherRow<kElementBytes, 8>(arguments, table, load, firstRow + row, to);

@@ -26,6 +26,7 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.loader = formulation.loader;
   arguments.inputType = geometry.inputType;
   arguments.rowBytes = formulation.rowBytes;
+  arguments.columnBytes = formulation.stepSize() * weightBytesOf(geometry.format());
   arguments.stepChannels = formulation.stepSize();
   arguments.pixelBytes = formulation.pixelBytes();
   arguments.stepsPerLoad = formulation.stepsPerLoad();
@@ -56,9 +57,9 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   }
 }
 
-bool registersSuffice(const Tiling& tiling, int threads) {
-  const int threadsThatFit = (tiling.tile.isLight() ? 6 : 3) * kWarpgroupThreads;
-  return threads * tiling.blocksPerMultiprocessor <= threadsThatFit;
+bool registersSuffice(const BlockLimits& limits, const Tiling& tiling, int threads) {
+  return tiling.warpgroups <= limits.warpgroups &&
+         threads * tiling.blocksPerMultiprocessor <= limits.threads() * limits.blocks;
 }
 
 int partialBytes(const Tiling& tiling, int multiplyingWarps) {
@@ -76,14 +77,34 @@ bool storesByteVectors(const Geometry& geometry, const WarpgroupTile& tile) {
 // The copy engine moves boxes of a matrix, so rows must be the output's pixels and no others.
 bool canStage(const Formulation& formulation, const Tiling& tiling) {
   const Geometry& geometry = formulation.geometry;
-  const bool inVectors = geometry.isQuantized() ? storesByteVectors(geometry, tiling.tile)
-                                                : geometry.outputType == ElementType::Float16 &&
-                                                      geometry.output.keepsPacksOf(kVectorChannels);
+  const bool inVectors =
+      geometry.isQuantized()
+          ? storesByteVectors(geometry, tiling.tile)
+          : geometry.outputType == geometry.inputType &&
+                geometry.output.keepsPacksOf(kVectorBytes / geometry.inputBytes());
   return inVectors && tiling.tile.stages(geometry.inputBytes()) && tiling.splits == 1 &&
          formulation.rowsArePixels() && resultPitch(geometry, geometry.output);
 }
 
-bool canStoreDirectly(const GemmArguments& arguments) {
+int threadChannelsFor(const Geometry& geometry, const WarpgroupTile& tile) {
+  if (readsFloat32(geometry.format())) return kFloatChannels;
+  return storesByteVectors(geometry, tile) ? kVectorBytes : kVectorChannels;
+}
+
+bool hasAlignedBias(const Results& results) {
+  return reinterpret_cast<uintptr_t>(results.bias) % kVectorBytes == 0;
+}
+
+bool canStoreFloats(const Results& results) {
+  const auto inQuads = [](const Placed& tensor) {
+    return tensor.inPacks && tensor.type == ElementType::Float32;
+  };
+  return inQuads(results.output) &&
+         (results.residual.data == nullptr || inQuads(results.residual)) &&
+         hasAlignedBias(results) && hasFloatForm(results.activation);
+}
+
+bool canStorePacks(const GemmArguments& arguments) {
   const Results& results = arguments.results;
   const Placed& residual = results.residual;
   const bool integerSums = holdsBytes(arguments.inputType);
@@ -91,8 +112,7 @@ bool canStoreDirectly(const GemmArguments& arguments) {
       residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
       (residual.inHalfPacks() && arguments.threadChannels == kVectorChannels);
   return (results.output.inHalfPacks() || results.output.inBytePacks()) && takesResidual &&
-         reinterpret_cast<uintptr_t>(results.bias) % kVectorBytes == 0 &&
-         hasQuickForm(results.activation);
+         hasAlignedBias(results) && hasQuickForm(results.activation);
 }
 
 struct Stages {
@@ -131,7 +151,7 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
                              : arguments.loads * arguments.rowBytes / arguments.pieceBytes *
                                    static_cast<int>(sizeof(GatherPiece));
   const int partials = partialBytes(tiling, arguments.multiplyingWarps);
-  const int warpgroups = arguments.multiplyingWarps / (kBlockRows / kWarpRows);
+  const int warpgroups = tiling.warpgroups;
   const int staging = tiling.stagesResults ? warpgroups * tiling.tile.rows * tiling.tile.columns *
                                                  elementBytesOf(arguments.inputType)
                                            : 0;
@@ -142,7 +162,7 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
       (gpu.sharedBytesPerBlock + kReservedBytesPerBlock) / tiling.blocksPerMultiprocessor;
   const int bytes =
       share - kReservedBytesPerBlock - kBarrierBytes - staging - partials - scales - tableBytes;
-  const int weightStageBytes = tiling.tile.columns * arguments.rowBytes;
+  const int weightStageBytes = tiling.tile.columns * arguments.columnBytes;
 
   const int slots = gpu.multiprocessors * tiling.blocksPerMultiprocessor / tiling.splits;
   const int columnTiles = static_cast<int>(arguments.columnTiles.value);
@@ -173,7 +193,8 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   const bool startsEarly =
       2 * plan.sharedBytes * divideUp(plan.blocks, gpu.multiprocessors) <= gpu.sharedBytesPerBlock;
   arguments.warmsUp = startsEarly && tilesPerBlock <= kMostWarmedTiles;
-  arguments.weightsComeEarly = startsEarly && arguments.weightsStay && tiling.tile.isQuick();
+  arguments.weightsComeEarly = startsEarly && arguments.weightsStay && tiling.tile.isQuick() &&
+                               plan.format != OperandFormat::Split;
   return true;
 }
 
@@ -181,15 +202,18 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
 
 std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
                                  const Tiling& tiling) {
-  GemmPlan plan{tiling.tile};
+  GemmPlan plan{formulation.geometry.format(), tiling.tile};
   GemmArguments& arguments = plan.arguments;
-  const int warpgroups = tiling.teamwork == Teamwork::Alone ? 1 : 2;
-  const int loadingThreads =
-      kWarpgroupThreads / (formulation.loader == PixelLoader::Gather ? 1 : 2);
-  plan.threads = warpgroups * kWarpgroupThreads + loadingThreads;
-  arguments.tileRows = tiling.tile.rows * (tiling.teamwork == Teamwork::Together ? 2 : 1);
+  const BlockLimits limits = limitsOf(plan.format, tiling.tile);
+  const int warpgroups = tiling.warpgroups;
+  const bool loadsAsWarpgroup =
+      formulation.loader == PixelLoader::Gather || limits.movesRegisters();
+  plan.threads = warpgroups * kWarpgroupThreads + kWarpgroupThreads / (loadsAsWarpgroup ? 1 : 2);
+  arguments.tileRows = tiling.tile.rows * (tiling.teamwork == Teamwork::Together ? warpgroups : 1);
+  arguments.takesTurns = tiling.takesTurns;
   const int64_t loadRows = arguments.tileRows + formulation.haloRows();
-  if (!registersSuffice(tiling, plan.threads) || (tiling.splits > 1 && !tiling.tile.splits()) ||
+  if (!registersSuffice(limits, tiling, plan.threads) ||
+      (tiling.splits > 1 && !tiling.tile.splits()) ||
       loadRows > (formulation.loader == PixelLoader::Matrix ? kMostMatrixRows : kMostWindowRows)) {
     return std::nullopt;
   }
@@ -199,7 +223,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   arguments.teamwork = tiling.teamwork;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
   arguments.splits = Divisor(tiling.splits);
-  if (storesByteVectors(formulation.geometry, tiling.tile)) arguments.threadChannels = kVectorBytes;
+  arguments.threadChannels = threadChannelsFor(formulation.geometry, tiling.tile);
   arguments.paddedColumns =
       paddedColumns(formulation.geometry.outputChannels, arguments.threadChannels);
   arguments.columnTiles = Divisor(divideUp(arguments.paddedColumns, tiling.tile.columns));
@@ -224,8 +248,10 @@ GemmPlan placed(GemmPlan plan, const Formulation& formulation,
   arguments.input = operands.input;
   arguments.weights = operands.weights;
   arguments.results = Results::of(geometry, operands, arguments.threadChannels);
-  arguments.storesDirectly = canStoreDirectly(arguments);
-  if (arguments.storesDirectly) {
+  if (readsFloat32(plan.format)) {
+    arguments.storesDirectly = canStoreFloats(arguments.results);
+  } else if (canStorePacks(arguments)) {
+    arguments.storesDirectly = true;
     arguments.rescaling = foldRescaling(arguments.results, geometry.isQuantized());
   }
   const Placed& residual = arguments.results.residual;

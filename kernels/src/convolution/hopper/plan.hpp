@@ -10,10 +10,12 @@ namespace saker::kernels::convolution {
 struct Tiling {
   WarpgroupTile tile{};
   Teamwork teamwork = Teamwork::Alone;
+  int warpgroups = 1;  // that multiply
   int splits = 1;
   // A block leaves room for this many in all, be they its own kernel's or the next one's.
   int blocksPerMultiprocessor = 1;
   bool stagesResults = false;
+  bool takesTurns = false;
 };
 
 // Nothing if the tiling does not fit the hardware, or makes no sense for the problem.

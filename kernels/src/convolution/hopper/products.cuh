@@ -1,4 +1,4 @@
-// The main loop of a multiplying warpgroup.
+// The main loop of a multiplying warpgroup, for operands that tensor cores read as they lie.
 #pragma once
 
 #include "convolution/hopper/block.cuh"
@@ -38,14 +38,15 @@ __device__ __forceinline__ void multiplyStep(Sum (&sums)[kBlocks][kCount], uint3
   commitProducts();
 }
 
-// Finds the rows of each step within its load.
+// Finds the rows of each step within its load. It counts bytes in units of 2^kShift.
+template <int kShift>
 struct TapCursor {
   uint32_t rows;
   int across = 0;
 
   __device__ __forceinline__ void advance(const GemmArguments& arguments) {
     const bool wraps = ++across == arguments.stepsAcross;
-    rows += (wraps ? arguments.shiftDown : arguments.shiftAcross) >> kDescriptorShift;
+    rows += (wraps ? arguments.shiftDown : arguments.shiftAcross) >> kShift;
     if (wraps) across = 0;
   }
 };
@@ -75,7 +76,8 @@ __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, co
   int load = 0;
 #pragma unroll 1
   do {
-    TapCursor cursor{firstRows + (pixels.stage * arguments.pixelStageBytes >> kDescriptorShift)};
+    TapCursor<kDescriptorShift> cursor{
+        firstRows + (pixels.stage * arguments.pixelStageBytes >> kDescriptorShift)};
     block.pixelsFull(pixels.stage).wait(pixels.parity);
     if (arguments.loader == PixelLoader::Gather) fenceAsyncProxy();
     int step = 0;

@@ -17,21 +17,15 @@ class Staging {
         warp_(warp),
         offset_(arguments.stagingOffset + warp * kBoxes * kBoxBytes) {}
 
-  __device__ __forceinline__ void loadResidual(int row, int column) const {
-    if (!electOne()) return;
-    waitForStoreSources();
-    const Barrier full = block_.warpFull(warp_);
-    full.arriveExpecting(kBoxes * kBoxBytes);
-    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
-      copyMatrix(address, maps_.residual, boxColumn, boxRow, full);
-    });
-  }
-
-  __device__ __forceinline__ void prefetchResidual(int row, int column) const {
-    if (!electOne()) return;
-    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t /*address*/) {
-      prefetchMatrix(maps_.residual, boxColumn, boxRow);
-    });
+  // Starts to load this tile's residual, and brings the next one's into the L2 cache.
+  __device__ __forceinline__ void bringResidual(const GemmArguments& arguments,
+                                                const TilePlace& place) const {
+    loadResidual(place.row, place.column);
+    if (place.nextTile < arguments.tiles) {
+      prefetchResidual(firstRowOf(arguments, place.nextTile) + place.rowOffset,
+                       firstColumnOf(arguments, place.nextTile, kColumns));
+    }
+    __syncwarp();
   }
 
   // Calls add(row, index, bits) for each of the thread's vectors. `done` counts the tiles that this
@@ -90,6 +84,23 @@ class Staging {
   static constexpr int kBoxes = kBlocks * kBoxesAcross;
 
   static constexpr int kBoxBytes = kWarpRows * kLineBytes;
+
+  __device__ __forceinline__ void loadResidual(int row, int column) const {
+    if (!electOne()) return;
+    waitForStoreSources();
+    const Barrier full = block_.warpFull(warp_);
+    full.arriveExpecting(kBoxes * kBoxBytes);
+    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
+      copyMatrix(address, maps_.residual, boxColumn, boxRow, full);
+    });
+  }
+
+  __device__ __forceinline__ void prefetchResidual(int row, int column) const {
+    if (!electOne()) return;
+    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t /*address*/) {
+      prefetchMatrix(maps_.residual, boxColumn, boxRow);
+    });
+  }
 
   template <class Visit>
   __device__ __forceinline__ void forEachBox(int row, int column, Visit visit) const {

@@ -19,10 +19,6 @@ struct MapAxes {
     byteStrides[0] = elementBytesOf(type);
   }
 
-  CUtensorMapDataType type() const {
-    return byteStrides[0] == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
-  }
-
   void add(int64_t size, int stride, int step) {
     sizes[rank] = size;
     byteStrides[rank] =
@@ -36,6 +32,7 @@ struct Box {
   ElementType type;
   int lineBytes;
   cuuint32_t sizes[2];
+  bool roundsToTf32 = false;  // tensor cores would only drop the low bits
 
   Box(ElementType type, int lineBytes, int rows)
       : type(type),
@@ -43,6 +40,12 @@ struct Box {
         sizes{static_cast<cuuint32_t>(lineBytes / elementBytesOf(type)),
               static_cast<cuuint32_t>(rows)} {}
 
+  CUtensorMapDataType dataType() const {
+    if (type == ElementType::Float32) {
+      return roundsToTf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    }
+    return holdsBytes(type) ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  }
   CUtensorMapSwizzle swizzle() const {
     if (lineBytes == 128) return CU_TENSOR_MAP_SWIZZLE_128B;
     if (lineBytes == 64) return CU_TENSOR_MAP_SWIZZLE_64B;
@@ -62,7 +65,7 @@ bool describeMatrix(const void* data, int channels, int rows, int pitch, const B
   MapAxes axes(box.type, channels);
   axes.add(rows, pitch, 1);
   return encode != nullptr &&
-         encode(&map, axes.type(), axes.rank, const_cast<void*>(data), axes.sizes,
+         encode(&map, box.dataType(), axes.rank, const_cast<void*>(data), axes.sizes,
                 axes.byteStrides + 1, box.sizes, axes.steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                 box.swizzle(), box.fetch(), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
@@ -83,7 +86,7 @@ bool describeWindows(const Formulation& formulation, const void* data, const Box
   }
   axes.add(geometry.batch, geometry.input.image, 1);
   return encode != nullptr &&
-         encode(&map, axes.type(), axes.rank, const_cast<void*>(data), axes.sizes,
+         encode(&map, box.dataType(), axes.rank, const_cast<void*>(data), axes.sizes,
                 axes.byteStrides + 1, lower, upper, box.sizes[0], box.sizes[1], axes.steps,
                 CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle(), box.fetch(),
                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
@@ -93,8 +96,9 @@ bool describePixels(const Formulation& formulation, const GemmArguments& argumen
                     CUtensorMap& map) {
   if (formulation.loader == PixelLoader::Gather) return true;
   const Geometry& geometry = formulation.geometry;
-  const Box box(geometry.inputType, arguments.pixelBytes,
-                arguments.loadBytes / arguments.copiesPerLoad / arguments.pixelBytes);
+  Box box(geometry.inputType, arguments.pixelBytes,
+          arguments.loadBytes / arguments.copiesPerLoad / arguments.pixelBytes);
+  box.roundsToTf32 = geometry.format() == OperandFormat::Tf32;
   if (formulation.loader != PixelLoader::Matrix)
     return describeWindows(formulation, arguments.input, box, map);
   return describeMatrix(arguments.input, geometry.inputChannels, geometry.outputPixels(),

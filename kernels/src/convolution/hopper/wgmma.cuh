@@ -1,4 +1,4 @@
-// Hopper's warpgroup matrix instructions, on float16 or 8-bit operands in shared memory.
+// Hopper's warpgroup matrix instructions, on operands in shared memory or in registers.
 #pragma once
 
 #include "kernels/tensor_view.hpp"
@@ -15,10 +15,15 @@ __device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
 }
 
 // The high word. Rows that are 32, 64 or 128 bytes apart are swizzled over that length. Rows that
-// are 16 apart are not, and the 1 in the low word makes each go on into the next.
-__device__ __forceinline__ uint32_t descriptorLayout(int pitch) {
+// are 16 apart are not, and the 1 in the low word makes each go on into the next. Groups of
+// eight rows are `groupPitch` apart.
+__device__ __forceinline__ uint32_t descriptorLayout(int pitch, int groupPitch) {
   const uint32_t swizzle = pitch == 128 ? 1 : pitch == 64 ? 2 : pitch == 32 ? 3 : 0;
-  return 8 * pitch >> kDescriptorShift | swizzle << 30;
+  return groupPitch >> kDescriptorShift | swizzle << 30;
+}
+
+__device__ __forceinline__ uint32_t descriptorLayout(int pitch) {
+  return descriptorLayout(pitch, 8 * pitch);
 }
 
 __device__ __forceinline__ uint64_t descriptor(uint32_t address, uint32_t layout) {
@@ -42,8 +47,9 @@ __device__ __forceinline__ void waitForProducts() {
 #define SAKER_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define SAKER_NAMES_32 SAKER_NAMES_16 ", " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define SAKER_NAMES_64 SAKER_NAMES_32 ", " \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+#define SAKER_NAMES_48 SAKER_NAMES_32 ", " \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define SAKER_NAMES_64 SAKER_NAMES_48 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define SAKER_NAMES_128 SAKER_NAMES_64 ", " \
   "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
@@ -55,6 +61,7 @@ __device__ __forceinline__ void waitForProducts() {
 #define SAKER_SUMS_16(as, i) \
   SAKER_SUMS_4(as, i), SAKER_SUMS_4(as, i + 4), SAKER_SUMS_4(as, i + 8), SAKER_SUMS_4(as, i + 12)
 #define SAKER_SUMS_32(as, i) SAKER_SUMS_16(as, i), SAKER_SUMS_16(as, i + 16)
+#define SAKER_SUMS_48(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_16(as, i + 32)
 #define SAKER_SUMS_64(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_32(as, i + 32)
 #define SAKER_SUMS_128(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_64(as, i + 64)
 
@@ -65,13 +72,15 @@ __device__ __forceinline__ void waitForProducts() {
                : "l"(rows), "l"(columns))
 
 // multiplyAdd(sums, rows, columns) starts the products of 32 bytes, for each of 64 rows and `width`
-// columns. The columns of 8-bit rows are Int8.
+// columns. The columns of 8-bit rows are Int8, and Float32 stands for TF32.
 #define SAKER_MULTIPLY_ADD(width, count, descriptors)                                    \
   template <ElementType kRowType, class Sum>                                             \
   __device__ __forceinline__ void multiplyAdd(Sum(&sums)[count], uint64_t rows,          \
                                               uint64_t columns) {                        \
     if constexpr (kRowType == ElementType::Float16) {                                    \
       SAKER_WGMMA(width, count, "k16.f32.f16.f16", descriptors ", 1, 1, 1, 0, 0", "+f"); \
+    } else if constexpr (kRowType == ElementType::Float32) {                             \
+      SAKER_WGMMA(width, count, "k8.f32.tf32.tf32", descriptors ", 1, 1, 1", "+f");      \
     } else if constexpr (kRowType == ElementType::Int8) {                                \
       SAKER_WGMMA(width, count, "k32.s32.s8.s8", descriptors ", 1", "+r");               \
     } else {                                                                             \
@@ -82,6 +91,29 @@ SAKER_MULTIPLY_ADD(32, 16, "%16, %17")
 SAKER_MULTIPLY_ADD(64, 32, "%32, %33")
 SAKER_MULTIPLY_ADD(128, 64, "%64, %65")
 SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
+
+#define SAKER_WGMMA_PARTS(width, count, operands, as)                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                            \
+               "k16.f32.bf16.bf16 {" SAKER_NAMES_##count "}, " operands ", 1, 1, 0;" \
+               : SAKER_SUMS_##count(as, 0)                                           \
+               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns))
+
+// multiplyHeldParts(sums, rows, columns) starts 16 products of bfloat16, with rows that the threads
+// hold as they would for mma.sync. Without kAdds, there are no sums before.
+#define SAKER_MULTIPLY_HELD_PARTS(width, count, operands)                                          \
+  template <bool kAdds>                                                                            \
+  __device__ __forceinline__ void multiplyHeldParts(float(&sums)[count], const uint32_t(&rows)[4], \
+                                                    uint64_t columns) {                            \
+    if constexpr (kAdds) {                                                                         \
+      SAKER_WGMMA_PARTS(width, count, operands ", 1", "+f");                                       \
+    } else {                                                                                       \
+      SAKER_WGMMA_PARTS(width, count, operands ", 0", "=f");                                       \
+    }                                                                                              \
+  }
+SAKER_MULTIPLY_HELD_PARTS(32, 16, "{%16, %17, %18, %19}, %20")
+SAKER_MULTIPLY_HELD_PARTS(64, 32, "{%32, %33, %34, %35}, %36")
+SAKER_MULTIPLY_HELD_PARTS(96, 48, "{%48, %49, %50, %51}, %52")
+SAKER_MULTIPLY_HELD_PARTS(128, 64, "{%64, %65, %66, %67}, %68")
 
 // For 64 columns of float16, with no sums before.
 __device__ __forceinline__ void multiplyAnew(float (&sums)[32], uint64_t rows, uint64_t columns) {
