@@ -1,10 +1,10 @@
-// Attention: fused by our kernel or cuDNN in FP16, and as two products around a softmax in any
-// precision.
+// Attention: fused by our kernels or, in FP16, by cuDNN; and as two products around a softmax.
 #include "graph/ops/attention.hpp"
 
 #include <algorithm>
 
 #include "csl/check.hpp"
+#include "environment.hpp"
 #include "kernels/attention.hpp"
 #include "kernels/normalize.hpp"
 #include "libraries/cudnn.hpp"
@@ -166,7 +166,8 @@ struct OwnOperands {
              .key = viewAt(inputs[1]),
              .value = viewAt(inputs[2]),
              .output = viewAt(result),
-             .scale = operands.scale};
+             .scale = operands.scale,
+             .tf32 = operands.precision == Precision::Tf32};
     if (operands.mask) views.mask = viewAt(inputs.emplace_back(*operands.mask));
     if (operands.grid.empty()) return;
     views.rowTerm = viewAt(inputs.emplace_back(operands.grid[0]));
@@ -210,17 +211,19 @@ void offerOwnAttention(Candidates& candidates, const Preparation& preparation,
 }
 
 Candidates attentionCandidates(const Preparation& preparation) {
-  // From here on, writing the scores out cannot win, and timing that would take much memory.
+  // From here on, writing the scores out cannot win in FP16, and timing that would take much
+  // memory.
   constexpr int64_t kMostStoredScores = 1 << 23;
   const Step& step = preparation.step;
   const Operands operands(step);
   require(operands.key.layout.count() > 0, "expected keys, found the shape ",
           operands.key.layout.shape);
   Candidates candidates;
-  if (step.precision == Precision::Fp16) offerOwnAttention(candidates, preparation, operands);
+  if (step.precision == Precision::Fp16 || !environmentVariable("SAKER_CUDA_TRIAL").empty())
+    offerOwnAttention(candidates, preparation, operands);
   const int64_t scores =
       elementCount(operands.query.layout.shape, 0, 3) * operands.key.layout.shape[2];
-  if (candidates.empty() || scores <= kMostStoredScores) {
+  if (candidates.empty() || step.precision != Precision::Fp16 || scores <= kMostStoredScores) {
     offerSequences(candidates, preparation, "cublaslt+softmax+cublaslt", kProductAlgorithms,
                    [operands](Sequence& sequence, size_t algorithm) {
                      return assembleProducts(sequence, operands, algorithm);

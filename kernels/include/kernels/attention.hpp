@@ -1,4 +1,4 @@
-// softmax(query x transposed key * scale + terms) x value in one kernel, in float16.
+// softmax(query x transposed key * scale + terms) x value in one kernel, in float16 or float32.
 #pragma once
 
 #include <functional>
@@ -9,18 +9,19 @@
 
 namespace saker::kernels {
 
-// The first four and the output are [images, heads, rows, width]. The rows of the float16 ones are
-// contiguous and start on a multiple of 16 bytes. Terms of rank 0 are left out.
+// The first four and the output are [images, heads, rows, width]. All but the mask have one type,
+// and rows that are contiguous and start on a multiple of 16 bytes. Terms of rank 0 are left out.
 struct AttentionOperands {
   TensorView query;
   TensorView key;
   TensorView value;
   TensorView mask;  // float32 with any strides; its images repeat
-  // Float16 with any strides, for keys on a grid: [queries of all heads..., rows or columns].
+  // Of that type, for keys on a grid: [queries of all heads..., rows or columns].
   TensorView rowTerm;
   TensorView columnTerm;
   TensorView output;
   float scale = 1;
+  bool tf32 = false;  // float32 operands may be rounded for tensor cores
 };
 
 struct AttentionVariant {

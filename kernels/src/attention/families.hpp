@@ -25,6 +25,7 @@ struct Teams {
 };
 
 Variants registerVariants(const Gpu& gpu, const AttentionOperands& operands);
+Variants floatVariants(const Gpu& gpu, const AttentionOperands& operands);
 Variants windowVariants(const Gpu& gpu, const AttentionOperands& operands);
 // Nothing if the block does not fit.
 std::optional<AttentionVariant> warpTileVariant(const Gpu& gpu, const AttentionOperands& operands,

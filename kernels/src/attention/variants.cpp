@@ -36,6 +36,7 @@ std::vector<Teams> teamsFor(const Gpu& gpu, const AttentionOperands& operands) {
 
 std::vector<AttentionVariant> attentionVariants(const Gpu& gpu, const AttentionOperands& operands) {
   if (!fitsAttentionKernels(operands)) return {};
+  if (operands.query.type == ElementType::Float32) return attention::floatVariants(gpu, operands);
   attention::Variants variants = attention::windowVariants(gpu, operands);
   for (const Teams teams : teamsFor(gpu, operands)) {
     if (gpu.architecture == 90) {
