@@ -1,7 +1,8 @@
-"""Checks and times Saker beside PyTorch, both in FP16, and prints a Markdown table.
+"""Checks and times Saker beside PyTorch at one precision, and prints a Markdown table.
 
-Needs a GPU, and Python with torch, torchvision and onnx; for --chart, matplotlib too. With --cpu it
-needs no GPU, and sets Saker beside plain PyTorch in float32.
+Needs a GPU, and Python with torch, torchvision and onnx; timm, transformers and ultralytics for
+their networks, and matplotlib for --chart. With --cpu it needs no GPU, and sets Saker beside plain
+PyTorch.
 """
 
 import argparse
@@ -12,9 +13,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Barrier
 from typing import Any
@@ -30,8 +32,8 @@ from torchvision.ops import box_iou
 
 BUILT_PROGRAM = Path(__file__).resolve().parent.parent / "build/release/bin/saker"
 # Against PyTorch in true float32: see relative_error and missed_share.
-MAX_ERROR = {"cpu": 1e-4, "fp32": 1e-3, "fp16": 1e-2}
-MAX_MISSED = {"cpu": 0.03, "fp32": 0.03, "fp16": 0.25}
+MAX_ERROR = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 1e-2}
+MAX_MISSED = {"fp32": 0.03, "tf32": 0.25, "fp16": 0.25}
 
 
 class WrongResult(Exception):
@@ -69,107 +71,145 @@ def export(network: nn.Module, x: Tensor, folder: Path) -> None:
     torch.backends.mha.set_fastpath_enabled(True)
 
 
-class Contest:
-    """One case, exported for Saker and compiled for PyTorch."""
-
-    def __init__(self, name: str, folder: Path, arguments: argparse.Namespace) -> None:
-        self.name, self.folder, self.arguments = name, folder, arguments
-        self.on_gpu = not arguments.cpu
-        case = networks.CASES[name]
-        network, x = networks.build(case, "cuda" if self.on_gpu else "cpu")
-        self.detects = isinstance(network, networks.Rcnn)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            self.expected = on_host(network(x))
-
-        export(network, x, folder)
-        self.peer_bytes = peer.peak_bytes(network, x, case.channels_first) if self.on_gpu else 0
-        self.peer_ways = peer.ways(network, x, case.channels_first)
-
-    def error_of(self, outputs: Outputs) -> float:
-        if self.detects:
-            return missed_share(outputs, self.expected)
-        return relative_error(outputs[0], self.expected[0])
-
-    def describe(self, error: float) -> str:
-        return f"{error:.0%}" if self.detects else f"{error:.0e}"
-
-    def bench(self, precision: str, io: str) -> dict[str, Any]:
-        """Saker's figures, if the outputs of the last timed forward are right."""
-        command = [self.arguments.saker, "bench", self.folder / "model.onnx", "--json", "--io", io]
-        command += ["--input", self.folder / "input.npy", "--out-dir", self.folder]
-        command += ["--seconds", str(self.arguments.seconds), "--cache-dir", self.folder]
-        if self.on_gpu:
-            command += ["--backend", "cuda", "--precision", precision, "--no-fallback"]
-        else:
-            command += ["--backend", "cpu"]
-        figures: dict[str, Any] = json.loads(subprocess.check_output(command))
-        files = sorted(self.folder.glob("output_*"))
-        error = self.error_of(on_host(tuple(torch.from_numpy(np.load(file)) for file in files)))
-        if not error <= (MAX_MISSED if self.detects else MAX_ERROR)[precision]:
-            raise WrongResult(f"Saker's error in {precision} is {self.describe(error)}")
-        return {**figures, "error": self.describe(error)}
-
-    def measure(self) -> report.Row:
-        ours = self.bench("fp16", "device") if self.on_gpu else self.bench("cpu", "host")
-        peer_ms, peer_outputs = peer.fastest(self.peer_ways, self.on_gpu, self.arguments.seconds)
-        row = report.Row(
-            case=self.name,
-            ms=ours["median_ms"],
-            p99_ms=ours["p99_ms"],
-            error=ours["error"],
-            peer_ms=peer_ms,
-            peer_error=self.describe(self.error_of(peer_outputs)),
-        )
-        if self.on_gpu:
-            row.host_ms = self.bench("fp16", "host")["median_ms"]
-            row.fp32_ms = self.bench("fp32", "device")["median_ms"]
-            row.mebibytes = ours["device_bytes"] / 2**20
-            row.peer_mebibytes = self.peer_bytes / 2**20
-        return row
+def error_of(found: Outputs, expected: Outputs) -> tuple[float, str]:
+    """As a number and as text. Only the R-CNNs have several outputs."""
+    if len(expected) > 1:
+        share = missed_share(found, expected)
+        return share, f"{share:.0%}"
+    error = relative_error(found[0], expected[0])
+    return error, f"{error:.0e}"
 
 
-def run_case(
-    name: str, arguments: argparse.Namespace, prepared: Barrier, turn: AbstractContextManager[Any]
-) -> report.Row | str:
-    """Cases are prepared side by side, then have the machine one at a time. A text is a failure."""
+def load_outputs(folder: Path, stem: str) -> Outputs:
+    files = sorted(folder.glob(f"{stem}_*.npy"))
+    return on_host(tuple(torch.from_numpy(np.load(file)) for file in files))
+
+
+@dataclass
+class PeerFigures:
+    ms: float
+    error: str
+    peak_bytes: int
+
+
+@torch.no_grad()
+def time_peer(
+    folder: Path,
+    arguments: argparse.Namespace,
+    prepared: Barrier,
+    turn: AbstractContextManager[Any],
+) -> PeerFigures | str:
+    """Cases are exported and compiled side by side, then timed in turn. A text is a failure."""
     warnings.simplefilter("ignore")
-    if not arguments.cpu:
-        torch.set_num_threads(2)  # the cases export side by side
+    on_gpu, precision = not arguments.cpu, arguments.precision
+    if on_gpu:
+        torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
     try:
-        with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
-            try:
-                contest = Contest(name, Path(folder), arguments)
-            finally:
-                prepared.wait()
-            with turn:
-                row = contest.measure()
-            print(report.table_line(row), file=sys.stderr, flush=True)
-            return row
+        try:
+            case = networks.case_named(folder.name)
+            network, x = networks.build(case, "cuda" if on_gpu else "cpu")
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                expected = on_host(network(x))
+            folder.mkdir(parents=True, exist_ok=True)
+            for index, output in enumerate(expected):
+                np.save(folder / f"expected_{index}.npy", output.numpy())
+            export(network, x, folder)
+            torch.backends.cudnn.allow_tf32 = precision != "fp32"
+            torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
+            peak = peer.peak_bytes(network, x, precision, case.channels_first) if on_gpu else 0
+            ways = peer.ways(network, x, precision, case.channels_first)
+        finally:
+            prepared.wait()
+        with turn:
+            ms, outputs = peer.fastest(ways, on_gpu, arguments.seconds)
+        print(f"{folder.name}: PyTorch takes {ms:.4f} ms", file=sys.stderr, flush=True)
+        return PeerFigures(ms, error_of(outputs, expected)[1], peak)
     except Exception as error:  # the other cases keep their figures
-        return f"{name} failed: {error}"
+        return str(error)
 
 
-def run_group(names: list[str], arguments: argparse.Namespace) -> list[report.Row | str]:
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // len(names)))
+def time_peers(folders: list[Path], arguments: argparse.Namespace) -> list[PeerFigures | str]:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // len(folders)))
     os.environ["TORCHINDUCTOR_FREEZING"] = "1"
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as shared, context.Pool(len(names)) as pool:
-        turns = (shared.Barrier(len(names)), shared.Lock())
-        return pool.starmap(run_case, [(name, arguments, *turns) for name in names], chunksize=1)
+    with context.Manager() as shared, context.Pool(len(folders)) as pool:
+        turns = (shared.Barrier(len(folders)), shared.Lock())
+        return pool.starmap(time_peer, [(each, arguments, *turns) for each in folders], chunksize=1)
+
+
+def bench(folder: Path, io: str, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Saker's figures, if the outputs of the last timed forward are right."""
+    command = [arguments.saker, "bench", folder / "model.onnx", "--json", "--io", io]
+    command += ["--input", folder / "input.npy", "--out-dir", folder]
+    command += ["--seconds", str(arguments.seconds), "--cache-dir", folder]
+    if arguments.cpu:
+        command += ["--backend", "cpu"]
+    else:
+        command += ["--backend", "cuda", "--precision", arguments.precision, "--no-fallback"]
+    start = time.perf_counter()
+    figures: dict[str, Any] = json.loads(subprocess.check_output(command))
+    seconds = time.perf_counter() - start
+    expected = load_outputs(folder, "expected")
+    error, text = error_of(load_outputs(folder, "output"), expected)
+    if not error <= (MAX_MISSED if len(expected) > 1 else MAX_ERROR)[arguments.precision]:
+        raise WrongResult(f"Saker's error is {text}")
+    return {**figures, "error": text, "start_seconds": seconds - arguments.seconds}
+
+
+def row_of(
+    folder: Path, peers: PeerFigures | str, arguments: argparse.Namespace
+) -> report.Row | str:
+    if isinstance(peers, str):
+        return f"{folder.name} failed: {peers}"
+    try:
+        ours = bench(folder, "host" if arguments.cpu else "device", arguments)
+        row = report.Row(
+            case=folder.name,
+            ms=ours["median_ms"],
+            p99_ms=ours["p99_ms"],
+            start_seconds=ours["start_seconds"],
+            error=ours["error"],
+            peer_ms=peers.ms,
+            peer_error=peers.error,
+        )
+        if not arguments.cpu:
+            row.host_ms = bench(folder, "host", arguments)["median_ms"]
+            row.mebibytes = ours["device_bytes"] / 2**20
+            row.peer_mebibytes = peers.peak_bytes / 2**20
+    except (WrongResult, subprocess.CalledProcessError) as error:
+        return f"{folder.name} failed: {error}"
+    print(report.table_line(row), file=sys.stderr, flush=True)
+    return row
+
+
+def compare(names: list[str], root: Path, arguments: argparse.Namespace) -> list[report.Row | str]:
+    results = []
+    for first in range(0, len(names), arguments.jobs):
+        folders = [root / name for name in names[first : first + arguments.jobs]]
+        for folder, peers in zip(folders, time_peers(folders, arguments), strict=True):
+            results.append(row_of(folder, peers, arguments))
+    return results
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"by default all of {', '.join(networks.CASES)}")
+    known = ", ".join(networks.CASES)
+    parser.add_argument("cases", nargs="*", help=f"timm.NAME_bBATCH, or by default all of {known}")
     parser.add_argument("--saker", type=Path, default=BUILT_PROGRAM, help="the program to time")
+    parser.add_argument("--precision", choices=list(MAX_ERROR), default="fp16", help="on the GPU")
     parser.add_argument("--cpu", action="store_true")
+    parser.add_argument("--keep", type=Path, help="an empty folder for the exports and tuning")
     parser.add_argument("--seconds", type=float, default=1, help="how long each figure is timed")
     parser.add_argument("--jobs", type=int, default=2, help="cases at once; each takes up to 5 GB")
     parser.add_argument("--json", type=Path, help="a file for the figures")
     parser.add_argument("--chart", type=Path, help="an .svg or .png file for the ratios")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(networks.CASES):
+    if arguments.cpu:
+        arguments.precision = "fp32"
+    if unknown := {
+        name for name in arguments.cases if name not in networks.CASES and name[:5] != "timm."
+    }:
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
     if arguments.jobs < 1:
         parser.error("--jobs must be at least 1")
@@ -183,14 +223,14 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     names = arguments.cases or list(networks.CASES)
-    results = []
-    for first in range(0, len(names), arguments.jobs):
-        results += run_group(names[first : first + arguments.jobs], arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        results = compare(names, arguments.keep or Path(scratch), arguments)
     rows = [each for each in results if isinstance(each, report.Row)]
 
     title = f"CPU, float32, PyTorch {torch.__version__}"
     if not arguments.cpu:
-        title = f"{torch.cuda.get_device_name()}, FP16, PyTorch {torch.__version__}"
+        precision = arguments.precision.upper()
+        title = f"{torch.cuda.get_device_name()}, {precision}, PyTorch {torch.__version__}"
     print(f"{title}\n\n{report.HEADER}", *map(report.table_line, rows), sep="\n")
     print(*(each for each in results if isinstance(each, str)), sep="\n", file=sys.stderr)
     if arguments.json:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+import published
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -116,6 +118,32 @@ def volume_segmenter() -> nn.Module:
     return nn.Sequential(VolumeLevel(1, 32), nn.Conv3d(32, 3, 1), nn.Softmax(dim=1))
 
 
+class DenselyConnected(nn.Module):
+    """Each convolution reads the results of all before it."""
+
+    def __init__(self, width: int, growth: int, depth: int) -> None:
+        super().__init__()
+        inputs = range(width, width + depth * growth, growth)
+        self.layers = nn.ModuleList(nn.Conv2d(each, growth, 3, padding=1) for each in inputs)
+        self.merge = nn.Conv2d(inputs.stop, width, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        known = [x]
+        for layer in self.layers:
+            known += [functional.leaky_relu(layer(torch.cat(known, dim=1)), 0.2)]
+        return x + 0.2 * self.merge(torch.cat(known, dim=1))
+
+
+def upscaler() -> nn.Module:
+    """Real-ESRGAN's layers with six of its blocks, each of which is three dense ones."""
+    network = nn.Sequential(nn.Conv2d(3, 64, 3, padding=1))
+    network.extend(DenselyConnected(64, 32, 4) for _ in range(6 * 3))
+    for _ in range(2):
+        network.append(nn.UpsamplingNearest2d(scale_factor=2))
+        network.append(nn.Conv2d(64, 64, 3, padding=1)).append(nn.LeakyReLU(0.2))
+    return network.append(nn.Conv2d(64, 3, 3, padding=1))
+
+
 def resnet50_from_nhwc() -> nn.Module:
     return nn.Sequential(ops.Permute([0, 3, 1, 2]), models.resnet50())
 
@@ -124,10 +152,6 @@ def vision_transformer() -> nn.Module:
     network = models.vit_b_16()
     network.heads.head.reset_parameters()  # it starts as zeros, which would hide every error
     return network
-
-
-def convnext() -> nn.Module:
-    return models.convnext_tiny(layer_scale=0.2)  # the default all but turns its blocks off
 
 
 class Rcnn(nn.Module):
@@ -171,10 +195,18 @@ CASES = {
     "vit_b1": Case(vision_transformer, (1, 3, 224, 224)),
     "vit_b32": Case(vision_transformer, (32, 3, 224, 224)),
     "unet3d_b4": Case(volume_segmenter, (4, 1, 64, 64, 64)),
-    "efficientnetb0_b1": Case(models.efficientnet_b0, (1, 3, 224, 224)),
-    "mobilenetv3_b1": Case(models.mobilenet_v3_large, (1, 3, 224, 224)),
-    "densenet121_b1": Case(models.densenet121, (1, 3, 224, 224)),
-    "convnext_tiny_b1": Case(convnext, (1, 3, 224, 224)),
+    "yolo11n_b1": Case(partial(published.yolo11, "n"), (1, 3, 640, 640)),
+    "yolo11m_b8": Case(partial(published.yolo11, "m"), (8, 3, 640, 640)),
+    "swin_b1": Case(published.swin_tiny, (1, 3, 224, 224)),
+    "swin_b32": Case(published.swin_tiny, (32, 3, 224, 224)),
+    "convnext_b32": Case(published.convnext_tiny, (32, 3, 224, 224)),
+    "efficientnet_b32": Case(published.efficientnet_b0, (32, 3, 224, 224)),
+    "resnext50_b32": Case(published.resnext50, (32, 3, 224, 224)),
+    "segformer_b1": Case(published.segformer_b2, (1, 3, 512, 512)),
+    "depth_anything_b1": Case(published.depth_anything_small, (1, 3, 518, 518)),
+    "deeplab_b1": Case(published.deeplab_v3, (1, 3, 512, 512)),
+    "upscaler_b1": Case(upscaler, (1, 3, 256, 256)),
+    "video_b4": Case(models.video.r2plus1d_18, (4, 3, 16, 112, 112)),
     "fasterrcnn_b1": Case(lambda: Rcnn("fasterrcnn_resnet50_fpn"), (1, 3, 800, 800)),
     "maskrcnn_b1": Case(lambda: Rcnn("maskrcnn_resnet50_fpn"), (1, 3, 800, 800)),
 }
@@ -183,11 +215,16 @@ CASES = {
 def timm_case(name: str, batch: int) -> Case:
     import timm  # only these cases need it
 
-    def make() -> nn.Module:
-        network: nn.Module = timm.create_model(name)
-        return network
+    size = timm.get_pretrained_cfg(name).input_size
+    return Case(partial(published.timm_network, name), (batch, *size))
 
-    return Case(make, (batch, *timm.get_pretrained_cfg(name).input_size))
+
+def case_named(name: str) -> Case:
+    """One of CASES, or any of timm's networks as timm.NAME_bBATCH."""
+    if not name.startswith("timm."):
+        return CASES[name]
+    network, _, batch = name.removeprefix("timm.").rpartition("_b")
+    return timm_case(network, int(batch))
 
 
 def images(count: int, case: Case) -> Tensor:

@@ -1,4 +1,4 @@
-"""PyTorch as the peer: its fastest ways to run a network in FP16, their times and their memory."""
+"""PyTorch as the peer: its fastest ways to run a network, their times and their memory."""
 
 import copy
 import statistics
@@ -23,12 +23,8 @@ def channels_last(x: Tensor) -> torch.memory_format:
     return torch.channels_last if x.dim() == 4 else torch.channels_last_3d
 
 
-def half_input(x: Tensor, channels_first: bool) -> Tensor:
-    return x.half().contiguous(memory_format=channels_last(x)) if channels_first else x.half()
-
-
 class Graphed(nn.Module):
-    """One CUDA graph, on an input that is already channels-last half."""
+    """One CUDA graph, on an input that already has its type and layout."""
 
     def __init__(self, network: Callable[[Tensor], Any], x: Tensor) -> None:
         super().__init__()
@@ -52,22 +48,33 @@ class Graphed(nn.Module):
         return self.replay()
 
 
-def under_autocast(network: nn.Module, x: Tensor) -> Call:
-    network.to(memory_format=torch.channels_last)
-    return torch.autocast("cuda", torch.float16)(lambda: network(x))
+def under_autocast(network: nn.Module, x: Tensor, precision: str) -> Call:
+    if precision != "fp32":
+        network.to(memory_format=torch.channels_last)
+    return torch.autocast("cuda", torch.float16, enabled=precision == "fp16")(lambda: network(x))
+
+
+def convert(network: nn.Module, x: Tensor, precision: str, channels_first: bool) -> Tensor:
+    """Gives the network its fastest type and layout, in place, and returns the input to match."""
+    if precision == "fp32":  # cuDNN's float32 kernels are faster on planes
+        return x.clone()
+    dtype = torch.float16 if precision == "fp16" else torch.float32
+    network.to(dtype, memory_format=channels_last(x))
+    layout = channels_last(x) if channels_first else torch.contiguous_format
+    return x.to(dtype, memory_format=layout, copy=True)
 
 
 def prepare(
-    network: nn.Module, x: Tensor, compiles: bool, channels_first: bool
+    network: nn.Module, x: Tensor, precision: str, compiles: bool, channels_first: bool
 ) -> Callable[[], Call]:
     """Compiles now. What it returns records the graph, which should have the card to itself."""
     network = copy.deepcopy(network)
     # Past an R-CNN's backbone, shapes depend on data, so the rest runs eagerly.
     part = network.detector.backbone if isinstance(network, networks.Rcnn) else network
-    part.half().to(memory_format=channels_last(x))
-    given = half_input(x, channels_first)
+    given = convert(part, x, precision, channels_first)
     if compiles:
-        part = torch.compile(part, dynamic=False)
+        options = {"freezing": True, "layout_optimization": precision != "fp32"}
+        part = torch.compile(part, dynamic=False, options=options)
         part(given)
 
     def record() -> Call:
@@ -75,27 +82,28 @@ def prepare(
         if not isinstance(network, networks.Rcnn):
             return graphed.replay
         network.detector.backbone = graphed
-        return under_autocast(network, x)
+        return under_autocast(network, x, precision)
 
     return record
 
 
-def ways(network: nn.Module, x: Tensor, channels_first: bool) -> list[Callable[[], Call]]:
+def ways(
+    network: nn.Module, x: Tensor, precision: str, channels_first: bool
+) -> list[Callable[[], Call]]:
     """On a GPU, a CUDA graph with torch.compile and one without."""
     if not x.is_cuda:
         return [lambda: lambda: network(x)]
-    return [prepare(network, x, compiles, channels_first) for compiles in (True, False)]
+    return [prepare(network, x, precision, compiles, channels_first) for compiles in (True, False)]
 
 
-def peak_bytes(network: nn.Module, x: Tensor, channels_first: bool) -> int:
+def peak_bytes(network: nn.Module, x: Tensor, precision: str, channels_first: bool) -> int:
     """Of the tensors in an eager forward, weights and input included: PyTorch's smallest figure."""
     others = torch.cuda.memory_allocated()
     network = copy.deepcopy(network)
     if isinstance(network, networks.Rcnn):
-        call = under_autocast(network, x.clone())
+        call = under_autocast(network, x.clone(), precision)
     else:
-        network.half().to(memory_format=channels_last(x))
-        given = half_input(x, channels_first)
+        given = convert(network, x, precision, channels_first)
 
         def call() -> Any:
             return network(given)

@@ -11,11 +11,11 @@ class Row:
     case: str
     ms: float
     p99_ms: float
+    start_seconds: float
     error: str
     peer_ms: float
     peer_error: str
     host_ms: float | None = None
-    fp32_ms: float | None = None
     mebibytes: float | None = None
     peer_mebibytes: float | None = None
 
@@ -25,7 +25,7 @@ class Row:
 
 
 HEADER = (
-    "| case | Saker | PyTorch | ratio | p99 | host to host | FP32 | MiB, Saker / PyTorch "
+    "| case | Saker | PyTorch | ratio | p99 | host to host | start, s | MiB, Saker / PyTorch "
     "| error, Saker / PyTorch |\n|---|---:|---:|---:|---:|---:|---:|---:|---:|"
 )
 
@@ -36,7 +36,8 @@ def table_line(row: Row) -> str:
 
     memory = "" if row.mebibytes is None else f"{row.mebibytes:.0f} / {row.peer_mebibytes:.0f}"
     cells = [row.case, time(row.ms), time(row.peer_ms), f"{row.ratio:.2f}", time(row.p99_ms)]
-    cells += [time(row.host_ms), time(row.fp32_ms), memory, f"{row.error} / {row.peer_error}"]
+    cells += [time(row.host_ms), f"{row.start_seconds:.1f}", memory]
+    cells += [f"{row.error} / {row.peer_error}"]
     return f"| {' | '.join(cells)} |"
 
 
