@@ -25,6 +25,7 @@ class CudaPrimitive final : public Primitive {
   }
   size_t workspaceBytes() const override { return chosen_.kernel.workspaceBytes; }
   OverflowHandling overflowHandling() const override { return chosen_.kernel.overflowHandling; }
+  std::span<const std::byte> weights() const override { return chosen_.kernel.weights; }
   std::string kernelName() const override { return chosen_.name; }
 
  private:

@@ -17,6 +17,7 @@ struct Kernel {
   OverflowHandling overflowHandling = OverflowHandling::AsItsOp;
   // The ReLU of some libraries' kernels makes 0 of a NaN, and only running one tells.
   bool mayLoseNan = false;
+  std::span<const std::byte> weights;  // the largest that it reads, which `run` keeps alive
 };
 
 // What a candidate's `build` does anew for each shape.

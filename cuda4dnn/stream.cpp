@@ -3,6 +3,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -233,6 +234,7 @@ OwnedGraph CudaStream::captureGraph(const std::function<void()>& queueWork) {
   }
   active_ = &running_;
   capturing_ = copiesAside_ = false;
+  ends_.clear();
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(queues.main.get(), &captured);
   OwnedGraph graph(captured);
@@ -256,6 +258,35 @@ std::unique_ptr<CapturedGraph> CudaStream::capture(const std::function<void()>& 
   SAKER_CHECK(cudaGraphInstantiate(&instance, captured->graph.get(), 0));
   captured->instance.reset(instance);
   return captured;
+}
+
+bool CudaStream::canBranch() const {
+  return capturing_ && driver().getCaptureInfo != nullptr &&
+         driver().updateCaptureDependencies != nullptr;
+}
+
+void CudaStream::noteEnd(size_t step) {
+  const DeviceGuard guard(context_->device());
+  CUstreamCaptureStatus status{};
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  size_t count = 0;
+  checkStatus(driver().getCaptureInfo(get(), &status, nullptr, nullptr, &nodes, &edges, &count),
+              "cuStreamGetCaptureInfo");
+  ends_[step].assign(nodes, nodes + count);
+}
+
+void CudaStream::resumeAfter(std::span<const size_t> steps) {
+  const DeviceGuard guard(context_->device());
+  std::vector<CUgraphNode> nodes;
+  for (const size_t step : steps) {
+    for (const CUgraphNode node : ends_.at(step)) {
+      if (std::ranges::count(nodes, node) == 0) nodes.push_back(node);
+    }
+  }
+  checkStatus(driver().updateCaptureDependencies(get(), nodes.data(), nullptr, nodes.size(),
+                                                 CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+              "cuStreamUpdateCaptureDependencies");
 }
 
 // Copies and libraries may refuse addresses that are made up, which is as good as an answer.

@@ -1,6 +1,8 @@
 // The runtime's Stream on CUDA: graphs are CUDA's.
 #pragma once
 
+#include <map>
+
 #include "context.hpp"
 #include "csl/resources.hpp"
 
@@ -44,6 +46,9 @@ class CudaStream final : public Stream {
   void endRange() override;
 
   std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) override;
+  bool canBranch() const override;
+  void noteEnd(size_t step) override;
+  void resumeAfter(std::span<const size_t> steps) override;
   bool findPorts(CapturedGraph& graph, size_t ports,
                  const std::function<void(bool)>& queueWork) override;
   void movePorts(CapturedGraph& graph, std::span<const int64_t> shifts) override;
@@ -69,6 +74,7 @@ class CudaStream final : public Stream {
   Queues forCapture_;  // empty where `running_` has to serve for that too
   Queues* active_ = &running_;
   OwnedEvent ordering_;
+  std::map<size_t, std::vector<cudaGraphNode_t>> ends_;  // of steps, during a capture
   bool backwards_ = false;
   bool capturing_ = false;
   bool copiesAside_ = false;  // that are not joined yet

@@ -30,6 +30,8 @@ Driver lookUpDriver() {
 #define SAKER_WANTED(name) lookUp(#name, kNewerVersion, calls.name);
   SAKER_NEWER_CALLS(SAKER_WANTED)
 #undef SAKER_WANTED
+  lookUp("cuStreamGetCaptureInfo", kNewerVersion, calls.getCaptureInfo);
+  lookUp("cuStreamUpdateCaptureDependencies", kNewerVersion, calls.updateCaptureDependencies);
   return calls;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include <string_view>
 
@@ -36,6 +37,9 @@ struct Driver {
   SAKER_DRIVER_CALLS(SAKER_MEMBER)
   SAKER_NEWER_CALLS(SAKER_MEMBER)
 #undef SAKER_MEMBER
+  // Likewise null. Their arguments differ between toolkits, so these name a version.
+  PFN_cuStreamGetCaptureInfo_v12030 getCaptureInfo = nullptr;
+  PFN_cuStreamUpdateCaptureDependencies_v12030 updateCaptureDependencies = nullptr;
 };
 
 const Driver& driver();

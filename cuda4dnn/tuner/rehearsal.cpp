@@ -116,7 +116,7 @@ class Stage {
  private:
   std::byte* at(size_t offset) const { return static_cast<std::byte*>(memory_.get()) + offset; }
 
-  void queue(const Step& step, const Kernel& kernel) {
+  void queue(const Step& step, const Kernel& kernel, std::span<const std::byte> upcoming = {}) {
     const auto addressOf = [&](const Operand& operand) {
       if (operand.buffer == kNoBuffer) return static_cast<std::byte*>(nullptr);
       return at(uses_.at(operand.buffer).offset + operand.offset * sizeOf(operand.layout.type));
@@ -125,15 +125,21 @@ class Stage {
     std::vector<void*> outputs(step.outputs.size());
     std::ranges::transform(step.inputs, inputs.begin(), addressOf);
     std::ranges::transform(step.outputs, outputs.begin(), addressOf);
-    kernel.run({inputs, outputs, at(workspaceOffset_), &stream_}, stream_.get());
+    kernel.run({inputs, outputs, at(workspaceOffset_), &stream_, nullptr, nullptr, upcoming},
+               stream_.get());
   }
 
   void queueAll(const std::string& key, const std::string& name) {
+    std::vector<const Kernel*> kernels;
+    std::vector<std::span<const std::byte>> weights;
     for (const Contest& contest : contests_) {
       const auto named = std::ranges::find(contest.kernels, name, &NamedKernel::name);
       const bool varied = contest.key == key && named != contest.kernels.end();
-      queue(*contest.step, varied ? named->kernel : contest.kernels.front().kernel);
+      kernels.push_back(varied ? &named->kernel : &contest.kernels.front().kernel);
+      weights.push_back(kernels.back()->weights);
     }
+    const auto upcoming = upcomingWeightsOf(weights);
+    for (size_t i = 0; i < kernels.size(); ++i) queue(*contests_[i].step, *kernels[i], upcoming[i]);
   }
 
   const std::vector<Contest>& contests_;

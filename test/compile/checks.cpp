@@ -24,6 +24,49 @@ void expectOutputs(const std::vector<HostTensor>& found, const Sketch& sketch, d
   }
 }
 
+bool shareMemory(const Plan& plan, const Operand& one, const Operand& other) {
+  if (one.buffer == kNoBuffer || other.buffer == kNoBuffer) return false;
+  const Buffer& first = plan.buffers[one.buffer];
+  const Buffer& second = plan.buffers[other.buffer];
+  return one.buffer != other.buffer && first.kind == Buffer::Kind::Arena &&
+         second.kind == Buffer::Kind::Arena && first.device == second.device &&
+         first.place < second.place + second.bytes && second.place < first.place + first.bytes;
+}
+
+// Whether the later step reads what the earlier one writes, or writes where that has a tensor.
+bool mustFollow(const Plan& plan, const Step& later, const Step& earlier) {
+  const auto any = [](const auto& ones, const auto& others, const auto& meet) {
+    return std::ranges::find_first_of(ones, others, meet) != ones.end();
+  };
+  const auto areOne = [](const Operand& one, const Operand& other) {
+    return one.buffer == other.buffer;
+  };
+  const auto share = [&](const Operand& one, const Operand& other) {
+    return shareMemory(plan, one, other);
+  };
+  return any(later.inputs, earlier.outputs, areOne) || any(later.outputs, earlier.inputs, share) ||
+         any(later.outputs, earlier.outputs, share);
+}
+
+// The CPU runs the steps in turn, so the results do not show this.
+void expectNoRaces(const Plan& plan) {
+  std::vector<std::set<size_t>> followed(plan.steps.size());
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    for (size_t earlier = 0; earlier < index; ++earlier) {
+      if (!step.after.empty() && std::ranges::count(step.after, earlier) == 0) continue;
+      followed[index].insert(earlier);
+      if (!step.after.empty())
+        followed[index].insert(followed[earlier].begin(), followed[earlier].end());
+    }
+    for (size_t earlier = 0; earlier < index; ++earlier) {
+      if (followed[index].contains(earlier)) continue;
+      EXPECT_FALSE(mustFollow(plan, step, plan.steps[earlier])) << index << " beside " << earlier;
+      EXPECT_NE(step.lane, plan.steps[earlier].lane) << index << " beside " << earlier;
+    }
+  }
+}
+
 std::string describeNode(const Node& node) {
   if (const auto* elementwise = node.op.as<ops::Elementwise>())
     return elementwise->program.summary();
@@ -60,6 +103,7 @@ Plan checkedPlan(const Sketch& sketch, const Configuration& configuration, doubl
   SCOPED_TRACE(configuration.name);
   RunResult result = run(sketch.graph(), sketch.inputs(), configuration);
   expectOutputs(result.outputs, sketch, slack * toleranceOf(configuration));
+  expectNoRaces(result.plan);
   return std::move(result.plan);
 }
 

@@ -6,6 +6,7 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/views.hpp"
+#include "lanes.hpp"
 #include "placed_graph.hpp"
 
 namespace saker {
@@ -14,48 +15,65 @@ namespace {
 // Hands out the smallest gap that fits, and grows at the end when none does.
 class Arena {
  public:
-  size_t take(size_t bytes) {
+  // For a buffer that is not written before `start`.
+  size_t take(size_t bytes, const Milestone& start) {
+    const auto isFree = [&](size_t offset) { return start.includes(gaps_.at(offset).freed); };
+    const auto fit = std::find_if(bySize_.lower_bound({bytes, 0}), bySize_.end(),
+                                  [&](const auto& each) { return isFree(each.second); });
     size_t offset = size_;
-    size_t room = 0;
-    if (const auto fit = bySize_.lower_bound({bytes, 0}); fit != bySize_.end()) {
-      std::tie(room, offset) = *fit;
-    } else if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
-      std::tie(offset, room) = *gaps_.rbegin();
+    if (fit != bySize_.end()) {
+      offset = fit->second;
+    } else if (const auto last = gaps_.rbegin(); last != gaps_.rend() && isFree(last->first) &&
+                                                 last->first + last->second.bytes == size_) {
+      offset = last->first;
     }
-    if (room > 0) removeGap(offset);
-    if (room > bytes) addGap(offset + bytes, room - bytes);
+    if (offset < size_) {
+      const Gap gap = removeGap(offset);
+      if (gap.bytes > bytes) addGap(offset + bytes, {gap.bytes - bytes, gap.freed});
+    }
     require(offset <= SIZE_MAX / 2 - bytes, "the model needs more memory than there can be");
     size_ = std::max(size_, offset + bytes);
     return offset;
   }
 
-  void give(size_t offset, size_t bytes) {
-    if (gaps_.contains(offset + bytes)) bytes += removeGap(offset + bytes);
+  void give(size_t offset, size_t bytes, const Milestone& freed) {
+    Gap gap{bytes, freed};
+    const auto absorb = [&](size_t neighbour) {
+      const Gap other = removeGap(neighbour);
+      gap.bytes += other.bytes;
+      gap.freed.include(other.freed);
+    };
+    if (gaps_.contains(offset + bytes)) absorb(offset + bytes);
     if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
       --before;
-      if (before->first + before->second == offset) {
+      if (before->first + before->second.bytes == offset) {
         offset = before->first;
-        bytes += removeGap(offset);
+        absorb(offset);
       }
     }
-    addGap(offset, bytes);
+    addGap(offset, gap);
   }
 
   size_t size() const { return size_; }
 
  private:
-  void addGap(size_t offset, size_t bytes) {
-    gaps_[offset] = bytes;
-    bySize_.emplace(bytes, offset);
+  struct Gap {
+    size_t bytes;
+    Milestone freed;
+  };
+
+  void addGap(size_t offset, const Gap& gap) {
+    gaps_[offset] = gap;
+    bySize_.emplace(gap.bytes, offset);
   }
 
-  size_t removeGap(size_t offset) {
-    const size_t bytes = gaps_.extract(offset).mapped();
-    bySize_.erase({bytes, offset});
-    return bytes;
+  Gap removeGap(size_t offset) {
+    const Gap gap = gaps_.extract(offset).mapped();
+    bySize_.erase({gap.bytes, offset});
+    return gap;
   }
 
-  std::map<size_t, size_t> gaps_;               // offset -> bytes
+  std::map<size_t, Gap> gaps_;                  // by offset
   std::set<std::pair<size_t, size_t>> bySize_;  // bytes, offset
   size_t size_ = 0;
 };
@@ -134,6 +152,32 @@ void overwriteDeadResiduals(Plan& plan) {
   follow(plan.outputs);
 }
 
+// With lanes, the order of the steps is not the order in time.
+struct Tenancy {
+  std::optional<Milestone> begin;  // what is done before any of its writers starts
+  Milestone end;
+};
+
+std::vector<Tenancy> tenanciesOf(const Plan& plan) {
+  const std::vector<Milestone> starts = startsOfSteps(plan);
+  std::vector<Tenancy> tenancies(plan.buffers.size());
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    for (const BufferId id : step.frees) tenancies[id].end.include(plan, index);
+    for (const Operand& input : step.inputs) {
+      if (input.buffer != kNoBuffer) tenancies[input.buffer].end.include(plan, index);
+    }
+    for (const Operand& output : step.outputs) {
+      auto& [begin, end] = tenancies[output.buffer];
+      end.include(plan, index);
+      if (!begin) begin = starts[index];
+      for (size_t lane = 0; lane < kMostLanes; ++lane)
+        begin->steps[lane] = std::min(begin->steps[lane], starts[index].steps[lane]);
+    }
+  }
+  return tenancies;
+}
+
 size_t paddedBytes(const Buffer& buffer) {
   return roundUp(std::max<int64_t>(static_cast<int64_t>(buffer.bytes), 1), kBufferAlignment);
 }
@@ -142,6 +186,7 @@ size_t paddedBytes(const Buffer& buffer) {
 
 void planMemory(Plan& plan) {
   overwriteDeadResiduals(plan);
+  chooseLanes(plan);
   const std::vector<Lifetime> lives = lifetimesOf(plan);
   std::vector<std::vector<BufferId>> born(plan.steps.size());
   for (BufferId id = 0; id < std::ssize(lives); ++id) {
@@ -154,6 +199,7 @@ void planMemory(Plan& plan) {
       plan.steps[last].frees.push_back(id);
     }
   }
+  const std::vector<Tenancy> tenancies = tenanciesOf(plan);
   Arena host;
   Arena gpu;
   const auto arenaOf = [&](const Buffer& buffer) -> Arena& {
@@ -162,12 +208,12 @@ void planMemory(Plan& plan) {
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     for (const BufferId id : born[index]) {
       Buffer& buffer = plan.buffers[id];
-      buffer.place = arenaOf(buffer).take(paddedBytes(buffer));
+      buffer.place = arenaOf(buffer).take(paddedBytes(buffer), tenancies[id].begin.value());
     }
     for (const BufferId id : plan.steps[index].frees) {
       const Buffer& buffer = plan.buffers[id];
       if (buffer.kind == Buffer::Kind::Arena)
-        arenaOf(buffer).give(buffer.place, paddedBytes(buffer));
+        arenaOf(buffer).give(buffer.place, paddedBytes(buffer), tenancies[id].end);
     }
   }
   plan.hostArenaBytes = host.size();

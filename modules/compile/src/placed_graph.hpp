@@ -61,7 +61,7 @@ void chooseStoredTypes(PlacedGraph& placed);
 // Chooses every value's buffer and layout, and writes the steps.
 Plan lower(const PlacedGraph& placed, Compilation& compilation);
 
-// Gives the arena's buffers their offsets, and each step the buffers that it frees.
+// Gives the arena's buffers their offsets, and each step its lane and the buffers that it frees.
 void planMemory(Plan& plan);
 
 // optimize, then the four above.

@@ -2,6 +2,7 @@
 #include "executable.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "graph/ops/movement.hpp"
@@ -55,6 +56,11 @@ Executable::Executable(std::shared_ptr<const Plan> givenPlan, std::shared_ptr<De
   }
   primitives.resize(plan->steps.size());
   for (const Device device : {Device::Cpu, Device::Cuda}) prepareSteps(device);
+  divideWorkspace();
+  std::vector<std::span<const std::byte>> weights;
+  for (const auto& primitive : primitives)
+    weights.push_back(primitive ? primitive->weights() : std::span<const std::byte>());
+  upcomingWeights = upcomingWeightsOf(weights);
   watches = planOverflowWatches(*plan, primitives);
   reserveForItself();
 }
@@ -75,6 +81,20 @@ void Executable::cutIntoSegments() {
     ++segments.back().end;
     segments.back().downloads |= isStaticDownload(*plan, step);
   }
+}
+
+// The first lane's part starts the workspace, so steps that run alone can have it all.
+void Executable::divideWorkspace() {
+  std::array<size_t, kMostLanes> bytes{};
+  for (size_t index = 0; index < primitives.size(); ++index) {
+    const Step& step = plan->steps[index];
+    if (step.after.empty()) continue;
+    const auto needed = static_cast<int64_t>(primitives[index]->workspaceBytes());
+    bytes[step.lane] = std::max<size_t>(bytes[step.lane], roundUp(needed, kBufferAlignment));
+  }
+  std::exclusive_scan(bytes.begin(), bytes.end(), laneWorkspaces.begin(), size_t{0});
+  size_t& total = workspaceBytes[Device::Cuda];
+  total = std::max(total, laneWorkspaces.back() + bytes.back());
 }
 
 void Executable::reserveForItself() {

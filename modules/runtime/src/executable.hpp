@@ -80,7 +80,9 @@ struct Executable {
   std::vector<std::vector<std::unique_ptr<Executable>>> nested;  // by step
   std::vector<OverflowWatch> watches;                            // by step
   std::vector<std::string> stepNames;
-  PerDevice<size_t> workspaceBytes{};  // nested executables included
+  std::vector<std::span<const std::byte>> upcomingWeights;  // by step
+  PerDevice<size_t> workspaceBytes{};                       // nested executables included
+  std::array<size_t, kMostLanes> laneWorkspaces{};          // offsets into the GPU's
   // Of the steps whose sizes depend on data, by their operands.
   mutable LruCache<std::string, const Primitive> dynamicPrimitives{{.entries = 16384}};
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
@@ -89,6 +91,7 @@ struct Executable {
 
  private:
   void prepareSteps(Device device);
+  void divideWorkspace();
   void reserveForItself();
   void cutIntoSegments();
 

@@ -1,6 +1,7 @@
 // Walks an executable's segments, replaying those that are captured.
 #include "executor.hpp"
 
+#include "branches.hpp"
 #include "control_flow.hpp"
 #include "dynamic_step.hpp"
 #include "graph/ops/control.hpp"
@@ -85,16 +86,32 @@ void poisonScratch(const Frame& frame) {
 }  // namespace
 
 void executeSegment(Frame& frame, const Executable::Segment& segment, const StepMarks* marks) {
+  const Plan& plan = *frame.executable.plan;
+  Stream& stream = frame.resources.mainStream();
+  Branches branches(stream,
+                    std::span(plan.steps).subspan(segment.begin, segment.end - segment.begin),
+                    marks == nullptr || !marks->inTurn);
   for (size_t index = segment.begin; index < segment.end; ++index) {
-    const Step& step = frame.executable.plan->steps[index];
+    const Step& step = plan.steps[index];
+    Event* after = marks != nullptr ? marks->after[index] : nullptr;
+    branches.begin(step);
     withContext([&] { return frame.executable.describe(step); },
                 [&] {
                   runStep(frame, index, marks != nullptr ? marks->before[index] : nullptr,
-                          marks != nullptr ? marks->after[index] : nullptr);
+                          branches.areUsed() ? nullptr : after);
                 });
-    for (const BufferId id : step.frees) frame.release(id);
+    branches.end(index);
+    if (branches.areUsed() && after != nullptr) {
+      branches.join();
+      stream.mark(*after);
+    }
+    for (const BufferId id : step.frees) {
+      // Another lane may still be reading what the tests would poison.
+      if (!branches.areUsed() || plan.buffers[id].kind != Buffer::Kind::Arena) frame.release(id);
+    }
   }
-  if (segment.downloads) frame.resources.mainStream().joinCopies();
+  branches.join();
+  if (segment.downloads) stream.joinCopies();
 }
 
 void execute(Frame& frame, CapturedGraphs* graphs, const StepMarks* marks) {
@@ -129,6 +146,9 @@ void launchPrimitive(const Frame& frame, size_t step) {
     Faults& faults = frame.resources.board()->faults();
     launch.notFinite = executable.watches[step].reports ? &faults.notFinite : nullptr;
     launch.badIndex = &faults.badIndex;
+    launch.workspace =
+        static_cast<std::byte*>(launch.workspace) + executable.laneWorkspaces[planned.lane];
+    if (!getenv("NO_AHEAD")) launch.upcomingWeights = executable.upcomingWeights[step];
   }
   executable.primitives[step]->run(launch);
 }

@@ -9,6 +9,7 @@ namespace saker {
 struct StepMarks {
   std::vector<Event*> before;
   std::vector<Event*> after;
+  bool inTurn = true;  // no branches run side by side
 };
 
 // One or two launches cost less than a graph's.

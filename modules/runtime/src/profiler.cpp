@@ -2,7 +2,8 @@
 //
 // An event between two kernels takes time itself and keeps them from overlapping. So each captured
 // segment is timed twice, with events between its steps and with events only at its ends, and the
-// difference is taken off its steps in equal parts.
+// difference is taken off its steps in equal parts. Its branches run in turn for both. What they
+// save by running side by side is timed too, and taken off their own steps first.
 #include "profiler.hpp"
 
 #include <algorithm>
@@ -23,8 +24,8 @@ struct Interval {
   double length = 0;
 };
 
-// Takes `excess` off the lengths, equally as far as each can give.
-void shorten(std::vector<double*> lengths, double excess) {
+// Takes `excess` off the lengths, equally as far as each can give. Returns what is left.
+double shorten(std::vector<double*> lengths, double excess) {
   std::sort(lengths.begin(), lengths.end(), [](double* a, double* b) { return *a < *b; });
   for (size_t i = 0; i < lengths.size() && excess > 0; ++i) {
     const double part =
@@ -32,6 +33,7 @@ void shorten(std::vector<double*> lengths, double excess) {
     *lengths[i] -= part;
     excess -= part;
   }
+  return excess;
 }
 
 class Profiler {
@@ -45,12 +47,14 @@ class Profiler {
         where_(where) {}
 
   std::vector<StepTime> run() {
-    Moments fine = measure(true);
+    Moments fine = measure(Timing::EveryStep);
     std::vector<Interval> steps = stepIntervals(fine);
     const auto isRecorded = [](const Executable::Segment& segment) { return segment.capturable; };
     if (std::any_of(executable_.segments.begin(), executable_.segments.end(), isRecorded)) {
-      removeEventCost(steps, measure(false));
+      shortenTo(measure(Timing::SegmentsInTurn), steps, false);
     }
+    if (std::ranges::any_of(plan_.steps, [](const Step& step) { return step.lane > 0; }))
+      shortenTo(measure(Timing::Segments), steps, true);
     std::vector<StepTime> rows;
     if (sent_ > 0) rows.push_back(transferRow("Upload", sent_, {0, fine.inputsSent}));
     for (size_t i = 0; i < steps.size(); ++i) rows.push_back(stepRow(i, steps[i]));
@@ -62,6 +66,8 @@ class Profiler {
   }
 
  private:
+  enum class Timing : uint8_t { EveryStep, SegmentsInTurn, Segments };
+
   // In milliseconds from the start of a run.
   struct Moments {
     double inputsSent = 0;
@@ -84,9 +90,10 @@ class Profiler {
   Event* newEvent() { return events_.emplace_back(resources_.mainStream().newEvent()).get(); }
 
   // Within a segment a step starts where the one before it ends.
-  StepMarks newMarks(bool everyStep) {
+  StepMarks newMarks(Timing timing) {
+    const bool everyStep = timing == Timing::EveryStep;
     StepMarks marks{std::vector<Event*>(plan_.steps.size()),
-                    std::vector<Event*>(plan_.steps.size())};
+                    std::vector<Event*>(plan_.steps.size()), timing != Timing::Segments};
     for (const Executable::Segment& segment : executable_.segments) {
       const std::vector<size_t> inLine = stepsInLine(segment);
       for (size_t i = segment.begin; i < segment.end; ++i) {
@@ -98,8 +105,8 @@ class Profiler {
   }
 
   // The run with the median total, of several after one to warm up.
-  Moments measure(bool everyStep) {
-    const StepMarks marks = newMarks(everyStep);
+  Moments measure(Timing timing) {
+    const StepMarks marks = newMarks(timing);
     const std::array<Event*, 4> stages{newEvent(), newEvent(), newEvent(), newEvent()};
     const auto since = [&](const Event* event) {
       return event ? event->millisecondsSince(*stages[0]) : 0;
@@ -144,18 +151,20 @@ class Profiler {
   }
 
   // Later steps move up by what earlier ones lose, so the rows still form one timeline.
-  void removeEventCost(std::vector<Interval>& steps, const Moments& coarse) const {
+  void shortenTo(const Moments& coarse, std::vector<Interval>& steps, bool branchesFirst) const {
     const std::vector<Interval> measured = steps;
     for (const Executable::Segment& segment : executable_.segments) {
       const std::vector<size_t> inLine = stepsInLine(segment);
       if (!segment.capturable || inLine.empty()) continue;
       std::vector<double*> lengths;
+      std::vector<double*> ofBranches;
       double excess = coarse.before[inLine.front()] - coarse.after[inLine.back()];
       for (const size_t i : inLine) {
         lengths.push_back(&steps[i].length);
+        if (branchesFirst && plan_.steps[i].lane > 0) ofBranches.push_back(&steps[i].length);
         excess += steps[i].length;
       }
-      shorten(std::move(lengths), excess);
+      shorten(std::move(lengths), shorten(std::move(ofBranches), excess));
     }
     double saved = 0;
     for (size_t i = 0; i < steps.size(); ++i) {

@@ -41,6 +41,9 @@ struct Operand {
   size_t alignment() const;
 };
 
+// So many branches of a plan can run side by side on the GPU.
+inline constexpr size_t kMostLanes = 4;
+
 struct Plan;
 
 struct Step {
@@ -58,6 +61,9 @@ struct Step {
   std::vector<std::shared_ptr<const Plan>> subplans;  // an If's branches, or a Loop's body
   std::vector<BufferId> frees;                        // that no later step reads
   std::string wideReason;                             // why it is float32 in an FP16 plan
+  size_t lane = 0;
+  // The earlier steps that it must follow, and so all that they follow. None stands for all.
+  std::vector<size_t> after;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
   // An undefined tensor if the input is left out or not constant.

@@ -84,6 +84,11 @@ class Stream {
   // the device gains nothing from captured graph. Null too if another thread has spoilt the
   // captured graph.
   virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queueWork) = 0;
+  // Within a capture, work can branch: what is queued after resumeAfter() follows just the work
+  // that had been queued when those steps' ends were noted.
+  virtual bool canBranch() const { return false; }
+  virtual void noteEnd(size_t /*step*/) {}
+  virtual void resumeAfter(std::span<const size_t> /*steps*/) {}
 
   // Finds where a graph holds the addresses of `ports` tensors, from the same work as it was and
   // with tensor i moved by trialShiftOf(i) bytes. Nothing runs. False if they cannot all be told.
@@ -106,6 +111,8 @@ struct Launch {
   // Where a device that cannot throw reports. Either may be null.
   uint32_t* notFinite = nullptr;
   BadIndex* badIndex = nullptr;
+  // Of a step that comes soon. A kernel may fetch them into the cache.
+  std::span<const std::byte> upcomingWeights;
 };
 
 // What a primitive does with an infinity or a NaN that it reads.
@@ -123,9 +130,24 @@ class Primitive {
   virtual void run(const Launch& launch) const = 0;
   virtual size_t workspaceBytes() const { return 0; }
   virtual OverflowHandling overflowHandling() const { return OverflowHandling::AsItsOp; }
+  // The largest that it reads, in the device's memory.
+  virtual std::span<const std::byte> weights() const { return {}; }
   // The kernel or kernels chosen, for profiles.
   virtual std::string kernelName() const = 0;
 };
+
+// For each step, the weights of the next that has some, if they would stay in the cache until then.
+inline std::vector<std::span<const std::byte>> upcomingWeightsOf(
+    std::span<const std::span<const std::byte>> weights) {
+  constexpr size_t kMostBytes = 6 << 20;
+  std::vector<std::span<const std::byte>> upcoming(weights.size());
+  std::span<const std::byte> next;
+  for (size_t step = weights.size(); step-- > 0;) {
+    if (next.size() <= kMostBytes) upcoming[step] = next;
+    if (!weights[step].empty()) next = weights[step];
+  }
+  return upcoming;
+}
 
 // Forms of constants, each made once for all of a model's plans and freed with its last user.
 class WeightStore {

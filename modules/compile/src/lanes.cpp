@@ -1,0 +1,177 @@
+// Lays the steps of each run on the GPU out in time, by rough durations, and keeps the lanes if
+// they promise a gain.
+#include "lanes.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "graph/ops/custom.hpp"
+#include "graph/ops/movement.hpp"
+
+namespace saker {
+namespace {
+
+// In microseconds, on a large card. A smaller one has relatively more to do in each step, and loses
+// nothing by lanes.
+constexpr double kLatency = 3;
+double kCrossing = getenv("LANE_CROSS") ? atof(getenv("LANE_CROSS")) : 1.5;
+constexpr double kLeastGain = 10;  // a graph with branches takes longer to launch
+constexpr double kLeastShare = 0.02;
+constexpr double kOperationsInMicrosecond = 5e8;
+constexpr double kBytesInMicrosecond = 2.5e6;
+// Longer work fills the card, so that nothing is gained by starting other such work beside it.
+double kLongestBeside = getenv("LANE_LONG") ? atof(getenv("LANE_LONG")) : 6;
+
+// Transfers have a queue of their own, and a custom layer may count on the order.
+bool mayHaveNeighbours(const Step& step) {
+  return isCapturable(step) && !step.op.is<ops::Transfer>() && !step.op.is<ops::Custom>();
+}
+
+double workOf(const Step& step) {
+  const StepCost cost = costOf(step);
+  return std::max(cost.operations / kOperationsInMicrosecond, cost.bytes / kBytesInMicrosecond);
+}
+
+// Of each buffer, the last step in each lane that has done something to it.
+using Accesses = std::map<BufferId, Milestone>;
+
+class Timetable {
+ public:
+  // The first step stays alone, so that a run has one beginning.
+  Timetable(Plan& plan, size_t first, size_t end) : plan_(plan), first_(first), end_(end) {
+    for (size_t index = first; index < end; ++index) {
+      for (const Operand& output : plan.steps[index].outputs) lastWriters_[output.buffer] = index;
+    }
+    finishes_.push_back(0);
+    last_.fill(first);
+    for (size_t index = first + 1; index < end; ++index) add(index);
+  }
+
+  bool pays() const {
+    return inTurn_ - std::ranges::max(finishes_) >= std::max(kLeastGain, kLeastShare * inTurn_);
+  }
+
+  void withdraw() {
+    for (size_t index = first_; index < end_; ++index) {
+      plan_.steps[index].lane = 0;
+      plan_.steps[index].after.clear();
+    }
+  }
+
+ private:
+  double finishOf(size_t step) const { return finishes_[step - first_]; }
+
+  // An element is written once, unless a step works in place. So the parts of a concat need no
+  // order among them, but that an output is checked as a whole behind its last writer.
+  Milestone needsOf(size_t index) {
+    const Step& step = plan_.steps[index];
+    Milestone needs;
+    for (const Operand& input : step.inputs) needs.include(writes_[input.buffer]);
+    for (const Operand& output : step.outputs) {
+      const auto isSameBuffer = [&](const Operand& other) { return other.buffer == output.buffer; };
+      if (std::ranges::any_of(step.inputs, isSameBuffer)) needs.include(reads_[output.buffer]);
+      if (lastWriters_[output.buffer] == index && std::ranges::any_of(plan_.outputs, isSameBuffer))
+        needs.include(writes_[output.buffer]);
+    }
+    return needs;
+  }
+
+  double startIn(size_t lane, const Milestone& needs) const {
+    double start = finishOf(last_[lane]);
+    for (size_t other = 0; other < kMostLanes; ++other) {
+      if (other != lane && needs.steps[other] > 0)
+        start = std::max(start, finishOf(needs.steps[other] - 1) + kCrossing);
+    }
+    return start;
+  }
+
+  void add(size_t index) {
+    Step& step = plan_.steps[index];
+    const Milestone needs = needsOf(index);
+    const double work = workOf(step);
+    size_t lane = 0;
+    for (size_t other = 1; other < kMostLanes && work <= kLongestBeside; ++other) {
+      if (startIn(other, needs) + kCrossing / 2 < startIn(lane, needs)) lane = other;
+    }
+    finishes_.push_back(startIn(lane, needs) + kLatency + work);
+    inTurn_ += kLatency + work;
+    step.lane = lane;
+    std::vector<size_t> awaited{last_[lane]};
+    for (const size_t steps : needs.steps) {
+      if (steps > 0) awaited.push_back(steps - 1);
+    }
+    follow(index, awaited);
+    last_[lane] = index;
+    for (const Operand& input : step.inputs) reads_[input.buffer].include(plan_, index);
+    for (const Operand& output : step.outputs) writes_[output.buffer].include(plan_, index);
+  }
+
+  // Leaves out the steps that are done before others of them start.
+  void follow(size_t index, std::vector<size_t> awaited) {
+    std::ranges::sort(awaited, std::greater());
+    Milestone& reached = reached_[index];
+    std::vector<size_t>& after = plan_.steps[index].after;
+    for (const size_t step : awaited) {
+      const bool isImplied =
+          step == first_ ? !after.empty() : reached.steps[plan_.steps[step].lane] > step;
+      if (isImplied) continue;
+      after.push_back(step);
+      reached.include(reached_[step]);
+    }
+    reached.include(plan_, index);
+  }
+
+  Plan& plan_;
+  size_t first_;
+  size_t end_;
+  std::map<BufferId, size_t> lastWriters_;
+  Accesses reads_;
+  Accesses writes_;
+  std::map<size_t, Milestone> reached_;  // when each step ends
+  std::array<size_t, kMostLanes> last_{};
+  std::vector<double> finishes_;
+  double inTurn_ = 0;
+};
+
+}  // namespace
+
+void Milestone::include(const Milestone& other) {
+  for (size_t lane = 0; lane < kMostLanes; ++lane)
+    steps[lane] = std::max(steps[lane], other.steps[lane]);
+}
+
+void Milestone::include(const Plan& plan, size_t step) {
+  size_t& own = steps[plan.steps[step].lane];
+  own = std::max(own, step + 1);
+}
+
+bool Milestone::includes(const Milestone& other) const {
+  return std::ranges::equal(steps, other.steps, std::greater_equal());
+}
+
+void chooseLanes(Plan& plan) {
+  if (getenv("NO_LANES")) return;
+  for (size_t first = 0, end = 0; first < plan.steps.size(); first = std::max(end, first + 1)) {
+    end = first;
+    while (end < plan.steps.size() && mayHaveNeighbours(plan.steps[end])) ++end;
+    if (end == first) continue;
+    Timetable timetable(plan, first, end);
+    if (!timetable.pays()) timetable.withdraw();
+  }
+}
+
+std::vector<Milestone> startsOfSteps(const Plan& plan) {
+  std::vector<Milestone> starts(plan.steps.size());
+  for (size_t index = 0; index < starts.size(); ++index) {
+    const std::vector<size_t>& after = plan.steps[index].after;
+    if (after.empty()) starts[index].steps.fill(index);
+    for (const size_t step : after) {
+      starts[index].include(starts[step]);
+      starts[index].include(plan, step);
+    }
+  }
+  return starts;
+}
+
+}  // namespace saker
