@@ -63,6 +63,19 @@ Kernel squeezeExciteKernel(const std::vector<Step>& body, const Step& scaling,
           .overflowHandling = LoweredEpilogue::overflowHandlingOf(scaling)};
 }
 
+// For kernels that take the region's first input, and the weights and epilogue of one part.
+Candidates candidatesOf(const std::vector<kernels::ConvolutionVariant>& variants, const Body& body,
+                        size_t part, WeightStore& store) {
+  Candidates candidates;
+  for (const kernels::ConvolutionVariant& variant : variants) {
+    const auto build = [body, part, variant, &store] {
+      return std::optional(convolutionKernel((*body)[part], variant, store));
+    };
+    candidates.push_back({variant.name, build, BuildCost::Slight});
+  }
+  return candidates;
+}
+
 }  // namespace
 
 Candidates convDepthwiseCandidates(const Preparation& preparation, const Body& body) {
@@ -84,19 +97,21 @@ Candidates convPoolCandidates(const Preparation& preparation, const Body& body) 
   kernels::PooledStemProblem problem{
       .convolution = convolutionProblemOf(stem),
       .filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]),
-      .activation = LoweredEpilogue::activationOf(stem),
       .maximum =
           windowProblemOf(pool, pool.op.get<ops::Pool>().geometry(pool.inputs[0].layout.shape))};
   problem.convolution.input = viewOf(preparation.step.inputs[ops::kData].layout);
-  Candidates candidates;
-  for (const kernels::ConvolutionVariant& variant :
-       kernels::pooledStemVariants(preparation.gpu, problem)) {
-    const auto build = [body, variant, &store = preparation.weights] {
-      return std::optional(convolutionKernel((*body)[1], variant, store));
-    };
-    candidates.push_back({variant.name, build, BuildCost::Slight});
-  }
-  return candidates;
+  return candidatesOf(kernels::pooledStemVariants(preparation.gpu, problem), body, 1,
+                      preparation.weights);
+}
+
+Candidates stemCandidates(const Preparation& preparation, const Body& body) {
+  const Step& stem = body->back();
+  const Operand& image = preparation.step.inputs[ops::kData];
+  kernels::ConvolutionProblem problem = convolutionProblemOf(stem);
+  problem.input = viewOf(image.layout);
+  const auto filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]);
+  return candidatesOf(kernels::stemVariants(preparation.gpu, problem, filterChannels), body, 1,
+                      preparation.weights);
 }
 
 Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& body) {

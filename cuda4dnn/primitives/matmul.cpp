@@ -2,9 +2,12 @@
 #include <mutex>
 
 #include "graph/ops/linear.hpp"
+#include "graph/ops/reduction.hpp"
 #include "primitives/convolution.hpp"
 #include "primitives/factories.hpp"
+#include "primitives/own_convolution.hpp"
 #include "primitives/product.hpp"
+#include "primitives/regions.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -103,8 +106,9 @@ std::optional<Step> convolutionOf(const Step& step, const HostTensor& filter, in
   return fits ? std::optional(std::move(convolution)) : std::nullopt;
 }
 
-// Convolution kernels fuse epilogues that cuBLASLt lacks, such as the exact GELU.
-void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
+// The candidates that `offer` makes for the product as a convolution, if it can be one.
+void offerAsConvolution(Candidates& candidates, const Preparation& preparation,
+                        const std::function<Candidates(const Preparation&)>& offer) {
   const Step& step = preparation.step;
   const HostTensor weights = step.constant(ops::kWeights);
   const Shape& data = step.inputs[ops::kData].layout.shape;
@@ -115,11 +119,7 @@ void offerConvolutions(Candidates& candidates, const Preparation& preparation) {
   if (!found) return;
 
   const auto convolution = std::make_shared<const Step>(std::move(*found));
-  const Preparation asConvolution{*convolution, *store, preparation.context, preparation.gpu};
-  Candidates offered;
-  offerCompiledCudnn(offered, asConvolution);
-  offerOwnKernels(offered, asConvolution);
-  for (Candidate& candidate : offered) {
+  for (Candidate& candidate : offer({*convolution, *store, preparation.context, preparation.gpu})) {
     candidates.push_back(
         {std::move(candidate.name),
          [convolution, store, build = std::move(candidate.build)] { return build(); },
@@ -134,11 +134,31 @@ Candidates productCandidates(const Preparation& preparation) {
   const auto asProduct = [&](const Layout& layout) { return layout.reshaped(product.shape()); };
   Candidates candidates;
   offerProducts(candidates, preparation, product, Tail(step).viewed(asProduct).value());
-  offerConvolutions(candidates, preparation);
+  // Convolution kernels fuse epilogues that cuBLASLt lacks, such as the exact GELU.
+  offerAsConvolution(candidates, preparation, [](const Preparation& asConvolution) {
+    Candidates offered;
+    offerCompiledCudnn(offered, asConvolution);
+    offerOwnKernels(offered, asConvolution);
+    return offered;
+  });
   return candidates;
 }
 
 }  // namespace
+
+Candidates normDenseCandidates(const Preparation& preparation, const Body& body) {
+  const auto& norm = body->front().op.get<ops::LayerNorm>();
+  Step product = body->back();
+  product.inputs[ops::kData] = preparation.step.inputs[0];
+  Candidates candidates;
+  offerAsConvolution(
+      candidates, {product, preparation.weights, preparation.context, preparation.gpu},
+      [&](const Preparation& asConvolution) {
+        return ownConvolutionCandidates(asConvolution, {true, norm.subtractMean, norm.epsilon});
+      });
+  setCostFrom(candidates, 0, BuildCost::Slight);
+  return candidates;
+}
 
 void addProductFactories(FactoryTable& table) { table.add<ops::MatMul>(productCandidates); }
 

@@ -23,6 +23,9 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
       step,
       conv.geometry(step.inputs[ops::kData].layout.shape, step.constant(ops::kWeights).shape()));
   problem.tf32 = step.precision == Precision::Tf32;
+  if constexpr (!std::is_same_v<Convolution, ops::QuantizedConv>) {
+    if (LoweredEpilogue::fits(step)) problem.activation = LoweredEpilogue::activationOf(step);
+  }
   problem.groups = narrowed(conv.groups);
   problem.transposed = std::is_same_v<Convolution, ops::ConvTranspose>;
   const size_t residual =
@@ -67,18 +70,24 @@ Memory packedWeights(const Step& step, const kernels::WeightPacking& packing, We
 
 Kernel convolutionKernel(const Step& step, const kernels::ConvolutionVariant& variant,
                          WeightStore& store) {
+  const Memory weights = packedWeights(step, variant.weights, store);
   return {.run =
-              [weights = packedWeights(step, variant.weights, store),
-               epilogue = LoweredEpilogue(step, store),
-               start = variant.launch](const Launch& launch, cudaStream_t stream) {
-                SAKER_CHECK(start({launch.inputs[ops::kData], weights.get(), launch.outputs[0],
-                                   epilogue.at(launch), CudaStream::of(launch).turnAround()},
+              [weights, epilogue = LoweredEpilogue(step, store), start = variant.launch](
+                  const Launch& launch, cudaStream_t stream) {
+                SAKER_CHECK(start({launch.inputs[ops::kData],
+                                   weights.get(),
+                                   launch.outputs[0],
+                                   epilogue.at(launch),
+                                   CudaStream::of(launch).turnAround(),
+                                   {launch.upcomingWeights.data(), launch.upcomingWeights.size()}},
                                   stream));
               },
-          .overflowHandling = LoweredEpilogue::overflowHandlingOf(step)};
+          .overflowHandling = LoweredEpilogue::overflowHandlingOf(step),
+          .weights = {static_cast<const std::byte*>(weights.get()), variant.weights.bytes}};
 }
 
-Candidates ownConvolutionCandidates(const Preparation& preparation) {
+Candidates ownConvolutionCandidates(const Preparation& preparation,
+                                    const kernels::PixelNorm& norm) {
   const Step& step = preparation.step;
   if (!step.constant(ops::kWeights) || !LoweredEpilogue::fits(step) ||
       (step.has(ops::kBias) && !step.constant(ops::kBias))) {
@@ -86,9 +95,11 @@ Candidates ownConvolutionCandidates(const Preparation& preparation) {
   }
   // With no library to time against, there is time for more variants.
   const size_t most = kernels::kUsualVariantCount * (step.op.is<ops::QuantizedConv>() ? 3 : 1);
+  kernels::ConvolutionProblem problem = convolutionProblemOf(step);
+  problem.norm = norm;
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, convolutionProblemOf(step), most)) {
+       kernels::convolutionVariants(preparation.gpu, problem, most)) {
     const bool isOnTrial =
         variant.name.starts_with("wgmma_split") || variant.name.starts_with("wgmma_tf32");
     if (isOnTrial && environmentVariable("SAKER_CUDA_TRIAL").empty()) continue;

@@ -9,7 +9,8 @@ namespace saker::cuda {
 
 // For a Conv, ConvTranspose or QuantizedConv step. Empty where no kernel applies: the weights and
 // the bias must be constant, and the epilogue empty or simple.
-Candidates ownConvolutionCandidates(const Preparation& preparation);
+Candidates ownConvolutionCandidates(const Preparation& preparation,
+                                    const kernels::PixelNorm& norm = {});
 
 // The step's data, output and window, whatever its op.
 kernels::ConvolutionProblem windowProblemOf(const Step& step, const WindowGeometry& window);

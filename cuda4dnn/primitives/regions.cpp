@@ -14,6 +14,10 @@ Candidates kernelsOfPattern(const Preparation& preparation, const Body& body) {
       return convDepthwiseCandidates(preparation, body);
     case ops::Fused::Pattern::ConvPool:
       return convPoolCandidates(preparation, body);
+    case ops::Fused::Pattern::Stem:
+      return stemCandidates(preparation, body);
+    case ops::Fused::Pattern::NormDense:
+      return normDenseCandidates(preparation, body);
     case ops::Fused::Pattern::SqueezeExcite:
       return squeezeExciteCandidates(preparation, body);
     case ops::Fused::Pattern::Mlp:

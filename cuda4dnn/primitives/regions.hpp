@@ -15,12 +15,16 @@ std::optional<size_t> regionInputOf(const Step& region, size_t part, size_t inpu
 Kernel inTurn(const Preparation& preparation, const std::vector<Step>& body,
               std::vector<Kernel> kernels);
 
+// matmul.cpp
+Candidates normDenseCandidates(const Preparation& preparation, const Body& body);
+
 // mlp.cpp
 Candidates mlpCandidates(const Preparation& preparation, const Body& body);
 
 // convolution_regions.cpp
 Candidates convDepthwiseCandidates(const Preparation& preparation, const Body& body);
 Candidates convPoolCandidates(const Preparation& preparation, const Body& body);
+Candidates stemCandidates(const Preparation& preparation, const Body& body);
 Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& body);
 
 // reduction.cpp

@@ -49,7 +49,9 @@ void Sequence::Stage::run(const Launch& launch, cudaStream_t stream) const {
   std::ranges::transform(inputs, read.begin(), locate);
   std::ranges::transform(outputs, written.begin(), locate);
   void* workspace = static_cast<std::byte*>(launch.workspace) + workspaceOffset;
-  kernel.run({read, written, workspace, launch.stream, launch.notFinite}, stream);
+  kernel.run(
+      {read, written, workspace, launch.stream, launch.notFinite, nullptr, launch.upcomingWeights},
+      stream);
 }
 
 size_t Sequence::reserve(size_t bytes) {
@@ -58,12 +60,20 @@ size_t Sequence::reserve(size_t bytes) {
   return offset;
 }
 
+void Sequence::noteWeights(std::span<const std::byte> weights) {
+  if (weights.size() > largestWeights_.size()) largestWeights_ = weights;
+}
+
 std::vector<Sequence::Address> Sequence::addressesOf(const std::vector<Place>& places) {
   std::vector<Address> addresses;
   addresses.reserve(places.size());
   for (const Place& place : places) {
     addresses.push_back({place.base, place.index, place.byteOffset,
                          place.constant ? weights_.get(place.constant, place.stored) : nullptr});
+    if (place.constant) {
+      noteWeights({static_cast<const std::byte*>(addresses.back().constant.get()),
+                   place.stored.packedBytes()});
+    }
   }
   return addresses;
 }
@@ -104,6 +114,7 @@ Place Sequence::copy(const Place& source, const Layout& layout) {
 void Sequence::add(Kernel kernel, const std::vector<Place>& inputs,
                    const std::vector<Place>& outputs) {
   const size_t offset = reserve(kernel.workspaceBytes);
+  noteWeights(kernel.weights);
   stages_.push_back({std::move(kernel), addressesOf(inputs), addressesOf(outputs), offset});
 }
 
@@ -126,7 +137,7 @@ Kernel Sequence::finish() {
   return {[stages = std::move(stages_)](const Launch& launch, cudaStream_t stream) {
             for (const Stage& stage : stages) stage.run(launch, stream);
           },
-          workspaceBytes_, handling, mayLoseNan};
+          workspaceBytes_, handling, mayLoseNan, largestWeights_};
 }
 
 void offerSequences(Candidates& candidates, const Preparation& preparation, const std::string& name,

@@ -67,6 +67,7 @@ class Sequence {
   };
 
   size_t reserve(size_t bytes);
+  void noteWeights(std::span<const std::byte> weights);
   std::vector<Address> addressesOf(const std::vector<Place>& places);
 
   Context& context_;
@@ -74,6 +75,7 @@ class Sequence {
   const kernels::Gpu& gpu_;
   std::vector<Stage> stages_;
   size_t workspaceBytes_ = 0;
+  std::span<const std::byte> largestWeights_;
 };
 
 // The candidates "`name` 0" to "`name` count - 1". Each lets `assemble` fill a sequence, given its

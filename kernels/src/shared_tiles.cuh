@@ -32,6 +32,15 @@ __device__ __forceinline__ void waitForCopies() {
 #endif
 }
 
+__device__ __forceinline__ uint4 loadShared(uint32_t address) {
+  uint4 words;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(address)
+               : "memory");
+  return words;
+}
+
 // Four matrices of 8 rows of 16 bytes. Lane i gives the address of row i, and lane 4g + t gets
 // word t of row g of each.
 __device__ __forceinline__ uint4 loadMatrices(uint32_t address) {

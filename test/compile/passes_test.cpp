@@ -24,6 +24,11 @@ void PrintTo(const PassCase& given, std::ostream* out) { *out << given.name; }
 
 ValueId image(Sketch& s, int64_t channels = 8) { return s.input({2, channels, 6, 5}); }
 
+ValueId enlarged(Sketch& s, ValueId x) {
+  const ValueId scales = s.constant(HostTensor::of<float>({4}, {1, 1, 2, 1.5}));
+  return s.add(ops::Resize{ops::Resize::Mode::Linear}, {x, kNoValue, scales});
+}
+
 ValueId mean(Sketch& s, ValueId x, int64_t axis) {
   return s.add(ops::Reduce{ops::Reduce::Kind::Mean}, {x, s.ints({axis})});
 }
@@ -376,6 +381,35 @@ const PassCase kCases[] = {
        return s.add(ops::Pool{ops::Pool::Kind::Max, {2, 2}}, {stem});
      },
      {"ConvPool"}},
+    {"takes_the_padding_of_an_image_into_its_convolution",
+     "fuse first layers",
+     [](Sketch& s) {
+       return s.conv(s.pad(image(s, 3), {0, 0, 0, 0, 0, 1, 0, 0}), 8, {3});
+     },
+     {"Stem"}},
+    {"takes_a_norm_into_the_product_behind_it",
+     "fuse first layers",
+     [](Sketch& s) {
+       const ValueId norm =
+           s.add(ops::LayerNorm{}, {s.input({5, 16}), s.random({16}), s.random({16})});
+       return s.add(ops::MatMul{}, {norm, s.random({16, 8})});
+     },
+     {"NormDense"}},
+    {"leaves_a_norm_whose_scale_would_take_the_weights_out_of_range",
+     "fuse first layers",
+     [](Sketch& s) {
+       const ValueId norm = s.add(ops::LayerNorm{}, {s.input({5, 16}), s.random({16}, 0, 1e-5F)});
+       return s.add(ops::MatMul{}, {norm, s.random({16, 8})});
+     },
+     {"LayerNorm", "MatMul"}},
+    {"mixes_channels_before_it_enlarges",
+     "resize last",
+     [](Sketch& s) { return s.conv(enlarged(s, image(s, 16)), 8); },
+     {"Conv", "Resize"}},
+    {"folds_a_widening_layer_through_a_resize",
+     "fold ahead",
+     [](Sketch& s) { return s.conv(enlarged(s, s.conv(image(s, 8), 24)), 16); },
+     {"Resize", "Conv"}},
     {"fuses_squeeze_and_excite",
      "fuse regions",
      [](Sketch& s) {

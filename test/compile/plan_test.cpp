@@ -28,7 +28,7 @@ TEST(Layouts, ProducersWriteIntoTheConcatAtAnyBatchSize) {
     const ValueId link = s.apply(F::Add, {halves[1], s.silu(s.conv(halves[1], 16, {3}))});
     const ValueId pooled = s.add(ops::Pool{ops::Pool::Kind::Max, {1, 1}}, {link});
     s.output(s.conv(s.concat({halves[0], halves[1], link, pooled}, 1), 5));
-    EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Pad", "Conv", "Conv", "MaxPool", "Conv"}));
+    EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Stem", "Conv", "MaxPool", "Conv"}));
   }
 }
 
@@ -42,7 +42,7 @@ TEST(Layouts, HeadsWriteThroughViewsAndConcatsIntoTheOutput) {
   }
   s.output(s.transpose(s.concat(levels, 2), {0, 2, 1}));
   const Labels steps = labelsOf(checkedPlan(s));
-  EXPECT_EQ(steps, (Labels{"Pad", "Conv", "Conv", "Conv", "Conv", "Conv", "Conv"}));
+  EXPECT_EQ(steps, (Labels{"Stem", "Conv", "Conv", "Conv", "Conv", "Conv"}));
 }
 
 TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
@@ -54,13 +54,13 @@ TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
     s.output(s.apply(F::Relu, {s.apply(F::Add, {s.conv(inner, width), shortcut})}));
     return labelsOf(checkedPlan(s));
   };
-  const Labels merged{"Pad", "Conv", "Conv", "Conv"};
-  const Labels apart{"Pad", "Conv", "Conv", "Conv", "Conv"};
+  const Labels merged{"Stem", "Conv", "Conv"};
+  const Labels apart{"Stem", "Conv", "Conv", "Conv"};
   EXPECT_EQ(stepsWith(1, true, 32), merged);
   EXPECT_EQ(stepsWith(1, false, 24), merged);
   EXPECT_EQ(stepsWith(2, true, 32), apart);
   EXPECT_EQ(stepsWith(1, true, 16), apart);
-  EXPECT_EQ(stepsWith(2, true, 128, 127), (Labels{"Pad", "Conv", "Conv", "Concat", "Conv"}));
+  EXPECT_EQ(stepsWith(2, true, 128, 127), (Labels{"Stem", "Conv", "Concat", "Conv"}));
 }
 
 TEST(Layouts, ChannelsLastInputIsNotTransposed) {
@@ -73,7 +73,7 @@ TEST(Layouts, AChannelShuffleIsOneVisibleCopy) {
   Sketch s;
   const ValueId grouped = s.reshape(s.conv(s.input({2, 3, 4, 5}), 16), {2, 2, 8, 4, 5});
   s.output(s.conv(s.reshape(s.transpose(grouped, {0, 2, 1, 3, 4}), {2, 16, 4, 5}), 8));
-  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Pad", "Conv", "Transpose", "Conv"}));
+  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Stem", "Transpose", "Conv"}));
 }
 
 TEST(Layouts, AValueMayBeInSeveralConcatsAndOutputs) {
@@ -103,7 +103,7 @@ TEST(Layouts, ManyMapsAreFlattenedAsTheyAreStored) {
   Sketch s;
   const ValueId maps = s.apply(F::Relu, {s.conv(s.input({600, 3, 7, 4}), 16)});
   s.output(s.dense(s.reshape(maps, {600, -1}), 5));
-  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Pad", "Conv", "MatMul"}));
+  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Stem", "MatMul"}));
 }
 
 TEST(Layouts, PaddingChannelsHoldZerosWhateverTheEpilogue) {
@@ -131,7 +131,7 @@ TEST(Layouts, AnEncoderBlockMovesNothing) {
   const ValueId rows = s.dense(s.reshape(s.transpose(mixed, {2, 0, 1, 3}), {-1, kWidth}), kWidth);
   s.output(
       s.apply(F::Add, {s.transpose(s.reshape(rows, {kLength, kBatch, kWidth}), {1, 0, 2}), x}));
-  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"LayerNorm", "MatMul", "Attention", "MatMul"}));
+  EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"NormDense", "Attention", "MatMul"}));
 }
 
 TEST(StoredTypes, WhatFollowsTheLastConvolutionStaysFloat32) {
@@ -163,6 +163,33 @@ TEST(Memory, AChainUsesTwoBuffersHoweverLongItIs) {
   for (int i = 0; i < 12; ++i) x = s.apply(F::Tanh, {s.conv(x, 16, {3})});
   s.output(x);
   EXPECT_EQ(checkedPlan(s).gpuArenaBytes, 2 * 16 * 16 * 16 * sizeOf(DType::Float16));
+}
+
+ValueId chainOf(Sketch& s, ValueId x, int length) {
+  for (int i = 0; i < length; ++i)
+    x = s.apply(F::Tanh, {s.conv(s.add(ops::Softmax{1}, {x}), 8, {3})});
+  return x;
+}
+
+size_t lanesOf(const Plan& plan) { return std::ranges::max(plan.steps, {}, &Step::lane).lane + 1; }
+
+TEST(Lanes, HeadsRunBesideTheTrunkInMemoryOfTheirOwn) {
+  Sketch s;
+  ValueId trunk = s.input({1, 8, 6, 6});
+  Values heads;
+  for (int level = 0; level < 6; ++level) {
+    trunk = chainOf(s, trunk, 1);
+    heads.push_back(chainOf(s, s.conv(trunk, 8), 4));
+  }
+  s.output(s.conv(s.concat(heads, 1), 8));
+  s.output(heads[1]);
+  EXPECT_EQ(lanesOf(checkedPlan(s)), kMostLanes);
+}
+
+TEST(Lanes, AChainHasOne) {
+  Sketch s;
+  s.output(chainOf(s, s.input({1, 8, 6, 6}), 12));
+  EXPECT_EQ(lanesOf(checkedPlan(s)), 1U);
 }
 
 // Conv1 Relu2 Conv3 Softmax4 Conv5 Tanh6 Conv7 Add8

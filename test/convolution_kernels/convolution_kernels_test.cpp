@@ -67,6 +67,7 @@ const std::vector<Case>& cases() {
     {"depthwise_3_tiles", 3, 72, 72, {31, 37}, {3, 3}, 1, 1, 1, 1, 72, Gelu, Residual::After, kSpacedImages, kSlice},
     {"depthwise_5_tiles", 5, 48, 48, {7, 7}, {5, 5}, 1, 1, 2, 2, 48, HardSwish, Residual::Before},
     {"depthwise_7_tiles", 2, 40, 40, {19, 30}, {7, 7}, 1, 1, 3, 3, 40, Mish, Residual::Before},
+    {"depthwise_7_wide", 3, 24, 24, {35, 67}, {7, 7}, 1, 1, 2, 5, 24, Silu, Residual::After, kSpacedImages, kSlice},
     {"depthwise_7_strided", 2, 8, 8, {33, 18}, {7, 7}, 2, 1, 2, 3, 8, None, Residual::None, {}, kPlanes},
     {"depthwise_row", 2, 16, 16, {9, 23}, {1, 11}, 1, 1, -1, -1, 16, None},
     {"depthwise_multiplier", 2, 24, 48, {13, 12}, {5, 5}, 2, 1, 2, 2, 24, Silu},

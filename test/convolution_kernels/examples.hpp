@@ -57,6 +57,7 @@ inline constexpr Storage kSlice{.gap = 24};
 inline constexpr Storage kSpacedImages{.gap = 8, .imageGap = 40};
 inline constexpr Storage kSingle{ElementType::Float32};
 inline constexpr Storage kPlanes{ElementType::Float32, false};
+inline constexpr Storage kHalfPlanes{ElementType::Float16, false};
 
 // What 1 stands for in an 8-bit residual and output. Some results saturate.
 inline constexpr float kResidualStep = 0.011F;
@@ -220,6 +221,15 @@ inline std::vector<std::vector<int>> windowsOf(const Case& c) {
   return windows;
 }
 
+template <class T>
+std::shared_ptr<void> upload(const std::vector<T>& values) {
+  void* address = nullptr;
+  EXPECT_EQ(cudaMalloc(&address, values.size() * sizeof(T)), cudaSuccess);
+  EXPECT_EQ(cudaMemcpy(address, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
+            cudaSuccess);
+  return {address, cudaFree};
+}
+
 struct Example {
   const Case& c;
   HostTensor input{c.batch, c.inputChannels, c.sizes, c.input};
@@ -233,6 +243,7 @@ struct Example {
     ConvolutionProblem problem{
         .input = input.view, .output = output.view, .groups = c.groups, .transposed = c.transposed};
     problem.tf32 = c.tf32;
+    problem.activation = c.activation;
     if (c.residual != Residual::None) problem.residual = residual.view;
     std::ranges::copy(axesOf(c), problem.axes);
     return problem;
@@ -302,6 +313,17 @@ struct Example {
     const bool intact = std::ranges::count(memory, HostTensor::kPoison) == std::ssize(memory);
     return intact ? "" : "it wrote outside the output";
   }
+
+  // The same for what `launch` writes on the GPU.
+  std::string faultOf(const std::function<cudaError_t(void* output)>& launch) const {
+    std::vector<uint8_t> found(output.bytes, HostTensor::kPoison);
+    const auto memory = upload(found);
+    cudaError_t status = launch(memory.get());
+    if (status == cudaSuccess) {
+      status = cudaMemcpy(found.data(), memory.get(), found.size(), cudaMemcpyDeviceToHost);
+    }
+    return status == cudaSuccess ? faultIn(found) : cudaGetErrorString(status);
+  }
 };
 
 inline std::vector<uint8_t> packed(const WeightPacking& packing,
@@ -309,15 +331,6 @@ inline std::vector<uint8_t> packed(const WeightPacking& packing,
   std::vector<uint8_t> bytes(packing.bytes, HostTensor::kPoison);
   packing.pack(weights.data(), bytes.data());
   return bytes;
-}
-
-template <class T>
-std::shared_ptr<void> upload(const std::vector<T>& values) {
-  void* address = nullptr;
-  EXPECT_EQ(cudaMalloc(&address, values.size() * sizeof(T)), cudaSuccess);
-  EXPECT_EQ(cudaMemcpy(address, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice),
-            cudaSuccess);
-  return {address, cudaFree};
 }
 
 // The card, as it is and with two multiprocessors, so that a block has many tiles even in a small

@@ -38,8 +38,6 @@ struct PairCase {
 
 void PrintTo(const PairCase& c, std::ostream* out) { *out << c.first.name; }
 
-constexpr Storage kHalfPlanes{ElementType::Float16, false};
-
 // clang-format off
 std::vector<PairCase> depthwiseCases() {
   using enum Activation;
@@ -51,6 +49,8 @@ std::vector<PairCase> depthwiseCases() {
     {{"five_steps", 1, 136, 36, {5, 6}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, {}, false}, {3, 3}, 1, 0, 0, kSingle},
     {{"eight_steps", 2, 248, 32, {1, 2}, {1, 1}}, {3, 3}, 2, 2, 1},
     {{"window", 2, 24, 64, {15, 17}, {3, 3}, 2, 2, 1, 3, 1, LeakyRelu}, {3, 3}},
+    {{"expanding_5x5", 3, 24, 144, {29, 33}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::None, kSlice}, {5, 5}, 2, 2, 2, {}, Silu},
+    {{"expanding_small_maps", 5, 32, 72, {6, 7}, {1, 1}, 1, 1, 0, 0, 1, HardSwish, Residual::None, kSpacedImages}, {5, 5}, 1, 1, 3, kPlanes, Mish},
     {{"stem", 1, 4, 32, {30, 36}, {3, 3}, 2}, {3, 3}},
   };
 }
@@ -99,7 +99,7 @@ struct PairExample {
 
   // The weights have a channel more than the image, which must be left out.
   PooledStemProblem stemProblem() const {
-    return {first.problem(), first.c.inputChannels + 1, first.c.activation, second.problem()};
+    return {first.problem(), first.c.inputChannels + 1, second.problem()};
   }
   std::vector<float> widerWeights() const {
     const auto filter = std::ssize(first.weights) / first.c.outputChannels;
@@ -109,17 +109,6 @@ struct PairExample {
       wider.insert(wider.end(), filter / first.c.inputChannels, 7.0F);
     }
     return wider;
-  }
-
-  // Empty if `launch` writes the second layer's results, and nothing else.
-  std::string faultOf(const std::function<cudaError_t(void* output)>& launch) const {
-    std::vector<uint8_t> found(second.output.bytes, HostTensor::kPoison);
-    const auto output = upload(found);
-    cudaError_t status = launch(output.get());
-    if (status == cudaSuccess) {
-      status = cudaMemcpy(found.data(), output.get(), found.size(), cudaMemcpyDeviceToHost);
-    }
-    return status == cudaSuccess ? second.faultIn(found) : cudaGetErrorString(status);
   }
 
   Case secondCase;
@@ -188,7 +177,7 @@ TEST_P(DepthwisePairs, MatchPlainLoops) {
       return variant.launch({input.get(), weights.get(), nullptr, first.epilogue},
                             {nullptr, depthwiseWeights.get(), output, second.epilogue}, nullptr);
     };
-    EXPECT_EQ(pair.faultOf(launch), "") << variant.name;
+    EXPECT_EQ(pair.second.faultOf(launch), "") << variant.name;
   }
 }
 
@@ -209,7 +198,7 @@ TEST_P(PooledStems, MatchPlainLoops) {
       const auto launch = [&](void* output) {
         return variant.launch({input.get(), weights.get(), output, first.epilogue}, nullptr);
       };
-      EXPECT_EQ(pair.faultOf(launch), "") << variant.name;
+      EXPECT_EQ(pair.second.faultOf(launch), "") << variant.name;
     }
   }
 }

@@ -20,6 +20,13 @@ struct ConvolutionAxis {
   int pad = 0;
 };
 
+// Each pixel of the input is normalised over its channels, as by a LayerNorm with no coefficients.
+struct PixelNorm {
+  bool applies = false;
+  bool subtractsMean = true;
+  float epsilon = 0;
+};
+
 // The views are [N,C,...], in float32, float16, Int8 or UInt8, and need no addresses. Weights are
 // [M,C/groups,...]. With 8-bit input they are integers that fit an Int8, and the sum is exact.
 struct ConvolutionProblem {
@@ -30,8 +37,10 @@ struct ConvolutionProblem {
   int groups = 1;
   // With the roles of input and output positions exchanged, and weights of [C,M/groups,...].
   bool transposed = false;
-  size_t inputAlignment = 16;  // of the input's address, in bytes
-  bool tf32 = false;           // float32 operands may be rounded for tensor cores
+  size_t inputAlignment = 16;                // of the input's address, in bytes
+  bool tf32 = false;                         // float32 operands may be rounded for tensor cores
+  Activation activation = Activation::None;  // that the epilogue will have
+  PixelNorm norm;                            // for pointwise float16 layers with no residual
 };
 
 struct ConvolutionOperands {
@@ -43,6 +52,11 @@ struct ConvolutionOperands {
   // A hint to start at the last pixel, which changes no result. Where the layer before ended there,
   // its last outputs are still in the L2 cache.
   bool backwards = false;
+  // Another hint: memory that a later kernel will read, aligned to 16 bytes.
+  struct Upcoming {
+    const void* data = nullptr;
+    size_t bytes = 0;
+  } upcoming;
 };
 
 struct WeightPacking {
@@ -58,11 +72,16 @@ struct ConvolutionVariant {
   std::function<cudaError_t(const ConvolutionOperands& operands, cudaStream_t stream)> launch;
 };
 
-inline constexpr size_t kUsualVariantCount = 10;
+inline constexpr size_t kUsualVariantCount = 14;
 
 // At most `most` variants, those that promise most. None if no kernel suits the problem.
 std::vector<ConvolutionVariant> convolutionVariants(const Gpu& gpu,
                                                     const ConvolutionProblem& problem,
                                                     size_t most = kUsualVariantCount);
+
+// For float16 products on an image of up to 4 channels, as float32 or float16 with any strides. Of
+// the weights' `filterChannels`, those that the image lacks are left out.
+std::vector<ConvolutionVariant> stemVariants(const Gpu& gpu, const ConvolutionProblem& problem,
+                                             int filterChannels);
 
 }  // namespace saker::kernels

@@ -23,11 +23,11 @@ std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu,
                                                         size_t most = kUsualVariantCount);
 
 struct PooledStemProblem {
-  // Its input is an image of up to 4 channels, as float32 or float16 with any strides.
+  // Its input is an image of up to 4 channels, as float32 or float16 with any strides. A Clip's
+  // bounds must be in order.
   ConvolutionProblem convolution;
-  int filterChannels = 0;  // of the weights; those that the image lacks are left out
-  Activation activation = Activation::None;  // a Clip's bounds must be in order
-  ConvolutionProblem maximum;                // the pooling's windows, and its output
+  int filterChannels = 0;      // of the weights; those that the image lacks are left out
+  ConvolutionProblem maximum;  // the pooling's windows, and its output
 };
 
 // The operands have the convolution's input and epilogue, and the pooling's output.

@@ -1,4 +1,4 @@
-// Squeeze and excite in two kernels: maps times gates, which two dense layers make of their means.
+// Squeeze and excite: maps times gates, which two dense layers make of their means.
 #pragma once
 
 #include "kernels/convolution.hpp"

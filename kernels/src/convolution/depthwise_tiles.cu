@@ -1,11 +1,13 @@
 // Large depthwise layers in float16. A thread keeps the weights of two channels and the sums of a
-// patch of pixels in registers, and reads each input under the patch once, from shared memory.
+// patch of pixels in registers, and reads each input under the patch once, from shared memory. A
+// pointwise layer of few inputs can come before, and is then computed in that memory.
 #include <algorithm>
 
 #include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/halo_tiles.cuh"
 #include "convolution/quick_finish.cuh"
+#include "convolution/warp_product.cuh"
 #include "convolution/weights.hpp"
 
 namespace saker::kernels::convolution {
@@ -26,6 +28,78 @@ struct Arguments {
   const float2* weights;
   Results results;
   bool finishesQuickly;
+  const uint4* pointwiseWeights;
+  Results pointwise;  // for the bias and the activation
+};
+
+// The pointwise layer for a slab. A staged pixel has as much room as its results need, and each
+// lane writes them over the vector that it has read.
+struct Expansion {
+  uint4 weights[kColumnBlocks];
+  float bias[kPackSize];
+
+  __device__ __forceinline__ void load(const Arguments& arguments, int slab) {
+    const int lane = threadIdx.x % kLanes;
+#pragma unroll
+    for (int block = 0; block < kColumnBlocks; ++block)
+      weights[block] = arguments.pointwiseWeights[(slab * kColumnBlocks + block) * kLanes + lane];
+    loadBias(arguments.pointwise, slab * kSlabChannels + lane % 4 * kPackSize, bias);
+  }
+
+  // Every thread of the block calls it. The depthwise layer's padding stays zeros.
+  __device__ __forceinline__ void apply(const Arguments& arguments, const HaloTile& tile,
+                                        uint4* staged) const {
+    constexpr int kRows = 4;
+    const HaloTiling& tiling = arguments.tiling;
+    const int top = tile.origin.at[kHeight] * tiling.height.stride - tiling.height.pad;
+    const int left = tile.origin.at[kWidth] * tiling.width.stride - tiling.width.pad;
+    const int pixels = min(tiling.images, tiling.batch - tile.origin.image) *
+                       tiling.inputRows.value * tiling.inputColumns.value;
+    const int lane = threadIdx.x % kLanes;
+#pragma unroll 1
+    for (int first = threadIdx.x / kLanes * 8 * kRows; first < pixels; first += blockDim.x) {
+      uint4* own = staged + first * 4 + lane;
+      uint4 rows[kRows];
+#pragma unroll
+      for (int row = 0; row < kRows; ++row)
+        rows[row] = first + 8 * row + lane / 4 < pixels ? own[row * kLanes] : uint4{};
+      uint32_t index = first + lane;
+      const uint32_t x = left + tiling.inputColumns.split(index);
+      const uint32_t y = top + tiling.inputRows.split(index);
+      const uint32_t inside = __ballot_sync(
+          ~0U, first + lane < pixels && x < tiling.width.input && y < tiling.height.input);
+      float sums[kRows / 2][kColumnBlocks][4];
+#pragma unroll
+      for (int i = 0; i < kRows / 2 * kColumnBlocks; ++i) {
+        const int pair = i / kColumnBlocks;
+        const int block = i % kColumnBlocks;
+#pragma unroll
+        for (int j = 0; j < 4; ++j) sums[pair][block][j] = bias[2 * block + j % 2];
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          multiplyAdd(sums[pair][block], halfOf(rows[2 * pair], half),
+                      halfOf(rows[2 * pair + 1], half), halfOf(weights[block], half));
+        }
+      }
+      withQuickActivation(arguments.pointwise, [&](auto function) {
+#pragma unroll
+        for (int i = 0; i < kRows * kPackSize; ++i) {
+          float& sum = sums[i / 16][i / 4 % kColumnBlocks][i % 4];
+          sum = function(sum);
+        }
+      });
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const auto word = [&](int block) {
+          return packHalves(sums[row / 2][block][row % 2 * 2],
+                            sums[row / 2][block][row % 2 * 2 + 1]);
+        };
+        if ((inside >> (8 * row + lane / 4) & 1) != 0)
+          own[row * kLanes] = {word(0), word(1), word(2), word(3)};
+      }
+    }
+    __syncthreads();
+  }
 };
 
 template <int kTaps, int kStride, int kColumns>
@@ -51,9 +125,9 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
   }
 }
 
-template <int kTaps, int kStride, int kColumns>
+template <int kTaps, int kStride, int kColumns, bool kExpands>
 __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
-                                                : kTaps == 5 ? 4
+                                                : kTaps == 5 ? (kExpands ? 3 : 4)
                                                              : 5)
     depthwiseTiles(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kVectorBytes) char staged[];
@@ -64,6 +138,8 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
   const int lane = threadIdx.x % kSlabLanes;
   const int channel = tile.slab * kSlabChannels + 2 * lane;
   const int pairs = results.channels / 2;
+  Expansion expansion;
+  if constexpr (kExpands) expansion.load(arguments, tile.slab);
   float2 weights[kTaps * kTaps];
 #pragma unroll
   for (int tap = 0; tap < kTaps * kTaps; ++tap) {
@@ -72,7 +148,9 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
   float bias[2];
   loadBias(results, channel, bias);
   waitAfterComputing(bias);
-  tile.stage(tiling, arguments.input, tile.slab * kPitch / kVectorBytes, sharedAddressOf(staged));
+  tile.stage(tiling, arguments.input, kExpands ? 0 : tile.slab * kPitch / kVectorBytes,
+             sharedAddressOf(staged));
+  if constexpr (kExpands) expansion.apply(arguments, tile, reinterpret_cast<uint4*>(staged));
   if (channel >= results.channels) return;
 
 #pragma unroll 1
@@ -113,58 +191,107 @@ struct Instance {
   int stride;
   int columns;  // odd, so that the two patches of a warp lie in different banks
   void (*kernel)(Arguments);
+  void (*expanding)(Arguments) = nullptr;
 };
 
 template <int kTaps, int kStride, int kColumns>
 constexpr Instance instance() {
-  return {kTaps, kStride, kColumns, depthwiseTiles<kTaps, kStride, kColumns>};
+  Instance made{kTaps, kStride, kColumns, depthwiseTiles<kTaps, kStride, kColumns, false>};
+  if constexpr (kTaps < 7) made.expanding = depthwiseTiles<kTaps, kStride, kColumns, true>;
+  return made;
 }
 
 const Instance kInstances[] = {instance<3, 1, 7>(), instance<3, 2, 7>(), instance<5, 1, 7>(),
                                instance<5, 2, 7>(), instance<7, 1, 7>(), instance<7, 2, 7>()};
 
-ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Instance& instance,
-                             const HaloTiling& tiling) {
-  const int patches = tiling.pixels() / (kPatchRows * instance.columns);
-  const Arguments fixed{tiling, Divisor(tiling.columns.value / instance.columns),
-                        Divisor(tiling.rows.value / kPatchRows), patches};
-  const int turns = divideUp(patches, kMostThreads / kSlabLanes);
-  const int threads = divideUp(divideUp(patches, turns), 2) * 2 * kSlabLanes;
-  const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
-    Arguments arguments = fixed;
-    arguments.input = operands.input;
-    arguments.weights = static_cast<const float2*>(operands.weights);
-    arguments.results = Results::of(geometry, operands, 2);
-    arguments.finishesQuickly = finishesQuickly(arguments.results);
-    const LaunchShape shape{dim3(tiling.blocks), dim3(threads),
-                            static_cast<size_t>(tiling.stagedBytes())};
-    return launch(gpu, stream, shape, instance.kernel, arguments);
-  };
-  return {"depthwise_tile_" + tiling.name(), tapMajorWeights(geometry), run};
+// Null if there is none.
+const Instance* instanceFor(const Geometry& geometry) {
+  for (const Instance& instance : kInstances) {
+    const auto suits = [&](const ConvolutionAxis& axis) {
+      return axis.taps == instance.taps && axis.stride == instance.stride && axis.dilation == 1;
+    };
+    if (geometry.isDepthwise() && suits(geometry.axes[kHeight]) && suits(geometry.axes[kWidth]))
+      return &instance;
+  }
+  return nullptr;
+}
+
+bool readsHalfVectors(const Geometry& geometry) {
+  return geometry.inputType == ElementType::Float16 && geometry.readsVectors() &&
+         geometry.input.areForward();
+}
+
+// `staged` has the depthwise layer's windows, on the tensor that the kernel reads.
+std::vector<HaloTiling> tilingsOf(const Gpu& gpu, const Geometry& staged,
+                                  const Instance& instance) {
+  return haloTilings(gpu, staged,
+                     {.slabs = divideUp(staged.outputChannels, kSlabChannels),
+                      .slabVectors = kPitch / kVectorBytes,
+                      .pitch = kPitch,
+                      .rowUnit = kPatchRows,
+                      .columnUnit = instance.columns,
+                      .pixelUnit = 2 * kPatchRows * instance.columns});
+}
+
+Arguments argumentsOf(const Geometry& geometry, const Instance& instance, const HaloTiling& tiling,
+                      const ConvolutionOperands& operands) {
+  const Results results = Results::of(geometry, operands, 2);
+  return {tiling,
+          Divisor(tiling.columns.value / instance.columns),
+          Divisor(tiling.rows.value / kPatchRows),
+          tiling.pixels() / (kPatchRows * instance.columns),
+          operands.input,
+          static_cast<const float2*>(operands.weights),
+          results,
+          finishesQuickly(results)};
+}
+
+LaunchShape shapeOf(const Arguments& arguments, int threads) {
+  return {dim3(arguments.tiling.blocks), dim3(threads),
+          static_cast<size_t>(arguments.tiling.stagedBytes())};
 }
 
 }  // namespace
 
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry) {
-  if (!geometry.isDepthwise() || geometry.inputType != ElementType::Float16 ||
-      !geometry.readsVectors() || !geometry.input.areForward()) {
+  const Instance* instance = instanceFor(geometry);
+  if (instance == nullptr || !readsHalfVectors(geometry)) return {};
+  Variants variants;
+  for (const HaloTiling& tiling : tilingsOf(gpu, geometry, *instance)) {
+    const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
+      const Arguments arguments = argumentsOf(geometry, *instance, tiling, operands);
+      const int turns = divideUp(arguments.patches, kMostThreads / kSlabLanes);
+      const int threads = divideUp(divideUp(arguments.patches, turns), 2) * 2 * kSlabLanes;
+      return launch(gpu, stream, shapeOf(arguments, threads), instance->kernel, arguments);
+    };
+    variants.push_back({"depthwise_tile_" + tiling.name(), tapMajorWeights(geometry), run});
+  }
+  return variants;
+}
+
+std::vector<DepthwisePairVariant> expandingTileVariants(const Gpu& gpu, const Geometry& first,
+                                                        const Geometry& depthwise) {
+  const Instance* instance = instanceFor(depthwise);
+  if (instance == nullptr || instance->expanding == nullptr || !first.isPointwise() ||
+      first.groups != 1 || !readsHalfVectors(first) || first.inputChannels > kSlabChannels ||
+      first.outputChannels % 2 != 0 || first.residualType || !hasQuickForm(first.activation)) {
     return {};
   }
-  Variants variants;
-  for (const Instance& instance : kInstances) {
-    const auto suits = [&](const ConvolutionAxis& axis) {
-      return axis.taps == instance.taps && axis.stride == instance.stride && axis.dilation == 1;
+  Geometry staged = depthwise;
+  staged.inputChannels = first.inputChannels;
+  staged.input = first.input;
+  std::vector<DepthwisePairVariant> variants;
+  for (const HaloTiling& tiling : tilingsOf(gpu, staged, *instance)) {
+    const auto run = [=](const ConvolutionOperands& firstOperands,
+                         const ConvolutionOperands& operands, cudaStream_t stream) {
+      Arguments arguments = argumentsOf(depthwise, *instance, tiling, operands);
+      arguments.input = firstOperands.input;
+      arguments.pointwiseWeights = static_cast<const uint4*>(firstOperands.weights);
+      arguments.pointwise = Results::of(first, firstOperands, kPackSize);
+      return launch(gpu, stream, shapeOf(arguments, kMostThreads), instance->expanding, arguments);
     };
-    if (!suits(geometry.axes[kHeight]) || !suits(geometry.axes[kWidth])) continue;
-    const HaloWishes wishes{.slabs = divideUp(geometry.outputChannels, kSlabChannels),
-                            .slabVectors = kPitch / kVectorBytes,
-                            .pitch = kPitch,
-                            .rowUnit = kPatchRows,
-                            .columnUnit = instance.columns,
-                            .pixelUnit = 2 * kPatchRows * instance.columns};
-    for (const HaloTiling& tiling : haloTilings(gpu, geometry, wishes)) {
-      variants.push_back(variantOf(gpu, geometry, instance, tiling));
-    }
+    variants.push_back({"mma_depthwise_tile_" + tiling.name(), warpProductWeights({first}),
+                        tapMajorWeights(depthwise), run});
   }
   return variants;
 }

@@ -11,6 +11,7 @@ using Variants = std::vector<ConvolutionVariant>;
 
 Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry);
+Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry);
 Variants groupedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
@@ -20,8 +21,16 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
 
 std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu, const Geometry& first,
                                                         const Geometry& depthwise, size_t most);
+std::vector<DepthwisePairVariant> expandingTileVariants(const Gpu& gpu, const Geometry& first,
+                                                        const Geometry& depthwise);
+
+inline constexpr int kMostHiddenUnits = 512;
+std::vector<SqueezeExciteVariant> clusterGateVariants(const Gpu& gpu, const Geometry& scaling,
+                                                      const Strides& residual, int hidden);
 std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Geometry& scaling,
                                                         int hidden);
+
+Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChannels);
 Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, int filterChannels,
                             const Geometry& maximum, size_t most);
 

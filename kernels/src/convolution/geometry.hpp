@@ -87,6 +87,8 @@ struct Geometry {
   size_t inputAlignment = 0;
   std::optional<ElementType> residualType;
   bool tf32 = false;
+  PixelNorm norm;
+  Activation activation = Activation::None;
   int groupedOutputs = 1;  // see Rewriting::outputPixels
   // A transposed convolution whose windows tile its output is a pointwise one, whose output
   // channels are those of a block of this many pixels.

@@ -16,8 +16,10 @@ int inputSpanOf(const ConvolutionAxis& axis, int outputs) {
   return (outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
 }
 
-HaloTiling tilingOf(const Geometry& geometry, const HaloWishes& wishes, int images, int rows,
-                    int columns) {
+}  // namespace
+
+HaloTiling haloTilingOf(const Geometry& geometry, const HaloWishes& wishes, int images, int rows,
+                        int columns) {
   const int perVector = kVectorBytes / geometry.inputBytes();
   HaloTiling tiling{.height = geometry.axes[kHeight],
                     .width = geometry.axes[kWidth],
@@ -41,8 +43,6 @@ HaloTiling tilingOf(const Geometry& geometry, const HaloWishes& wishes, int imag
                   tiling.tilesAcross.value * wishes.slabs;
   return tiling;
 }
-
-}  // namespace
 
 std::string HaloTiling::name() const {
   using std::to_string;
@@ -71,7 +71,7 @@ std::vector<HaloTiling> haloTilings(const Gpu& gpu, const Geometry& geometry,
       const int rows =
           rounded(divideUp(height.output, divideUp(height.output, mostRows)), wishes.rowUnit);
       const int images = std::clamp(size / (rows * columns), 1, geometry.batch);
-      const HaloTiling tiling = tilingOf(geometry, wishes, images, rows, columns);
+      const HaloTiling tiling = haloTilingOf(geometry, wishes, images, rows, columns);
       const double cost =
           tiling.blocks * (rounded(tiling.pixels(), wishes.pixelUnit) + wishes.pixelUnit +
                            kCostOfStaging * tiling.inputPixels());

@@ -50,6 +50,9 @@ struct HaloWishes {
   int otherSharedBytes = 0;
 };
 
+HaloTiling haloTilingOf(const Geometry& geometry, const HaloWishes& wishes, int images, int rows,
+                        int columns);
+
 // The tilings that waste least at each of a few sizes, with the one that best fills the GPU first.
 // For a flat convolution that reads vectors.
 std::vector<HaloTiling> haloTilings(const Gpu& gpu, const Geometry& geometry,

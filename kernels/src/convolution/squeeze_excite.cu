@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "convolution/families.hpp"
+#include "convolution/gates.cuh"
 #include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 #include "launch.cuh"
@@ -16,7 +17,6 @@ constexpr int kThreadShift = 7;
 constexpr int kThreads = 1 << kThreadShift;
 constexpr int kMostSlabVectors = 8;
 constexpr int kMostSlabChannels = kMostSlabVectors * kVectorChannels;
-constexpr int kMostHidden = 512;
 constexpr int kLoadsInFlight = 4;
 
 struct Dense {
@@ -89,7 +89,7 @@ struct Share {
 // column as far as they go round. `take` gets the sums, and every thread calls this.
 template <class Term, class Take>
 __device__ __forceinline__ void sumColumns(int count, int columns, Term term, Take take) {
-  __shared__ float parts[kMostHidden];
+  __shared__ float parts[kMostHiddenUnits];
   const int shift = 32 - __clz(columns - 1);
   const int ways = max(kThreads >> shift, 1);
   __syncthreads();
@@ -110,15 +110,6 @@ __device__ __forceinline__ void sumColumns(int count, int columns, Term term, Ta
     for (int way = 0; way < ways; ++way) sum += parts[(way << shift) + column];
     take(column, sum);
   }
-}
-
-__device__ __forceinline__ float activatedOutput(const Results& layer, float bias, float sum) {
-  float value[] = {sum + bias};
-  reportUnlessFinite(layer, value[0]);
-  if (layer.activation == Activation::Sigmoid) return __fdividef(1, 1 + __expf(-value[0]));
-  if (layer.activation == Activation::Silu) return __fdividef(value[0], 1 + __expf(-value[0]));
-  activate(layer, value);
-  return value[0];
 }
 
 // Its weights are [channel][hidden].
@@ -175,7 +166,7 @@ struct ExciteArguments : Arguments {
 __global__ void __launch_bounds__(kThreads, 6)
     exciteMaps(const __grid_constant__ ExciteArguments arguments) {
   extern __shared__ __align__(kVectorBytes) __half weights[];
-  __shared__ float units[kMostHidden];
+  __shared__ float units[kMostHiddenUnits];
   __shared__ __align__(kVectorBytes) float gates[kMostSlabChannels];
   releaseNextKernel();
   const Share share(arguments);
@@ -242,30 +233,14 @@ __global__ void __launch_bounds__(kThreads, 6)
   }
 }
 
-Results resultsOfDense(const Epilogue& epilogue, int outputs) {
-  Results results;
-  results.bias = epilogue.bias;
-  results.channels = outputs;
-  results.activation = epilogue.activation;
-  results.a = epilogue.a;
-  results.b = epilogue.b;
-  results.notFinite = epilogue.notFinite;
-  return results;
-}
-
 }  // namespace
 
 std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Geometry& scaling,
                                                         int hidden) {
-  constexpr int kMostImages = 65535;
   constexpr int kMostShares = 64;
   constexpr int kStaticBytes = 8 << 10;
   const int vectors = scaling.inputChannels / kVectorChannels;
   const int padded = divideUp(hidden, kVectorChannels) * kVectorChannels;
-  if (scaling.inputType != ElementType::Float16 || !scaling.readsVectors() || !scaling.isFlat() ||
-      scaling.batch > kMostImages || hidden > kMostHidden) {
-    return {};
-  }
   const int slabs = divideUp(vectors, kMostSlabVectors);
   // An even number keeps each slab on whole sectors.
   const int slabVectors = std::min(divideUp(divideUp(vectors, slabs), 2) * 2, vectors);

@@ -60,16 +60,17 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
                     .inputAlignment = problem.inputAlignment};
   if (problem.residual.rank > 0) geometry.residualType = problem.residual.type;
   geometry.tf32 = problem.tf32;
+  geometry.norm = problem.norm;
+  geometry.activation = problem.activation;
   std::ranges::copy(problem.axes, geometry.axes);
   return geometry;
 }
 
-Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+Variants generalMatrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
-  Variants variants = convolution::matrixVectorVariants(gpu, geometry);
-  std::ranges::move(convolution::narrowVariants(gpu, geometry), std::back_inserter(variants));
+  Variants variants;
   if (large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes) {
     std::ranges::move(convolution::warpGemmVariants(gpu, geometry), std::back_inserter(variants));
   }
@@ -77,16 +78,42 @@ Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   return variants;
 }
 
+Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  Variants variants = convolution::matrixVectorVariants(gpu, geometry);
+  std::ranges::move(convolution::narrowVariants(gpu, geometry), std::back_inserter(variants));
+  std::ranges::move(generalMatrixVariants(gpu, geometry, most), std::back_inserter(variants));
+  return variants;
+}
+
+// Tiles pay once a layer is bound by its work and not by latency.
+bool suitsTiles(const Geometry& geometry) {
+  constexpr int64_t kFewestTiledOutputs = 1 << 19;
+  return int64_t{geometry.outputPixels()} * geometry.outputChannels >= kFewestTiledOutputs;
+}
+
 Variants groupVariants(const Gpu& gpu, const Geometry& geometry) {
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
-  const Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
+  Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
+  std::ranges::move(convolution::depthwiseProductVariants(gpu, geometry),
+                    std::back_inserter(tiled));
   const Variants grouped = tiled.empty() ? convolution::groupedVariants(gpu, geometry) : Variants();
-  // Tiles pay once a layer is bound by its work and not by latency.
-  constexpr int64_t kFewestTiledOutputs = 1 << 19;
-  const bool isLarge =
-      int64_t{geometry.outputPixels()} * geometry.outputChannels >= kFewestTiledOutputs;
-  variants.insert(isLarge ? variants.begin() : variants.end(), tiled.begin(), tiled.end());
+  variants.insert(suitsTiles(geometry) ? variants.begin() : variants.end(), tiled.begin(),
+                  tiled.end());
   variants.insert(variants.end(), grouped.begin(), grouped.end());
+  return variants;
+}
+
+Variants normalizingVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  if (!geometry.isPointwise() || geometry.groups != 1 || geometry.residualType ||
+      geometry.inputType != ElementType::Float16 || !geometry.readsVectors()) {
+    return {};
+  }
+  Variants variants = generalMatrixVariants(gpu, geometry, most);
+  variants.resize(std::min(variants.size(), most));
+  for (ConvolutionVariant& variant : variants) {
+    variant.name += "_norm";
+    if (geometry.norm.subtractsMean) variant.weights = centredWeights(geometry, variant.weights);
+  }
   return variants;
 }
 
@@ -114,6 +141,7 @@ Variants transposedVariants(const Gpu& gpu, Geometry geometry, size_t most) {
 Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, size_t most) {
   if (!fitsKernels(problem)) return {};
   const Geometry geometry = geometryOf(problem);
+  if (problem.norm.applies) return normalizingVariants(gpu, geometry, most);
   if (problem.transposed)
     return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
@@ -135,19 +163,43 @@ std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu,
                                                         const ConvolutionProblem& depthwise,
                                                         size_t most) {
   if (!fitsPairKernels(first, depthwise)) return {};
-  return convolution::depthwisePairVariants(gpu, geometryOf(first), geometryOf(depthwise), most);
+  const Geometry second = geometryOf(depthwise);
+  std::vector<DepthwisePairVariant> variants =
+      convolution::depthwisePairVariants(gpu, geometryOf(first), second, most);
+  const std::vector<DepthwisePairVariant> tiled =
+      convolution::expandingTileVariants(gpu, geometryOf(first), second);
+  variants.insert(suitsTiles(second) ? variants.begin() : variants.end(), tiled.begin(),
+                  tiled.end());
+  variants.resize(std::min(variants.size(), most));
+  return variants;
 }
 
 std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu,
                                                         const ConvolutionProblem& scaling,
                                                         int hidden) {
+  constexpr int kMostImages = 65535;
   if (!fitsKernels(scaling)) return {};
-  return convolution::squeezeExciteVariants(gpu, geometryOf(scaling), hidden);
+  const Geometry maps = geometryOf(scaling);
+  if (maps.inputType != ElementType::Float16 || !maps.readsVectors() || !maps.isFlat() ||
+      maps.batch > kMostImages || hidden > convolution::kMostHiddenUnits) {
+    return {};
+  }
+  const Strides residual = maps.residualType ? Strides::of(scaling.residual) : Strides();
+  std::vector<SqueezeExciteVariant> variants =
+      convolution::squeezeExciteVariants(gpu, maps, hidden);
+  std::ranges::move(convolution::clusterGateVariants(gpu, maps, residual, hidden),
+                    std::back_inserter(variants));
+  return variants;
+}
+
+Variants stemVariants(const Gpu& gpu, const ConvolutionProblem& problem, int filterChannels) {
+  if (!fitsKernels(problem) || problem.transposed) return {};
+  return convolution::stemVariants(gpu, geometryOf(problem), filterChannels);
 }
 
 Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, size_t most) {
   if (!fitsPairKernels(problem.convolution, problem.maximum) ||
-      !convolution::isClamp(problem.activation)) {
+      !convolution::isClamp(problem.convolution.activation)) {
     return {};
   }
   return convolution::pooledStemVariants(gpu, geometryOf(problem.convolution),

@@ -2,6 +2,7 @@
 // add their parts in a fixed order.
 #include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
+#include "convolution/moments.cuh"
 #include "convolution/results.cuh"
 #include "convolution/warp_product.cuh"
 
@@ -16,11 +17,13 @@ struct Arguments {
   WarpProduct product;
   PixelWalk walk;
   int rows;
+  PixelNorm norm;
+  float channelShare;
   Results results;
 };
 
 // A block is lanes by the warps that split a sum by tiles. Sum is int32_t for 8-bit input.
-template <class Sum, int kBlocks, int kSteps>
+template <class Sum, int kBlocks, int kSteps, bool kNormalizes = false>
 __global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 1)
     warpGemm(const __grid_constant__ Arguments arguments) {
   constexpr int kRows = 2 * kBlocks;  // of a thread, each with a pack of channels
@@ -59,13 +62,20 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 
   Residual<kPackSize> residual;
   if (finishes(split)) residual.load(results, destination);
   Sum sums[kBlocks][kColumnBlocks][4] = {};
-  round.multiply(arguments.product, sums);
+  Moments moments[kRows];
+  const auto multiply = [&] {
+    round.multiply(arguments.product, sums);
+#pragma unroll
+    for (int i = 0; kNormalizes && i < kSteps * kRows; ++i)
+      moments[i % kRows].add(round.pixels[i / kRows][i % kRows]);
+  };
+  multiply();
 #pragma unroll 1
   for (int step = (split + splits) * kSteps; step < arguments.product.steps;
        step += splits * kSteps) {
     round.prepare(arguments.product, step, columnGroup, rowOf);
     round.load();
-    round.multiply(arguments.product, sums);
+    multiply();
   }
 
   auto* tilePartials = reinterpret_cast<Vector<Sum, 4>*>(partials) +
@@ -76,6 +86,12 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 
     const Sum* second = &sums[i / 4][i % 2 * 2 + 1][i / 2 % 2 * 2];
     tilePartials[(split * kRows * 2 + i) * kLanes] = {first[0], first[1], second[0], second[1]};
   }
+  auto* tileMoments =
+      reinterpret_cast<Moments*>(partials + blockDim.z * splits * kRows * 2 * kLanes) +
+      threadIdx.z * splits * kRows * kLanes + threadIdx.x;
+#pragma unroll
+  for (int row = 0; kNormalizes && row < kRows; ++row)
+    tileMoments[(split * kRows + row) * kLanes] = moments[row].inQuad();
   if (splits > 1) __syncthreads();
 
 #pragma unroll 1
@@ -85,12 +101,17 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 
       residual.load(results, destination);
     }
     Sum totals[kPackSize] = {};
-    if constexpr (!kIntegers) {
+    Moments whole;
+    if constexpr (!kIntegers && !kNormalizes) {
 #pragma unroll
       for (int i = 0; i < kPackSize; ++i) totals[i] = bias[i];
     }
 #pragma unroll 2
     for (int part = 0; part < splits; ++part) {
+      if constexpr (kNormalizes) {
+        const Moments share = tileMoments[(part * kRows + row) * kLanes];
+        whole = {whole.sum + share.sum, whole.squares + share.squares};
+      }
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const Vector<Sum, 4> four = tilePartials[((part * kRows + row) * 2 + half) * kLanes];
@@ -98,11 +119,13 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, kSteps < kMostSteps ? 2 : 
         for (int i = 0; i < 4; ++i) totals[4 * half + i] += four.words[i];
       }
     }
+    const float factor = whole.inverseDeviation(arguments.norm, arguments.channelShare);
     float values[kPackSize];
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) {
       values[i] = static_cast<float>(totals[i]);
       if constexpr (kIntegers) values[i] = values[i] * scales[i] + bias[i];
+      if constexpr (kNormalizes) values[i] = values[i] * factor + bias[i];
     }
     if (__builtin_expect(kIntegers ? results.isUsualInBytes : results.isUsual, true)) {
       finishUsual<kIntegers>(results, destination.output, residual, values);
@@ -119,11 +142,13 @@ struct Instance {
   int steps;
   void (*halves)(Arguments);
   void (*bytes)(Arguments);
+  void (*normalizing)(Arguments);
 };
 
 template <int kBlocks, int kSteps>
 constexpr Instance instance() {
-  return {kBlocks, kSteps, warpGemm<float, kBlocks, kSteps>, warpGemm<int32_t, kBlocks, kSteps>};
+  return {kBlocks, kSteps, warpGemm<float, kBlocks, kSteps>, warpGemm<int32_t, kBlocks, kSteps>,
+          warpGemm<float, kBlocks, kSteps, true>};
 }
 
 const Instance kInstances[] = {instance<1, 1>(), instance<1, 2>(), instance<1, kMostSteps>(),
@@ -149,7 +174,9 @@ LaunchShape shapeOf(const Gpu& gpu, const Arguments& arguments, const Instance& 
                     int splits) {
   const int tiles = tilesOf(arguments, instance);
   const int tilesPerBlock = std::min(divideUp(tiles, gpu.multiprocessors), kMostWarps / splits);
-  const size_t tileBytes = instance.blocks * kProductRows * kColumnGroup * sizeof(float);
+  const size_t rowBytes =
+      kColumnGroup * sizeof(float) + (arguments.norm.applies ? 4 * sizeof(Moments) : 0);
+  const size_t tileBytes = instance.blocks * kProductRows * rowBytes;
   return {dim3(divideUp(tiles, tilesPerBlock)), dim3(kLanes, splits, tilesPerBlock),
           tileBytes * splits * tilesPerBlock};
 }
@@ -160,7 +187,8 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
   const std::optional<Rewriting> rewriting = inVectors(original);
   if (!rewriting) return {};
   const Geometry& geometry = rewriting->geometry;
-  const Arguments fixed{WarpProduct::of(geometry), geometry.outputWalk(), geometry.outputPixels()};
+  const Arguments fixed{WarpProduct::of(geometry), geometry.outputWalk(), geometry.outputPixels(),
+                        geometry.norm, 1.0F / geometry.inputChannels};
   const WeightPacking weights = warpProductWeights(*rewriting);
   Variants variants;
   for (const Instance& instance : kInstances) {
@@ -171,7 +199,8 @@ Variants warpGemmVariants(const Gpu& gpu, const Geometry& original) {
       Arguments arguments = fixed;
       arguments.product.place(operands);
       arguments.results = Results::of(geometry, operands, kPackSize);
-      return launch(gpu, stream, shape, geometry.isQuantized() ? instance.bytes : instance.halves,
+      const auto halves = geometry.norm.applies ? instance.normalizing : instance.halves;
+      return launch(gpu, stream, shape, geometry.isQuantized() ? instance.bytes : halves,
                     arguments);
     };
     const std::string name =

@@ -3,8 +3,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <memory>
+#include <numeric>
+#include <span>
 
 #include "convolution/bundling.hpp"
 
@@ -26,6 +29,32 @@ uint16_t halfBits(float value) {
       std::bit_cast<uint32_t>(sum) - anchor + ((exponent - kSmallestNormal) >> 13);
   const uint32_t notANumber = (bits & 0x7FFFFFFF) > kInfinity ? 0x200 : 0;
   return static_cast<uint16_t>((bits >> 16 & 0x8000) | half | notANumber);
+}
+
+// As halfBits does it, but with no limit above.
+float roundedToHalf(float value) {
+  const uint32_t exponent = std::max(std::bit_cast<uint32_t>(value) & 0x7F800000, 113U << 23);
+  const float anchor = std::bit_cast<float>(exponent) * 0x1p13F;
+  return std::copysign(std::abs(value) + anchor - anchor, value);
+}
+
+// Rounding leans the way that keeps the sum near zero, and the smallest weight takes what is left.
+void centre(std::span<float> filter) {
+  constexpr float kMostNudge = 0x1p-11F;
+  constexpr float kPull = 0.25F;
+  const auto mean = static_cast<float>(std::accumulate(filter.begin(), filter.end(), 0.0) /
+                                       static_cast<double>(filter.size()));
+  float excess = 0;
+  double sum = 0;
+  for (float& weight : filter) {
+    const float exact = weight - mean;
+    const float most = std::abs(exact) * kMostNudge;
+    weight = roundedToHalf(exact - std::max(-most, std::min(kPull * excess, most)));
+    excess += weight - exact;
+    sum += weight;
+  }
+  *std::ranges::min_element(filter, {}, [](float x) { return std::abs(x); }) -=
+      static_cast<float>(sum);
 }
 
 // A thread of a tensor-core product holds two neighbouring columns in every eight. In this order,
@@ -266,6 +295,17 @@ WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOut
   return {"blocks of " + std::to_string(blockOutputs) + " by " + std::to_string(threadChannels) +
               (byInput ? " turned" : ""),
           bytes, pack};
+}
+
+WeightPacking centredWeights(const Geometry& geometry, const WeightPacking& plain) {
+  const size_t inputs = geometry.inputChannels;
+  const auto pack = [=, count = inputs * geometry.outputChannels](const float* weights,
+                                                                  void* packed) {
+    std::vector<float> filters(weights, weights + count);
+    for (size_t first = 0; first < count; first += inputs) centre({&filters[first], inputs});
+    plain.pack(filters.data(), packed);
+  };
+  return {"centred " + plain.form, plain.bytes, pack};
 }
 
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {

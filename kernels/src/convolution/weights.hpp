@@ -70,6 +70,10 @@ WeightPacking transposedHalves(int rows, int columns);
 WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
                              int threadChannels);
 
+// For a pointwise layer that is to take each pixel's mean off its input. Filters whose weights add
+// up to zero do that, and these still do when they have been rounded to float16.
+WeightPacking centredWeights(const Geometry& geometry, const WeightPacking& plain);
+
 // The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 

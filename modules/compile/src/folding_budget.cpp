@@ -75,6 +75,11 @@ void FoldingBudget::allowForWeightsOf(const Graph& graph) {
   weightBytes_ += bytesOfNewWeights(graph, seen);
 }
 
+bool FoldingBudget::hasRoomFor(double operations) const {
+  const int64_t limit = limits::kFoldedOperations + limits::kFoldedPerWeightByte * weightBytes_;
+  return operations_ + operations <= static_cast<double>(limit) / 2;
+}
+
 bool FoldingBudget::admits(const Op& op, std::span<const HostTensor> inputs,
                            std::span<const TensorInfo> outputs) {
   if (isReshapeOp(op)) return true;  // it shares its input's elements

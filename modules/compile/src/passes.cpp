@@ -35,7 +35,7 @@ const std::vector<Pass>& passes() {
        true,
        {foldPadIntoWindow, foldScaleAndShift, foldScaleAndShiftIntoNorm,
         foldScaleAndShiftIntoGroupNorm, mergeBranches, distributeOverConcat}},
-      {"fold ahead", true, {foldScaleAndShiftAhead}},
+      {"fold ahead", true, {foldScaleAndShiftAhead, foldWideningLayers}},
       {"gather in norms", true, {dropNoOp, mergeReshapes, gatherRowsOfNorm, gatherRowsIntoNorm}},
       {"gather rows", true, {dropNoOp, mergeReshapes, gatherRows}},
       {"merge shortcuts", true, {mergeProjectionShortcut}},
@@ -43,6 +43,7 @@ const std::vector<Pass>& passes() {
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, simplifyElementwise, fuseSimpleEpilogue,
         mergeElementwise, clearViewsBeforeEpilogue, distributeOverConcat}},
+      {"resize last", true, {convolveBeforeResize}},
       {"tidy conversions",
        false,
        {centreZeroPoint, sinkDequantize, dropRequantization},
@@ -68,6 +69,7 @@ const std::vector<Pass>& passes() {
       {"fuse regions",
        true,
        {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, fuseSumOfProducts}},
+      {"fuse first layers", true, {fuseStem, fuseNormIntoDense}},
   };
   return kPasses;
 }

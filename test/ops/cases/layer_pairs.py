@@ -9,6 +9,7 @@ DEPTHWISE = {
     "odd_channels": ((1, 20, 9, 14), 44, 1, 3, 1, "silu"),
     "wide": ((1, 200, 7, 6), 72, 1, 5, 1, "hardswish"),
     "wide_strided": ((3, 40, 11, 14), 40, 1, 5, 2, "gelu"),
+    "large": ((4, 24, 61, 58), 120, 1, 3, 1, "silu"),
     "image": ((1, 3, 18, 22), 32, 3, 3, 1, "relu"),
     "image_of_odd_width": ((2, 3, 9, 11), 16, 3, 3, 1, "leaky"),
 }
@@ -20,6 +21,12 @@ STEMS = {
     "same": ((1, 4, 13, 20), 24, 5, 2, "relu", {"kernel_shape": [3, 2], "auto_pad": "SAME_UPPER"}),
     "too_long_lines": ((1, 4, 12, 15), 16, 7, 1, "relu", {"kernel_shape": [2, 2]}),
     "not_monotonic": ((1, 3, 12, 15), 16, 3, 1, "silu", {"kernel_shape": [2, 2]}),
+}
+# Input, filters, window and stride.
+FIRST_LAYERS = {
+    "strided": ((2, 3, 45, 71), 24, 3, 2),
+    "patches": ((1, 3, 37, 40), 100, 4, 4),
+    "volume": ((2, 1, 9, 8, 11), 16, 3, 1),
 }
 
 
@@ -58,6 +65,19 @@ def stems():
     yield m.returns(m.MaxPool(m.Conv(image, m.weights(16, 3, 3, 3)), kernel_shape=[3, 3]))
 
 
+def first_layers():
+    for name, (shape, filters, size, stride) in FIRST_LAYERS.items():
+        m = Model(f"first_{name}", ACTIVATION_OPSET)
+        window = [size] * (len(shape) - 2)
+        outputs = []
+        for image in (m.input(*shape), channels_last_input(m, *shape)):
+            weights = m.weights(filters, shape[1], *window)
+            pads, strides = [size // 2] * 2 * len(window), [stride] * len(window)
+            outputs.append(m.Conv(image, weights, m.values(filters), pads=pads, strides=strides))
+        yield m.returns(outputs[0], m.Conv(m.Relu(outputs[1]), m.weights(8, filters, *window)))
+
+
 def cases():
+    yield from first_layers()
     yield from depthwise()
     yield from stems()

@@ -18,6 +18,7 @@ struct Choice {
 // Cycles, fitted to what perf/convolution_variants.cpp measures for over a hundred layers.
 constexpr double kStepCycles = 36;        // between two steps of a quick tile
 constexpr double kSplitStepCycles = 300;  // for splitting rows, and waiting for their products
+constexpr double kMomentCycles = 32;  // for the rows of one instruction, where they are normalised
 constexpr double kBytesPerCycle = 69;
 constexpr double kCyclesPerShortPixel = 2.8;  // for the copy engine to find one in a window
 constexpr double kGatherSlowdown = 2.2;
@@ -54,7 +55,9 @@ StepCycles cyclesOfSteps(const GemmPlan& plan, double steps) {
   // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
   const double instructions = steps * plan.tile.rows / kBlockRows * plan.arguments.rowBytes / 32;
   const double products = instructions * std::max(columns / 2, 16 + columns / 4);
-  return {products, products + (plan.tile.isQuick() ? steps * kStepCycles : 0)};
+  const double moments = plan.arguments.norm.applies ? instructions * kMomentCycles : 0;
+  return {std::max(products, moments),
+          std::max(products, moments) + (plan.tile.isQuick() ? steps * kStepCycles : 0)};
 }
 
 // Rough cycles of the busiest multiprocessor. It only ranks the choices; the caller times them.
@@ -100,7 +103,7 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   return first + (tiles - 1) * later + exchanging + crowding;
 }
 
-std::vector<Tiling> tilingsFor(OperandFormat format, int outputChannels) {
+std::vector<Tiling> tilingsFor(const Geometry& geometry) {
 #define SAKER_TILE(rows, columns) WarpgroupTile{rows, columns},
   constexpr WarpgroupTile kTiles[] = {SAKER_WARPGROUP_TILES(SAKER_TILE)};
 #undef SAKER_TILE
@@ -108,9 +111,11 @@ std::vector<Tiling> tilingsFor(OperandFormat format, int outputChannels) {
                                                  {Teamwork::Together, 2},
                                                  {Teamwork::Together, 3},
                                                  {Teamwork::Alternating, 2}};
+  const OperandFormat format = geometry.format();
   std::vector<Tiling> tilings;
   for (const WarpgroupTile& tile : kTiles) {
-    if (!hasKernel(format, tile) || (tile.columns > 32 && tile.columns >= 2 * outputChannels))
+    if (!hasKernel(format, tile, geometry.norm.applies) ||
+        (tile.columns > 32 && tile.columns >= 2 * geometry.outputChannels))
       continue;
     for (const auto& [teamwork, warpgroups] : kTeams) {
       // One warpgroup that also splits its rows cannot keep the tensor cores busy.
@@ -158,8 +163,10 @@ std::string nameOf(const Choice& choice) {
          to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);
 }
 
-GemmLauncher* launcherOf(OperandFormat format) {
+GemmLauncher* launcherOf(const GemmPlan& plan) {
   using enum OperandFormat;
+  const OperandFormat format = plan.format;
+  if (plan.arguments.norm.applies) return launchGemm<Half, true>;
   if (readsFloat32(format)) return format == Split ? launchGemm<Split> : launchGemm<Tf32>;
   return format == Bytes ? launchGemm<Bytes> : launchGemm<Half>;
 }
@@ -169,7 +176,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Choice& choice) {
     const GemmPlan plan = placed(choice.plan, *choice.formulation, operands);
     TensorMaps maps{};
     const cudaError_t status = describeTensors(*choice.formulation, plan, maps);
-    return status == cudaSuccess ? launcherOf(plan.format)(gpu, plan, maps, stream) : status;
+    return status == cudaSuccess ? launcherOf(plan)(gpu, plan, maps, stream) : status;
   };
   return {nameOf(choice), choice.formulation->weights(choice.plan.arguments.threadChannels), run};
 }
@@ -182,7 +189,7 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
   std::vector<Choice> choices;
   for (Formulation& formulation : formulationsOf(geometry)) {
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
-    for (const Tiling& tiling : tilingsFor(geometry.format(), shared->geometry.outputChannels)) {
+    for (const Tiling& tiling : tilingsFor(shared->geometry)) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
         choices.push_back(
             {shared, *plan, estimateCycles(gpu, *plan, geometry.residualType.has_value())});

@@ -124,6 +124,27 @@ struct Fragment : FragmentRows<kBlocks> {
     }
   }
 
+  __device__ __forceinline__ void prefetchBias(const Results& results) const {
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      if (!hasPack(results, pack)) continue;
+      asm volatile(
+          "prefetch.global.L1 [%0];" ::"l"(results.bias + firstChannel + pack * kColumnGroup));
+    }
+  }
+
+  __device__ __forceinline__ void addBias(const Results& results) {
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      float bias[kPackSize] = {};
+      if (hasPack(results, pack))
+        loadPack(results.bias + firstChannel, ElementType::Float32, pack * kColumnGroup, bias);
+#pragma unroll
+      for (int i = 0; i < kRows * kPackSize; ++i)
+        at(i / kPackSize, pack, i % kPackSize) += bias[i % kPackSize];
+    }
+  }
+
   __device__ __forceinline__ const __half* residualAt(const Results& results, int row,
                                                       int pack) const {
     return static_cast<const __half*>(results.residual.data) + residualOffsets[row] +

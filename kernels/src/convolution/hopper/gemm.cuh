@@ -62,13 +62,14 @@ __device__ __forceinline__ void exchangePartials(const GemmArguments& arguments,
 }
 
 // A multiplying warp's work on its tiles.
-template <OperandFormat kFormat, int kBlocks, int kColumns>
+template <OperandFormat kFormat, int kBlocks, int kColumns, bool kNormalizes>
 class Multiplier {
-  static constexpr bool kSplits = WarpgroupTile{kBlocks * kBlockRows, kColumns}.splits();
+  static constexpr bool kSplits =
+      WarpgroupTile{kBlocks * kBlockRows, kColumns}.splits() && !kNormalizes;
   static constexpr bool kIsQuick = WarpgroupTile{kBlocks * kBlockRows, kColumns}.isQuick();
   static constexpr bool kWarmsUp = kBlocks * kColumns <= 128;
   using Epilogue = std::conditional_t<readsFloat32(kFormat), FloatEpilogue<kBlocks, kColumns>,
-                                      PackEpilogue<kFormat, kBlocks, kColumns>>;
+                                      PackEpilogue<kFormat, kBlocks, kColumns, kNormalizes>>;
 
  public:
   __device__ __forceinline__ Multiplier(const GemmArguments& arguments, const Block& block,
@@ -109,10 +110,18 @@ class Multiplier {
   __device__ __forceinline__ void multiplyAs(int tile, int turn, int done, Sums& sums) const {
     const int passing =
         alternates_ && tile + block_.tileStride < arguments_.tiles ? warpgroup_ : -1;
+    const auto run = [&](auto hasWeights) {
+      constexpr bool kHasWeights = decltype(hasWeights)::value;
+      if constexpr (kNormalizes) {
+        multiplyNormalized<kHasWeights>(arguments_, block_, turn, rowOffset_, passing, sums);
+      } else {
+        multiplyTile<kType, kHasWeights>(arguments_, block_, turn, rowOffset_, passing, sums);
+      }
+    };
     if (kIsQuick && arguments_.weightsStay && (done > 0 || arguments_.weightsComeEarly)) {
-      multiplyTile<kType, true>(arguments_, block_, turn, rowOffset_, passing, sums);
+      run(std::true_type());
     } else {
-      multiplyTile<kType, false>(arguments_, block_, turn, rowOffset_, passing, sums);
+      run(std::false_type());
     }
   }
 
@@ -156,7 +165,7 @@ class Multiplier {
   Epilogue epilogue_;
 };
 
-template <OperandFormat kFormat, int kRows, int kColumns>
+template <OperandFormat kFormat, int kRows, int kColumns, bool kNormalizes>
 __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads(),
                                   limitsOf(kFormat, {kRows, kColumns}).blocks)
     implicitGemm(const __grid_constant__ TensorMaps maps,
@@ -181,13 +190,17 @@ __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads()
     if constexpr (kLimits.movesRegisters()) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kLimits.multiplyingRegisters));
     }
-    Multiplier<kFormat, kRows / kBlockRows, kColumns>(arguments, block, maps, warp).run();
+    Multiplier<kFormat, kRows / kBlockRows, kColumns, kNormalizes>(arguments, block, maps, warp)
+        .run();
     return;
   }
   if constexpr (kLimits.movesRegisters()) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLimits.loadingRegisters));
   }
-  if (warp == arguments.multiplyingWarps && electOne()) loadWeights(arguments, block, kColumns);
+  if (warp == arguments.multiplyingWarps && electOne()) {
+    loadWeights(arguments, block, kColumns);
+    if (!gathers) prefetchUpcoming(arguments.upcoming);
+  }
   __syncwarp();
   if (gathers) {
     gatherPixels<kElementBytes>(arguments, block);
@@ -198,17 +211,18 @@ __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads()
 }
 
 // Each format's file instantiates it, and so compiles that format's kernels.
-template <OperandFormat kFormat>
+template <OperandFormat kFormat, bool kNormalizes>
 cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
                        cudaStream_t stream) {
   const GemmArguments& arguments = plan.arguments;
   const LaunchShape shape{dim3(plan.blocks), dim3(plan.threads),
                           static_cast<size_t>(plan.sharedBytes), dim3(arguments.splits.value)};
-#define SAKER_LAUNCH(height, width)                                                             \
-  if constexpr (hasKernel(kFormat, {height, width})) {                                          \
-    if (plan.tile.rows == height && plan.tile.columns == width) {                               \
-      return launch(gpu, stream, shape, implicitGemm<kFormat, height, width>, maps, arguments); \
-    }                                                                                           \
+#define SAKER_LAUNCH(height, width)                                                              \
+  if constexpr (hasKernel(kFormat, {height, width}, kNormalizes)) {                              \
+    if (plan.tile.rows == height && plan.tile.columns == width) {                                \
+      return launch(gpu, stream, shape, implicitGemm<kFormat, height, width, kNormalizes>, maps, \
+                    arguments);                                                                  \
+    }                                                                                            \
   }
   SAKER_WARPGROUP_TILES(SAKER_LAUNCH)
 #undef SAKER_LAUNCH

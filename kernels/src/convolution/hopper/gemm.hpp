@@ -38,7 +38,7 @@ struct WarpgroupTile {
   __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
   __host__ __device__ constexpr bool stages(int resultBytes) const {
     if (resultBytes == sizeof(float)) return rows * columns <= 64 * 128;
-    return columns >= kLeastStagedColumns && columns * resultBytes <= 256;
+    return columns % kLeastStagedColumns == 0 && columns * resultBytes <= 256;
   }
   // Whether its instructions are so short that the barriers between steps show.
   __host__ __device__ constexpr bool isQuick() const { return columns <= 64; }
@@ -47,12 +47,21 @@ struct WarpgroupTile {
 };
 
 #define SAKER_WARPGROUP_TILES(X) \
-  X(64, 32) X(64, 64) X(64, 96) X(64, 128) X(64, 256) X(128, 32) X(128, 64) X(128, 128) X(256, 32)
+  X(64, 32)                      \
+  X(64, 64)                      \
+  X(64, 96)                      \
+  X(64, 128)                     \
+  X(64, 160) X(64, 192) X(64, 256) X(128, 32) X(128, 64) X(128, 96) X(128, 128) X(256, 32)
 
-// A split tile needs registers for two sets of sums, and for its rows.
-__host__ __device__ constexpr bool hasKernel(OperandFormat format, WarpgroupTile tile) {
+// A split tile needs registers for two sets of sums, and for its rows. A tile that normalises its
+// rows must have enough columns to pay for that.
+__host__ __device__ constexpr bool hasKernel(OperandFormat format, WarpgroupTile tile,
+                                             bool normalizes) {
   if (format == OperandFormat::Split) return tile.rows == kBlockRows && tile.columns <= 128;
-  return tile.columns != 96 && (format != OperandFormat::Tf32 || tile.rows <= 128);
+  if (normalizes) return tile.rows == kBlockRows ? tile.columns != 160 : tile.columns == 128;
+  const bool isPowerOfTwo = (tile.columns & (tile.columns - 1)) == 0;
+  return format == OperandFormat::Half ||
+         (isPowerOfTwo && (format != OperandFormat::Tf32 || tile.rows <= 128));
 }
 
 inline constexpr int kMostWarpgroups = 3;  // that multiply
@@ -75,7 +84,11 @@ __host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, Warpgro
     return tile.columns == 96 ? BlockLimits{3, 1, 152, 56} : BlockLimits{3, 1};
   }
   if (tile.isLight()) return {2, 2};
-  return {format == OperandFormat::Tf32 && tile.rows * tile.columns <= 64 * 128 ? 3 : 2, 1};
+  const bool fitsThrice =
+      format == OperandFormat::Tf32
+          ? tile.rows * tile.columns <= 64 * 128
+          : format == OperandFormat::Half && tile.rows == kBlockRows && tile.columns <= 128;
+  return {fitsThrice ? 3 : 2, 1};
 }
 
 // Whether the unrolled epilogue for float32 has it.
@@ -185,6 +198,9 @@ struct GemmArguments {
   Strides inputStrides;
   const void* input = nullptr;
   const void* weights = nullptr;
+  ConvolutionOperands::Upcoming upcoming;
+  PixelNorm norm;
+  float channelShare = 0;
   Results results;
   // Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
   bool storesDirectly = false;
@@ -210,7 +226,7 @@ struct TensorMaps {
 };
 
 // The plan's arguments must have their addresses.
-template <OperandFormat kFormat>
+template <OperandFormat kFormat, bool kNormalizes = false>
 cudaError_t launchGemm(const Gpu& gpu, const GemmPlan& plan, const TensorMaps& maps,
                        cudaStream_t stream);
 

@@ -7,7 +7,8 @@
 
 namespace saker::kernels::convolution {
 
-template <OperandFormat kFormat, int kBlocks, int kColumns>
+// With kBiasComesLast the sums start as zeros, and there is no residual.
+template <OperandFormat kFormat, int kBlocks, int kColumns, bool kBiasComesLast>
 class PackEpilogue {
   static constexpr bool kIntegers = kFormat == OperandFormat::Bytes;
   static constexpr int kElementBytes = dataBytesOf(kFormat);
@@ -33,23 +34,25 @@ class PackEpilogue {
   template <class Multiply>
   __device__ __forceinline__ void run(const TilePlace& place, Multiply multiply) {
     const int done = place.done;
+    const bool addsBias = unrolled_ && results_.bias != nullptr;
     Tile fragment;
     fragment.place(arguments_, place.row, place.column, kIntegers);
     if constexpr (kIntegers) {
       scales_.moveTo(arguments_, place.column);
     } else {
-      fragment.start(results_, unrolled_ && results_.bias != nullptr);
+      fragment.start(results_, addsBias && !kBiasComesLast);
+      if (addsBias && kBiasComesLast) fragment.prefetchBias(results_);
     }
     if (done < 0) fragment.presentRows = 0;
     computeNow(fragment.outputOffsets);
     if (done == 0) waitForEarlierKernels();
 
     DirectResidual<kBlocks, kColumns> residual;
-    if (staged_ && results_.residual.data != nullptr) {
+    if (!kBiasComesLast && staged_ && results_.residual.data != nullptr) {
       if (done >= 0) staging_.bringResidual(arguments_, place);
     } else if (unrolled_ && kIntegers) {
       residual.request(arguments_, fragment);
-    } else if (unrolled_) {
+    } else if (!kBiasComesLast && unrolled_) {
       // As the sums' first value, the residual arrives while the first pixels do.
       if (results_.addsBefore) fragment.addResidual(results_);
       if (results_.addsAfter) fragment.prefetchResidual(results_);
@@ -66,10 +69,14 @@ class PackEpilogue {
       if (owns_) fragment.finishInLoop(arguments_, !kIntegers);
       return;
     }
-    if (results_.addsBefore && (kIntegers || staged_)) addResidual(fragment, residual, done);
+    if constexpr (kBiasComesLast) {
+      if (addsBias) fragment.addBias(results_);
+    } else if (results_.addsBefore && (kIntegers || staged_)) {
+      addResidual(fragment, residual, done);
+    }
     fragment.activate(results_);
     if (arguments_.rescaling.scalesLate) fragment.transform([&](float x) { return inSteps(x); });
-    if (results_.addsAfter) addResidual(fragment, residual, done);
+    if (!kBiasComesLast && results_.addsAfter) addResidual(fragment, residual, done);
     store(fragment, place.row, place.column, done);
   }
 

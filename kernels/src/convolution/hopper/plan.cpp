@@ -25,6 +25,8 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.pixelChannels = Divisor(geometry.outputChannels / geometry.spreadPixels());
   arguments.loader = formulation.loader;
   arguments.inputType = geometry.inputType;
+  arguments.norm = geometry.norm;
+  arguments.channelShare = 1 / static_cast<float>(geometry.inputChannels);
   arguments.rowBytes = formulation.rowBytes;
   arguments.columnBytes = formulation.stepSize() * weightBytesOf(geometry.format());
   arguments.stepChannels = formulation.stepSize();
@@ -218,6 +220,10 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
     return std::nullopt;
   }
   if (formulation.rowBytes == kShortRowBytes && !tiling.tile.isQuick()) return std::nullopt;
+  if (formulation.geometry.norm.applies && (formulation.loader != PixelLoader::Matrix ||
+                                            formulation.rowBytes != 128 || tiling.splits > 1)) {
+    return std::nullopt;
+  }
   if (tiling.stagesResults && !canStage(formulation, tiling)) return std::nullopt;
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;
@@ -247,6 +253,7 @@ GemmPlan placed(GemmPlan plan, const Formulation& formulation,
   arguments.rowStep = operands.backwards ? -arguments.tileRows : arguments.tileRows;
   arguments.input = operands.input;
   arguments.weights = operands.weights;
+  arguments.upcoming = operands.upcoming;
   arguments.results = Results::of(geometry, operands, arguments.threadChannels);
   if (readsFloat32(plan.format)) {
     arguments.storesDirectly = canStoreFloats(arguments.results);

@@ -1,8 +1,11 @@
 // The main loop of a multiplying warpgroup, for operands that tensor cores read as they lie.
 #pragma once
 
+#include "convolution/ahead.cuh"
 #include "convolution/hopper/block.cuh"
 #include "convolution/hopper/wgmma.cuh"
+#include "convolution/moments.cuh"
+#include "shared_tiles.cuh"
 
 namespace saker::kernels::convolution {
 
@@ -51,16 +54,23 @@ struct TapCursor {
   }
 };
 
+struct IgnoreRows {
+  __device__ __forceinline__ void operator()(uint32_t /*address*/) const {}
+};
+
 // Adds the products of the block's tile number `turn`. A stage is handed back one step late, when
 // its products are known to be done. Tensor cores queue little work, so with small tiles they idle
 // through every instruction between two steps; kHasWeights leaves out most of those.
 //
 // The loops are do-while because one that might not run at all would make the assembler wait for
 // each product in turn.
-template <ElementType kType, int kRowBytes, bool kHasWeights, class Sum, int kBlocks, int kCount>
+//
+// While a step's products run, `visit` gets the address of its rows.
+template <ElementType kType, int kRowBytes, bool kHasWeights, class Sum, int kBlocks, int kCount,
+          class Visit = IgnoreRows>
 __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, const Block& block,
                                               int turn, int rowOffset, int passingWarpgroup,
-                                              Sum (&sums)[kBlocks][kCount]) {
+                                              Sum (&sums)[kBlocks][kCount], Visit visit = {}) {
   constexpr int kWeightStage = 2 * kCount * kRowBytes >> kDescriptorShift;
   const int pixelBytes = kRowBytes == 128 ? kRowBytes : arguments.pixelBytes;
   const bool leads = threadIdx.x % kWarpSize == 0;
@@ -102,6 +112,7 @@ __device__ __forceinline__ void multiplySteps(const GemmArguments& arguments, co
         lastWeights = weights.stage;
         weights.advance(arguments.weightStages);
       }
+      visit(addressOfDescriptor(rows));
     } while (++step < arguments.stepsPerLoad);
     lastPixels = pixels.stage;
     pixels.advance(arguments.pixelStages);
@@ -128,6 +139,37 @@ __device__ __forceinline__ void multiplyTile(const GemmArguments& arguments, con
   } else {
     multiplySteps<kType, 64, kHasWeights>(arguments, block, turn, rowOffset, passingWarpgroup,
                                           sums);
+  }
+}
+
+// For rows of float16 that are normalised. The sums must start as zeros.
+template <bool kHasWeights, int kBlocks, int kCount>
+__device__ __forceinline__ void multiplyNormalized(const GemmArguments& arguments,
+                                                   const Block& block, int turn, int rowOffset,
+                                                   int passingWarpgroup,
+                                                   float (&sums)[kBlocks][kCount]) {
+  constexpr int kRowBytes = 128;
+  const int lane = threadIdx.x % kWarpSize;
+  // The order within a row does not matter, so odd rows avoid the banks of the even ones.
+  const int first = (threadIdx.x / kWarpSize % kWarpgroupWarps * kWarpRows + lane / 4) * kRowBytes +
+                    lane % 8 * kVectorBytes;
+  Moments moments[2 * kBlocks];
+  const auto addRows = [&](uint32_t address) {
+#pragma unroll
+    for (int i = 0; i < 4 * kBlocks; ++i) {
+      const int row = i / 4 * kBlockRows + i / 2 % 2 * 8;
+      moments[i / 2].add(loadShared(address + row * kRowBytes + (first ^ i % 2 * kRowBytes / 2)));
+    }
+  };
+  multiplySteps<ElementType::Float16, kRowBytes, kHasWeights>(arguments, block, turn, rowOffset,
+                                                              passingWarpgroup, sums, addRows);
+  computeNow(sums);
+#pragma unroll
+  for (int row = 0; row < 2 * kBlocks; ++row) {
+    const float factor =
+        moments[row].inQuad().inverseDeviation(arguments.norm, arguments.channelShare);
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) sums[row / 2][i / 2 * 4 + row % 2 * 2 + i % 2] *= factor;
   }
 }
 

@@ -14,6 +14,10 @@ __device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
   return (address & 0x3FFFF) >> kDescriptorShift | 1 << 16;
 }
 
+__device__ __forceinline__ uint32_t addressOfDescriptor(uint32_t lowWord) {
+  return (lowWord & 0x3FFF) << kDescriptorShift;
+}
+
 // The high word. Rows that are 32, 64 or 128 bytes apart are swizzled over that length. Rows that
 // are 16 apart are not, and the 1 in the low word makes each go on into the next. Groups of
 // eight rows are `groupPitch` apart.
@@ -51,9 +55,11 @@ __device__ __forceinline__ void waitForProducts() {
   "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define SAKER_NAMES_64 SAKER_NAMES_48 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define SAKER_NAMES_128 SAKER_NAMES_64 ", " \
-  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, " \
+#define SAKER_NAMES_80 SAKER_NAMES_64 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define SAKER_NAMES_96 SAKER_NAMES_80 ", " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define SAKER_NAMES_128 SAKER_NAMES_96 ", " \
   "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
@@ -63,6 +69,8 @@ __device__ __forceinline__ void waitForProducts() {
 #define SAKER_SUMS_32(as, i) SAKER_SUMS_16(as, i), SAKER_SUMS_16(as, i + 16)
 #define SAKER_SUMS_48(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_16(as, i + 32)
 #define SAKER_SUMS_64(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_32(as, i + 32)
+#define SAKER_SUMS_80(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_16(as, i + 64)
+#define SAKER_SUMS_96(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_32(as, i + 64)
 #define SAKER_SUMS_128(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_64(as, i + 64)
 
 #define SAKER_WGMMA(width, count, types, operands, as)                                   \
@@ -89,7 +97,10 @@ __device__ __forceinline__ void waitForProducts() {
   }
 SAKER_MULTIPLY_ADD(32, 16, "%16, %17")
 SAKER_MULTIPLY_ADD(64, 32, "%32, %33")
+SAKER_MULTIPLY_ADD(96, 48, "%48, %49")
 SAKER_MULTIPLY_ADD(128, 64, "%64, %65")
+SAKER_MULTIPLY_ADD(160, 80, "%80, %81")
+SAKER_MULTIPLY_ADD(192, 96, "%96, %97")
 SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
 
 #define SAKER_WGMMA_PARTS(width, count, operands, as)                                \

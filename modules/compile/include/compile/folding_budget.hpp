@@ -15,6 +15,9 @@ class FoldingBudget {
   bool admits(const Op& op, std::span<const HostTensor> inputs,
               std::span<const TensorInfo> outputs);
 
+  // Whether a rule may ask for so many operations more, and leave plenty for the model's own.
+  bool hasRoomFor(double operations) const;
+
  private:
   int64_t weightBytes_ = 0;
   int64_t bytes_ = 0;

@@ -5,30 +5,11 @@
 #include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
+#include "rules/convolutions.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
 namespace {
-
-// INT8 has a scale for each layer as it was calibrated.
-bool foldsBranches(const Rewrite& at) {
-  return at.compilation.gpu != nullptr && at.compilation.options.precision != Precision::Int8 &&
-         at.isStatic(at.output()) && at.type(at.output()) == DType::Float32;
-}
-
-bool hasConstantFilters(const Rewrite& at, const Node& conv) {
-  return at.constantOf(conv.inputs[ops::kWeights]) && at.isSettled(conv.input(ops::kBias)) &&
-         at.isStatic(conv.inputs[ops::kData]) &&
-         at.compilation.precisionOf(conv) == at.compilation.precisionOf(at.node);
-}
-
-// The convolution that only the visited node reads, if it has no epilogue yet.
-const Node* bareConvolution(const Rewrite& at, ValueId value) {
-  const Node* conv = at.soleProducer<ops::Conv>(value);
-  const bool suits = conv != nullptr && conv->op.get<ops::Conv>().epilogue.empty() &&
-                     hasConstantFilters(at, *conv);
-  return suits ? conv : nullptr;
-}
 
 WindowGeometry windowOf(const Rewrite& at, const Node& conv) {
   return conv.op.get<ops::Conv>().geometry(at.shape(conv.inputs[ops::kData]),
@@ -134,7 +115,7 @@ ValueId embedded(Rewrite& at, const Branch& inner, const WindowGeometry& outer) 
 Values mergeBranches(Rewrite& at) {
   const Instruction* sum = soleInstruction(&at.node);
   if (sum == nullptr || (sum->function != Function::Add && sum->function != Function::Sub) ||
-      !foldsBranches(at) || !at.sameShape(at.input(0), at.input(1))) {
+      !mayFoldLayers(at) || !at.sameShape(at.input(0), at.input(1))) {
     return {};
   }
   for (const size_t side : {0, 1}) {
@@ -166,7 +147,7 @@ Values mergeBranches(Rewrite& at) {
 // Padding would be shifted too. A model's input may need the scale before it fits in half.
 Values foldScaleAndShiftAhead(Rewrite& at) {
   const auto* conv = at.node.op.as<ops::Conv>();
-  if (conv == nullptr || conv->groups != 1 || !foldsBranches(at) ||
+  if (conv == nullptr || conv->groups != 1 || !mayFoldLayers(at) ||
       !hasConstantFilters(at, at.node) || !endsInChannelStep(at, at.input(ops::kData))) {
     return {};
   }
@@ -207,7 +188,7 @@ Values foldScaleAndShiftAhead(Rewrite& at) {
 Values distributeOverConcat(Rewrite& at) {
   constexpr size_t kMostParts = 8;
   const auto* elementwise = at.node.op.as<ops::Elementwise>();
-  if (elementwise == nullptr || !foldsBranches(at)) return {};
+  if (elementwise == nullptr || !mayFoldLayers(at)) return {};
   const std::optional<ChannelStep> step = channelStepOf(at, &at.node);
   const ValueId whole = step ? step->data : at.input(0);
   const Node* concat = at.soleProducer<ops::Concat>(whole);

@@ -1,7 +1,7 @@
-// Recognises a perceptron on rows or pixels whose hidden layer is wide and whose ends are narrow.
-// Storing the hidden values would take longer than computing them.
+// Regions of dense layers, on rows or pixels.
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
+#include "rules/convolutions.hpp"
 #include "rules/regions.hpp"
 #include "rules/rules.hpp"
 
@@ -11,6 +11,7 @@ namespace {
 // The kernel keeps a row's outputs in registers, and a block takes its hidden units in turn.
 constexpr int64_t kWidestEnd = 192;
 constexpr int64_t kFewestRows = 2048;
+constexpr int64_t kRowUnit = 8;  // kernels read whole vectors
 
 struct DenseLayer {
   int64_t inputs;
@@ -32,17 +33,14 @@ std::optional<DenseLayer> denseLayerOf(const Rewrite& at, const Node* node) {
   const Shape& shape = weights.shape();
   if (node->op.is<ops::MatMul>() && shape.size() == 2)
     return DenseLayer{shape[0], shape[1], *epilogue};
-  const auto* conv = node->op.as<ops::Conv>();
-  if (conv == nullptr || conv->groups != 1) return {};
-  const WindowGeometry window = conv->geometry(at.shape(data), shape);
-  const Ints ones(window.kernel.size(), 1);
-  const bool isPointwise =
-      window.kernel == ones && window.strides == ones && window.input == window.output;
-  return isPointwise ? std::optional(DenseLayer{shape[1], shape[0], *epilogue}) : std::nullopt;
+  return isPointwise(at, *node) ? std::optional(DenseLayer{shape[1], shape[0], *epilogue})
+                                : std::nullopt;
 }
 
 }  // namespace
 
+// A perceptron whose hidden layer is wide and whose ends are narrow. Storing the hidden values
+// would take longer than computing them.
 Values fuseMlp(Rewrite& at) {
   const std::optional<DenseLayer> second =
       mayFuseRegion(at) ? denseLayerOf(at, &at.node) : std::nullopt;
@@ -68,6 +66,30 @@ Values fuseMlp(Rewrite& at) {
   if (!fitsWorkspace(at, body)) return {};
   at.standFor(joined);
   return addRegion(at, ops::Fused::Pattern::Mlp, body);
+}
+
+// The norm's coefficients go into the layer, so that its kernel has only to divide each row of
+// sums.
+Values fuseNormIntoDense(Rewrite& at) {
+  const std::optional<DenseLayer> dense =
+      mayFuseRegion(at) && at.node.op.is<ops::MatMul>() ? denseLayerOf(at, &at.node) : std::nullopt;
+  const Node* norm = dense ? at.soleProducer(at.input(ops::kData)) : nullptr;
+  if (!normalizesRows(at, norm) || at.node.inputs.size() > ops::kBias + 1 ||
+      dense->inputs % kRowUnit != 0 ||
+      !staysInHalfsRange(at.constantOf(at.input(ops::kWeights)), at.constantOf(norm->input(1)))) {
+    return {};
+  }
+  ValueId weights = at.input(ops::kWeights);
+  ValueId bias = at.input(ops::kBias);
+  if (norm->input(2) != kNoValue) bias = at.add(ops::MatMul{}, {norm->input(2), weights, bias});
+  if (norm->input(1) != kNoValue)
+    weights = at.apply(Function::Mul, {weights, at.reshape(norm->input(1), {-1, 1})});
+  std::vector<Node> body;
+  Builder builder(at.graph(), body);
+  builder.add(at.node.op, {builder.add(norm->op, {norm->inputs[0]}), weights, bias});
+  if (!fitsWorkspace(at, body)) return {};
+  at.standFor({&at.node, norm});
+  return addRegion(at, ops::Fused::Pattern::NormDense, body);
 }
 
 }  // namespace saker::rules

@@ -71,6 +71,9 @@ Values gatherRows(Rewrite& at);
 
 // weight_scaling.cpp
 Values scaleWeightsIntoRange(Rewrite& at);
+// Whether a matrix needs no such scaling once each row is multiplied by its factor, if there are
+// any.
+bool staysInHalfsRange(const HostTensor& matrix, const HostTensor& factors);
 
 // shortcuts.cpp
 Values mergeProjectionShortcut(Rewrite& at);
@@ -106,12 +109,18 @@ Values padChannelsAtTheirSource(Rewrite& at);
 // layer_pairs.cpp
 Values pairWithDepthwise(Rewrite& at);
 Values pairStemWithPool(Rewrite& at);
+Values fuseStem(Rewrite& at);
 
 // squeeze_excite.cpp
 Values fuseSqueezeExcite(Rewrite& at);
 
 // mlp.cpp
 Values fuseMlp(Rewrite& at);
+Values fuseNormIntoDense(Rewrite& at);
+
+// resizing.cpp
+Values convolveBeforeResize(Rewrite& at);
+Values foldWideningLayers(Rewrite& at);
 
 // regions.cpp
 Values fuseSumOfProducts(Rewrite& at);

@@ -14,6 +14,9 @@ namespace {
 constexpr float kLeastHeld = 0x1p-12F;
 constexpr float kMostHeld = 0x1p12F;
 constexpr int kUsualExponent = -5;
+constexpr size_t kSamples = 61;
+
+bool isHeld(float largest) { return largest >= kLeastHeld && largest <= kMostHeld; }
 
 float largestOf(std::span<const float> weights, size_t stride) {
   float largest = 0;
@@ -25,9 +28,7 @@ float largestOf(std::span<const float> weights, size_t stride) {
 
 // The power of two to multiply by. Every plan asks, so ordinary weights are told from a sample.
 int rescalingExponentOf(std::span<const float> weights) {
-  constexpr size_t kSamples = 61;
   constexpr int kMostExponent = 100;  // its inverse must be a normal float32 too
-  const auto isHeld = [](float largest) { return largest >= kLeastHeld && largest <= kMostHeld; };
   if (isHeld(largestOf(weights, weights.size() / kSamples | 1))) return 0;
   const float largest = largestOf(weights, 1);
   if (isHeld(largest) || !std::isnormal(largest)) return 0;
@@ -40,6 +41,18 @@ int appendBinary(ProgramBuilder& program, Function function, int first, int seco
 }
 
 }  // namespace
+
+bool staysInHalfsRange(const HostTensor& matrix, const HostTensor& factors) {
+  if (!factors) return true;
+  const std::span<const float> weights = matrix.values<const float>();
+  const auto columns = static_cast<size_t>(matrix.shape()[1]);
+  float largest = 0;
+  for (size_t row = 0; const float factor : factors.values<const float>()) {
+    const float ofRow = largestOf(weights.subspan(row++ * columns, columns), columns / 4 | 1);
+    largest = std::max(largest, std::abs(factor) * ofRow);
+  }
+  return isHeld(largest);
+}
 
 // A layer with a residual is left alone: small weights there make a small correction to it.
 Values scaleWeightsIntoRange(Rewrite& at) {

@@ -28,8 +28,8 @@ void Fused::infer(Inference& io) const {
 }
 
 std::string_view Fused::patternName() const {
-  constexpr std::array kNames{"ConvDepthwise", "ConvPool",   "SqueezeExcite",
-                              "Mlp",           "GatherNorm", "SumOfProducts"};
+  constexpr std::array kNames{"ConvDepthwise", "ConvPool", "Stem",       "NormDense",
+                              "SqueezeExcite", "Mlp",      "GatherNorm", "SumOfProducts"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 

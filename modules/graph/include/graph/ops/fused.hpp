@@ -13,6 +13,8 @@ struct Fused {
   enum class Pattern : uint8_t {
     ConvDepthwise,  // Conv, Conv
     ConvPool,       // Pad of the channels, Conv, Pool
+    Stem,           // Pad of the channels, Conv
+    NormDense,      // LayerNorm with no coefficients, MatMul
     SqueezeExcite,  // Reduce, Conv, Conv, Elementwise
     Mlp,            // perhaps a LayerNorm, then two MatMuls or two Convs
     GatherNorm,     // Gather of rows, LayerNorm
