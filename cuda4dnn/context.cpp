@@ -22,7 +22,15 @@ int architectureToUse(int ofDevice) {
   require(*end == '\0' && architecture >= kOldestArchitecture && architecture <= ofDevice,
           "expected SAKER_CUDA_ARCHITECTURE from ", kOldestArchitecture, " to ", ofDevice,
           ", found '", wish, "'");
+  require(architecture != 90 || ofDevice == 90,
+          "SAKER_CUDA_ARCHITECTURE is 90, whose kernels do not run on sm_", ofDevice);
   return static_cast<int>(architecture);
+}
+
+// The most that a block can have on a card before sm_90.
+int sharedBytesPerBlockOf(int architecture) {
+  if (architecture < 80) return 64 << 10;
+  return architecture == 86 || architecture == 89 ? 99 << 10 : 163 << 10;
 }
 
 }  // namespace
@@ -68,6 +76,10 @@ Context::Context(const BackendOptions& options)
           " or later, found ", deviceName_, " (sm_", gpu_.architecture, ")");
   deviceArchitecture_ = gpu_.architecture;
   gpu_.architecture = architectureToUse(deviceArchitecture_);
+  if (gpu_.architecture != deviceArchitecture_) {
+    gpu_.sharedBytesPerBlock =
+        std::min(gpu_.sharedBytesPerBlock, sharedBytesPerBlockOf(gpu_.architecture));
+  }
   openDevice(device_);  // fails if another process has the device to itself
   const DeviceGuard guard(device_);
   forCapture_.emplace(device_);

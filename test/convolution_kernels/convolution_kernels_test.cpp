@@ -38,6 +38,8 @@ const std::vector<Case>& cases() {
     {"window_deep", 1, 320, 136, {7, 7}, {3, 3}, 1, 1, 1, 1, 1, Relu, Residual::Before},
     {"window_32_channels", 2, 32, 32, {33, 39}, {3, 3}, 1, 1, 1, 1, 1, LeakyRelu},
     {"window_96_channels", 1, 88, 35, {9, 12}, {3, 3}, 1, 1, 1, 1, 1, Mish, Residual::After},
+    {"window_one_wide", 3, 24, 40, {45, 1}, {3, 3}, 1, 1, 1, 1, 1, Clip, Residual::Before},
+    {"window_one_line", 2, 8, 72, {300}, {3}, 1, 1, 1, 1, 1, Silu},
     {"window_strided", 2, 64, 264, {19, 18}, {3, 3}, 2},
     {"window_paired", 2, 32, 64, {22, 26}, {3, 3}, 2},
     {"window_dilated", 2, 40, 48, {15, 17}, {3, 3}, 1, 3},
@@ -198,6 +200,14 @@ TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoop) {
   checkVariants(narrow, example, true);
 }
 
+TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoopAsOnAnOlderCard) {
+  Example example{GetParam()};
+  example.invent();
+  example.solve();
+  checkVariants(older, example, false);
+  checkVariants(older, example, true);
+}
+
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::ValuesIn(cases()),
                          [](const auto& info) { return info.param.name; });
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernelsOnGpu, testing::ValuesIn(cases()),
@@ -223,6 +233,24 @@ TEST(ConvolutionWeights, RoundToTheNearestHalf) {
   std::vector<uint16_t> found(packing.bytes / 2);
   packing.pack(weights.data(), found.data());
   EXPECT_TRUE(std::multiset<uint16_t>(found.begin(), found.end()) == expected);
+}
+
+TEST(ConvolutionVariants, HaveLargeTilesFromAmpereOn) {
+  const auto firstOn = [](const Gpu& gpu, const Storage& storage) {
+    const Case large{.batch = 2,
+                     .inputChannels = 128,
+                     .outputChannels = 128,
+                     .sizes = {40, 40},
+                     .taps = {3, 3},
+                     .input = storage,
+                     .output = storage};
+    return convolutionVariants(gpu, Example{large}.problem()).at(0).name;
+  };
+  for (const Storage& storage : {kHalf, kSigned}) {
+    EXPECT_TRUE(firstOn(kRtx3090, storage).starts_with("mma_async_"));
+    EXPECT_TRUE(firstOn({120, 170, 99 << 10}, storage).starts_with("mma_async_"));
+    EXPECT_FALSE(firstOn({75, 40, 64 << 10}, storage).starts_with("mma_async_"));
+  }
 }
 
 TEST(ConvolutionVariants, RefuseTensorsBeyond32BitOffsets) {

@@ -17,6 +17,7 @@
 namespace saker::kernels {
 
 inline constexpr Gpu kH100{90, 132, 227 << 10};
+inline constexpr Gpu kRtx3090{86, 82, 99 << 10};
 inline constexpr size_t kEveryVariant = SIZE_MAX;
 
 enum class Residual : uint8_t { None, Before, After };
@@ -238,6 +239,7 @@ struct Example {
   std::vector<float> weights;
   std::vector<float> bias;
   std::vector<float> scales;
+  float slack = 1;  // times the error that one layer may have
 
   ConvolutionProblem problem() const {
     ConvolutionProblem problem{
@@ -298,7 +300,7 @@ struct Example {
       return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;
     }
     const bool exact = input.elementBytes() != 2 && output.elementBytes() == 4;
-    return std::abs(found - expected) <= (exact ? 1e-5F : 2e-3F) * (1 + std::abs(expected));
+    return std::abs(found - expected) <= slack * (exact ? 1e-5F : 2e-3F) * (1 + std::abs(expected));
   }
 
   // Empty if `memory` holds the output and nothing else.
@@ -334,7 +336,7 @@ inline std::vector<uint8_t> packed(const WeightPacking& packing,
 }
 
 // The card, as it is and with two multiprocessors, so that a block has many tiles even in a small
-// problem.
+// problem; and as a card with no wgmma and little shared memory.
 template <class Case>
 class OnGpu : public testing::TestWithParam<Case> {
  protected:
@@ -348,10 +350,13 @@ class OnGpu : public testing::TestWithParam<Case> {
     whole = narrow = {10 * device.major + device.minor, device.multiProcessorCount,
                       static_cast<int>(device.sharedMemPerBlockOptin)};
     narrow.multiprocessors = 2;
+    older = {std::min(whole.architecture, kRtx3090.architecture), whole.multiprocessors,
+             std::min(whole.sharedBytesPerBlock, kRtx3090.sharedBytesPerBlock)};
   }
 
   Gpu whole;
   Gpu narrow;
+  Gpu older;
 };
 
 }  // namespace saker::kernels

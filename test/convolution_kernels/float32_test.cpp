@@ -213,9 +213,14 @@ class Layer {
     return all;
   }
 
-  // Calls check(results) for every variant, of which there must be one on Hopper.
+  // Calls check(results) for every variant, of which there must be one from sm_80 on.
   template <class Check>
-  void run(const Gpu& gpu, bool tf32, Check check) const {
+  void run(std::initializer_list<Gpu> gpus, bool tf32, Check check) const {
+    for (const Gpu& gpu : gpus) runOn(gpu, tf32, check);
+  }
+
+  template <class Check>
+  void runOn(const Gpu& gpu, bool tf32, Check check) const {
     const Case c{.batch = 1,
                  .inputChannels = trial_.channels,
                  .outputChannels = kFilters,
@@ -227,7 +232,7 @@ class Layer {
                  .output = kSingle,
                  .tf32 = tf32};
     const auto variants = convolutionVariants(gpu, Example{c}.problem(), kEveryVariant);
-    EXPECT_TRUE(gpu.architecture != 90 || !variants.empty());
+    EXPECT_TRUE(gpu.architecture < 80 || !variants.empty());
     const auto input = upload(factors_.rows);
     const auto bias = upload(bias_);
     const size_t count = rows_ * kFilters;
@@ -303,7 +308,7 @@ TEST_P(Float32Layers, AreAsExactAsAPlainLoop) {
   const Layer layer(GetParam());
   const std::vector<Expected> expected = layer.expected();
   double worst = 0;
-  layer.run(whole, false, [&](const std::vector<float>& found) {
+  layer.run({whole, older}, false, [&](const std::vector<float>& found) {
     worst = std::max(worst, errorRatio(found, expected, kMostErrorRatio));
   });
   RecordProperty("error_ratio", std::to_string(worst));
@@ -318,7 +323,7 @@ using Tf32Layers = OnGpu<Trial>;
 TEST_F(Tf32Layers, RoundTheirOperands) {
   const Layer layer({"", oneSign});
   const std::vector<Expected> expected = layer.expected();
-  layer.run(whole, true, [&](const std::vector<float>& found) {
+  layer.run({whole, older}, true, [&](const std::vector<float>& found) {
     double drift = 0;
     for (size_t i = 0; i < found.size(); ++i) drift += found[i] / expected[i].exact - 1;
     EXPECT_LT(std::abs(drift) / static_cast<double>(found.size()), 5e-5);
@@ -330,7 +335,7 @@ TEST_F(Tf32Layers, PassOnWhatIsNotFinite) {
   for (const Trial& trial : {Trial{"", notFinite, 40}, Trial{"", notFinite, 4, 3}}) {
     const Layer layer(trial);
     const std::vector<Expected> expected = layer.expected();
-    layer.run(whole, true, [&](const std::vector<float>& found) {
+    layer.run({whole, older}, true, [&](const std::vector<float>& found) {
       errorRatio(found, expected, kCoarserThanFloat32);
     });
   }

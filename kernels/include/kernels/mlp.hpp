@@ -43,7 +43,7 @@ struct MlpVariant {
   std::function<cudaError_t(const MlpOperands& operands, cudaStream_t stream)> launch;
 };
 
-// None unless the GPU is a Hopper, and the inputs and outputs are multiples of 8 up to 192.
+// None before sm_80, or unless the inputs and outputs are multiples of 8 up to 192.
 std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem);
 
 }  // namespace saker::kernels

@@ -3,6 +3,7 @@
 
 #include "convolution/geometry.hpp"
 #include "kernels/layer_pairs.hpp"
+#include "kernels/mlp.hpp"
 #include "kernels/squeeze_excite.hpp"
 
 namespace saker::kernels::convolution {
@@ -17,6 +18,7 @@ Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
+Variants ampereGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);
 Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);
 
 std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu, const Geometry& first,
@@ -31,6 +33,8 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Ge
                                                         int hidden);
 
 Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChannels);
+std::vector<MlpVariant> ampereMlpVariants(const Gpu& gpu, const MlpProblem& problem);
+std::vector<MlpVariant> hopperMlpVariants(const Gpu& gpu, const MlpProblem& problem);
 Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, int filterChannels,
                             const Geometry& maximum, size_t most);
 

@@ -32,6 +32,11 @@ inline bool hasQuickForm(Activation activation) {
          activation == Activation::Gelu || activation == Activation::GeluTanh;
 }
 
+// Whether withFloatActivation has it.
+inline bool hasFloatForm(Activation activation) {
+  return hasQuickForm(activation) && activation != Activation::GeluTanh;
+}
+
 struct Pixel {
   int image;
   int at[kAxes];

@@ -18,7 +18,7 @@ constexpr int kMostReach = 1 << 24;
 // Above this many products for each output, tensor cores and libraries beat a plain loop.
 constexpr int kMostDirectProducts = 512;
 // Above this many products in all, times the bytes of an element, the register GEMM loses to
-// Hopper's.
+// large tiles.
 constexpr double kMostRegisterBytes = 1.6e8;
 
 bool isAddressable(const TensorView& view) {
@@ -67,7 +67,9 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
 }
 
 Variants generalMatrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
-  const Variants large = convolution::hopperGemmVariants(gpu, geometry, most);
+  const Variants large = gpu.architecture == 90
+                             ? convolution::hopperGemmVariants(gpu, geometry, most)
+                             : convolution::ampereGemmVariants(gpu, geometry, most);
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
   Variants variants;
@@ -195,6 +197,22 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu,
 Variants stemVariants(const Gpu& gpu, const ConvolutionProblem& problem, int filterChannels) {
   if (!fitsKernels(problem) || problem.transposed) return {};
   return convolution::stemVariants(gpu, geometryOf(problem), filterChannels);
+}
+
+std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
+  constexpr int kMostHidden = 1 << 13;
+  constexpr int kMostRows = 1 << 30;
+  // The sums of more outputs would not fit in registers.
+  const auto fits = [](int width) {
+    return width % convolution::kVectorChannels == 0 && width <= 192;
+  };
+  if (gpu.architecture < 80 || !fits(problem.inputs) || !fits(problem.outputs) ||
+      problem.hidden > kMostHidden || problem.rows > kMostRows ||
+      !std::ranges::all_of(problem.activations, convolution::hasQuickForm)) {
+    return {};
+  }
+  return gpu.architecture == 90 ? convolution::hopperMlpVariants(gpu, problem)
+                                : convolution::ampereMlpVariants(gpu, problem);
 }
 
 Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, size_t most) {

@@ -204,12 +204,11 @@ void ProductOrder::add(const Geometry& geometry, int tap, int channel) {
   sources.push_back(exists ? channel * geometry.taps() + tap : -1);
 }
 
-// The swizzle exchanges the 16-byte pieces of a row, by the 128-byte line that the row lies in.
 WeightPacking swizzledWeights(ProductOrder order, int stepBytes, int threadChannels) {
   if (order.format == OperandFormat::Split) return splitWeights(std::move(order), threadChannels);
   const int64_t columns = paddedColumns(order.outputChannels, threadChannels);
   const auto placeOf = [=](int64_t column) {
-    const auto piece = static_cast<int>(column * stepBytes / 128 % (stepBytes / kVectorBytes));
+    const auto piece = swizzleOf(static_cast<int>(column), stepBytes);
     return ColumnPlace{column * stepBytes, columns * stepBytes, piece * kVectorBytes};
   };
   return matrixWeights("swizzled", std::move(order), {stepBytes, threadChannels, placeOf});
@@ -274,26 +273,26 @@ WeightPacking transposedHalves(int rows, int columns) {
 }
 
 WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
-                             int threadChannels) {
-  constexpr int kLine = 64;
-  const int64_t steps = divideUp(inputs, kLine);
+                             int threadChannels, int stepBytes) {
+  const int64_t stepSize = stepBytes / 2;
+  const int64_t steps = divideUp(inputs, stepSize);
   const size_t bytes =
-      divideUp(outputs, blockOutputs) * steps * blockOutputs * kLine * sizeof(uint16_t);
+      divideUp(outputs, blockOutputs) * steps * blockOutputs * stepSize * sizeof(uint16_t);
   const auto pack = [=](const float* weights, void* packed) {
     std::memset(packed, 0, bytes);
     for (int64_t output = 0; output < outputs; ++output) {
       const int column = columnOf(static_cast<int>(output % blockOutputs), threadChannels);
+      const int swizzle = swizzleOf(column, stepBytes) * kVectorChannels;
       for (int64_t input = 0; input < inputs; ++input) {
         const int64_t line =
-            (output / blockOutputs * steps + input / kLine) * blockOutputs + column;
-        static_cast<uint16_t*>(
-            packed)[line * kLine + ((input % kLine) ^ (column % 8 * kVectorChannels))] =
+            (output / blockOutputs * steps + input / stepSize) * blockOutputs + column;
+        static_cast<uint16_t*>(packed)[line * stepSize + ((input % stepSize) ^ swizzle)] =
             halfBits(weights[byInput ? input * outputs + output : output * inputs + input]);
       }
     }
   };
   return {"blocks of " + std::to_string(blockOutputs) + " by " + std::to_string(threadChannels) +
-              (byInput ? " turned" : ""),
+              " in " + std::to_string(stepBytes) + (byInput ? " turned" : ""),
           bytes, pack};
 }
 

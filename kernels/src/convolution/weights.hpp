@@ -38,7 +38,13 @@ struct ProductOrder {
   void add(const Geometry& geometry, int tap, int channel);
 };
 
-// As [step][output channel][`stepBytes` of products]: the swizzled image that wgmma reads from
+// A swizzle exchanges the vectors of a row, by the 128-byte line that the row lies in, so that the
+// same vector of eight rows lies in different banks. This is exclusive-ored into a vector's number.
+__host__ __device__ constexpr int swizzleOf(uint32_t row, uint32_t rowBytes) {
+  return static_cast<int>(row * rowBytes / 128 % (rowBytes / kVectorBytes));
+}
+
+// As [step][output channel][`stepBytes` of products]: the swizzled image that kernels read from
 // shared memory, so that any tile of a step is one run of bytes.
 //
 // Split weights have steps of 128 bytes of data, and lie as [step][8 output channels][part][output
@@ -65,10 +71,10 @@ WeightPacking bundledWeights(const Geometry& geometry);
 // A matrix in float16, column after column, each padded to whole vectors.
 WeightPacking transposedHalves(int rows, int columns);
 
-// A dense layer's weights, [outputs, inputs] unless `byInput`, as [block of outputs][step of 64
+// A dense layer's weights, [outputs, inputs] unless `byInput`, as [block of outputs][step of
 // inputs][output of the block]: swizzled lines of float16 as in swizzledWeights, padded with zeros.
 WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
-                             int threadChannels);
+                             int threadChannels, int stepBytes);
 
 // For a pointwise layer that is to take each pixel's mean off its input. Filters whose weights add
 // up to zero do that, and these still do when they have been rounded to float16.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "convolution/ahead.cuh"
+#include "convolution/float_finish.cuh"
 #include "convolution/hopper/staging.cuh"
 
 namespace saker::kernels::convolution {
@@ -156,24 +157,8 @@ class FloatEpilogue : FragmentRows<kBlocks> {
     reportUnlessFinite(results_, total);
   }
 
-  // See hasFloatForm.
   __device__ __forceinline__ void activate(Sums& sums) const {
-    const Activation activation = results_.activation;
-    const float a = results_.a;
-    const float b = results_.b;
-    if (activation == Activation::Relu) {
-      transform(sums, [](float x) { return atLeast(x, 0); });
-    } else if (activation == Activation::Silu) {
-      transform(sums, [](float x) { return __fdividef(x, 1 + __expf(-x)); });
-    } else if (activation == Activation::Gelu) {
-      transform(sums, [](float x) { return activated<Activation::Gelu>(x, 0, 0); });
-    } else if (activation == Activation::Clip) {
-      transform(sums, [&](float x) { return atMost(atLeast(x, a), b); });
-    } else if (activation == Activation::LeakyRelu) {
-      transform(sums, [&](float x) { return activated<Activation::LeakyRelu>(x, a, 0); });
-    } else if (activation == Activation::HardSwish) {
-      transform(sums, [](float x) { return x * __saturatef((x + 3) * (1.0F / 6)); });
-    }
+    withFloatActivation(results_, [&](auto function) { transform(sums, function); });
   }
 
   __device__ __forceinline__ void store(Sums& sums, const TilePlace& place) const {

@@ -91,11 +91,6 @@ __host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, Warpgro
   return {fitsThrice ? 3 : 2, 1};
 }
 
-// Whether the unrolled epilogue for float32 has it.
-inline bool hasFloatForm(Activation activation) {
-  return hasQuickForm(activation) && activation != Activation::GeluTanh;
-}
-
 enum class PixelLoader : uint8_t {
   Matrix,    // the copy engine, from pixels that are evenly spaced
   Window2d,  // the copy engine's im2col mode

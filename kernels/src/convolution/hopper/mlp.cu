@@ -4,12 +4,12 @@
 #include <algorithm>
 
 #include "convolution/ahead.cuh"
+#include "convolution/families.hpp"
 #include "convolution/hopper/async.cuh"
 #include "convolution/hopper/gemm.hpp"
 #include "convolution/hopper/wgmma.cuh"
-#include "convolution/quick_finish.cuh"
+#include "convolution/perceptron.cuh"
 #include "convolution/weights.hpp"
-#include "kernels/mlp.hpp"
 #include "shared_tiles.cuh"
 
 namespace saker::kernels::convolution {
@@ -23,8 +23,7 @@ constexpr int kMostStages = 4;
 
 // Shared memory holds each warpgroup's rows, the ring, the hidden biases as the sums start with
 // them, the norm's scales and biases, and the barriers.
-struct Arguments {
-  MlpProblem problem;
+struct Arguments : Perceptron {
   int warpgroups;
   int tiles;
   int panels;
@@ -35,11 +34,6 @@ struct Arguments {
   int biasOffset;
   int normOffset;
   int barrierOffset;
-  const __half* input;
-  const char* weights[2];
-  RowNorm norm;
-  Results hidden;  // for the bias and the activation
-  Results results;
 };
 
 __device__ __forceinline__ uint32_t placeOf(int row, int vector) {
@@ -60,13 +54,7 @@ __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, cha
     float* pair = reinterpret_cast<float*>(shared + arguments.biasOffset) + unit / 2 * 4 + unit % 2;
     pair[0] = pair[2] = bias != nullptr && unit < arguments.problem.hidden ? bias[unit] : 0;
   }
-  const RowNorm& norm = arguments.norm;
-  const int inputs = arguments.problem.inputs;
-  auto* coefficients = reinterpret_cast<float*>(shared + arguments.normOffset);
-  for (int i = threadIdx.x; norm.applies && i < inputs; i += blockDim.x) {
-    coefficients[i] = norm.scale != nullptr ? norm.scale[i] : 1;
-    coefficients[inputs + i] = norm.bias != nullptr ? norm.bias[i] : 0;
-  }
+  loadNormCoefficients(arguments, reinterpret_cast<float*>(shared + arguments.normOffset));
 }
 
 __device__ __forceinline__ void streamWeights(const Arguments& arguments, uint32_t shared,
@@ -113,50 +101,9 @@ class Rows {
     }
   }
 
-  // Two lanes share a row. Sums are of differences from its first element, so that a large mean
-  // cancels nothing.
   __device__ __forceinline__ void normalize() const {
-    const RowNorm& norm = arguments_.norm;
-    const int inputs = arguments_.problem.inputs;
-    const int row = firstOfWarp_ + threadIdx.x % 16;
-    const auto forEachVector = [&](auto visit) {
-#pragma unroll 2
-      for (int vector = threadIdx.x % kLanes / 16; vector * kVectorChannels < inputs; vector += 2) {
-        float values[kVectorChannels];
-        loadPack(tile_ + placeOf(row, vector), ElementType::Float16, 0, values);
-        visit(vector, values);
-      }
-    };
-    __syncwarp();
-    const float origin =
-        norm.subtractsMean ? loadFloat(tile_ + placeOf(row, 0), ElementType::Float16, 0) : 0;
-    float sum = 0;
-    float squares = 0;
-    forEachVector([&](int /*vector*/, float(&values)[kVectorChannels]) {
-#pragma unroll
-      for (const float value : values) {
-        sum += value - origin;
-        squares += (value - origin) * (value - origin);
-      }
-    });
-    __syncwarp();
-    const float share = 1.0F / inputs;
-    const float shift = norm.subtractsMean ? (sum + __shfl_xor_sync(~0U, sum, 16)) * share : 0;
-    const float variance = (squares + __shfl_xor_sync(~0U, squares, 16)) * share - shift * shift;
-    const float factor = rsqrtf(atLeast(variance, 0) + norm.epsilon);
-    const float offset = -(origin + shift) * factor;
-    forEachVector([&](int vector, float(&values)[kVectorChannels]) {
-      float scale[kVectorChannels];
-      float bias[kVectorChannels];
-      loadPack(shared_ + arguments_.normOffset, ElementType::Float32, vector * kVectorChannels,
-               scale);
-      loadPack(shared_ + arguments_.normOffset, ElementType::Float32,
-               inputs + vector * kVectorChannels, bias);
-#pragma unroll
-      for (int i = 0; i < kVectorChannels; ++i)
-        values[i] = (values[i] * factor + offset) * scale[i] + bias[i];
-      storePack(tile_ + placeOf(row, vector), ElementType::Float16, 0, values);
-    });
+    normalizeRows(arguments_, shared_ + arguments_.normOffset,
+                  [&](int row, int vector) { return tile_ + placeOf(firstOfWarp_ + row, vector); });
   }
 
  private:
@@ -166,62 +113,9 @@ class Rows {
   int firstOfWarp_;
 };
 
-// A lane has two rows, and of each 32 outputs a pack of 8 neighbours.
 template <int kOutputs>
-struct Outputs {
-  static constexpr int kPacks = kOutputs / kColumnGroup;
-  float sums[kOutputs / 2];
-  int firstRow;
-
-  __device__ __forceinline__ float& at(int row, int pack, int element) {
-    return sums[16 * pack + 4 * (element / 2) + 2 * row + element % 2];
-  }
-  __device__ __forceinline__ static int channelOf(int pack) {
-    return pack * kColumnGroup + threadIdx.x % 4 * kPackSize;
-  }
-  __device__ __forceinline__ bool has(const MlpProblem& problem, int row, int pack) const {
-    return firstRow + 8 * row < problem.rows && channelOf(pack) < problem.outputs;
-  }
-  __device__ __forceinline__ const uint4* residualAt(const Arguments& arguments, int row,
-                                                     int pack) const {
-    const int64_t offset =
-        int64_t{firstRow + 8 * row} * arguments.problem.residualPitch + channelOf(pack);
-    return reinterpret_cast<const uint4*>(
-        static_cast<const __half*>(arguments.results.residual.data) + offset);
-  }
-
-  __device__ __forceinline__ void prefetchResidual(const Arguments& arguments) const {
-#pragma unroll
-    for (int i = 0; i < 2 * kPacks; ++i) {
-      if (arguments.results.addsBefore && has(arguments.problem, i % 2, i / 2)) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(residualAt(arguments, i % 2, i / 2)));
-      }
-    }
-  }
-
-  __device__ __forceinline__ void start(const Arguments& arguments) {
-    const Results& results = arguments.results;
-    uint4 residual[kPacks][2] = {};
-#pragma unroll
-    for (int i = 0; i < 2 * kPacks; ++i) {
-      if (results.addsBefore && has(arguments.problem, i % 2, i / 2))
-        residual[i / 2][i % 2] = *residualAt(arguments, i % 2, i / 2);
-    }
-#pragma unroll
-    for (int pack = 0; pack < kPacks; ++pack) {
-      float bias[kPackSize] = {};
-      if (results.bias != nullptr && channelOf(pack) < arguments.problem.outputs) {
-        loadPack(results.bias, ElementType::Float32, channelOf(pack), bias);
-      }
-#pragma unroll
-      for (int row = 0; row < 2; ++row) {
-        float added[kPackSize];
-        unpackHalves(residual[pack][row], added);
-#pragma unroll
-        for (int i = 0; i < kPackSize; ++i) at(row, pack, i) = bias[i] + added[i];
-      }
-    }
-  }
+struct Outputs : PerceptronOutputs<kOutputs> {
+  using PerceptronOutputs<kOutputs>::sums;
 
   __device__ __forceinline__ void add(uint32_t (&hidden)[4][4], uint32_t weights) {
     computeNow(sums);  // no ordinary use of these may move between the products
@@ -243,24 +137,6 @@ struct Outputs {
     commitProducts();
     waitForProducts<0>();
     computeNow(sums);
-  }
-
-  __device__ __forceinline__ void store(const Arguments& arguments) {
-    withQuickActivation(arguments.results, [&](auto function) {
-#pragma unroll
-      for (float& sum : sums) sum = function(sum);
-    });
-#pragma unroll
-    for (int i = 0; i < 2 * kPacks; ++i) {
-      float values[kPackSize];
-#pragma unroll
-      for (int element = 0; element < kPackSize; ++element)
-        values[element] = at(i / kPacks, i % kPacks, element);
-      const int64_t offset = int64_t{firstRow + i / kPacks * 8} * arguments.problem.outputPitch +
-                             channelOf(i % kPacks);
-      if (has(arguments.problem, i / kPacks, i % kPacks))
-        storePack(arguments.results.output.data, ElementType::Float16, offset, values);
-    }
   }
 };
 
@@ -370,22 +246,14 @@ struct Instance {
 const Instance kInstances[] = {
     {64, perceptron<64>}, {96, perceptron<96>}, {128, perceptron<128>}, {192, perceptron<192>}};
 
-Results resultsOf(const Epilogue& epilogue) {
-  Results results;
-  results.residual.data = epilogue.residual.data;
-  results.addsBefore = epilogue.residual.data != nullptr;
-  results.bias = epilogue.bias;
-  results.activation = epilogue.activation;
-  results.a = epilogue.a;
-  results.b = epilogue.b;
-  return results;
-}
-
 std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
                                     const Instance& instance, int warpgroups) {
   constexpr int kInOrder = 2;  // channels to a thread, with which none moves
-  Arguments fixed{problem, warpgroups, divideUp(problem.rows, warpgroups * kBlockRows),
-                  divideUp(problem.inputs, kChunk), divideUp(problem.hidden, kChunk)};
+  Arguments fixed{{problem},
+                  warpgroups,
+                  divideUp(problem.rows, warpgroups * kBlockRows),
+                  divideUp(problem.inputs, kChunk),
+                  divideUp(problem.hidden, kChunk)};
   fixed.stageBytes = fixed.panels * kPanelBytes + instance.outputs * kLineBytes;
   fixed.ringOffset = warpgroups * fixed.panels * kPanelBytes;
   const int biasBytes = fixed.chunks * kChunk * 2 * sizeof(float);
@@ -403,38 +271,20 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
                           static_cast<size_t>(fixed.biasOffset + lastBytes)};
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
-    arguments.input = static_cast<const __half*>(operands.input);
-    for (const int i : {0, 1}) arguments.weights[i] = static_cast<const char*>(operands.weights[i]);
-    arguments.norm = operands.norm;
-    arguments.hidden = resultsOf(operands.epilogues[0]);
-    arguments.results = resultsOf(operands.epilogues[1]);
-    arguments.results.output.data = operands.output;
+    arguments.place(operands);
     return launch(gpu, stream, shape, instance.kernel, arguments);
   };
-  return MlpVariant{
-      "wgmma_mlp_" + std::to_string(warpgroups * kBlockRows),
-      {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk, kInOrder),
-       blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput, instance.outputs,
-                      kVectorChannels)},
-      run};
+  return MlpVariant{"wgmma_mlp_" + std::to_string(warpgroups * kBlockRows),
+                    {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk,
+                                    kInOrder, kLineBytes),
+                     blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput,
+                                    instance.outputs, kVectorChannels, kLineBytes)},
+                    run};
 }
 
 }  // namespace
-}  // namespace saker::kernels::convolution
 
-namespace saker::kernels {
-
-std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
-  using namespace convolution;
-  constexpr int kMostHidden = 1 << 13;
-  constexpr int kMostRows = 1 << 30;
-  // The sums of more outputs would not fit in registers.
-  const auto fits = [](int width) { return width % kVectorChannels == 0 && width <= 192; };
-  if (gpu.architecture != 90 || !fits(problem.inputs) || !fits(problem.outputs) ||
-      problem.hidden > kMostHidden || problem.rows > kMostRows ||
-      !hasQuickForm(problem.activations[0]) || !hasQuickForm(problem.activations[1])) {
-    return {};
-  }
+std::vector<MlpVariant> hopperMlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   const Instance& instance =
       *std::find_if(std::begin(kInstances), std::end(kInstances),
                     [&](const Instance& each) { return each.outputs >= problem.outputs; });
@@ -448,4 +298,4 @@ std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   return variants;
 }
 
-}  // namespace saker::kernels
+}  // namespace saker::kernels::convolution

@@ -1,0 +1,173 @@
+// What the kernels for a perceptron of two layers share: their operands, and how a warp normalises
+// 16 rows before the first layer and finishes them after the second.
+#pragma once
+
+#include "convolution/quick_finish.cuh"
+#include "convolution/weights.hpp"
+#include "kernels/mlp.hpp"
+
+namespace saker::kernels::convolution {
+
+struct Perceptron {
+  MlpProblem problem;
+  const __half* input;
+  const char* weights[2];
+  RowNorm norm;
+  Results hidden;  // for the bias and the activation
+  Results results;
+
+  void place(const MlpOperands& operands) {
+    input = static_cast<const __half*>(operands.input);
+    for (const int i : {0, 1}) weights[i] = static_cast<const char*>(operands.weights[i]);
+    norm = operands.norm;
+    hidden = resultsOf(operands.epilogues[0]);
+    results = resultsOf(operands.epilogues[1]);
+    results.output.data = operands.output;
+  }
+
+  static Results resultsOf(const Epilogue& epilogue) {
+    Results results;
+    results.residual.data = epilogue.residual.data;
+    results.addsBefore = epilogue.residual.data != nullptr;
+    results.bias = epilogue.bias;
+    results.activation = epilogue.activation;
+    results.a = epilogue.a;
+    results.b = epilogue.b;
+    return results;
+  }
+};
+
+// The scales, and then the biases.
+__device__ __forceinline__ void loadNormCoefficients(const Perceptron& arguments,
+                                                     float* coefficients) {
+  const RowNorm& norm = arguments.norm;
+  const int inputs = arguments.problem.inputs;
+  for (int i = threadIdx.x; norm.applies && i < inputs; i += blockDim.x) {
+    coefficients[i] = norm.scale != nullptr ? norm.scale[i] : 1;
+    coefficients[inputs + i] = norm.bias != nullptr ? norm.bias[i] : 0;
+  }
+}
+
+// Two lanes share a row. Sums are of differences from its first element, so that a large mean
+// cancels nothing.
+template <class AddressOf>
+__device__ __forceinline__ void normalizeRows(const Perceptron& arguments, const void* coefficients,
+                                              AddressOf addressOf) {
+  const RowNorm& norm = arguments.norm;
+  const int inputs = arguments.problem.inputs;
+  const int row = threadIdx.x % 16;
+  const auto forEachVector = [&](auto visit) {
+#pragma unroll 2
+    for (int vector = threadIdx.x / 16 % 2; vector * kVectorChannels < inputs; vector += 2) {
+      float values[kVectorChannels];
+      loadPack(addressOf(row, vector), ElementType::Float16, 0, values);
+      visit(vector, values);
+    }
+  };
+  __syncwarp();
+  const float origin =
+      norm.subtractsMean ? loadFloat(addressOf(row, 0), ElementType::Float16, 0) : 0;
+  float sum = 0;
+  float squares = 0;
+  forEachVector([&](int /*vector*/, float(&values)[kVectorChannels]) {
+#pragma unroll
+    for (const float value : values) {
+      sum += value - origin;
+      squares += (value - origin) * (value - origin);
+    }
+  });
+  __syncwarp();
+  const float share = 1.0F / inputs;
+  const float shift = norm.subtractsMean ? (sum + __shfl_xor_sync(~0U, sum, 16)) * share : 0;
+  const float variance = (squares + __shfl_xor_sync(~0U, squares, 16)) * share - shift * shift;
+  const float factor = rsqrtf(atLeast(variance, 0) + norm.epsilon);
+  const float offset = -(origin + shift) * factor;
+  forEachVector([&](int vector, float(&values)[kVectorChannels]) {
+    float scale[kVectorChannels];
+    float bias[kVectorChannels];
+    loadPack(coefficients, ElementType::Float32, vector * kVectorChannels, scale);
+    loadPack(coefficients, ElementType::Float32, inputs + vector * kVectorChannels, bias);
+#pragma unroll
+    for (int i = 0; i < kVectorChannels; ++i)
+      values[i] = (values[i] * factor + offset) * scale[i] + bias[i];
+    storePack(addressOf(row, vector), ElementType::Float16, 0, values);
+  });
+}
+
+// A lane has two rows, and of each 32 outputs a pack of 8 neighbours.
+template <int kOutputs>
+struct PerceptronOutputs {
+  static constexpr int kPacks = kOutputs / kColumnGroup;
+  float sums[kOutputs / 2];
+  int firstRow;
+
+  __device__ __forceinline__ float& at(int row, int pack, int element) {
+    return sums[16 * pack + 4 * (element / 2) + 2 * row + element % 2];
+  }
+  __device__ __forceinline__ static int channelOf(int pack) {
+    return pack * kColumnGroup + threadIdx.x % 4 * kPackSize;
+  }
+  __device__ __forceinline__ bool has(const MlpProblem& problem, int row, int pack) const {
+    return firstRow + 8 * row < problem.rows && channelOf(pack) < problem.outputs;
+  }
+  __device__ __forceinline__ const uint4* residualAt(const Perceptron& arguments, int row,
+                                                     int pack) const {
+    const int64_t offset =
+        int64_t{firstRow + 8 * row} * arguments.problem.residualPitch + channelOf(pack);
+    return reinterpret_cast<const uint4*>(
+        static_cast<const __half*>(arguments.results.residual.data) + offset);
+  }
+
+  __device__ __forceinline__ void prefetchResidual(const Perceptron& arguments) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      if (arguments.results.addsBefore && has(arguments.problem, i % 2, i / 2)) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(residualAt(arguments, i % 2, i / 2)));
+      }
+    }
+  }
+
+  __device__ __forceinline__ void start(const Perceptron& arguments) {
+    const Results& results = arguments.results;
+    uint4 residual[kPacks][2] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      if (results.addsBefore && has(arguments.problem, i % 2, i / 2))
+        residual[i / 2][i % 2] = *residualAt(arguments, i % 2, i / 2);
+    }
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      float bias[kPackSize] = {};
+      if (results.bias != nullptr && channelOf(pack) < arguments.problem.outputs) {
+        loadPack(results.bias, ElementType::Float32, channelOf(pack), bias);
+      }
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        float added[kPackSize];
+        unpackHalves(residual[pack][row], added);
+#pragma unroll
+        for (int i = 0; i < kPackSize; ++i) at(row, pack, i) = bias[i] + added[i];
+      }
+    }
+  }
+
+  __device__ __forceinline__ void store(const Perceptron& arguments) {
+    withQuickActivation(arguments.results, [&](auto function) {
+#pragma unroll
+      for (float& sum : sums) sum = function(sum);
+    });
+#pragma unroll
+    for (int i = 0; i < 2 * kPacks; ++i) {
+      float values[kPackSize];
+#pragma unroll
+      for (int element = 0; element < kPackSize; ++element)
+        values[element] = at(i / kPacks, i % kPacks, element);
+      const int64_t offset = int64_t{firstRow + i / kPacks * 8} * arguments.problem.outputPitch +
+                             channelOf(i % kPacks);
+      if (has(arguments.problem, i / kPacks, i % kPacks))
+        storePack(arguments.results.output.data, ElementType::Float16, offset, values);
+    }
+  }
+};
+
+}  // namespace saker::kernels::convolution
