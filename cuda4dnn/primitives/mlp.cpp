@@ -2,6 +2,7 @@
 #include "kernels/mlp.hpp"
 
 #include "csl/check.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "primitives/lowered_epilogue.hpp"
@@ -31,13 +32,16 @@ std::optional<kernels::MlpProblem> mlpProblemOf(const Step& region, const Step& 
   const auto widthOf = [&](const Operand& operand) {
     return static_cast<int>(isMap ? operand.layout.shape[1] : operand.layout.shape.back());
   };
-  const Operand& output = region.outputs[0];
+  const Operand& output = region.outputs.back();
   const auto input = rowPitchOf(region.inputs[0], isMap);
   const auto result = rowPitchOf(output, isMap);
-  const auto residual = second.has(ops::epilogueOperand(1))
-                            ? rowPitchOf(second.inputs[ops::epilogueOperand(1)], isMap)
+  const bool showsHidden = region.op.get<ops::Fused>().showsMiddle;
+  const Step& adding = showsHidden ? first : second;
+  const auto residual = adding.has(ops::epilogueOperand(1))
+                            ? rowPitchOf(adding.inputs[ops::epilogueOperand(1)], isMap)
                             : 0;
-  if (!input || !result || !residual) return std::nullopt;
+  const auto hidden = showsHidden ? rowPitchOf(region.outputs[0], isMap) : 0;
+  if (!input || !result || !residual || !hidden) return std::nullopt;
   return kernels::MlpProblem{
       static_cast<int>(output.layout.count() / widthOf(output)),
       widthOf(region.inputs[0]),
@@ -47,7 +51,9 @@ std::optional<kernels::MlpProblem> mlpProblemOf(const Step& region, const Step& 
       *result,
       *residual,
       {LoweredEpilogue::activationOf(first), LoweredEpilogue::activationOf(second)},
-      !isMap};
+      !isMap,
+      showsHidden,
+      *hidden};
 }
 
 Kernel mlpKernel(const Step& region, const std::vector<Step>& body,
@@ -65,11 +71,12 @@ Kernel mlpKernel(const Step& region, const std::vector<Step>& body,
     norm = {true, op->subtractMean, op->epsilon, static_cast<const float*>(coefficients[0].get()),
             static_cast<const float*>(coefficients[1].get())};
   }
+  const bool showsHidden = region.op.get<ops::Fused>().showsMiddle;
   const std::optional<size_t> residual =
-      regionInputOf(region, body.size() - 1, ops::epilogueOperand(1));
+      regionInputOf(region, body.size() - (showsHidden ? 2 : 1), ops::epilogueOperand(1));
   return {
       .run =
-          [norm, coefficients, residual, start = variant.launch,
+          [norm, coefficients, residual, showsHidden, start = variant.launch,
            weights = std::array{packedWeights(first, variant.weights[0], store),
                                 packedWeights(second, variant.weights[1], store)},
            epilogues = std::array{LoweredEpilogue(first, store), LoweredEpilogue(second, store)}](
@@ -79,10 +86,11 @@ Kernel mlpKernel(const Step& region, const std::vector<Step>& body,
             Launch ofLayers = launch;
             ofLayers.inputs = inputs;
             SAKER_CHECK(start({launch.inputs[0],
-                               launch.outputs[0],
+                               launch.outputs.back(),
                                norm,
                                {weights[0].get(), weights[1].get()},
-                               {epilogues[0].at(ofLayers), epilogues[1].at(ofLayers)}},
+                               {epilogues[0].at(ofLayers), epilogues[1].at(ofLayers)},
+                               showsHidden ? launch.outputs[0] : nullptr},
                               stream));
           },
       .overflowHandling = OverflowHandling::NeverHides};

@@ -40,20 +40,23 @@ Candidates fusedCandidates(const Preparation& preparation) {
 Kernel inTurn(const Preparation& preparation, const std::vector<Step>& body,
               std::vector<Kernel> kernels) {
   const Step& region = preparation.step;
+  const auto& fused = region.op.get<ops::Fused>();
   Sequence sequence(preparation);
   std::vector<Place> values;
   for (size_t i = 0; i < region.inputs.size(); ++i) values.push_back(Place::input(region, i));
   for (size_t i = 0; i < body.size(); ++i) {
     std::vector<Place> read;
-    for (const int64_t value : region.op.get<ops::Fused>().body[i].inputs) {
+    for (const int64_t value : fused.body[i].inputs) {
       read.push_back(value < 0 ? Place::absent() : values[value]);
     }
     std::vector<Place> written;
-    if (i + 1 < body.size()) {
-      written = {values.emplace_back(sequence.temporary(body[i].outputs[0].layout))};
-    } else {
-      for (size_t k = 0; k < region.outputs.size(); ++k)
+    if (i + 1 == body.size()) {
+      for (size_t k = fused.showsMiddle ? 1 : 0; k < region.outputs.size(); ++k)
         written.push_back(Place::output(region, k));
+    } else if (i + 2 == body.size() && fused.showsMiddle) {
+      written = {values.emplace_back(Place::output(region, 0))};
+    } else {
+      written = {values.emplace_back(sequence.temporary(body[i].outputs[0].layout))};
     }
     sequence.add(std::move(kernels[i]), read, written);
   }

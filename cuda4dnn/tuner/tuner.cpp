@@ -132,9 +132,9 @@ Names namesOf(const std::vector<NamedKernel>& kernels) {
 // `winners` has a name for each of the region's parts.
 Candidate stepByStep(const Offer& region, std::span<const std::string> winners,
                      const PrepareOptions& options) {
-  std::string name = "steps";
+  std::string name(kStepByStep);
   for (const std::string& winner : winners)
-    name += text(name == "steps" ? ": " : ", ", winner.empty() ? "untimed" : winner);
+    name += text(name == kStepByStep ? ": " : ", ", winner.empty() ? "untimed" : winner);
   const auto build = [&region, &options,
                       names = Names(winners.begin(), winners.end())]() -> std::optional<Kernel> {
     std::vector<Kernel> kernels;

@@ -85,7 +85,8 @@ Precedent nearestPrecedent(const Names& words, int64_t outputCount) {
 std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& precedent) {
   std::vector<const Candidate*> ranking;
   for (const Candidate& candidate : offer.candidates) ranking.push_back(&candidate);
-  const bool near = isNear(*offer.step, precedent);
+  // A region whose kernel lost to its parts is likely to at other sizes too.
+  const bool near = isNear(*offer.step, precedent) || precedent.winner.starts_with(kStepByStep);
   std::ranges::stable_sort(ranking, {}, [&](const Candidate* candidate) {
     const bool follows = near || candidate->cost != BuildCost::Slight;
     return std::pair(candidate->cost, follows ? -likeness(candidate->name, precedent.winner) : 0);

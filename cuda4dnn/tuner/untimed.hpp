@@ -5,6 +5,9 @@
 
 namespace saker::cuda {
 
+// Begins the name of the candidate that runs a region's parts in turn.
+inline constexpr std::string_view kStepByStep = "steps";
+
 // What won for the same layers at the tuned shape.
 struct Precedent {
   std::string winner;  // empty if there is none

@@ -410,6 +410,13 @@ const PassCase kCases[] = {
      "fold ahead",
      [](Sketch& s) { return s.conv(enlarged(s, s.conv(image(s, 8), 24)), 16); },
      {"Resize", "Conv"}},
+    {"joins_the_layers_around_a_stored_residual_sum",
+     "fuse regions",
+     [](Sketch& s) {
+       const ValueId wide = s.conv(s.input({1, 8, 48, 48}), 32);
+       return s.concat({s.conv(wide, 8), wide}, 1);
+     },
+     {"Mlp", "Concat"}},
     {"fuses_squeeze_and_excite",
      "fuse regions",
      [](Sketch& s) {

@@ -23,7 +23,8 @@ struct MlpCase {
   Norm norm;
   Residual residual;
   Storage storage = {};
-  bool bias = true;  // and the norm's coefficients
+  bool bias = true;          // and the norm's coefficients
+  bool showsHidden = false;  // and the residual is the first layer's
 };
 
 void PrintTo(const MlpCase& c, std::ostream* out) { *out << c.name; }
@@ -38,6 +39,9 @@ std::vector<MlpCase> mlpCases() {
     {"odd_hidden", 130, 72, 301, 120, Silu, LeakyRelu, Norm::RootMeanSquare, Residual::None, kSlice, false},
     {"wide_inputs", 95, 184, 33, 128, Clip, Silu, Norm::None, Residual::Before},
     {"wide_outputs", 211, 40, 64, 136, GeluTanh, Clip, Norm::Layer, Residual::None, {}, false},
+    {"shown", 411, 64, 256, 64, Relu, Relu, Norm::None, Residual::Before, {}, true, true},
+    {"shown_unevenly", 333, 136, 296, 104, Silu, None, Norm::None, Residual::Before, kSlice, false, true},
+    {"shown_alone", 70, 24, 40, 16, Clip, Gelu, Norm::None, Residual::None, kSlice, true, true},
     {"widest", 143, 192, 416, 192, Gelu, None, Norm::Layer, Residual::Before, kSlice},
   };
 }
@@ -50,8 +54,9 @@ float asHalf(double value) { return fromFloat16(toFloat16(static_cast<float>(val
 struct MlpExample {
   explicit MlpExample(const MlpCase& c)
       : c(c),
-        layers{layerOf(c.inputs, c.hidden, c.first, Residual::None),
-               layerOf(c.hidden, c.outputs, c.second, c.residual)} {}
+        layers{
+            layerOf(c.inputs, c.hidden, c.first, c.showsHidden ? c.residual : Residual::None),
+            layerOf(c.hidden, c.outputs, c.second, c.showsHidden ? Residual::None : c.residual)} {}
 
   Case layerOf(int inputs, int outputs, Activation activation, Residual residual) const {
     return {.name = c.name,
@@ -69,8 +74,18 @@ struct MlpExample {
 
   MlpProblem problem() const {
     const int pitch = c.outputs + c.storage.gap;
-    return {c.rows, c.inputs, c.hidden,           c.outputs, c.inputs + c.storage.gap,
-            pitch,  pitch,    {c.first, c.second}};
+    const int hiddenPitch = c.hidden + c.storage.gap;
+    return {c.rows,
+            c.inputs,
+            c.hidden,
+            c.outputs,
+            c.inputs + c.storage.gap,
+            pitch,
+            c.showsHidden ? hiddenPitch : pitch,
+            {c.first, c.second},
+            false,
+            c.showsHidden,
+            hiddenPitch};
   }
 
   void normalize(std::span<float> row) const {
@@ -127,30 +142,40 @@ TEST_P(Perceptrons, MatchPlainLoops) {
   // Hidden values that round the other way add to the error of a single layer.
   example.second.slack = 3;
   const auto input = upload(example.input);
-  const auto residual = upload(example.second.residual.stored());
+  const HostTensor& shortcut = (c.showsHidden ? example.first : example.second).residual;
+  const auto residual = upload(shortcut.stored());
   const std::array coefficients{upload(example.first.bias), upload(example.second.bias),
                                 upload(example.scale), upload(example.shift)};
   const auto floats = [&](size_t i) {
     return c.bias ? static_cast<const float*>(coefficients[i].get()) : nullptr;
   };
   const TensorView added =
-      example.second.residual.view.at(c.residual == Residual::None ? nullptr : residual.get());
+      shortcut.view.at(c.residual == Residual::None ? nullptr : residual.get());
   for (const Gpu& gpu : {narrow, older}) {
     for (const MlpVariant& variant : mlpVariants(gpu, example.problem())) {
       const auto first = upload(packed(variant.weights[0], example.first.weights));
       const auto second = upload(packed(variant.weights[1], example.second.weights));
-      std::vector<uint8_t> found(example.second.output.bytes, HostTensor::kPoison);
-      const auto output = upload(found);
-      const MlpOperands operands{
-          input.get(),
-          output.get(),
-          {c.norm != Norm::None, c.norm == Norm::Layer, kNormEpsilon, floats(2), floats(3)},
-          {first.get(), second.get()},
-          {{floats(0), c.first, kLow, kHigh}, {floats(1), c.second, kLow, kHigh, added}}};
-      ASSERT_EQ(variant.launch(operands, nullptr), cudaSuccess) << variant.name;
-      ASSERT_EQ(cudaMemcpy(found.data(), output.get(), found.size(), cudaMemcpyDeviceToHost),
-                cudaSuccess);
-      EXPECT_EQ(example.second.faultIn(found), "") << variant.name;
+      const auto launch = [&](void* hidden, void* output) {
+        MlpOperands operands{
+            input.get(),
+            output,
+            {c.norm != Norm::None, c.norm == Norm::Layer, kEpsilon, floats(2), floats(3)},
+            {first.get(), second.get()},
+            {{floats(0), c.first, kLow, kHigh}, {floats(1), c.second, kLow, kHigh}},
+            hidden};
+        operands.epilogues[c.showsHidden ? 0 : 1].residual = added;
+        return variant.launch(operands, nullptr);
+      };
+      const auto checkOutput = [&](void* hidden) {
+        EXPECT_EQ(example.second.faultOf([&](void* output) { return launch(hidden, output); }), "")
+            << variant.name;
+        return cudaSuccess;
+      };
+      if (c.showsHidden) {
+        EXPECT_EQ(example.first.faultOf(checkOutput), "") << variant.name;
+      } else {
+        checkOutput(nullptr);
+      }
     }
   }
 }

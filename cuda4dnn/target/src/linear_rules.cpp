@@ -64,7 +64,7 @@ Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
   const auto& region = op.get<ops::Fused>();
   std::vector<TensorInfo> values;
   for (size_t i = 0; i < inputs.inputCount(); ++i) values.push_back(inputs.info(i));
-  values = region.valuesFor(std::move(values), 1);
+  values = region.valuesFor(std::move(values), region.showsMiddle ? 2 : 1);
   Support whole{.inputs = std::vector<OperandRule>(inputs.inputCount())};
   std::vector<bool> isRead(inputs.inputCount());
   for (const ops::Fused::Part& part : region.body) {
@@ -88,6 +88,7 @@ Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
   if (std::ranges::any_of(region.body, &Op::is<ops::Conv>, &ops::Fused::Part::op)) {
     whole.outputs = {wish};
   }
+  if (region.showsMiddle) whole.outputs = {{Arrangement::ChannelsLast, Storage::Compute}, wish};
   return whole;
 }
 

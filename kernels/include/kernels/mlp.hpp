@@ -19,6 +19,10 @@ struct MlpProblem {
   Activation activations[2] = {Activation::None, Activation::None};
   // The weights are [inputs, outputs] of their layer, and not the reverse.
   bool weightsByInput = false;
+  // The hidden values are stored too, and the first layer may then have a residual in place of the
+  // second.
+  bool showsHidden = false;
+  int hiddenPitch = 0;
 };
 
 struct RowNorm {
@@ -35,6 +39,7 @@ struct MlpOperands {
   RowNorm norm;
   const void* weights[2] = {};  // packed
   Epilogue epilogues[2];
+  void* hidden = nullptr;
 };
 
 struct MlpVariant {
@@ -43,7 +48,8 @@ struct MlpVariant {
   std::function<cudaError_t(const MlpOperands& operands, cudaStream_t stream)> launch;
 };
 
-// None before sm_80, or unless the inputs and outputs are multiples of 8 up to 192.
+// None before sm_80, or unless the inputs and outputs are multiples of 8 up to 192. Where the
+// hidden values are shown, they are a multiple of 8 too, and the outputs at most 128.
 std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem);
 
 }  // namespace saker::kernels

@@ -13,7 +13,7 @@ struct Perceptron {
   const __half* input;
   const char* weights[2];
   RowNorm norm;
-  Results hidden;  // for the bias and the activation
+  Results hidden;
   Results results;
 
   void place(const MlpOperands& operands) {
@@ -22,6 +22,7 @@ struct Perceptron {
     norm = operands.norm;
     hidden = resultsOf(operands.epilogues[0]);
     results = resultsOf(operands.epilogues[1]);
+    hidden.output.data = operands.hidden;
     results.output.data = operands.output;
   }
 
@@ -93,6 +94,73 @@ __device__ __forceinline__ void normalizeRows(const Perceptron& arguments, const
     storePack(addressOf(row, vector), ElementType::Float16, 0, values);
   });
 }
+
+// Of each 32 hidden units a lane has a pack of 8 neighbours, in two rows. Where they are shown, it
+// moves these to and from memory.
+struct HiddenPack {
+  int firstRow;
+  int unit;
+
+  __device__ __forceinline__ HiddenPack(int upperRow, int group)
+      : firstRow(upperRow), unit(group * kColumnGroup + threadIdx.x % 4 * kPackSize) {}
+
+  __device__ __forceinline__ bool has(const MlpProblem& problem, int row) const {
+    return firstRow + 8 * row < problem.rows && unit < problem.hidden;
+  }
+
+  __device__ __forceinline__ const uint4* residualAt(const Perceptron& arguments, int row) const {
+    return reinterpret_cast<const uint4*>(
+        static_cast<const __half*>(arguments.hidden.residual.data) +
+        int64_t{firstRow + 8 * row} * arguments.problem.residualPitch + unit);
+  }
+
+  __device__ __forceinline__ void load(const Perceptron& arguments, uint4 (&residual)[2]) const {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const bool adds = arguments.hidden.addsBefore && has(arguments.problem, row);
+      residual[row] = adds ? __ldcs(residualAt(arguments, row)) : uint4{};
+    }
+  }
+
+  // `sums` and `words` are in the order of the products.
+  __device__ __forceinline__ static void add(const uint4 (&residual)[2], float* sums) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float added[kPackSize];
+      unpackHalves(residual[row], added);
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) sums[i / 2 * 4 + 2 * row + i % 2] += added[i];
+    }
+  }
+
+  __device__ __forceinline__ void store(const Perceptron& arguments, const uint32_t* words) const {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      __half* to = static_cast<__half*>(arguments.hidden.output.data) +
+                   int64_t{firstRow + 8 * row} * arguments.problem.hiddenPitch + unit;
+      if (has(arguments.problem, row))
+        *reinterpret_cast<uint4*>(to) = {words[row], words[2 + row], words[4 + row],
+                                         words[6 + row]};
+    }
+  }
+
+  // All of both rows, by the four lanes that share them.
+  __device__ __forceinline__ static void prefetchResidual(const Perceptron& arguments,
+                                                          int upperRow) {
+    constexpr int kLineHalves = 64;
+    HiddenPack line(upperRow, 0);
+#pragma unroll 1
+    for (line.unit = threadIdx.x % 4 * kLineHalves;
+         arguments.hidden.addsBefore && line.has(arguments.problem, 0);
+         line.unit += 4 * kLineHalves) {
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        if (line.has(arguments.problem, row))
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(line.residualAt(arguments, row)));
+      }
+    }
+  }
+};
 
 // A lane has two rows, and of each 32 outputs a pack of 8 neighbours.
 template <int kOutputs>

@@ -73,7 +73,9 @@ Variants generalMatrixVariants(const Gpu& gpu, const Geometry& geometry, size_t 
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
   Variants variants;
-  if (large.empty() || products * geometry.inputBytes() <= kMostRegisterBytes) {
+  // A large layer is faster behind a norm of its own than in this kernel.
+  if ((large.empty() && !geometry.norm.applies) ||
+      products * geometry.inputBytes() <= kMostRegisterBytes) {
     std::ranges::move(convolution::warpGemmVariants(gpu, geometry), std::back_inserter(variants));
   }
   variants.insert(variants.end(), large.begin(), large.end());
@@ -211,6 +213,10 @@ std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
       !std::ranges::all_of(problem.activations, convolution::hasQuickForm)) {
     return {};
   }
+  constexpr int kMostOutputsBesideHidden = 128;
+  if (problem.showsHidden && (problem.hidden % convolution::kVectorChannels != 0 ||
+                              problem.outputs > kMostOutputsBesideHidden))
+    return {};
   return gpu.architecture == 90 ? convolution::hopperMlpVariants(gpu, problem)
                                 : convolution::ampereMlpVariants(gpu, problem);
 }

@@ -272,8 +272,8 @@ WeightPacking transposedHalves(int rows, int columns) {
   return {"transposed halves", bytes, pack};
 }
 
-WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs,
-                             int threadChannels, int stepBytes) {
+WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs, int stepBytes,
+                             bool followsAnother) {
   const int64_t stepSize = stepBytes / 2;
   const int64_t steps = divideUp(inputs, stepSize);
   const size_t bytes =
@@ -281,17 +281,19 @@ WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOut
   const auto pack = [=](const float* weights, void* packed) {
     std::memset(packed, 0, bytes);
     for (int64_t output = 0; output < outputs; ++output) {
-      const int column = columnOf(static_cast<int>(output % blockOutputs), threadChannels);
+      const int column = columnOf(static_cast<int>(output % blockOutputs), kVectorChannels);
       const int swizzle = swizzleOf(column, stepBytes) * kVectorChannels;
       for (int64_t input = 0; input < inputs; ++input) {
         const int64_t line =
             (output / blockOutputs * steps + input / stepSize) * blockOutputs + column;
-        static_cast<uint16_t*>(packed)[line * stepSize + ((input % stepSize) ^ swizzle)] =
+        const auto within = static_cast<int>(input % stepSize);
+        const int place = followsAnother ? columnOf(within, kVectorChannels) : within;
+        static_cast<uint16_t*>(packed)[line * stepSize + (place ^ swizzle)] =
             halfBits(weights[byInput ? input * outputs + output : output * inputs + input]);
       }
     }
   };
-  return {"blocks of " + std::to_string(blockOutputs) + " by " + std::to_string(threadChannels) +
+  return {"blocks of " + std::to_string(blockOutputs) + (followsAnother ? " following" : "") +
               " in " + std::to_string(stepBytes) + (byInput ? " turned" : ""),
           bytes, pack};
 }

@@ -68,7 +68,8 @@ const std::vector<Pass>& passes() {
       {"pad channels", false, {padInputChannels, padChannelsAtTheirSource}},
       {"fuse regions",
        true,
-       {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, fuseSumOfProducts}},
+       {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, joinBottlenecks,
+        fuseSumOfProducts}},
       {"fuse first layers", true, {fuseStem, fuseNormIntoDense}},
   };
   return kPasses;

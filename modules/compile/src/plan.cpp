@@ -79,7 +79,10 @@ std::vector<Step> bodyOf(const Step& region) {
       step.inputs.push_back(value < 0 ? Operand() : values[value]);
     }
     if (i + 1 == fused.body.size()) {
-      step.outputs = region.outputs;
+      step.outputs.assign(region.outputs.begin() + (fused.showsMiddle ? 1 : 0),
+                          region.outputs.end());
+    } else if (i + 2 == fused.body.size() && fused.showsMiddle) {
+      step.outputs = {values.emplace_back(region.outputs[0])};
     } else {
       const Layout layout = layoutBetween(step, fused.body[i + 1].op, *infos[values.size()].shape);
       step.outputs = {values.emplace_back(Operand{.present = true, .layout = layout})};

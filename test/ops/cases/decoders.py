@@ -1,4 +1,4 @@
-"""Norms before dense layers, resizes beside pointwise ones, and branches that run side by side."""
+"""Norms before dense layers, pointwise layers beside resizes and each other, and branches."""
 
 from case import Model
 from layers import ACTIVATION_OPSET, ACTIVATIONS, conv
@@ -57,6 +57,19 @@ def resizes():
     yield m.returns(m.Relu(conv(m, m.Concat(*levels, axis=1), 120, 24)))
 
 
+def bottlenecks():
+    for name, (shape, narrow) in {"usual": ((2, 256, 33, 35), 64), "uneven": ((1, 104, 47, 45), 40)}.items():
+        m = Model(f"bottlenecks_{name}")
+        wide = shape[1]
+        x = m.Relu(conv(m, m.input(shape[0], 8, *shape[2:]), 8, wide, 3))
+        stages = []
+        for _ in range(3):
+            y = m.Relu(conv(m, m.Relu(conv(m, x, wide, narrow)), narrow, narrow, 3))
+            x = m.Relu(m.Add(conv(m, y, narrow, wide), x))
+            stages.append(x)
+        yield m.returns(conv(m, m.Concat(stages[1], x, axis=1), 2 * wide, 8), stages[0])
+
+
 def branches():
     m = Model("heads_on_three_levels")
     x, heads = m.input(1, 8, 32, 24), []
@@ -70,5 +83,5 @@ def branches():
 
 
 def cases():
-    for family in (norms, resizes, branches):
+    for family in (norms, resizes, bottlenecks, branches):
         yield from family()

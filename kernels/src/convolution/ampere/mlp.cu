@@ -77,16 +77,22 @@ __device__ __forceinline__ void multiplyPair(float* sums, const uint4& rows, con
 }
 
 // A chunk's activated units, as the two slices of the second product's rows.
-template <int kRowBlocks>
-__device__ __forceinline__ void computeHidden(const Arguments& arguments, int chunk, uint32_t rows,
-                                              uint32_t weights, uint4 (&hidden)[kRowBlocks][2]) {
+template <bool kShowsHidden, int kRowBlocks>
+__device__ __forceinline__ void computeHidden(const Arguments& arguments, int chunk, int upperRow,
+                                              uint32_t rows, uint32_t weights,
+                                              uint4 (&hidden)[kRowBlocks][2]) {
   float bias[kChunkBlocks][2];
 #pragma unroll
   for (int i = 0; i < 2 * kChunkBlocks; ++i) {
-    const int unit = chunk * kChunk + i / 2 * kBlockColumns + threadIdx.x % 4 * 2 + i % 2;
+    const int unit = chunk * kChunk + threadIdx.x % 4 * kPackSize + i;
     const float* all = arguments.hidden.bias;
     bias[i / 2][i % 2] = all != nullptr && unit < arguments.problem.hidden ? all[unit] : 0;
   }
+  const auto packOf = [&](int block) { return HiddenPack(upperRow + block * kBlockRows, chunk); };
+  uint4 residual[kRowBlocks][2];
+#pragma unroll
+  for (int block = 0; kShowsHidden && block < kRowBlocks; ++block)
+    packOf(block).load(arguments, residual[block]);
   float sums[kRowBlocks][4 * kChunkBlocks] = {};
 #pragma unroll 1
   for (int step = 0; step < arguments.steps; ++step) {
@@ -110,6 +116,9 @@ __device__ __forceinline__ void computeHidden(const Arguments& arguments, int ch
     for (int i = 0; i < kRowBlocks * 16; ++i) visit(sums[i / 16][i % 16], i % 16);
   };
   forEachSum([&](float& sum, int i) { sum += bias[i / 4][i % 2]; });
+#pragma unroll
+  for (int block = 0; kShowsHidden && block < kRowBlocks; ++block)
+    HiddenPack::add(residual[block], sums[block]);
   withQuickActivation(arguments.hidden, [&](auto function) {
     forEachSum([&](float& sum, int /*i*/) { sum = function(sum); });
   });
@@ -119,10 +128,16 @@ __device__ __forceinline__ void computeHidden(const Arguments& arguments, int ch
     hidden[i / 2][i % 2] = {packHalves(eight[0], eight[1]), packHalves(eight[2], eight[3]),
                             packHalves(eight[4], eight[5]), packHalves(eight[6], eight[7])};
   }
+#pragma unroll
+  for (int block = 0; kShowsHidden && block < kRowBlocks; ++block) {
+    const auto& [low, high] = hidden[block];
+    const uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    packOf(block).store(arguments, words);
+  }
 }
 #endif
 
-template <int kOutputs, int kRowBlocks = rowBlocksOf(kOutputs)>
+template <int kOutputs, bool kShowsHidden, int kRowBlocks = rowBlocksOf(kOutputs)>
 __global__ void __launch_bounds__(kMostWarps* kLanes)
     perceptron(const __grid_constant__ Arguments arguments) {
 #if __CUDA_ARCH__ >= 800
@@ -142,6 +157,7 @@ __global__ void __launch_bounds__(kMostWarps* kLanes)
   for (int block = 0; block < kRowBlocks; ++block) {
     outputs[block].firstRow = firstRow + block * kBlockRows + threadIdx.x % kLanes / 4;
     outputs[block].start(arguments);
+    if constexpr (kShowsHidden) HiddenPack::prefetchResidual(arguments, outputs[block].firstRow);
   }
   if (arguments.norm.applies) {
     waitForCopies();
@@ -162,7 +178,8 @@ __global__ void __launch_bounds__(kMostWarps* kLanes)
     if (chunk + 1 < arguments.chunks) requestWeights(arguments, ring, chunk + 1);
     const uint32_t stage = ring + chunk % 2 * arguments.stageBytes;
     uint4 hidden[kRowBlocks][2];
-    computeHidden(arguments, chunk, sharedAddressOf(rows), stage, hidden);
+    computeHidden<kShowsHidden>(arguments, chunk, outputs[0].firstRow, sharedAddressOf(rows), stage,
+                                hidden);
     const uint32_t weights = stage + arguments.steps * kChunk * kStepBytes;
 #pragma unroll
     for (int slice = 0; slice < 2; ++slice) {
@@ -186,13 +203,15 @@ __global__ void __launch_bounds__(kMostWarps* kLanes)
 struct Instance {
   int outputs;
   void (*kernel)(Arguments);
+  void (*showing)(Arguments) = nullptr;
 };
-const Instance kInstances[] = {
-    {64, perceptron<64>}, {96, perceptron<96>}, {128, perceptron<128>}, {192, perceptron<192>}};
+const Instance kInstances[] = {{64, perceptron<64, false>, perceptron<64, true>},
+                               {96, perceptron<96, false>},
+                               {128, perceptron<128, false>, perceptron<128, true>},
+                               {192, perceptron<192, false>}};
 
 std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
                                     const Instance& instance, int warps) {
-  constexpr int kInOrder = 2;  // channels to a thread, with which none moves
   const int rows = warps * rowBlocksOf(instance.outputs) * kBlockRows;
   Arguments fixed{{problem}, divideUp(problem.inputs, kChunk), divideUp(problem.hidden, kChunk)};
   fixed.stageBytes = (fixed.steps * kChunk + instance.outputs) * kStepBytes;
@@ -204,13 +223,14 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.place(operands);
-    return launch(gpu, stream, shape, instance.kernel, arguments);
+    return launch(gpu, stream, shape, problem.showsHidden ? instance.showing : instance.kernel,
+                  arguments);
   };
   return MlpVariant{"mma_mlp_" + std::to_string(rows),
                     {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk,
-                                    kInOrder, kStepBytes),
+                                    kStepBytes, false),
                      blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput,
-                                    instance.outputs, kVectorChannels, kStepBytes)},
+                                    instance.outputs, kStepBytes, true)},
                     run};
 }
 
@@ -220,8 +240,9 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
 std::vector<MlpVariant> ampereMlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   using namespace ampere;
   const Instance& instance =
-      *std::find_if(std::begin(kInstances), std::end(kInstances),
-                    [&](const Instance& each) { return each.outputs >= problem.outputs; });
+      *std::find_if(std::begin(kInstances), std::end(kInstances), [&](const Instance& each) {
+        return each.outputs >= problem.outputs && (each.showing != nullptr || !problem.showsHidden);
+      });
   std::vector<MlpVariant> variants;
   for (const int warps : {4, kMostWarps, 2}) {
     if (auto variant = variantOf(gpu, problem, instance, warps)) variants.push_back(*variant);

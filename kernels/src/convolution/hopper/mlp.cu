@@ -51,7 +51,9 @@ __device__ __forceinline__ void syncWarpgroup(int warpgroup) {
 __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, char* shared) {
   const float* bias = arguments.hidden.bias;
   for (int unit = threadIdx.x; unit < arguments.chunks * kChunk; unit += blockDim.x) {
-    float* pair = reinterpret_cast<float*>(shared + arguments.biasOffset) + unit / 2 * 4 + unit % 2;
+    const int within = unit % kColumnGroup;
+    float* pair = reinterpret_cast<float*>(shared + arguments.biasOffset) + (unit - within) * 2 +
+                  within % kPackSize / 2 * 16 + within / kPackSize * 4 + unit % 2;
     pair[0] = pair[2] = bias != nullptr && unit < arguments.problem.hidden ? bias[unit] : 0;
   }
   loadNormCoefficients(arguments, reinterpret_cast<float*>(shared + arguments.normOffset));
@@ -140,14 +142,16 @@ struct Outputs : PerceptronOutputs<kOutputs> {
   }
 };
 
-__device__ __forceinline__ void sumHidden(const Arguments& arguments, const float4* bias,
-                                          uint32_t rows, uint32_t weights,
-                                          float (&sums)[kChunk / 2]) {
+__device__ __forceinline__ void startHidden(const float4* bias, float (&sums)[kChunk / 2]) {
 #pragma unroll
   for (int i = 0; i < kChunk / 2; i += 4) {
     const float4 four = bias[i];
     sums[i] = four.x, sums[i + 1] = four.y, sums[i + 2] = four.z, sums[i + 3] = four.w;
   }
+}
+
+__device__ __forceinline__ void sumHidden(const Arguments& arguments, uint32_t rows,
+                                          uint32_t weights, float (&sums)[kChunk / 2]) {
   computeNow(sums);
   int column = 0;
 #pragma unroll 1
@@ -165,12 +169,14 @@ __device__ __forceinline__ void sumHidden(const Arguments& arguments, const floa
 }
 
 // As many as have the registers.
-constexpr int mostWarpgroupsOf(int outputs) { return outputs <= 128 ? 3 : 2; }
-template <int kOutputs>
-constexpr int kMostThreads = mostWarpgroupsOf(kOutputs) * kWarpgroupThreads + kLanes;
+constexpr int mostWarpgroupsOf(int outputs, bool showsHidden) {
+  return outputs <= (showsHidden ? 64 : 128) ? 3 : 2;
+}
+template <int kOutputs, bool kShowsHidden>
+constexpr int kMostThreads = mostWarpgroupsOf(kOutputs, kShowsHidden) * kWarpgroupThreads + kLanes;
 
-template <int kOutputs>
-__global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
+template <int kOutputs, bool kShowsHidden>
+__global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     perceptron(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kStageAlignment) char shared[];
   releaseNextKernel();
@@ -198,8 +204,23 @@ __global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
   rows.request(firstRowOf(blockIdx.x));
   RingPosition ring;
   Outputs<kOutputs> outputs;
+  const auto upperRowOf = [&](int tile) {
+    return firstRowOf(tile) + warp % 4 * kWarpRows + lane / 4;
+  };
+  uint4 residual[2][2];  // of the next chunk
+  const auto requestResidual = [&](int tile, int chunk) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      HiddenPack(upperRowOf(tile), 2 * chunk + i).load(arguments, residual[i]);
+  };
+  if constexpr (kShowsHidden) {
+    requestResidual(blockIdx.x, 0);
+    HiddenPack::prefetchResidual(arguments, upperRowOf(blockIdx.x));
+  }
   for (int tile = blockIdx.x; tile < arguments.tiles; tile += gridDim.x) {
-    const int ownRow = firstRowOf(tile) + warp % 4 * kWarpRows + lane / 4;
+    const int ownRow = upperRowOf(tile);
+    if constexpr (kShowsHidden)
+      HiddenPack::prefetchResidual(arguments, upperRowOf(tile + gridDim.x));
     outputs.firstRow = ownRow + gridDim.x * tileRows;
     outputs.prefetchResidual(arguments);
     outputs.firstRow = ownRow;
@@ -215,10 +236,16 @@ __global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
           sharedAddressOf(shared) + arguments.ringOffset + ring.stage * arguments.stageBytes;
       full[ring.stage].wait(ring.parity);
       float sums[kChunk / 2];
-      sumHidden(arguments,
-                reinterpret_cast<const float4*>(shared + arguments.biasOffset) +
-                    chunk * kChunk / 2 + lane % 4,
-                rows.address(), stage, sums);
+      startHidden(reinterpret_cast<const float4*>(shared + arguments.biasOffset) +
+                      chunk * kChunk / 2 + lane % 4,
+                  sums);
+      if constexpr (kShowsHidden) {
+#pragma unroll
+        for (int i = 0; i < 2; ++i) HiddenPack::add(residual[i], sums + 16 * i);
+        const bool isLast = chunk + 1 == arguments.chunks;
+        requestResidual(isLast ? tile + gridDim.x : tile, isLast ? 0 : chunk + 1);
+      }
+      sumHidden(arguments, rows.address(), stage, sums);
       if (chunk + 1 == arguments.chunks && tile + gridDim.x < arguments.tiles) {
         syncWarpgroup(warp / 4);
         rows.request(firstRowOf(tile + gridDim.x));
@@ -231,6 +258,9 @@ __global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
 #pragma unroll
       for (int i = 0; i < kChunk / 4; ++i)
         hidden[i / 4][i % 4] = packHalves(sums[2 * i], sums[2 * i + 1]);
+#pragma unroll
+      for (int i = 0; kShowsHidden && i < 2; ++i)
+        HiddenPack(ownRow, 2 * chunk + i).store(arguments, hidden[2 * i]);
       outputs.add(hidden, stage + arguments.panels * kPanelBytes);
       empty[ring.stage].arriveIf(lane == 0);
       ring.advance(arguments.stages);
@@ -242,13 +272,15 @@ __global__ void __launch_bounds__(kMostThreads<kOutputs>, 1)
 struct Instance {
   int outputs;
   void (*kernel)(Arguments);
+  void (*showing)(Arguments) = nullptr;
 };
-const Instance kInstances[] = {
-    {64, perceptron<64>}, {96, perceptron<96>}, {128, perceptron<128>}, {192, perceptron<192>}};
+const Instance kInstances[] = {{64, perceptron<64, false>, perceptron<64, true>},
+                               {96, perceptron<96, false>},
+                               {128, perceptron<128, false>, perceptron<128, true>},
+                               {192, perceptron<192, false>}};
 
 std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
                                     const Instance& instance, int warpgroups) {
-  constexpr int kInOrder = 2;  // channels to a thread, with which none moves
   Arguments fixed{{problem},
                   warpgroups,
                   divideUp(problem.rows, warpgroups * kBlockRows),
@@ -272,13 +304,14 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.place(operands);
-    return launch(gpu, stream, shape, instance.kernel, arguments);
+    return launch(gpu, stream, shape, problem.showsHidden ? instance.showing : instance.kernel,
+                  arguments);
   };
   return MlpVariant{"wgmma_mlp_" + std::to_string(warpgroups * kBlockRows),
                     {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk,
-                                    kInOrder, kLineBytes),
+                                    kLineBytes, false),
                      blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput,
-                                    instance.outputs, kVectorChannels, kLineBytes)},
+                                    instance.outputs, kLineBytes, true)},
                     run};
 }
 
@@ -286,10 +319,12 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
 
 std::vector<MlpVariant> hopperMlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   const Instance& instance =
-      *std::find_if(std::begin(kInstances), std::end(kInstances),
-                    [&](const Instance& each) { return each.outputs >= problem.outputs; });
+      *std::find_if(std::begin(kInstances), std::end(kInstances), [&](const Instance& each) {
+        return each.outputs >= problem.outputs && (each.showing != nullptr || !problem.showsHidden);
+      });
   std::vector<MlpVariant> variants;
-  for (int warpgroups = 1; warpgroups <= mostWarpgroupsOf(instance.outputs); ++warpgroups) {
+  for (int warpgroups = 1; warpgroups <= mostWarpgroupsOf(instance.outputs, problem.showsHidden);
+       ++warpgroups) {
     const std::optional<MlpVariant> variant = variantOf(gpu, problem, instance, warpgroups);
     // More of them promise more, once fewer leave a second turn.
     const bool promises = problem.rows > (warpgroups - 1) * kBlockRows * gpu.multiprocessors;

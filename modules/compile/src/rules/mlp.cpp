@@ -68,6 +68,28 @@ Values fuseMlp(Rewrite& at) {
   return addRegion(at, ops::Fused::Pattern::Mlp, body);
 }
 
+// The widening layer that ends a residual block, and the narrowing one that starts the next. The
+// wide maps must be stored for the shortcut, but need not be read back.
+Values joinBottlenecks(Rewrite& at) {
+  constexpr int64_t kMostOutputs = 128;
+  const std::optional<DenseLayer> second =
+      mayFuseRegion(at) && at.node.op.is<ops::Conv>() ? denseLayerOf(at, &at.node) : std::nullopt;
+  const ValueId wide = at.input(ops::kData);
+  const Node* widening = second && at.usesOf(wide) > 1 ? at.producer<ops::Conv>(wide) : nullptr;
+  const std::optional<DenseLayer> first = denseLayerOf(at, widening);
+  if (!first || second->epilogue.addend() || first->epilogue.addAfter ||
+      (first->epilogue.addBefore && !at.sameShape(widening->inputs.back(), wide)) ||
+      first->inputs > kWidestEnd || second->outputs > kMostOutputs ||
+      first->outputs <= first->inputs || first->outputs < 2 * second->outputs ||
+      first->outputs % kRowUnit != 0 ||
+      elementCount(at.shape(wide)) / first->outputs < kFewestRows) {
+    return {};
+  }
+  at.standFor({widening, &at.node});
+  const Values results = addRegion(at, ops::Fused::Pattern::Mlp, {*widening, at.node}, true);
+  return at.alsoReplace(wide, results[0]) ? Values{results[1]} : Values{};
+}
+
 // The norm's coefficients go into the layer, so that its kernel has only to divide each row of
 // sums.
 Values fuseNormIntoDense(Rewrite& at) {

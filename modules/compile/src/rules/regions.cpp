@@ -48,7 +48,8 @@ bool normalizesRows(const Rewrite& at, const Node* norm) {
          at.compilation.precisionOf(*norm) == at.compilation.precisionOf(at.node);
 }
 
-Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body) {
+Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body,
+                 bool showsMiddle) {
   Values results;
   for (const Node& node : body) results.push_back(node.outputs[0]);
   Values inputs;
@@ -61,7 +62,7 @@ Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Nod
   }
   Values values = inputs;
   values.insert(values.end(), results.begin(), results.end());
-  ops::Fused region{pattern};
+  ops::Fused region{pattern, {}, showsMiddle};
   for (const Node& node : body) {
     Ints numbers;
     for (const ValueId input : node.inputs) {
@@ -69,7 +70,7 @@ Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Nod
     }
     region.body.push_back({node.op, std::move(numbers)});
   }
-  return at.addMany(region, inputs, body.back().outputs.size());
+  return at.addMany(region, inputs, body.back().outputs.size() + (showsMiddle ? 1 : 0));
 }
 
 // As in a norm or a weighted sum. The products would be stored as float32.

@@ -20,6 +20,7 @@ bool fitsWorkspace(const Rewrite& at, const std::vector<Node>& body);
 bool normalizesRows(const Rewrite& at, const Node* norm);
 
 // Adds the region, and gives the outputs of its last node. The first input is that of its first.
-Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body);
+Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Node>& body,
+                 bool showsMiddle = false);
 
 }  // namespace saker::rules

@@ -116,6 +116,7 @@ Values fuseSqueezeExcite(Rewrite& at);
 
 // mlp.cpp
 Values fuseMlp(Rewrite& at);
+Values joinBottlenecks(Rewrite& at);
 Values fuseNormIntoDense(Rewrite& at);
 
 // resizing.cpp

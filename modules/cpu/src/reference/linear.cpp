@@ -126,9 +126,12 @@ void fused(const ops::Fused& op, const Tensors& io) {
     read.reserve(part.inputs.size());
     for (const int64_t value : part.inputs)
       read.push_back(value < 0 ? HostTensor() : values[value]);
-    if (&part == &op.body.back()) return evaluate(part.op, read, io.outputs);
+    if (&part == &op.body.back())
+      return evaluate(part.op, read, io.outputs.subspan(op.showsMiddle ? 1 : 0));
     const TensorInfo& result = infos[values.size()];
-    evaluate(part.op, read, {&values.emplace_back(result.type, *result.shape), 1});
+    const bool isShown = op.showsMiddle && &part + 1 == &op.body.back();
+    values.push_back(isShown ? io.outputs[0] : HostTensor(result.type, *result.shape));
+    evaluate(part.op, read, {&values.back(), 1});
   }
 }
 

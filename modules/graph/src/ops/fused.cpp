@@ -12,8 +12,9 @@ std::vector<TensorInfo> Fused::valuesFor(std::vector<TensorInfo> inputs, size_t 
     std::vector<const TensorInfo*> read;
     read.reserve(part.inputs.size());
     for (const int64_t value : part.inputs) read.push_back(value < 0 ? nullptr : &values.at(value));
-    std::ranges::move(part.op.infer(read, &part == &body.back() ? outputs : 1),
-                      std::back_inserter(values));
+    std::ranges::move(
+        part.op.infer(read, &part == &body.back() ? outputs - (showsMiddle ? 1 : 0) : 1),
+        std::back_inserter(values));
   }
   return values;
 }

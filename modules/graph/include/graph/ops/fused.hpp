@@ -29,11 +29,12 @@ struct Fused {
   };
 
   Pattern pattern = Pattern::ConvDepthwise;
-  std::vector<Part> body;  // the last part's outputs are the region's; the others have one each
-  SAKER_FIELDS(pattern, body)
+  std::vector<Part> body;    // the last part's outputs are the region's; the others have one each
+  bool showsMiddle = false;  // what the part before the last gives is an output too, and the first
+  SAKER_FIELDS(pattern, body, showsMiddle)
   void infer(Inference& io) const;
 
-  // Every value by its number. Those from the last part's on are its outputs.
+  // Every value by its number. The last are its outputs.
   std::vector<TensorInfo> valuesFor(std::vector<TensorInfo> inputs, size_t outputs) const;
   std::string_view patternName() const;
 };
