@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks the format of all sources, and runs clang-tidy, ruff, mypy and shellcheck.
+# Checks the format of all sources, and runs clang-tidy, ruff, mypy, shellcheck and the checks of
+# deploy/.
 #
 #   scripts/lint.sh
 source "$(dirname "$0")/common.sh"
@@ -26,6 +27,8 @@ check "ruff check" "$tools/ruff" check .
 check "ruff format" "$tools/ruff" format --check .
 check mypy "$tools/mypy" "${typed_python[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
+check hadolint "$tools/hadolint" deploy/Dockerfile
+check kubernetes-validate "$tools/kubernetes-validate" --strict deploy/kubernetes.yaml
 
 # clang-tidy reads the compile commands, and the headers that protoc writes.
 [[ -f build/release/compile_commands.json ]] || configure release

@@ -2,7 +2,7 @@
 # Installs what is missing on Debian 12 or Ubuntu 24.04, as root or through sudo. It installs nothing
 # of CUDA, which is optional.
 #
-#   scripts/setup.sh [--dry-run] [samples] [test] [lint] [fuzz] [reference]
+#   scripts/setup.sh [--dry-run] [samples] [triton] [test] [lint] [fuzz] [reference]
 #
 # With no word it installs what the library and the `saker` program need.
 source "$(dirname "$0")/common.sh"
@@ -11,13 +11,16 @@ packages=(ca-certificates g++ cmake ninja-build python3-venv libopencv-core-dev 
   libdnnl-dev libprotobuf-dev protobuf-compiler nlohmann-json3-dev libcli11-dev libgtest-dev
   libgmock-dev libbenchmark-dev zlib1g-dev libflatbuffers-dev flatbuffers-compiler)
 requirements=()
+unpacked=()
 dry_run=false
 for word in "$@"; do
   case $word in
     samples) packages+=(libopencv-imgcodecs-dev libopencv-videoio-dev) ;;
+    triton) requirements+=(triton) ;;
     test)
       packages+=(ccache libopencv-dnn-dev libpng-dev locales pkgconf)
-      requirements+=(test)
+      requirements+=(test triton)
+      unpacked+=(nginx)
       ;;
     lint)
       # clang-format's versions disagree, so one is named; clang-tidy needs its own omp.h.
@@ -39,11 +42,21 @@ fi
 
 is_installed() { [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>&1) == installed* ]]; }
 
+# For a server, which installing would start on every address.
+unpack_package() {
+  local draft=$cache/$1.draft
+  rm -rf "$draft" && mkdir -p "$draft"
+  (cd "$draft" && apt-get download "$1" && dpkg-deb --extract ./*.deb files)
+  mv "$draft/files" "$cache/$1" && rm -r "$draft"
+}
+
 install_packages() {
-  local missing=() as_root=()
+  local missing=() absent=() as_root=()
   for package in "${packages[@]}"; do is_installed "$package" || missing+=("$package"); done
-  ((${#missing[@]} > 0)) || return 0
-  say "To install with apt-get: ${missing[*]}"
+  for package in "${unpacked[@]}"; do [[ -d $cache/$package ]] || absent+=("$package"); done
+  ((${#missing[@]} + ${#absent[@]} > 0)) || return 0
+  ((${#missing[@]} == 0)) || say "To install with apt-get: ${missing[*]}"
+  ((${#absent[@]} == 0)) || say "To unpack in $cache: ${absent[*]}"
   $dry_run && return
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "Installing needs root or sudo."
@@ -52,6 +65,7 @@ install_packages() {
   "${as_root[@]}" apt-get update
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install --yes --no-install-recommends "${missing[@]}"
+  for package in "${absent[@]}"; do unpack_package "$package"; done
 }
 
 if command -v apt-get >/dev/null; then
@@ -63,6 +77,8 @@ fi
 for name in "${requirements[@]}"; do
   if $dry_run; then
     say "To install with pip, in $cache/venv: scripts/requirements/$name.txt"
+  elif [[ $name == triton ]]; then
+    pip_install "$cache/venv" triton --no-deps --no-compile --upgrade --target "$cache/venv/triton"
   else
     pip_install "$cache/venv" "$name"
   fi

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <saker/copies.hpp>
 #include <saker/dnn.hpp>
 #include <saker/inference.hpp>
 #include <thread>
@@ -69,6 +70,20 @@ class EngineOn : public testing::TestWithParam<std::string> {
   static Device device() { return GetParam() == "cpu" ? Device::Cpu : Device::Cuda; }
   static Options options() { return {.device = device(), .precision = Precision::Fp16}; }
 };
+
+TEST_P(EngineOn, GathersRowsFromBothDevicesInOneCall) {
+  const Tensor batch(ElementType::Float32, {2, 2}, device());
+  const auto row = [&](int index) {
+    return Tensor::wrap(static_cast<float*>(batch.data()) + 2 * index, batch.type(), {1, 2}, {},
+                        device());
+  };
+  copyAll({{rowOf({1, 2}), row(1)}, {rowOf({3, 4}).to(device()), row(0)}});
+  EXPECT_THAT(floatsIn(batch), ElementsAre(3, 4, 1, 2));
+  const std::vector<TensorCopy> secondTooLong{{rowOf({5, 6}), row(0)}, {rowOf({7, 8, 9}), row(1)}};
+  EXPECT_THAT(failureOf([&] { copyAll(secondTooLong); }),
+              HasSubstr("cannot copy float32[1,3] into float32[1,2]"));
+  EXPECT_THAT(floatsIn(batch), ElementsAre(3, 4, 1, 2));
+}
 
 TEST_P(EngineOn, ServesEightThreadsAtOnce) {
   const TemporaryFolder folder;

@@ -1,5 +1,6 @@
 // The public tensor: an array that can reach the GPU without an engine.
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <opencv2/core/cuda.hpp>
 
@@ -10,6 +11,7 @@
 #include "runtime/cuda_loader.hpp"
 #include "runtime/exit_gate.hpp"
 #include "runtime/tensor_use.hpp"
+#include "saker/copies.hpp"
 
 namespace saker {
 namespace {
@@ -33,13 +35,28 @@ class Gpu {
 
   Memory allocate(size_t bytes) { return backend_->allocate(bytes); }
 
-  void copy(void* destination, const void* source, size_t bytes) {
+  struct Copy {
+    void* destination;
+    const void* source;
+    size_t bytes;
+  };
+
+  void copy(std::span<const Copy> copies) {
     ExitGate::ofProcess().pass([&] {
       const std::lock_guard lock(streamMutex_);
       stream_->followDefaultStreams();
-      stream_->copy(destination, source, bytes);
+      try {
+        for (const auto& [to, from, bytes] : copies) stream_->copy(to, from, bytes);
+      } catch (const std::exception&) {
+        stream_->wait();  // the earlier ones must not outlast their tensors
+        throw;
+      }
       stream_->wait();
     });
+  }
+
+  void copy(void* destination, const void* source, size_t bytes) {
+    copy(std::array{Copy{destination, source, bytes}});
   }
 
  private:
@@ -50,6 +67,13 @@ class Gpu {
 
 void checkSizes(const Shape& shape) {
   for (const int64_t size : shape) require(size >= 0, "a tensor's size cannot be ", size);
+}
+
+void awaitUsers(const Array& source, const Array& destination) {
+  if (source.use) source.use->awaitReading();
+  if (!destination.use) return;
+  destination.use->awaitWriting();
+  destination.use->noteWriter(nullptr);
 }
 
 Tensor tensorOver(Memory memory, const Layout& layout, Device device, int deviceIndex) {
@@ -182,11 +206,7 @@ void Tensor::copyTo(Tensor& destination) const {
   const bool toGpu = destination.device() == Device::Cuda;
   require(!toGpu || to.strides.empty(), "a tensor on the GPU must be dense to be copied into");
   require(to.layout().isNested(), "the destination overlaps itself, with the strides ", to.strides);
-  if (from.use) from.use->awaitReading();
-  if (to.use) {
-    to.use->awaitWriting();
-    to.use->noteWriter(nullptr);
-  }
+  awaitUsers(from, to);
   if (!fromGpu && !toGpu) {
     copyElements(data(), from.layout(), destination.data(), to.layout());
   } else if (from.strides.empty() && to.strides.empty()) {
@@ -198,6 +218,28 @@ void Tensor::copyTo(Tensor& destination) const {
   } else {
     this->to(Device::Cpu).copyTo(destination);
   }
+}
+
+void copyAll(const std::vector<TensorCopy>& copies, int deviceIndex) {
+  for (const auto& [source, destination] : copies) {
+    const Array& from = Access::arrayOf(source);
+    const Array& to = Access::arrayOf(destination);
+    require(from.memory && to.memory && from.strides.empty() && to.strides.empty(),
+            "expected dense tensors to copy");
+    require(from.type == to.type && from.shape == to.shape, "cannot copy ", from.type, from.shape,
+            " into ", to.type, to.shape);
+  }
+  std::vector<Gpu::Copy> byGpu;
+  for (auto [source, destination] : copies) {
+    if (source.device() == Device::Cpu && destination.device() == Device::Cpu) {
+      source.copyTo(destination);
+    } else {
+      awaitUsers(Access::arrayOf(source), Access::arrayOf(destination));
+      byGpu.push_back({destination.data(), source.data(), source.bytes()});
+    }
+  }
+  std::shared_ptr<Gpu> gpu;
+  if (!byGpu.empty()) Gpu::heldBy(gpu, deviceIndex).copy(byGpu);
 }
 
 Tensor Tensor::converted(ElementType type) const {
