@@ -45,6 +45,18 @@ def expanded(m: Model, rows: str, _: str) -> str:
     return str(m.Concat(m.Expand(m.values(6), shape), rows, axis=1))
 
 
+def filled_up_to(length: int) -> Work:
+    """As torch.nn.functional.pad is exported, after `data[mask]`."""
+
+    def work(m: Model, _: str, chosen: str) -> str:
+        rows = m.GatherND(m.input(ROWS, 6), m.Unsqueeze(chosen, [1]))
+        rest = m.Concat([0], m.Mul(m.Sub([length], size(m, rows)), [6]), axis=0)
+        pads = m.Reshape(m.Transpose(m.Reshape(rest, [-1, 2])), [-1])
+        return str(m.Relu(m.Pad(m.Reshape(rows, [-1]), pads, 0.5)))
+
+    return work
+
+
 def guarded(otherwise: Callable[[Model, str], str]) -> Work:
     def work(m: Model, rows: str, _: str) -> str:
         nothing = m.subgraph(lambda: [m.constant(np.zeros(0, np.float32))])
@@ -70,6 +82,8 @@ PADDED: dict[str, Work] = {
     "chosen_again": chosen_again,
     "head": head,
     "expanded": expanded,
+    "filled_up": filled_up_to(ROWS + 2),
+    "cut_or_filled_up": filled_up_to(8),
     "needless_guard": guarded(lambda m, x: m.Sub(x, m.ReduceMin(x))),
 }
 

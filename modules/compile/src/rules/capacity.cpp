@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/selection.hpp"
@@ -303,6 +304,43 @@ Result gathered(Rewrite& at) {
   return Padded{at.add(at.node.op, {data->data, safe}), shape};
 }
 
+// Of fixed data, as `data[mask]` is exported.
+Result gatheredByCoordinates(Rewrite& at) {
+  const Result indices = paddedOf(at, at.input(1));
+  if (at.node.op.get<ops::GatherND>().batchAxes != 0 || !at.isStatic(at.input(0)) || !indices ||
+      !indices->countedAxis() || indices->shape.back().isCounted()) {
+    return {};
+  }
+  const Shape& data = at.shape(at.input(0));
+  Sizes shape(indices->shape.begin(), indices->shape.end() - 1);
+  for (size_t axis = indices->shape.back().factor; axis < data.size(); ++axis)
+    shape.push_back({data[axis]});
+  if (!isAffordable(shape) || elementCount(data) == 0) return {};
+  return Padded{at.add(at.node.op, {at.input(0), safeIndices(at, *indices, Size{})}), shape};
+}
+
+// A padding that brings the counted axis to a fixed length, as exports give their boxes.
+Result paddedToFixedLength(Rewrite& at) {
+  const Result data = paddedOf(at, at.input(0));
+  const std::optional<int> axis = data ? data->countedAxis() : std::nullopt;
+  if (!axis || at.node.op.get<ops::Pad>().mode != ops::Pad::Mode::Constant ||
+      !at.isSettled(at.input(2)) || at.input(3) != kNoValue)
+    return {};
+  Sizes amounts = amountsIn(at, at.input(1)).value_or(Sizes{});
+  if (amounts.size() != 2 * data->shape.size()) return {};
+  const Size& size = data->shape[*axis];
+  const Size rest = std::exchange(amounts[data->shape.size() + *axis], {});
+  if (rest.count != size.count || rest.factor != -size.factor || rest.offset < 1 ||
+      std::ranges::count(amounts, Size{}) != std::ssize(amounts)) {
+    return {};
+  }
+  const HostTensor given = at.constantOf(at.input(2));
+  Ints pads(amounts.size());
+  pads[data->shape.size() + *axis] = rest.offset - size.most();
+  const ValueId whole = filled(at, *data, given && given.count() > 0 ? given.toScalar() : 0);
+  return paddedOf(at, at.add(at.node.op, {whole, at.ints(pads), at.input(2)}));
+}
+
 Result countedUp(Rewrite& at) {
   const Sizes limit = sizesIn(at, at.input(1)).value_or(Sizes{});
   if (!isAffordable(limit, kMostConstantElements) ||
@@ -320,7 +358,9 @@ Result atCapacity(Rewrite& at) {
   if (op.is<ops::Expand>()) return expanded(at);
   if (op.is<ops::Concat>()) return joined(at);
   if (op.is<ops::Gather>()) return gathered(at);
+  if (op.is<ops::GatherND>()) return gatheredByCoordinates(at);
   if (op.is<ops::Range>()) return countedUp(at);
+  if (op.is<ops::Pad>() && !at.isSettled(at.input(1))) return paddedToFixedLength(at);
   return fromFirstInput(at);
 }
 

@@ -22,7 +22,9 @@ Sizes fixedSizes(const Ints& numbers) {
   return sizes;
 }
 
-// One function of sizes, where the result is a size whatever the count is.
+bool isSize(const Size& size) { return !size.isCounted() || (size.factor > 0 && size.offset == 0); }
+
+// One function of amounts, where the result is an amount whatever the count is.
 std::optional<Size> applied(Function function, const Sizes& operands) {
   if (function == Function::Where) {
     if (operands[0].isCounted()) return {};
@@ -31,15 +33,25 @@ std::optional<Size> applied(Function function, const Sizes& operands) {
   if (operands.size() != 2) return {};
   Size size = operands[operands[1].isCounted() ? 1 : 0];
   const Size other = operands[operands[1].isCounted() ? 0 : 1];
-  const auto isSmall = [](const Size& s) { return s.factor > INT32_MIN && s.factor < INT32_MAX; };
+  const auto isSmall = [](const Size& s) {
+    return std::ranges::all_of(std::array{s.factor, s.offset},
+                               [](int64_t n) { return n > INT32_MIN && n < INT32_MAX; });
+  };
   if (other.isCounted() || !isSmall(size) || !isSmall(other)) return {};
-  if (function == Function::Equal && (!size.isCounted() || other.factor < 0)) {
+  if (function == Function::Equal && (!size.isCounted() || (isSize(size) && other.factor < 0))) {
     return Size{size == other ? 1 : 0};
   }
-  if (function == Function::Add && (!size.isCounted() || other.factor == 0)) {
-    size.factor += other.factor;
-  } else if (function == Function::Mul && (!size.isCounted() || other.factor > 0)) {
+  int64_t& fixedPart = size.isCounted() ? size.offset : size.factor;
+  if (function == Function::Add) {
+    fixedPart += other.factor;
+  } else if (function == Function::Sub && operands[1].isCounted()) {
+    size.factor = -size.factor;
+    size.offset = other.factor - size.offset;
+  } else if (function == Function::Sub) {
+    fixedPart -= other.factor;
+  } else if (function == Function::Mul && (!size.isCounted() || other.factor != 0)) {
     size.factor *= other.factor;
+    size.offset *= other.factor;
   } else {
     return {};
   }
@@ -53,7 +65,7 @@ class SizeReader {
   std::optional<Sizes> read(ValueId value) {
     const DType type = at_.type(value);
     if (++visits_ > kMostVisits || (type != DType::Int64 && type != DType::Bool) ||
-        !at_.isStatic(value) || at_.rank(value) > 1 || lengthOf(value) > kLongestList) {
+        !at_.isStatic(value) || lengthOf(value) > kLongestList) {
       return {};
     }
     if (const HostTensor constant = at_.constantOf(value)) {
@@ -62,6 +74,15 @@ class SizeReader {
     const Node* node = at_.producer(value);
     if (node == nullptr) return {};
     if (isReshapeOp(node->op)) return read(node->inputs[0]);
+    if (at_.rank(value) > 1) {
+      // PyTorch turns the list of a padding on its side.
+      const bool isOneLine = std::ranges::max(at_.shape(value)) == lengthOf(value);
+      return isOneLine && node->op.is<ops::Transpose>() ? read(node->inputs[0]) : std::nullopt;
+    }
+    if (node->inputs.empty()) return {};
+    if (!node->op.is<ops::ShapeOf>() &&
+        (!at_.hasRank(node->input(0)) || at_.rank(node->input(0)) > 1))
+      return {};
     if (node->op.is<ops::ShapeOf>()) return ofShape(*node);
     if (node->op.is<ops::Slice>() || node->op.is<ops::Gather>()) return picked(*node);
     if (node->op.is<ops::Concat>()) return joined(*node);
@@ -178,6 +199,12 @@ Shape capacityOf(const Sizes& shape) {
 }
 
 std::optional<Sizes> sizesIn(const Rewrite& at, ValueId value) {
+  const std::optional<Sizes> amounts =
+      at.hasRank(value) && at.rank(value) <= 1 ? amountsIn(at, value) : std::nullopt;
+  return amounts && std::ranges::all_of(*amounts, isSize) ? amounts : std::nullopt;
+}
+
+std::optional<Sizes> amountsIn(const Rewrite& at, ValueId value) {
   return SizeReader(at).read(value);
 }
 

@@ -14,6 +14,7 @@ struct Size {
   int64_t factor = 0;
   ValueId count = kNoValue;  // an Int64 [1] from 0 to `capacity`
   int64_t capacity = 1;
+  int64_t offset = 0;  // added to a counted one, which only amountsIn gives
 
   bool isCounted() const { return count != kNoValue; }
   int64_t most() const { return factor * capacity; }
@@ -48,6 +49,8 @@ Shape capacityOf(const Sizes& shape);
 
 // The elements of a short list of integers that is worked out from shapes and constants.
 std::optional<Sizes> sizesIn(const Rewrite& at, ValueId value);
+// The same for amounts that are no sizes, such as the padding that is left: 300 less a count.
+std::optional<Sizes> amountsIn(const Rewrite& at, ValueId value);
 // A counted size as an Int64 [1].
 ValueId valueOf(Rewrite& at, const Size& size);
 
