@@ -26,8 +26,8 @@ include(cmake/Cuda.cmake)
 
 foreach(folder modules/core modules/text modules/graph modules/import modules/compile
                modules/runtime modules/cpu
-               cuda4dnn modules/calibrate modules/engine_file modules/inference modules/dnn
-               modules/opencv_dnn)
+               cuda4dnn modules/calibrate modules/engine_file modules/inference modules/vision
+               modules/tasks modules/dnn modules/opencv_dnn)
   add_subdirectory(${folder})
 endforeach()
 if(SAKER_HAS_CUDA)

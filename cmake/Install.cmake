@@ -35,8 +35,8 @@ endif()
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/saker)
 install(FILES LICENSE README.md CONTRIBUTING.md DESTINATION ${manual_folder} COMPONENT runtime)
 install(DIRECTORY docs DESTINATION ${manual_folder} COMPONENT runtime)
-install(DIRECTORY modules/core/public/ modules/inference/include/ modules/dnn/include/
-        TYPE INCLUDE COMPONENT development)
+install(DIRECTORY modules/core/public/ modules/inference/include/ modules/tasks/include/
+        modules/dnn/include/ TYPE INCLUDE COMPONENT development)
 
 # saker::opencv_dnn. Its opencv2/ lies apart, where only the programs that link it look.
 set(opencv_headers ${CMAKE_INSTALL_INCLUDEDIR}/saker/opencv_dnn)

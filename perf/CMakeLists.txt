@@ -17,3 +17,6 @@ if(SAKER_HAS_CUDA)
   add_executable(endurance endurance.cpp)
   target_link_libraries(endurance PRIVATE saker::dnn CUDA::cudart Threads::Threads)
 endif()
+
+add_executable(predicting predicting.cpp)
+target_link_libraries(predicting PRIVATE saker::saker)

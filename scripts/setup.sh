@@ -9,7 +9,8 @@ source "$(dirname "$0")/common.sh"
 
 packages=(ca-certificates g++ cmake ninja-build python3-venv libopencv-core-dev libopencv-imgproc-dev
   libdnnl-dev libprotobuf-dev protobuf-compiler nlohmann-json3-dev libcli11-dev libgtest-dev
-  libgmock-dev libbenchmark-dev zlib1g-dev libflatbuffers-dev flatbuffers-compiler)
+  libgmock-dev libbenchmark-dev zlib1g-dev libflatbuffers-dev flatbuffers-compiler
+  libturbojpeg0-dev libpng-dev libexif-dev libyaml-cpp-dev)
 requirements=()
 unpacked=()
 dry_run=false
@@ -18,7 +19,7 @@ for word in "$@"; do
     samples) packages+=(libopencv-imgcodecs-dev libopencv-videoio-dev) ;;
     triton) requirements+=(triton) ;;
     test)
-      packages+=(ccache libopencv-dnn-dev libpng-dev locales pkgconf)
+      packages+=(ccache libopencv-dnn-dev locales pkgconf)
       requirements+=(test triton)
       unpacked+=(nginx)
       ;;

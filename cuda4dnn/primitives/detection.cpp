@@ -90,19 +90,32 @@ Candidates selectBoxesCandidates(const Preparation& preparation) {
       .scores = inputView(step, SelectBoxes::kScores),
       .objectness = inputView(step, SelectBoxes::kObjectness),
       .classes = inputView(step, SelectBoxes::kClasses),
-      .rowCount = static_cast<int>(step.outputs[0].layout.shape[0])};
+      .angles = inputView(step, SelectBoxes::kAngles),
+      .rowCount = static_cast<int>(step.outputs[0].layout.shape[1])};
   const auto run = [=](const Call& call) {
     kernels::BoxSelection placed = selection;
     placed.boxes = selection.boxes.at(call.input(SelectBoxes::kBoxes));
     placed.scores = selection.scores.at(call.input(SelectBoxes::kScores));
     placed.objectness = selection.objectness.at(call.input(SelectBoxes::kObjectness));
     placed.classes = selection.classes.at(call.input(SelectBoxes::kClasses));
+    placed.angles = selection.angles.at(call.input(SelectBoxes::kAngles));
     placed.choice = static_cast<const BoxChoice*>(call.input(SelectBoxes::kChoice));
     placed.rows = static_cast<float*>(call.output());
     return kernels::selectBoxes(call.gpu, call.stream, placed, call.launch.workspace);
   };
   return ownKernel(preparation, "select_boxes", run,
                    kernels::boxSelectionWorkspaceBytes(selection));
+}
+
+Candidates drawMasksCandidates(const Preparation& preparation) {
+  const auto maps = inputView(preparation.step, 0);
+  const auto patches = inputView(preparation.step, 1);
+  const auto words = static_cast<int>(outputView(preparation.step).sizes[0]);
+  return ownKernel(preparation, "draw_masks", [=](const Call& call) {
+    const auto sources = MaskSources::of(call.input(0), maps.sizes, call.input(1), patches.sizes);
+    return kernels::drawMasks(call.gpu, call.stream, sources, static_cast<uint32_t*>(call.output()),
+                              words);
+  });
 }
 
 Candidates suppressionCandidates(const Preparation& preparation) {
@@ -131,6 +144,7 @@ void addDetectionFactories(FactoryTable& table) {
   table.add<ops::DetectionOutput>(detectionOutputCandidates);
   table.add<ops::Region>(regionCandidates);
   table.add<ops::SelectBoxes>(selectBoxesCandidates);
+  table.add<ops::DrawMasks>(drawMasksCandidates);
   table.add<ops::NonMaxSuppression>(suppressionCandidates);
 }
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC_HEADERS = [
-    ROOT / "modules" / folder for folder in ("core/public", "inference/include", "dnn/include")
+    ROOT / "modules" / folder
+    for folder in ("core/public", "inference/include", "tasks/include", "dnn/include")
 ]
 EXAMPLE = re.compile(
     r"(?:<!-- given:(?P<given>(?:(?!-->).)*)-->\s*)?"

@@ -193,9 +193,13 @@ Support regionRule(const Op& op, const Inference& inputs, Precision /*precision*
 }
 
 Support selectBoxesRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
-  return ifFloats(
-      op, inputs,
-      {.inputs = {kExactOperand, kAnyOperand, kDenseOperand, kAnyOperand, kExactOperand}});
+  return ifFloats(op, inputs,
+                  {.inputs = {kExactOperand, kAnyOperand, kDenseOperand, kAnyOperand, kExactOperand,
+                              kDenseOperand, kExactOperand}});
+}
+
+Support drawMasksRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
+  return ifFloats(op, inputs, {});
 }
 
 Support suppressionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
@@ -229,6 +233,7 @@ void addKernelRules(RuleTable& table) {
   table.add<ops::DetectionOutput>(detectionOutputRule);
   table.add<ops::Region>(regionRule);
   table.add<ops::SelectBoxes>(selectBoxesRule);
+  table.add<ops::DrawMasks>(drawMasksRule);
   table.add<ops::NonMaxSuppression>(suppressionRule);
   table.add<ops::Recurrent>(recurrentRule);
 }

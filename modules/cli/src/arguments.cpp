@@ -2,6 +2,7 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 
 namespace saker::cli {
 namespace {
@@ -30,7 +31,7 @@ CLI::Option* addPath(CLI::App& command, const std::string& flag, std::string& va
 
 void addInt8Options(CLI::App& command, Arguments& to) {
   CLI::Option* samples = addPath(command, "--calibrate", to.calibrationFolder, "DIR",
-                                 "Find INT8 scales from the .npy samples in a folder");
+                                 "Find INT8 scales from the images or .npy samples in a folder");
   addChoice(command, "--method", to.method, "mse|minmax|percentile|entropy",
             "How calibration chooses ranges; mse by default");
   command.get_option("--method")->needs(samples);
@@ -62,6 +63,82 @@ void checkInt8Options(const Arguments& arguments) {
   if (!(arguments.errorBudget.value_or(1) > 0)) throw UsageError("--error-budget must be above 0");
 }
 
+// `parse` throws for a word that it cannot take.
+template <class Value, class Parse>
+void addParsed(CLI::App& command, const std::string& flag, std::optional<Value>& value,
+               const std::string& form, const std::string& help, Parse parse) {
+  const auto take = [flag, &value, parse](const std::string& word) {
+    try {
+      value = parse(word);
+    } catch (const std::exception& error) {
+      throw CLI::ValidationError(flag, error.what());
+    }
+  };
+  command.add_option_function<std::string>(flag, take, help)->type_name(form);
+}
+
+double parseNumber(const std::string& word) {
+  if (const size_t slash = word.find('/'); slash != std::string::npos) {
+    return parseNumber(word.substr(0, slash)) / parseNumber(word.substr(slash + 1));
+  }
+  const std::string digits = CLI::detail::trim_copy(word);
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size()) {
+    throw UsageError("expected a number such as 0.5 or 1/255, found '" + word + "'");
+  }
+  return number;
+}
+
+float parseShare(const std::string& word) {
+  const double share = parseNumber(word);
+  if (!(share >= 0 && share <= 1)) throw UsageError("expected 0 to 1, found '" + word + "'");
+  return static_cast<float>(share);
+}
+
+cv::Scalar parseChannels(const std::string& word) {
+  const std::vector<std::string> parts = CLI::detail::split(word, ',');
+  if (parts.size() == 1) return cv::Scalar::all(parseNumber(word));
+  if (parts.size() != 3) throw UsageError("expected one number or three, found '" + word + "'");
+  // A fourth value keeps "1,0,0" from standing for one number.
+  return {parseNumber(parts[0]), parseNumber(parts[1]), parseNumber(parts[2]), 1};
+}
+
+cv::Size parseSize(const std::string& word) {
+  const std::vector<std::string> sides = CLI::detail::split(word, 'x');
+  cv::Size size;
+  if (sides.size() > 2 || !CLI::detail::lexical_cast(sides.front(), size.width) ||
+      !CLI::detail::lexical_cast(sides.back(), size.height) || size.empty()) {
+    throw UsageError("expected a width and a height such as 640x480, found '" + word + "'");
+  }
+  return size;
+}
+
+ChannelOrder parseChannelOrder(const std::string& word) {
+  if (word != "rgb" && word != "bgr") throw UsageError("expected rgb|bgr, found '" + word + "'");
+  return word == "rgb" ? ChannelOrder::Rgb : ChannelOrder::Bgr;
+}
+
+void addImageOptions(CLI::App& command, PredictorOptions& to) {
+  command.option_defaults()->group("For images, where the model does not tell");
+  addParsed(command, "--task", to.task, "NAME",
+            "classify, detect, segment, pose, obb, semantic or depth", taskNamed);
+  addPath(command, "--family", to.family, "NAME",
+          "The usual settings of yolov8, ssd, imagenet and so on");
+  addParsed(command, "--size", to.size, "WIDTHxHEIGHT", "The network's input", parseSize);
+  addParsed(command, "--fit", to.fit, "NAME",
+            "stretch, letterbox, letterbox-top-left, crop or cover", fitNamed);
+  addParsed(command, "--interpolation", to.interpolation, "NAME",
+            "linear, antialiased-linear or antialiased-cubic", interpolationNamed);
+  addParsed(command, "--channels", to.channelOrder, "rgb|bgr", "Their order in the input",
+            parseChannelOrder);
+  addParsed(command, "--mean", to.mean, "X[,Y,Z]", "Is subtracted from pixels of 0 to 255",
+            parseChannels);
+  addParsed(command, "--scale", to.scale, "X[,Y,Z]", "Multiplies them afterwards, as 1/255",
+            parseChannels);
+  command.option_defaults()->group(command.get_option("--config")->get_group());
+}
+
 CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, const std::string& help,
                      Arguments& to) {
   CLI::App& command = *app.add_subcommand(name, help);
@@ -70,9 +147,11 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
           "A .saker, .onnx, .tflite, .pb, .weights or .caffemodel file")
       ->required();
   addPath(command, "--config", to.config, "FILE", "The model's .pbtxt, .cfg or .prototxt");
-  addRepeated(command, "--input", to.inputs, "[NAME=]FILE",
-              "An input: .npy, or an ONNX tensor .pb");
-  addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
+  if (which != Command::Predict) {
+    addRepeated(command, "--input", to.inputs, "[NAME=]FILE",
+                "An input: .npy, an ONNX tensor .pb, .jpg or .png");
+    addRepeated(command, "--shape", to.shapes, "[NAME=]1x3x224x224", "An input of seeded values");
+  }
   addRepeated(command, "--range", to.ranges, "[NAME=]MIN:OPTIMAL:MAX",
               "An input's least, tuned and greatest shape");
   addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
@@ -90,7 +169,8 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
   command.add_option("--workspace", to.workspaceMiB, "The most scratch memory for a kernel")
       ->type_name("MIB");
   addPath(command, "--cache-dir", to.cacheDir, "DIR", "For tuning results and compiled kernels");
-  addInt8Options(command, to);
+  if (which != Command::Predict) addInt8Options(command, to);
+  addImageOptions(command, to.predictor);
   return command;
 }
 
@@ -98,7 +178,35 @@ CLI::Option* addJsonFlag(CLI::App& command, Arguments& to) {
   return command.add_flag("--json", to.json, "Print JSON");
 }
 
+void addPredictCommand(CLI::App& app, Arguments& to) {
+  CLI::App& command = addCommand(app, Command::Predict, "predict", "Find what is in images", to);
+  command.add_option("IMAGE", to.images, "JPEG and PNG files, and folders of them")
+      ->type_name("")
+      ->required();
+  addPath(command, "--classes", to.classes, "FILE",
+          "The names of the classes, or coco, coco-91 or voc");
+  addPath(command, "--out-dir", to.outDir, "DIR",
+          "Gets each image with what was found drawn on it");
+  CLI::Option* json = addJsonFlag(command, to);
+  command.add_flag("--rle", to.runLengths, "Add each mask in COCO's run-length form")->needs(json);
+  PredictorOptions& options = to.predictor;
+  addParsed(command, "--threshold", options.thresholds.score, "SCORE", "That an object must exceed",
+            parseShare);
+  addParsed(command, "--iou", options.thresholds.iou, "SHARE",
+            "Over which a box suppresses another", parseShare);
+  command.add_flag("--across-classes", options.suppressAcrossClasses,
+                   "Let a box suppress those of other classes");
+  command.add_option("--max-objects", options.maxObjects, "In one image; 300 by default")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
+  command.add_option("--batch", options.maxBatch, "Images at once on a GPU; 16 by default")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""));
+}
+
 void addCommands(CLI::App& app, Arguments& to) {
+  addPredictCommand(app, to);
+
   CLI::App& run = addCommand(app, Command::Run, "run", "Run a model and write its outputs", to);
   addPath(run, "--out-dir", to.outDir, "DIR", "Gets output_0.npy, output_1.npy, ...")->required();
 
@@ -140,7 +248,7 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected run, bench, inspect, profile or build");
+    throw UsageError("expected predict, run, bench, inspect, profile or build");
   if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");
   if (arguments.deviceIndex < 0) throw UsageError("--device must not be negative");
   if (const double limit = arguments.workspaceMiB.value_or(0); !(limit >= 0 && limit <= 1e9)) {

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <optional>
+#include <saker/predictor.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace saker::cli {
 
-enum class Command { Run, Bench, Inspect, Profile, Build };
+enum class Command { Predict, Run, Bench, Inspect, Profile, Build };
 
 struct Arguments {
   Command command = Command::Run;
@@ -36,6 +37,11 @@ struct Arguments {
   bool errorReport = false;
   std::vector<std::string> pinnedToFloat;
   std::vector<std::string> pinnedToInt8;
+
+  std::vector<std::string> images;  // files and folders
+  std::string classes;
+  PredictorOptions predictor;  // also for the images of --input and --calibrate
+  bool runLengths = false;
 
   std::string outDir;
   std::string io = "host";

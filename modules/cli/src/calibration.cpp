@@ -8,6 +8,8 @@
 #include <chrono>
 #include <filesystem>
 
+#include "images.hpp"
+
 namespace saker::cli {
 namespace {
 
@@ -20,16 +22,29 @@ SampleFiles npyFilesIn(const std::filesystem::path& folder) {
     if (strcasecmp(entry.path().extension().c_str(), ".npy") == 0) files.push_back(entry.path());
   }
   require(!error, "--calibrate: cannot read the folder '", folder.string(), "': ", error.message());
-  require(!files.empty(), "--calibrate: the folder '", folder.string(),
-          "' has no samples, expected .npy files");
   std::ranges::sort(files);
   return files;
 }
 
-// By input. A model of several has a folder for each, named as the input or by its number.
+SampleFiles nonEmpty(SampleFiles files, const std::filesystem::path& folder) {
+  require(!files.empty(), "--calibrate: the folder '", folder.string(),
+          "' has no samples, expected .npy files, or JPEG or PNG images");
+  return files;
+}
+
+// By input. A model of several has a folder for each, named as the input or by its number,
+// unless an image gives them all.
 std::vector<SampleFiles> findSamples(const std::filesystem::path& folder,
                                      const std::vector<Port>& inputs) {
-  if (inputs.size() <= 1) return {npyFilesIn(folder)};
+  const SampleFiles tensors = npyFilesIn(folder);
+  const SampleFiles images = imageFilesIn(folder);
+  if (inputs.size() <= 1) return {nonEmpty(tensors.empty() ? images : tensors, folder)};
+  std::error_code absent;
+  const bool hasFolders =
+      std::filesystem::is_directory(folder / "0", absent) ||
+      std::filesystem::is_directory(folder / std::filesystem::path(inputs[0].name).relative_path(),
+                                    absent);
+  if (!hasFolders && !images.empty()) return {images};
   std::vector<SampleFiles> files;
   for (const Port& input : inputs) {
     std::error_code ignored;
@@ -40,7 +55,7 @@ std::vector<SampleFiles> findSamples(const std::filesystem::path& folder,
     require(std::filesystem::is_directory(own, ignored), "--calibrate: the model has ",
             inputs.size(), " inputs, so each needs a folder of samples; found no '", own.string(),
             "'");
-    files.push_back(npyFilesIn(own));
+    files.push_back(nonEmpty(npyFilesIn(own), own));
     require(files.back().size() == files[0].size(), "--calibrate: '", own.string(), "' has ",
             files.back().size(), " samples, expected ", files[0].size(), " as for the first input");
   }
@@ -84,12 +99,19 @@ Calibrated calibrateFromFolder(const Engine& engine, const Arguments& arguments,
     forSamples.shapeRanges.insert({name, {shape, shape, shape}});
   }
   Calibrated result{engine};
+  std::optional<Preprocessor> preprocess;
+  if (isImageFile(files[0][0])) preprocess.emplace(engine, predictorOptionsOf(arguments));
   size_t number = 0;
   const auto next = [&]() -> std::optional<Engine::Sample> {
     if (number == files[0].size()) return {};
     Engine::Sample sample{.name = text("'", files[0][number], "'")};
     for (const SampleFiles& each : files) {
-      sample.inputs.push_back(readTensor(result.samples.emplace_back(each[number])));
+      const std::string& file = result.samples.emplace_back(each[number]);
+      if (preprocess) {
+        sample.inputs = (*preprocess)(readImage(file));
+      } else {
+        sample.inputs.push_back(readTensor(file));
+      }
     }
     ++number;
     return sample;

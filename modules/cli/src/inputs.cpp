@@ -7,6 +7,8 @@
 #include <opencv2/core.hpp>
 #include <span>
 
+#include "images.hpp"
+
 namespace saker::cli {
 namespace {
 
@@ -127,14 +129,25 @@ InputSources findInputs(const Arguments& arguments, const Engine& engine) {
   const auto files = distribute(arguments.inputs, "--input", engine);
   const auto shapes = distribute(arguments.shapes, "--shape", engine);
   InputSources sources(files.size());
+  // An image also gives the inputs that tell its size.
+  const auto image =
+      std::ranges::find_if(files, [](const auto& file) { return file && isImageFile(*file); });
+  std::vector<Tensor> fromImage;
+  if (image != files.end())
+    fromImage = Preprocessor(engine, predictorOptionsOf(arguments))(readImage(**image));
   for (size_t i = 0; i < sources.size(); ++i) {
     const Port& port = engine.inputs()[i];
     std::optional<Shape> shape = engine.defaultShape(port.name);
     if (arguments.command == Command::Run) shape.reset();  // it makes up no values unless asked to
     if (shapes[i]) shape = parseShape(*shapes[i], "--shape");
-    if (files[i]) {
-      sources[i] = readInput(*files[i], port);
-      require(!shapes[i] || *shape == sources[i]->form.shape, "'", *files[i], "' has the shape ",
+    if (files[i] || !fromImage.empty()) {
+      const std::string& file = files[i] ? *files[i] : **image;
+      sources[i] = isImageFile(file)
+                       ? InputSource{{port.name, fromImage[i].type(), fromImage[i].shape()},
+                                     file,
+                                     fromImage[i]}
+                       : readInput(file, port);
+      require(!shapes[i] || *shape == sources[i]->form.shape, "'", file, "' has the shape ",
               sources[i]->form.shape, ", but --shape says ", shapes[i].value_or(""));
     } else if (shape) {
       sources[i] = InputSource{.form = {port.name, port.type, *shape}};

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "predict.hpp"
 #include "reports.hpp"
 
 namespace saker::cli {
@@ -94,6 +95,8 @@ std::string execute(const Arguments& arguments) {
       return profileCommand(model, arguments);
     case Command::Build:
       return errors + buildCommand(model, arguments);
+    case Command::Predict:
+      break;
   }
   fail("unknown command");
 }
@@ -106,7 +109,11 @@ int main(int argc, char** argv) {
   try {
     if (const std::optional<Arguments> arguments = parseArguments(argc, argv)) {
       const File output = takeStandardOutput();
-      writeAll(output, execute(*arguments), "to standard output");
+      const auto print = [&](const std::string& part) {
+        writeAll(output, part, "to standard output");
+      };
+      if (arguments->command == Command::Predict) return predict(*arguments, print) ? 0 : kFailed;
+      print(execute(*arguments));
     }
     return 0;
   } catch (const UsageError& error) {

@@ -27,6 +27,16 @@ std::optional<Precision> precisionNamed(const std::string& name) {
   return std::nullopt;
 }
 
+void refuseAny(const Names& inputs, const std::string& output) {
+  for (const std::string& input : inputs) {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(output, input, ignored), "cannot write '", output,
+            "': it is the input '", input, "', which would be lost");
+  }
+}
+
+}  // namespace
+
 Engine openModel(const Arguments& arguments) {
   // Options name the model's inputs, so it is first read without them.
   const Engine model(arguments.model, arguments.config, {.device = Device::Cpu});
@@ -53,16 +63,6 @@ Engine openModel(const Arguments& arguments) {
   }
   return model.withOptions(options);
 }
-
-void refuseAny(const Names& inputs, const std::string& output) {
-  for (const std::string& input : inputs) {
-    std::error_code ignored;
-    require(!std::filesystem::equivalent(output, input, ignored), "cannot write '", output,
-            "': it is the input '", input, "', which would be lost");
-  }
-}
-
-}  // namespace
 
 Model::Model(const Arguments& arguments)
     : engine_(openModel(arguments)),

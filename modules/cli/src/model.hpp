@@ -5,6 +5,9 @@
 
 namespace saker::cli {
 
+// With the options of the command line, and not calibrated.
+Engine openModel(const Arguments& arguments);
+
 class Model {
  public:
   explicit Model(const Arguments& arguments);

@@ -47,7 +47,7 @@ struct CellPyramid {
 
 // What may change with each frame, and so is an input of the op: all floats, x before y.
 struct BoxChoice {
-  static constexpr int kFloats = 9;
+  static constexpr int kFloats = 10;
   static constexpr float kLastClass = 65535;
   float leastScore = 0;
   float mostOverlap = 1;
@@ -56,14 +56,21 @@ struct BoxChoice {
   // From a box's coordinates to the frame's.
   float scale[2] = {};
   float offset[2] = {};
+  // 1 neither rounds nor clips a box. `frameSize` must then be more than the boxes span.
+  float isExact = 0;
 
-  // Gives x1, y1, x2, y2: at least one whole pixel, and inside the frame.
+  // Gives x1, y1, x2, y2: unless exact, at least one whole pixel, and inside the frame.
   SAKER_HOST_DEVICE void place(BoxCoding coding, float (&box)[4]) const {
     for (int axis = 0; axis < 2; ++axis) {
       const float first = fmaf(box[axis], scale[axis], offset[axis]);
       const float size = box[axis + 2] * scale[axis];
       float& begin = box[axis];
       float& end = box[axis + 2];
+      if (isExact != 0) {
+        begin = coding == BoxCoding::Corners ? first : first - size / 2;
+        end = coding == BoxCoding::Corners ? size + offset[axis] : first + size / 2;
+        continue;
+      }
       if (coding == BoxCoding::Region) {
         begin = limited(truncf(first) - truncf(size / 2), 0, frameSize[axis] - 1);
         end = begin + truncf(size);
@@ -93,5 +100,39 @@ struct BoxChoice {
   }
 };
 static_assert(sizeof(BoxChoice) == BoxChoice::kFloats * sizeof(float));
+
+// A turned box as the Gaussian that has its centre and its second moments.
+struct TurnedBox {
+  float x;
+  float y;
+  float xx;
+  float yy;
+  float xy;
+
+  // From its corners before it is turned about its centre, in radians.
+  SAKER_HOST_DEVICE static TurnedBox of(float x1, float y1, float x2, float y2, float angle) {
+    const float along = (x2 - x1) * (x2 - x1) / 12;
+    const float across = (y2 - y1) * (y2 - y1) / 12;
+    const float cosine = cosf(angle);
+    const float sine = sinf(angle);
+    return {(x1 + x2) / 2, (y1 + y2) / 2, along * cosine * cosine + across * sine * sine,
+            along * sine * sine + across * cosine * cosine, (along - across) * cosine * sine};
+  }
+
+  SAKER_HOST_DEVICE float determinant() const { return fmaxf(xx * yy - xy * xy, 0); }
+
+  // ProbIoU, which such heads are trained for: 1 less the Hellinger distance. 0 without an area.
+  SAKER_HOST_DEVICE float overlap(const TurnedBox& other) const {
+    const TurnedBox mean{x - other.x, y - other.y, (xx + other.xx) / 2, (yy + other.yy) / 2,
+                         (xy + other.xy) / 2};
+    const float spread = sqrtf(determinant()) * sqrtf(other.determinant());
+    if (!(spread > 0)) return 0;
+    const float apart =
+        (mean.yy * mean.x * mean.x - 2 * mean.xy * mean.x * mean.y + mean.xx * mean.y * mean.y) /
+        mean.determinant();
+    const float bhattacharyya = apart / 8 + logf(mean.determinant() / spread) / 2;
+    return 1 - sqrtf(1 - expf(-fmaxf(bhattacharyya, 0)));
+  }
+};
 
 }  // namespace saker

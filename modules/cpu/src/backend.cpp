@@ -39,6 +39,8 @@ class CpuStream final : public Stream {
   void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override {
     constexpr int64_t kCostOfPixel = 16;
     const int32_t width = recipe.x.blobSize;
+    const auto* pixels = static_cast<const uint8_t*>(image);
+    const bool isPlain = recipe.isPlain();
     std::vector<PixelPair> columns(width);
     for (int32_t x = 0; x < width; ++x) columns[x] = recipe.columnsAt(x);
     parallelFor(recipe.y.blobSize, kCostOfPixel * width, [&](int64_t begin, int64_t end) {
@@ -46,7 +48,11 @@ class CpuStream final : public Stream {
       for (int64_t y = begin; y < end; ++y) {
         const PixelPair rows = own.rowsAt(static_cast<int32_t>(y));
         for (int32_t x = 0; x < width; ++x) {
-          own.writePixel(static_cast<const uint8_t*>(image), rows, columns[x], y * width + x, blob);
+          if (isPlain) {
+            own.writePixel(pixels, rows, columns[x], y * width + x, blob);
+          } else {
+            own.writeConvertedPixel(pixels, static_cast<int32_t>(y), x, blob);
+          }
         }
       }
     });

@@ -1,5 +1,5 @@
 // Plans, profiles and names for those who see only the public headers.
-#include "descriptions.hpp"
+#include "inference/descriptions.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // The public engine.
-#include "descriptions.hpp"
 #include "inference/context_state.hpp"
+#include "inference/descriptions.hpp"
 #include "runtime/cuda_loader.hpp"
 
 namespace saker {
@@ -52,6 +52,8 @@ std::vector<Tensor> runBorrowing(EngineState& engine, const Inputs& inputs,
 }
 
 }  // namespace
+
+EngineState& internal::Access::stateOf(const Engine& engine) { return *engine.state_; }
 
 Engine::Engine(std::shared_ptr<EngineState> state) : state_(std::move(state)) {}
 

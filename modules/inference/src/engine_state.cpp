@@ -93,8 +93,12 @@ std::optional<InputSpec> EngineState::defaultInput(size_t index) const {
 }
 
 Plan EngineState::plan(const PlanKey& key, Device target) const {
-  if (target == device) return impl->plan(key);
-  return EngineImpl(model.graph, setupFor(model, options, target, nullptr)).plan(key);
+  return target == device ? impl->plan(key) : plan(model.graph, key, target);
+}
+
+Plan EngineState::plan(std::shared_ptr<const Graph> graph, const PlanKey& key,
+                       Device target) const {
+  return EngineImpl(std::move(graph), setupFor(model, options, target, nullptr)).plan(key);
 }
 
 PlanCacheStats EngineState::cacheStats() const {

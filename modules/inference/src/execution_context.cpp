@@ -1,8 +1,8 @@
 // The public context.
 #include <utility>
 
-#include "descriptions.hpp"
 #include "inference/context_state.hpp"
+#include "inference/descriptions.hpp"
 
 namespace saker {
 namespace {

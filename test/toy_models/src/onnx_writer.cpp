@@ -93,9 +93,14 @@ OnnxWriter& OnnxWriter::node(const std::string& name, const std::string& op, con
   return *this;
 }
 
+OnnxWriter& OnnxWriter::metadata(const std::string& key, const std::string& value) {
+  metadata_ += block(14, block(1, key) + block(2, value));
+  return *this;
+}
+
 std::vector<unsigned char> OnnxWriter::bytes() const {
   const std::string model =
-      number(1, 7) + block(7, graph_ + block(2, "toy")) + block(8, number(2, 16));
+      number(1, 7) + block(7, graph_ + block(2, "toy")) + block(8, number(2, 16)) + metadata_;
   return {model.begin(), model.end()};
 }
 

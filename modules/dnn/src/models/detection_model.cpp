@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "graph/ops/detection.hpp"
+#include "graph/ops/select_boxes.hpp"
 #include "inference/mats.hpp"
 #include "models/model_impl.hpp"
 
@@ -11,6 +12,11 @@ namespace {
 
 using DetectionRow = std::array<float, ops::kDetectionColumns>;
 using DetectionRows = std::vector<DetectionRow>;
+
+// Two tensors of SelectBoxes' rows: few enough to fetch for each frame, and all.
+constexpr const char* kBestBoxes = "saker/best boxes";
+constexpr const char* kAllBoxes = "saker/all boxes";
+constexpr int64_t kBestBoxCount = 1024;
 
 const DetectorOutputs& detectorOutputsOf(Model::Impl& model) {
   if (!model.detectorOutputs) {
@@ -47,13 +53,7 @@ const std::vector<Array>& runLayersDownTo(float leastScore, Model::Impl& model,
                                           const DetectorOutputs& outputs) {
   if (outputs.leastScore <= std::max(leastScore, 0.0F))
     return model.network().runToHost(model.outputNames);
-  Head head{"any score", [&](Graph& graph) {
-              for (const size_t layer : outputs.layers) {
-                ops::DetectionOutput op = graph.nodes[layer].op.get<ops::DetectionOutput>();
-                op.scoreThreshold = 0;
-                graph.nodes[layer].op = op;
-              }
-            }};
+  Head head{"any score", [&](Graph& graph) { stopLayersFiltering(graph, outputs); }};
   for (const size_t layer : outputs.layers) head.key += text(" ", layer);
   return model.network().runWithHead(head, {}, model.outputNames);
 }
@@ -77,15 +77,20 @@ DetectionRows runDetectionOutput(Model::Impl& model, const DetectorOutputs& outp
 DetectionRows runBoxSelection(Model::Impl& model, const DetectorOutputs& outputs,
                               const BoxChoice& choice) {
   const bool channelsLast = model.params.datalayout == DNN_LAYOUT_NHWC;
-  Head head{text(detectorLayoutName(outputs.layout), channelsLast ? " NHWC" : ""),
-            [&](Graph& graph) {
-              appendBoxSelection(graph, outputs, model.imageInput().name, channelsLast);
-            }};
+  Head head{
+      text(detectorLayoutName(outputs.layout), channelsLast ? " NHWC" : ""), [&](Graph& graph) {
+        Builder build = builderAfter(graph, outputs.tensors.back().name);
+        const BoxOperands boxes =
+            appendBoxOperands(build, outputs, model.imageInput().value, channelsLast);
+        build.nameTensor(kBestBoxes,
+                         build.add(ops::SelectBoxes{boxes.coding, kBestBoxCount}, boxes.inputs));
+        build.nameTensor(kAllBoxes, build.add(ops::SelectBoxes{boxes.coding}, boxes.inputs));
+      }};
   for (const DetectorOutput& output : outputs.tensors) head.key += text("\n", output.name);
   const auto parameters = std::bit_cast<std::array<float, BoxChoice::kFloats>>(choice);
   const auto fetch = [&](const char* name) {
     const Array& array = model.network().runWithHead(head, parameters, {name})[0];
-    const std::span rows(static_cast<const DetectionRow*>(array.memory.get()), array.shape[0]);
+    const std::span rows(static_cast<const DetectionRow*>(array.memory.get()), array.shape[1]);
     const auto isUnused = [](const DetectionRow& row) { return row[0] < 0; };
     return DetectionRows(rows.begin(), std::ranges::find_if(rows, isUnused));
   };
@@ -100,24 +105,6 @@ void orderRegionRows(DetectionRows& rows, bool suppressed, bool acrossClasses) {
   if (suppressed && acrossClasses) return;
   const size_t column = suppressed ? ops::kClassColumn : 0;
   std::ranges::stable_sort(rows, {}, [&](const DetectionRow& row) { return row[column]; });
-}
-
-// For what the graph did not show. A network's own detection layers are what they say.
-void checkScores(const DetectionRows& rows, const DetectorOutputs& outputs) {
-  constexpr float kMostScore = 1.01F;  // 8 bits may round 1 up
-  if (outputs.hasOwnLayers) return;
-  for (const DetectionRow& row : rows) {
-    if (row[ops::kScoreColumn] <= kMostScore) continue;
-    refuseLayout(outputs, text("read so, a box has the score ", row[ops::kScoreColumn],
-                               ", expected at most 1"));
-  }
-}
-
-// 0 for the heads that give one box for an object.
-float usualOverlapOf(DetectorLayout layout) {
-  const bool givesMany = layout == DetectorLayout::Region || layout == DetectorLayout::YoloV5 ||
-                         layout == DetectorLayout::YoloV8 || layout == DetectorLayout::Yolox;
-  return givesMany ? 0.45F : 0;
 }
 
 }  // namespace
@@ -183,7 +170,7 @@ void DetectionModel::detect(cv::InputArray frame, std::vector<int>& classIds,
   DetectionRows rows = outputs.layout == DetectorLayout::DetectionOutput
                            ? runDetectionOutput(*impl, outputs, choice)
                            : runBoxSelection(*impl, outputs, choice);
-  checkScores(rows, outputs);
+  for (const DetectionRow& row : rows) checkScore(outputs, row[ops::kScoreColumn]);
   if (isRegion) orderRegionRows(rows, suppresses, impl->acrossClasses);
 
   classIds.clear();

@@ -1,84 +1,14 @@
 // The models whose output is a stack of maps: segments and keypoints.
 #include <algorithm>
 
-#include "graph/ops/reduction.hpp"
-#include "graph/ops/selection.hpp"
 #include "inference/mats.hpp"
-#include "models/element_tracer.hpp"
 #include "models/model_impl.hpp"
 
 namespace saker::dnn {
 namespace {
 
-// By how many of its own pixels a map misses the image's proportions.
-double misfitOf(int64_t rows, int64_t columns, cv::Size image) {
-  const double cross =
-      static_cast<double>(rows) * image.width - static_cast<double>(columns) * image.height;
-  return std::abs(cross) / std::max(image.width, image.height);
-}
-
-// Strides round each side, and windows without padding cut it.
-constexpr double kMostMisfit = 2;
-
-// The graph tells where it can, and else the two axes that have the image's proportions.
-int mapAxisOf(const Model::Impl& model, const Graph& sized) {
-  const GraphPort& output = sized.outputs[0];
-  const Shape shape = sized.info(output.value).shape.value_or(Shape());
-  require(shape.size() == 4 && isKnown(shape) && shape[0] == 1, "expected the output '",
-          output.name, "' to be maps [1,C,H,W] or [1,H,W,C], found ", shape);
-  const int ofInput = model.params.datalayout == DNN_LAYOUT_NHWC ? 3 : 1;
-  const std::optional<int> traced = ElementTracer(sized).channelAxisOf(output.value, ofInput);
-  if (traced && (*traced == 1 || *traced == 3)) return *traced;
-  const double ifFirst = misfitOf(shape[2], shape[3], model.params.size);
-  const double ifLast = misfitOf(shape[1], shape[2], model.params.size);
-  require(!traced && ifFirst != ifLast && std::min(ifFirst, ifLast) <= kMostMisfit,
-          "cannot tell whether the output '", output.name, "' ", shape,
-          " is [1,C,H,W] or [1,H,W,C] for an input of ", model.params.size.width, "x",
-          model.params.size.height, ": use predict");
-  return ifFirst < ifLast ? 1 : 3;
-}
-
-SegmentCoding segmentCodingOf(Model::Impl& model, const std::string& name) {
-  const Graph sized = model.sizedGraph({name}, model.params.size);
-  const ValueId value = sized.outputs[0].value;
-  const Shape shape = sized.info(value).shape.value_or(Shape());
-  const bool isOneMap = shape.size() == 3 && shape[0] == 1 &&
-                        misfitOf(shape[1], shape[2], model.params.size) <= kMostMisfit;
-  SegmentCoding coding{.output = name};
-  if (!isOneMap) coding.axis = mapAxisOf(model, sized);
-  if (coding.axis && shape[*coding.axis] > 1) return coding;
-
-  const ElementFacts facts = ElementTracer(sized).factsOf(value, Ints(shape.size(), 0));
-  if (facts.isWhole) return {name, coding.axis, SegmentCoding::Kind::Classes};
-  const bool hasMiddle = facts.low >= 0 && std::isfinite(facts.high);
-  const bool isLogit = !facts.isHidden && facts.high > 0;
-  require(isFloat(sized.info(value).type) && (hasMiddle || isLogit), "the output '", name,
-          "' has one channel, and the graph does not show whether it holds logits or "
-          "probabilities: use predict");
-  return {name, coding.axis, SegmentCoding::Kind::Foreground, hasMiddle ? facts.high / 2 : 0};
-}
-
-// Gives [1,H,W], or that with an axis of 1 more.
-ValueId appendClasses(Builder& build, const SegmentCoding& coding) {
-  const ValueId scores = build.graph().findTensor(coding.output).value;
-  if (coding.kind == SegmentCoding::Kind::Classes) return scores;
-  if (coding.kind == SegmentCoding::Kind::Scores) {
-    return build.add(ops::ArgReduce{.axis = *coding.axis}, {scores});
-  }
-  return build.apply(Function::Less, {build.scalar(build.type(scores), coding.threshold), scores});
-}
-
-// The class of a pixel that has a NaN among its scores.
-constexpr int kNoClass = INT32_MIN;
-
-ValueId markUndefined(Builder& build, const SegmentCoding& coding, ValueId classes) {
-  ValueId scores = build.graph().findTensor(coding.output).value;
-  if (!isFloat(build.type(scores))) return classes;
-  if (coding.kind == SegmentCoding::Kind::Scores) {
-    scores = build.add(ops::Reduce{ops::Reduce::Kind::Max}, {scores, build.ints({*coding.axis})});
-  }
-  return build.apply(Function::Where, {build.apply(Function::Equal, {scores, scores}), classes,
-                                       build.scalar(DType::Int32, kNoClass)});
+MapProbe probeOf(const Model::Impl& model, const Graph& sized) {
+  return {sized, model.params.size, model.params.datalayout == DNN_LAYOUT_NHWC};
 }
 
 bool endsInBackground(int count, const cv::Mat& last) {
@@ -117,7 +47,8 @@ std::vector<cv::Point2f> KeypointsModel::estimate(cv::InputArray frame, float th
     return points;
   }
   if (!impl->heatMapAxis) {
-    impl->heatMapAxis = mapAxisOf(*impl, impl->sizedGraph(impl->outputNames, impl->params.size));
+    impl->heatMapAxis =
+        mapAxisOf(probeOf(*impl, impl->sizedGraph(impl->outputNames, impl->params.size)));
   }
   if (impl->heatMapAxis == 3) {
     const HostTensor last(DType::Float32, shape, {Memory(), output.data});
@@ -153,13 +84,14 @@ void SegmentationModel::segment(cv::InputArray frame, cv::OutputArray mask) {
     const Names& names =
         impl->outputsAreChosen ? impl->outputNames : impl->network().model.outputNames;
     require(!names.empty(), "the model declares no output: name one with setOutputNames");
-    impl->segmentCoding = segmentCodingOf(*impl, names[0]);
+    impl->segmentCoding =
+        segmentCodingOf(probeOf(*impl, impl->sizedGraph({names[0]}, impl->params.size)), names[0]);
   }
   const SegmentCoding& coding = *impl->segmentCoding;
   const auto chooseClasses = [&](Graph& graph) {
     Builder build = builderAfter(graph, coding.output);
-    const ValueId best = build.cast(appendClasses(build, coding), DType::Int32);
-    build.nameTensor(kClasses[0], markUndefined(build, coding, best));
+    build.nameTensor(kClasses[0],
+                     appendClasses(build, coding, graph.findTensor(coding.output).value));
   };
   const Head head{text("segment ", coding.axis.value_or(0), coding.output), chooseClasses};
   const Array& classes = impl->network().runWithHead(head, {}, kClasses)[0];

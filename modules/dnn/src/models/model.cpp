@@ -1,18 +1,14 @@
 // Model, and ClassificationModel.
 #include <algorithm>
 
-#include "compile/passes.hpp"
-#include "cpu/cpu.hpp"
 #include "images/image_fitting.hpp"
 #include "inference/mats.hpp"
-#include "models/element_tracer.hpp"
 #include "models/model_impl.hpp"
 #include "saker/dnn/read.hpp"
+#include "vision/element_tracer.hpp"
 
 namespace saker::dnn {
 namespace {
-
-bool isChannelCount(int64_t size) { return size == 1 || size == 3 || size == 4; }
 
 bool endsInProbabilities(Model::Impl& model) {
   if (!model.givesProbabilities) {
@@ -45,7 +41,7 @@ Model::Impl::Impl(const Net& network) : net(network) {
   if (net.getInputPorts().empty()) return;
   const Shape shape = imageInput().declaredShape.value_or(Shape());
   if (shape.size() != 4) return;
-  const bool channelsLast = isChannelCount(shape[3]) && !isChannelCount(shape[1]);
+  const bool channelsLast = hasChannelsLast(shape);
   if (channelsLast) params.datalayout = DNN_LAYOUT_NHWC;
   const cv::Size size(cv::saturate_cast<int>(shape[channelsLast ? 2 : 3]),
                       cv::saturate_cast<int>(shape[channelsLast ? 1 : 2]));
@@ -73,8 +69,7 @@ cv::Size Model::Impl::setFrame(cv::InputArray frame) {
   require(!size.empty(), "the model declares no size for input '", input, "': call setInputSize");
   net.setInputImage(frame, params, input);
   if (hasInput(kImageInfoInput)) {
-    constexpr float kUsualScale = 1.6F;  // cv::dnn's, which only sets the least size of a proposal
-    net.setInput(cv::Matx13f(size.height, size.width, kUsualScale), kImageInfoInput);
+    net.setInput(cv::Matx13f(size.height, size.width, kImageInfoScale), kImageInfoInput);
   }
   if (hasInput(kTargetSizeInput))
     net.setInput(cv::Matx12f(size.width, size.height), kTargetSizeInput);
@@ -108,15 +103,7 @@ Graph Model::Impl::sizedGraph(const Names& outputs, cv::Size size) {
     inputs.emplace_back();
     if (shape) inputs.back() = {computedAs(input.storedType), *shape};
   }
-  Graph sized = specialize(graph, inputs, outputs);
-  const CompileOptions options;
-  ConstantFolder folder(cpu::evaluate);
-  Compilation compilation{options, cpu::target(), nullptr, folder,
-                          std::make_shared<const std::vector<SourceLayer>>(graph.layers)};
-  compilation.foldingBudget.allowForWeightsOf(graph);
-  withContext([&] { return text("for an input of ", size.width, "x", size.height); },
-              [&] { runPass(passes().front(), sized, compilation); });
-  return sized;
+  return saker::sizedGraph(graph, inputs, outputs, size);
 }
 
 void Model::Impl::forgetOutputs() {

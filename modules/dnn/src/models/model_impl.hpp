@@ -3,20 +3,13 @@
 
 #include <variant>
 
-#include "models/detector_layout.hpp"
 #include "net/net_impl.hpp"
 #include "saker/dnn/model.hpp"
+#include "vision/detector_layout.hpp"
+#include "vision/image_input.hpp"
+#include "vision/maps.hpp"
 
 namespace saker::dnn {
-
-// How a segmenter's output gives each pixel's class.
-struct SegmentCoding {
-  enum class Kind : uint8_t { Scores, Foreground, Classes };
-  std::string output;
-  std::optional<int> axis;  // of the channels; absent in [1,H,W]
-  Kind kind = Kind::Scores;
-  double threshold = 0;  // of the foreground
-};
 
 struct DbSettings {
   float binaryThreshold = 0.3F;
@@ -82,10 +75,5 @@ Net preferring(Net net, int backend, int target);
 
 // Fails if it is empty or holds a NaN.
 void checkOutput(const cv::Mat& output, const std::string& name);
-
-// Caffe's Faster R-CNN takes the blob's height and width and a scale, and RT-DETR's own export the
-// width and height that its boxes are wanted in.
-inline constexpr const char* kImageInfoInput = "im_info";
-inline constexpr const char* kTargetSizeInput = "orig_target_sizes";
 
 }  // namespace saker::dnn

@@ -1,11 +1,11 @@
 // Net: images as inputs. The host only copies their bytes, and the device makes the blob.
 #include <algorithm>
-#include <cstring>
 #include <opencv2/core/cuda.hpp>
 
 #include "images/image_fitting.hpp"
 #include "net/net_impl.hpp"
 #include "runtime/images.hpp"
+#include "vision/image_input.hpp"
 
 namespace saker::dnn {
 namespace {
@@ -49,33 +49,6 @@ BlobRecipe recipeFor(const Pixels& image, cv::Size size, const Image2BlobParams&
   return recipe;
 }
 
-int stagedRows(const BlobRecipe& recipe) {
-  return recipe.rowsInPairs ? 2 * recipe.y.shownCount() : recipe.y.imageSize;
-}
-
-// This copy is what limits a stream of large frames, so several cores share it.
-void stageRows(const cv::Mat& image, const BlobRecipe& recipe, uint8_t* staged) {
-  constexpr int64_t kLeastStripeBytes = int64_t{512} << 10;
-  constexpr int64_t kMostStripes = 8;
-  const int rows = stagedRows(recipe);
-  const auto copy = [&](const cv::Range& range) {
-    for (int row = range.start; row < range.end; ++row) {
-      int source = row;
-      if (recipe.rowsInPairs) {
-        const PixelPair pair = recipe.y.pairAt(recipe.y.firstShown() + row / 2, false);
-        source = row % 2 == 0 ? pair.first : pair.second;
-      }
-      std::memcpy(staged + row * recipe.rowStride, image.ptr(source), recipe.rowStride);
-    }
-  };
-  const int stripes = static_cast<int>(
-      std::clamp<int64_t>(rows * recipe.rowStride / kLeastStripeBytes, 1, kMostStripes));
-  cv::parallel_for_({0, stripes}, [&](const cv::Range& range) {
-    copy({static_cast<int>(int64_t{rows} * range.start / stripes),
-          static_cast<int>(int64_t{rows} * range.end / stripes)});
-  });
-}
-
 DType typeOfInput(const detail::Access::NetImpl& network, const std::string& name) {
   return computedAs(network.graph().inputs[network.inputIndex(name)].storedType);
 }
@@ -108,7 +81,8 @@ void setPixels(Net& net, const std::vector<Pixels>& batch, const Image2BlobParam
   network.turns.noteSet(input);
   for (size_t i = 0; i < batch.size(); ++i) {
     const Images::Image& image = images.batch[i];
-    if (!image.onGpu) stageRows(batch[i].onHost, image.recipe, staged + image.offset);
+    const cv::Mat& mat = batch[i].onHost;
+    if (!image.onGpu) stageRows(mat.data, mat.step, image.recipe, staged + image.offset);
   }
 }
 

@@ -5,8 +5,8 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include "core/limits.hpp"
-#include "first_text_error.hpp"
 #include "import/files.hpp"
+#include "import/first_text_error.hpp"
 #include "protobuf_file.hpp"
 #include "saker_caffe.pb.h"
 

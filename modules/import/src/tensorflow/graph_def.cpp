@@ -9,8 +9,8 @@
 
 #include "core/letters.hpp"
 #include "core/limits.hpp"
-#include "first_text_error.hpp"
 #include "import/files.hpp"
+#include "import/first_text_error.hpp"
 #include "protobuf_file.hpp"
 #include "saker_tensorflow.pb.h"
 

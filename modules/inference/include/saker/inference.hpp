@@ -112,6 +112,7 @@ class SAKER_API Engine {
 
  private:
   friend class ExecutionContext;
+  friend struct internal::Access;
   explicit Engine(std::shared_ptr<EngineState> state);
   std::shared_ptr<EngineState> state_;
 };

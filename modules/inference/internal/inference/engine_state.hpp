@@ -53,6 +53,8 @@ class EngineState {
   std::optional<InputSpec> defaultInput(size_t index) const;
   // For that device, whether it is there or not.
   Plan plan(const PlanKey& key, Device target) const;
+  // The same for a graph that was made from the model's.
+  Plan plan(std::shared_ptr<const Graph> graph, const PlanKey& key, Device target) const;
   PlanCacheStats cacheStats() const;
 
   const LoadedModel model;

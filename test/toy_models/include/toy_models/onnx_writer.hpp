@@ -29,11 +29,14 @@ class OnnxWriter {
   OnnxWriter& node(const std::string& name, const std::string& op, const Names& inputs,
                    const Names& outputs, const std::string& attributes = "");
 
+  OnnxWriter& metadata(const std::string& key, const std::string& value);
+
   // Of opset 16.
   std::vector<unsigned char> bytes() const;
 
  private:
   std::string graph_;
+  std::string metadata_;
 };
 
 }  // namespace saker::test

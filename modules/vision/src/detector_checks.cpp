@@ -1,10 +1,10 @@
 // Holds a layout against what the graph shows of a head. Many heads have each other's shapes.
 #include <algorithm>
 
-#include "models/detector_layout.hpp"
-#include "models/element_tracer.hpp"
+#include "vision/detector_layout.hpp"
+#include "vision/element_tracer.hpp"
 
-namespace saker::dnn {
+namespace saker {
 namespace {
 
 constexpr size_t kBoxValues = 4;
@@ -15,6 +15,9 @@ using Objection = std::string_view;
 constexpr Objection kEndToEnd =
     "its rows look like those of an end-to-end export, with corners, a score and a class, whose "
     "layout is yolov10";
+constexpr Objection kOtherValues =
+    "it has other values beside its class scores, as that of a model for landmarks, poses, "
+    "oriented boxes or masks has; ";
 constexpr Objection kTransposed = "it has a column for each box, where the layout has a row";
 
 // One table of boxes.
@@ -37,10 +40,7 @@ Objection objectionToScores(std::span<const ElementFacts> scores) {
   };
   if (scores.size() == 2 && scores[1].isWhole) return kEndToEnd;
   if (std::ranges::none_of(scores, isOther)) return {};
-  if (std::ranges::any_of(scores, &ElementFacts::isProbability)) {
-    return "it has other values beside its class scores, as that of a model for landmarks, poses, "
-           "oriented boxes or masks has; DetectionModel does not decode those: use predict";
-  }
+  if (std::ranges::any_of(scores, &ElementFacts::isProbability)) return kOtherValues;
   const bool areLogits = std::ranges::any_of(scores, &ElementFacts::isRaw);
   return areLogits ? "its scores are logits, with no sigmoid after their layer" : "";
 }
@@ -103,7 +103,7 @@ Objection objectionTo(const DetectorOutputs& outputs, const DetectorProbe& probe
                                      "yolov5"
                                    : kTransposed;
   }
-  for (int64_t i = 0; i < width; ++i) {
+  for (int64_t i = 0; i < width - outputs.extraValues; ++i) {
     head.values.push_back(
         tracer.factsOf(table.value, outputs.boxesAreColumns ? Ints{0, i, 0} : Ints{0, 0, i}));
   }
@@ -134,7 +134,8 @@ void checkHead(const DetectorOutputs& outputs, const DetectorProbe& probe, const
                         outputs.layout != DetectorLayout::Region && outputs.tensors.size() < 3;
   if (!hasTable) return;
   const Objection objection = objectionTo(outputs, probe, sized);
-  if (!objection.empty()) refuseLayout(outputs, objection);
+  if (objection.empty()) return;
+  refuseLayout(outputs, text(objection, objection == kOtherValues ? probe.forOtherValues : ""));
 }
 
-}  // namespace saker::dnn
+}  // namespace saker

@@ -1,5 +1,5 @@
 // Walks from an element to those that it is made of, and bounds it by interval arithmetic.
-#include "models/element_tracer.hpp"
+#include "vision/element_tracer.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -14,7 +14,7 @@
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
 
-namespace saker::dnn {
+namespace saker {
 namespace {
 
 struct Bounds {
@@ -298,4 +298,4 @@ std::optional<int> ElementTracer::channelAxisOf(ValueId value, int ofInput) cons
   return isMap(value) ? std::optional(axisFrom(ofInput)) : std::nullopt;
 }
 
-}  // namespace saker::dnn
+}  // namespace saker

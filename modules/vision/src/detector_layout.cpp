@@ -1,5 +1,5 @@
 // Tells a detector's layout from its outputs' shapes and names, and from the ops that make them.
-#include "models/detector_layout.hpp"
+#include "vision/detector_layout.hpp"
 
 #include <algorithm>
 
@@ -8,9 +8,9 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/sampling.hpp"
 #include "graph/ops/views.hpp"
-#include "models/element_tracer.hpp"
+#include "vision/element_tracer.hpp"
 
-namespace saker::dnn {
+namespace saker {
 namespace {
 
 struct LayoutName {
@@ -152,8 +152,9 @@ bool areOfLayout(const DetectorOutputs& outputs) {
   const auto allEndIn = [&](int64_t least, int64_t most) {
     return std::ranges::all_of(outputs.tensors, [&](const DetectorOutput& each) {
       const Shape& first = outputs.tensors[0].shape;
-      return !each.shape.empty() && each.shape.back() == first.back() && first.back() >= least &&
-             first.back() <= most;
+      return !each.shape.empty() && each.shape.back() == first.back() &&
+             first.back() - outputs.extraValues >= least &&
+             first.back() - outputs.extraValues <= most;
     });
   };
   const bool isOneTable = outputs.tensors.size() == 1 && isTable(outputs.tensors[0]);
@@ -167,7 +168,8 @@ bool areOfLayout(const DetectorOutputs& outputs) {
     case DetectorLayout::Yolox:
       return isOneTable && allEndIn(6, INT64_MAX);
     case DetectorLayout::YoloV8:
-      return isOneTable && outputs.tensors[0].shape[outputs.boxesAreColumns ? 1 : 2] > 4;
+      return isOneTable &&
+             outputs.tensors[0].shape[outputs.boxesAreColumns ? 1 : 2] > 4 + outputs.extraValues;
     case DetectorLayout::YoloV10:
       return isOneTable && allEndIn(6, 6);
     case DetectorLayout::Detr:
@@ -209,6 +211,31 @@ bool DetectorOutputs::inFractions() const {
          layout == DetectorLayout::Detr || (layout == DetectorLayout::RtDetr && tensors.size() < 3);
 }
 
+std::optional<int64_t> DetectorOutputs::classCount() const {
+  const bool namesClasses =
+      layout == DetectorLayout::DetectionOutput || layout == DetectorLayout::YoloV10 ||
+      (layout == DetectorLayout::RtDetr && (hasClassColumn || tensors.size() == 3));
+  if (namesClasses) return {};
+  const int64_t width =
+      (boxesAreColumns ? tensors[0].shape[1] : tensors[0].shape.back()) - extraValues;
+  if (layout == DetectorLayout::Detr) return width - 1;
+  if (layout == DetectorLayout::RtDetr && tensors.size() == 2) return width;
+  return width - (layout == DetectorLayout::YoloV8 || layout == DetectorLayout::RtDetr ? 4 : 5);
+}
+
+float usualOverlapOf(DetectorLayout layout) {
+  const bool givesMany = layout == DetectorLayout::Region || layout == DetectorLayout::YoloV5 ||
+                         layout == DetectorLayout::YoloV8 || layout == DetectorLayout::Yolox;
+  return givesMany ? 0.45F : 0;
+}
+
+// A network's own detection layers are what they say.
+void checkScore(const DetectorOutputs& outputs, float score) {
+  constexpr float kMostScore = 1.01F;  // 8 bits may round 1 up
+  if (outputs.hasOwnLayers || score <= kMostScore) return;
+  refuseLayout(outputs, text("read so, a box has the score ", score, ", expected at most 1"));
+}
+
 DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
                                     std::optional<DetectorLayout> named) {
   require(!probe.outputs.empty(), "the model declares no output: name one with setOutputNames");
@@ -232,6 +259,9 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].value = sized.outputs[i].value;
     outputs[i].shape = sized.info(outputs[i].value).shape.value_or(Shape());
+    // Each image's part has the layout.
+    Shape& shape = outputs[i].shape;
+    if (shape.size() > 1 && shape[0] == probe.images) shape[0] = 1;
   }
   const bool hasRegions = allComeFrom(DetectorLayout::Region, ops::Region());
   if (hasRegions) named = DetectorLayout::Region;
@@ -241,10 +271,13 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
   if (!std::ranges::all_of(outputs, isHeadsMap)) std::erase_if(outputs, isHeadsMap);
   if (!named) named = guessLayout(probe, outputs);
   require(named.has_value(), "cannot tell how to read the detector's outputs, ",
-          describeOutputs(outputs), ": name their layout with setOutputLayout, one of ",
+          describeOutputs(outputs), ": name their layout with ", probe.layoutSetting, ", one of ",
           allLayoutNames());
 
-  DetectorOutputs result{.layout = *named, .tensors = outputs, .hasOwnLayers = hasRegions};
+  DetectorOutputs result{.layout = *named,
+                         .tensors = outputs,
+                         .extraValues = probe.extraValues,
+                         .hasOwnLayers = hasRegions};
   result.hasClassColumn = endsInAClass(probe.graph, outputs[0]);
   if (named == DetectorLayout::Detr || named == DetectorLayout::RtDetr) {
     if (OutputList parts = separateParts(outputs); !parts.empty())
@@ -259,4 +292,4 @@ DetectorOutputs readDetectorOutputs(const DetectorProbe& probe,
   return result;
 }
 
-}  // namespace saker::dnn
+}  // namespace saker

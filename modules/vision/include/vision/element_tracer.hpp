@@ -5,7 +5,7 @@
 
 #include "graph/graph.hpp"
 
-namespace saker::dnn {
+namespace saker {
 
 struct ElementFacts {
   double low = -INFINITY;
@@ -37,4 +37,4 @@ class ElementTracer {
   std::vector<const Node*> writers_;  // by ValueId
 };
 
-}  // namespace saker::dnn
+}  // namespace saker

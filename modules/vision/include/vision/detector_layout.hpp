@@ -1,11 +1,12 @@
 // The forms that detectors' outputs take: telling them apart, and decoding each in the graph.
 #pragma once
 
+#include <functional>
+
 #include "box_choice.hpp"
 #include "graph/builder.hpp"
-#include "net/access.hpp"
 
-namespace saker::dnn {
+namespace saker {
 
 enum class DetectorLayout : uint8_t {
   DetectionOutput,
@@ -33,6 +34,8 @@ struct DetectorOutputs {
   std::vector<DetectorOutput> tensors;
   bool boxesAreColumns = false;
   bool hasClassColumn = false;
+  bool hasCorners = false;    // in a layout that has centres otherwise
+  int64_t extraValues = 0;    // at the end of each box's: points, an angle or a mask's coefficients
   bool hasOwnLayers = false;  // the tensors come from DetectionOutput or Region layers
   // Of DetectionOutput layers: their places among the nodes, and the highest of their thresholds.
   std::vector<size_t> layers;
@@ -40,13 +43,20 @@ struct DetectorOutputs {
 
   // Else boxes are in the blob's pixels.
   bool inFractions() const;
+  // Absent where the outputs do not show it.
+  std::optional<int64_t> classCount() const;
 };
 
 struct DetectorProbe {
   const Graph& graph;
-  const Names& outputs;
+  const std::vector<std::string>& outputs;
   CellPyramid cells;             // of the input size that `sized` is for
-  std::function<Graph()> sized;  // as Model::Impl::sizedGraph, which costs a pass
+  std::function<Graph()> sized;  // by sizedGraph, which costs a pass
+  int64_t images = 1;            // that `sized` is for
+  int64_t extraValues = 0;
+  // For errors: what names the layout, and what to do about values that are no scores.
+  std::string_view layoutSetting = "setOutputLayout";
+  std::string_view forOtherValues = "DetectionModel does not decode those: use predict";
 };
 
 // Fails where the outputs are not of the layout named, or could be of several.
@@ -62,18 +72,28 @@ bool countsAnchors(const CellPyramid& cells, int64_t count);
 // RT-DETR's attention does, and DETR's does not.
 bool samplesAGrid(const Graph& graph);
 
-// Two tensors of SelectBoxes' rows: few enough to fetch for each frame, and all.
-inline constexpr const char* kBestBoxes = "saker/best boxes";
-inline constexpr const char* kAllBoxes = "saker/all boxes";
-inline constexpr int64_t kBestBoxCount = 1024;
+// The IoU to suppress at; 0 for the heads that give one box for an object.
+float usualOverlapOf(DetectorLayout layout);
+// For what the graph did not show: fails where a box that was read has no probability as its score.
+void checkScore(const DetectorOutputs& outputs, float score);
+
+struct BoxOperands {
+  BoxCoding coding = BoxCoding::Centre;
+  Values inputs;                   // of SelectBoxes
+  ValueId extraValues = kNoValue;  // [images, boxes, values]
+};
 
 // Appends those, and an input for the BoxChoice. Not for DetectionOutput, which needs none.
-void appendBoxSelection(Graph& graph, const DetectorOutputs& outputs, const std::string& image,
-                        bool channelsLast);
+BoxOperands appendBoxOperands(Builder& build, const DetectorOutputs& outputs, ValueId image,
+                              bool channelsLast);
+// Takes the least score off DetectionOutput layers.
+void stopLayersFiltering(Graph& graph, const DetectorOutputs& outputs);
 
+// Reshapes to an axis for the images of that input, and then these sizes.
+ValueId reshapePerImage(Builder& build, ValueId value, ValueId image, const Shape& sizes);
 // Its nodes stand for the layer that computes `tensor`.
 Builder builderAfter(Graph& graph, const std::string& tensor);
 // Null for an input or a constant.
 const Node* nodeThatWrites(const Graph& graph, ValueId value);
 
-}  // namespace saker::dnn
+}  // namespace saker
