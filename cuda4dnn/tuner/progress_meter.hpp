@@ -20,10 +20,18 @@ class ProgressMeter {
     const double done = done_ += share;
     if (std::this_thread::get_id() != owner_) return;
     if (!listener_ || done >= 1 || Clock::now() < due_) return;
-    listener_(done);
+    try {
+      listener_(done);
+    } catch (...) {
+      isStopped_ = true;
+      throw;
+    }
     told_ = true;
     due_ = Clock::now() + interval_;
   }
+
+  // The listener has thrown, so the other threads should begin no more work.
+  bool isStopped() const { return isStopped_; }
 
   // A listener that has heard anything hears 1 last.
   void finish() const {
@@ -38,6 +46,7 @@ class ProgressMeter {
   std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point due_;
   std::atomic<double> done_ = 0;
+  std::atomic<bool> isStopped_ = false;
   bool told_ = false;
 };
 

@@ -357,6 +357,7 @@ class Tuner::Job {
     }
     // Steps vary fastest, since one step's candidates share plans and weights and would queue up.
     forEachInParallel(*tuner_.context_, steps.size() * most, [&](size_t item) {
+      if (meter_.isStopped()) return;
       const size_t i = item % steps.size();
       const size_t candidate = item / steps.size();
       if (candidate < attempts[i].size()) {

@@ -1,6 +1,7 @@
 // The parts of the CUDA backend that need no GPU: its tables, caches, loops and generated source.
 #include <gmock/gmock.h>
 
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -160,6 +161,13 @@ TEST(ProgressMeter, SpeaksOnlyOfTuningThatTakesLong) {
     meter.finish();
     EXPECT_EQ(heard, (interval == 0 ? std::vector{0.25, 0.5, 1.0} : std::vector<double>()));
   }
+}
+
+TEST(ProgressMeter, IsStoppedByAListenerThatThrows) {
+  ProgressMeter meter([](double) { throw std::runtime_error("stop"); }, {});
+  EXPECT_FALSE(meter.isStopped());
+  EXPECT_THROW(meter.advance(0.25), std::runtime_error);
+  EXPECT_TRUE(meter.isStopped());
 }
 
 TEST(UntimedChoice, WeighsCostThenThePrecedentThenWeightsAndWorkspace) {

@@ -304,6 +304,25 @@ TEST(Engine, PlansForAGpuThatItLacksAndLogsToItsOwnCallback) {
   EXPECT_THAT(plan.graphviz, HasSubstr("orange"));
 }
 
+TEST(Engine, LogsToTheProcessesCallbackIfItHasNoneOfItsOwn) {
+  const auto messages = std::make_shared<std::vector<std::string>>();
+  setLogCallback([messages](LogLevel, const std::string& text) { messages->push_back(text); });
+  const auto plan = [](LogCallback log) {
+    engineFor(convolutionalModel(), loggingTo(std::move(log))).plan({}, {}, Device::Cuda);
+  };
+  plan([](LogLevel, const std::string&) {});
+  EXPECT_TRUE(messages->empty());
+  plan(nullptr);
+  setLogCallback(nullptr);
+  EXPECT_THAT(*messages, Contains(HasSubstr("'pool'")));
+}
+
+TEST(Engine, GoesToBytesAndBack) {
+  const Engine engine = engineFor(convolutionalModel());
+  const Engine copy = Engine::fromMemory("saker", engine.serialize(), kOnCpu);
+  EXPECT_EQ(floatsIn(copy.run({imageOf(1)})[0]), floatsIn(engine.run({imageOf(1)})[0]));
+}
+
 TEST(Engine, RefusesAChildThatWasForkedDuringACall) {
   std::optional<Engine> engine;
   int status = -1;

@@ -8,6 +8,7 @@
 #include <opencv2/core/utils/logger.hpp>
 #include <utility>
 
+#include "core/default_log.hpp"
 #include "core/letters.hpp"
 #include "core/log_scope.hpp"
 
@@ -41,6 +42,17 @@ void throwError(const std::string& message) {
 static thread_local const LogCallback* currentLog = nullptr;
 static std::atomic<LogFunction> loadersLog = nullptr;
 
+// Never freed, as other threads may be in the middle of one, and may log while the process exits.
+struct DefaultLog {
+  LogCallback callback;
+  const DefaultLog* earlier;
+};
+static std::atomic<const DefaultLog*> defaultLog = nullptr;
+
+void setDefaultLog(LogCallback callback) {
+  defaultLog = new DefaultLog{std::move(callback), defaultLog};
+}
+
 void forwardLogTo(LogFunction loaders) { loadersLog = loaders; }
 
 LogScope::LogScope(const LogCallback& callback)
@@ -53,6 +65,9 @@ void logAt(LogLevel level, const std::string& message) {
   namespace logging = cv::utils::logging;
   if (const LogFunction forward = loadersLog) return forward(level, message);
   if (currentLog != nullptr) return (*currentLog)(level, printable(message, "\n"));
+  if (const DefaultLog* log = defaultLog; log != nullptr && log->callback) {
+    return log->callback(level, printable(message, "\n"));
+  }
   constexpr std::array kOpenCvLevels{logging::LOG_LEVEL_DEBUG, logging::LOG_LEVEL_INFO,
                                      logging::LOG_LEVEL_WARNING};
   const logging::LogLevel inOpenCv = kOpenCvLevels[static_cast<size_t>(level)];

@@ -81,11 +81,12 @@ void ContextState::runInto(const Names& names, std::vector<Tensor>& outputs, con
 }
 
 void ContextState::run(std::span<const Array> inputs, const Names& names,
-                       std::optional<Device> where, std::vector<Tensor>& outputs) {
+                       std::optional<Device> where, std::vector<Tensor>& outputs,
+                       void* callersStream) {
   runInto(names, outputs, [&](const Names& wanted) {
     if (!where) where = anyOnGpu(inputs) || anyOnGpu(outputs_) ? Device::Cuda : Device::Cpu;
     checkDevices(inputs, *where);
-    impl_.run(inputs, wanted, *where, outputs_);
+    impl_.run(inputs, wanted, *where, outputs_, callersStream);
   });
 }
 

@@ -1,4 +1,5 @@
 // The public engine.
+#include "core/default_log.hpp"
 #include "inference/context_state.hpp"
 #include "inference/descriptions.hpp"
 #include "runtime/cuda_loader.hpp"
@@ -47,13 +48,16 @@ std::vector<Tensor> runBorrowing(EngineState& engine, const Inputs& inputs,
   const EngineState::Call call(engine);
   const auto context = engine.borrowContext();
   std::vector<Tensor> outputs;
-  context->run(context->bind(inputs), options.outputs, options.outputDevice, outputs);
+  context->run(context->bind(inputs), options.outputs, options.outputDevice, outputs,
+               options.stream);
   return outputs;
 }
 
 }  // namespace
 
 EngineState& internal::Access::stateOf(const Engine& engine) { return *engine.state_; }
+
+void setLogCallback(LogCallback callback) { setDefaultLog(std::move(callback)); }
 
 Engine::Engine(std::shared_ptr<EngineState> state) : state_(std::move(state)) {}
 
@@ -140,6 +144,11 @@ PlanCacheStats Engine::cacheStats() const {
 void Engine::save(const std::string& path) const {
   const EngineState::Call call(*state_);
   saveModel(state_->model, state_->options, path);
+}
+
+std::string Engine::serialize() const {
+  const EngineState::Call call(*state_);
+  return encodeModel(state_->model, state_->options);
 }
 
 Engine Engine::calibrated(const std::function<std::optional<Sample>()>& next,

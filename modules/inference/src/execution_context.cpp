@@ -59,13 +59,13 @@ ExecutionContext::~ExecutionContext() = default;
 void ExecutionContext::run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs,
                            const RunOptions& options) {
   const Call call(*this);
-  state_->run(state_->bind(inputs), options.outputs, options.outputDevice, outputs);
+  state_->run(state_->bind(inputs), options.outputs, options.outputDevice, outputs, options.stream);
 }
 
 void ExecutionContext::run(const std::vector<NamedTensor>& inputs, std::vector<Tensor>& outputs,
                            const RunOptions& options) {
   const Call call(*this);
-  state_->run(state_->bind(inputs), options.outputs, options.outputDevice, outputs);
+  state_->run(state_->bind(inputs), options.outputs, options.outputDevice, outputs, options.stream);
 }
 
 void ExecutionContext::enqueue(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs,

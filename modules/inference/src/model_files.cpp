@@ -51,6 +51,17 @@ LoadedModel fromSourceFiles(const std::string& first, const std::string& second,
   return model;
 }
 
+EngineFile engineFileOf(const LoadedModel& model, const Options& options) {
+  const CompileOptions compiled = compileOptionsFor(model, options);
+  checkInt8Scales(*model.graph, compiled);
+  return {.graph = *model.graph,
+          .precision = compiled.precision,
+          .tuning = model.tuning->bytes(),
+          .shapeRanges = compiled.shapeRanges,
+          .int8 = compiled.int8,
+          .metadata = model.metadata};
+}
+
 }  // namespace
 
 LoadedModel readModelFiles(const std::string& model, const std::string& config,
@@ -80,16 +91,13 @@ void saveModel(const LoadedModel& model, const Options& options, const std::stri
   std::error_code ignored;
   require(!isNamedAsModel(path) || !std::filesystem::exists(path, ignored) || isEngineFile(path),
           "'", path, "' holds a model, which an engine file would replace: choose another path");
-  const CompileOptions compiled = compileOptionsFor(model, options);
-  checkInt8Scales(*model.graph, compiled);
-  const EngineFile file{.graph = *model.graph,
-                        .precision = compiled.precision,
-                        .tuning = model.tuning->bytes(),
-                        .shapeRanges = compiled.shapeRanges,
-                        .int8 = compiled.int8,
-                        .metadata = model.metadata};
+  const EngineFile file = engineFileOf(model, options);
   withContext([&] { return text("cannot write '", path, "'"); },
               [&] { writeEngineFile(path, file); });
+}
+
+std::string encodeModel(const LoadedModel& model, const Options& options) {
+  return encodeEngineFile(engineFileOf(model, options));
 }
 
 }  // namespace saker

@@ -271,13 +271,17 @@ Array ContextImpl::snapshot(const Array& input) {
 }
 
 void ContextImpl::run(std::span<const Array> inputs, const std::vector<std::string>& names,
-                      Device where, std::vector<Array>& outputs) {
+                      Device where, std::vector<Array>& outputs, void* callersStream) {
   State& state = *state_;
   state.call([&] {
     state.begin(inputs, names, where, std::nullopt);
     if (state.involvesGpuMemory()) {
       state.resources.mainStream().followDefaultStreams();
       state.queued.followUsers(inputs, outputs);
+    }
+    if (callersStream != nullptr && state.resources.mainDevice() == Device::Cuda) {
+      state.resources.setCallersStream(callersStream);
+      state.resources.mainStream().follow(callersStream);
     }
     state.finishRun(outputs);
   });

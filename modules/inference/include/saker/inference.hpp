@@ -26,7 +26,14 @@ struct RunOptions {
   std::vector<std::string> outputs;
   /// Left alone: the GPU if an input, or an output that is passed in, lies there; else the host.
   std::optional<Device> outputDevice;
+  /// The run starts after the work that is queued here, as it does after that of the default
+  /// streams. The memory of its results, once let go, serves only runs that name this stream.
+  CUstream_st* stream = nullptr;
 };
+
+/// Gets, from any thread, what is logged outside the engines that have an Options::log: by a Net,
+/// for one. It stays alive until the process ends. An empty one restores OpenCV's logger.
+SAKER_API void setLogCallback(LogCallback callback);
 
 /// A model with its weights and plans. It never changes, and any thread may use it. Copies are
 /// handles to one engine.
@@ -97,6 +104,8 @@ class SAKER_API Engine {
   /// and the tuning results so far. An existing file is replaced whole, and keeps its mode and
   /// symbolic links. The files of the source model are refused.
   void save(const std::string& path) const;
+  /// The bytes of that file, for fromMemory with the format "saker".
+  std::string serialize() const;
 
   struct Sample {
     /// In declared order, of any type. The sizes must be the declared ones or within the input's

@@ -21,7 +21,7 @@ class ContextState {
   // As ContextImpl::run and ContextImpl::queue. No names stand for the declared outputs, and no
   // device for that of the tensors.
   void run(std::span<const Array> inputs, const Names& names, std::optional<Device> where,
-           std::vector<Tensor>& outputs);
+           std::vector<Tensor>& outputs, void* callersStream = nullptr);
   void queue(std::span<const Array> inputs, const Names& names, std::vector<Tensor>& outputs,
              void* callersStream);
   // Into host arrays that are kept for the next run with these names.

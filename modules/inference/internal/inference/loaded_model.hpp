@@ -42,6 +42,7 @@ LoadedModel readModelFiles(const std::string& model, const std::string& config,
 LoadedModel readModelBytes(const std::string& format, std::string_view model,
                            std::string_view config);
 void saveModel(const LoadedModel& model, const Options& options, const std::string& path);
+std::string encodeModel(const LoadedModel& model, const Options& options);
 
 // Fails on options that are out of range, or that name what the model lacks.
 CompileOptions compileOptionsFor(const LoadedModel& model, const Options& options);

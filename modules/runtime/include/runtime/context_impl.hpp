@@ -60,11 +60,11 @@ class ContextImpl {
   Array snapshot(const Array& input);
 
   // Computes the named tensors on `where` and waits. With anything on the GPU, that comes after the
-  // work on the default streams. `inputs` are in the graph's order. An array in
+  // work on the default streams and on the caller's. `inputs` are in the graph's order. An array in
   // `outputs` is written in place if its type, shape and device fit, and replaced otherwise;
   // passing the same arrays each time is the fast way.
   void run(std::span<const Array> inputs, const std::vector<std::string>& names, Device where,
-           std::vector<Array>& outputs);
+           std::vector<Array>& outputs, void* callersStream = nullptr);
 
   // The same with the outputs on the GPU, after what the caller's stream holds and before what it
   // gets later. It waits only if the host has a part in the run, or FP16 has to review the frame.
