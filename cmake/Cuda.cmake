@@ -1,6 +1,7 @@
-# Looks for what the CUDA backend needs and sets SAKER_HAS_CUDA.
+# Looks for what the CUDA backend needs and sets SAKER_HAS_CUDA, and SAKER_CUDA_MAJOR or else 0.
 
 set(SAKER_HAS_CUDA OFF)
+set(SAKER_CUDA_MAJOR 0)
 if(NOT SAKER_WITH_CUDA)
   return()
 endif()
@@ -56,3 +57,4 @@ if(SAKER_WARNINGS_AS_ERRORS)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Werror>")
 endif()
 set(SAKER_HAS_CUDA ON)
+set(SAKER_CUDA_MAJOR ${CUDAToolkit_VERSION_MAJOR})

@@ -32,11 +32,16 @@ pip_install() {
   "$venv/bin/python" -m pip install --disable-pip-version-check "$@" -r "$list" && cp "$list" "$stamp"
 }
 
-# configure PRESET [CMAKE_OPTION...], with ccache if it is installed.
-configure() {
+# Has CMake compile through ccache if it is installed.
+use_ccache() {
   if command -v ccache >/dev/null; then
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
     export CCACHE_BASEDIR=$root
   fi
+}
+
+# configure PRESET [CMAKE_OPTION...]
+configure() {
+  use_ccache
   (cd "$root" && cmake --preset "$@")
 }

@@ -2,7 +2,7 @@
 # Installs what is missing on Debian 12 or Ubuntu 24.04, as root or through sudo. It installs nothing
 # of CUDA, which is optional.
 #
-#   scripts/setup.sh [--dry-run] [samples] [triton] [test] [lint] [fuzz] [reference]
+#   scripts/setup.sh [--dry-run] [samples] [python] [triton] [test] [lint] [fuzz] [reference]
 #
 # With no word it installs what the library and the `saker` program need.
 source "$(dirname "$0")/common.sh"
@@ -17,9 +17,10 @@ dry_run=false
 for word in "$@"; do
   case $word in
     samples) packages+=(libopencv-imgcodecs-dev libopencv-videoio-dev) ;;
+    python) packages+=(python3-dev) ;;
     triton) requirements+=(triton) ;;
     test)
-      packages+=(ccache libopencv-dnn-dev locales pkgconf)
+      packages+=(ccache libopencv-dnn-dev locales pkgconf python3-dev)
       requirements+=(test triton)
       unpacked+=(nginx)
       ;;
