@@ -104,7 +104,7 @@ class Region:
                 self.name, memory.get_raw_handle(self.handle), 0, size
             )
         else:
-            import tritonclient.utils.shared_memory as memory  # type: ignore[no-redef]
+            import tritonclient.utils.shared_memory as memory
 
             self.handle = memory.create_shared_memory_region(self.name, f"/{self.name}", size)
             client.register_system_shared_memory(self.name, f"/{self.name}", size)
@@ -173,13 +173,17 @@ class Experiment:
 @contextmanager
 def serving(model: Path, arguments: argparse.Namespace, log_file: Path) -> Iterator[Any]:
     """Gives a client of the server."""
-    command = [ROOT / "scripts/serve.sh", model, "--backends", arguments.build / "lib/triton"]
+    command: list[str | Path] = [
+        ROOT / "scripts/serve.sh",
+        model,
+        "--backends",
+        arguments.build / "lib/triton",
+    ]
     command += ["--port", str(arguments.port), "--precision", arguments.precision]
+    command += ["--max-batch", str(MAX_BATCH)]
     with (
         log_file.open("w") as log,
-        subprocess.Popen(
-            [*command, "--max-batch", str(MAX_BATCH)], stdout=log, stderr=log
-        ) as server,
+        subprocess.Popen(command, stdout=log, stderr=log) as server,
     ):
         try:
             while "Started Metrics Service" not in log_file.read_text():
@@ -207,7 +211,8 @@ def export_resnet(folder: Path) -> Path:
     import compare
     import networks
 
-    compare.export(*networks.build(networks.CASES["resnet50_b1"], "cpu"), folder)
+    network, x = networks.build(networks.CASES["resnet50_b1"], "cpu")
+    compare.export(network, x, folder)
     return folder / "model.onnx"
 
 

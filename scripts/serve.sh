@@ -12,6 +12,7 @@
 #   --config FILE      the second file of the model before it, if its stem is another
 #   --max-batch N      for the models whose requests can be batched (16)
 #   --precision NAME   fp32, tf32, fp16 or int8
+#   --predict          requests are JPEG or PNG files, and replies are what is in them, as JSON
 #   --set NAME=VALUE   any parameter of docs/triton.md, for all models
 #   --backends FOLDER  has saker/libtriton_saker.so, so that nothing is built or installed
 #
@@ -41,6 +42,7 @@ while (($# > 0)); do
   case $1 in
     -h | --help) print_usage && exit ;;
     --) shift && break ;;
+    --predict) flags+=("--backend-config=saker,predict=true") ;;
     --port | --address | --config | --max-batch | --precision | --set | --backends)
       (($# >= 2)) || die "$1 needs a value."
       case $1 in

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "image_runner.hpp"
 #include "model_files.hpp"
 #include "tensor_runner.hpp"
 
@@ -80,22 +81,45 @@ Engine openOnCpu(const ModelFiles& files, Settings& settings) {
   return engine.withOptions(options);
 }
 
+// A list of classes may lie in the version's folder, or above it.
+void findPredictorFiles(const std::filesystem::path& folder, const ModelFiles& files,
+                        Settings& settings) {
+  settings.predictor.configFolder =
+      (files.model.empty() ? files.config : files.model).parent_path();
+  if (settings.classes.empty()) return;
+  std::filesystem::path classes = settings.classes;
+  for (const std::filesystem::path& place : {folder.parent_path(), folder}) {
+    if (std::filesystem::exists(place / settings.classes)) classes = place / settings.classes;
+  }
+  settings.predictor.classNames = readClassNames(classes);
+}
+
 }  // namespace
 
 ServedModel::ServedModel(TRITONBACKEND_Model* model) {
   nlohmann::json config = configOf(model);
   settings_ = readSettings(backendConfigOf(model), config);
   settings_.options.log = logFor(model);
-  const std::string file = config.value("default_model_filename", "");
-  source_ = openOnCpu(findModelFiles(versionFolderOf(model), file), settings_);
-  if (completesConfig(model)) {
-    completeTensors(config, *source_, settings_.defaultMaxBatch);
+  const std::filesystem::path folder = versionFolderOf(model);
+  const ModelFiles files = findModelFiles(folder, config.value("default_model_filename", ""));
+  source_ = openOnCpu(files, settings_);
+  const bool completes = completesConfig(model);
+  if (settings_.predicts) {
+    findPredictorFiles(folder, files, settings_);
+    if (completes) completeForImages(config, *source_, settings_);
+    checkImagePorts(config);
+  } else {
+    if (completes) completeTensors(config, *source_, settings_.defaultMaxBatch);
+    signature_ = readSignature(config, *source_);
+  }
+  if (completes) {
     completeScheduler(config);
     setConfig(model, config);
   }
-  signature_ = readSignature(config, *source_);
+  const int maxBatch = std::max(config.value("max_batch_size", 0), 1);
+  settings_.predictor.maxBatch = maxBatch;
   settings_.options.planCacheBytes = settings_.planCacheBytes.value_or(
-      std::max(Options().planCacheBytes, kPlanBytesPerBatchSize * signature_.maxBatch));
+      std::max(Options().planCacheBytes, kPlanBytesPerBatchSize * maxBatch));
 }
 
 // KIND_MODEL leaves the choice to Saker.
@@ -111,7 +135,9 @@ Engine ServedModel::engineFor(InstanceKind kind, int gpu) {
 }
 
 std::unique_ptr<Runner> ServedModel::newRunner(InstanceKind kind, int gpu) {
-  return std::make_unique<TensorRunner>(engineFor(kind, gpu), signature_, settings_.maxInputBytes);
+  const Engine engine = engineFor(kind, gpu);
+  if (settings_.predicts) return std::make_unique<ImageRunner>(engine, settings_);
+  return std::make_unique<TensorRunner>(engine, signature_, settings_.maxInputBytes);
 }
 
 }  // namespace saker::triton

@@ -22,7 +22,7 @@ class ServedModel {
 
   Settings settings_;
   std::optional<Engine> source_;  // which never runs
-  Signature signature_;
+  Signature signature_;           // of a model for tensors
   std::mutex mutex_;
   std::map<std::pair<InstanceKind, int>, Engine> engines_;
 };

@@ -68,22 +68,68 @@ Precision precisionIn(const std::string& word) {
   throw std::invalid_argument(text("expected fp32, tf32, fp16 or int8, found '", word, "'"));
 }
 
+// Such as 0.5 or 1/255.
+double quotientIn(const std::string& word) {
+  constexpr double kMost = 1e9;
+  const size_t slash = word.find('/');
+  const double dividend = numberIn(word.substr(0, slash), -kMost, kMost);
+  if (slash == std::string::npos) return dividend;
+  return dividend / numberIn(word.substr(slash + 1), 1 / kMost, kMost);
+}
+
+cv::Scalar channelsIn(const std::string& value) {
+  const Words words = wordsIn(value, ',');
+  if (words.size() == 1) return cv::Scalar::all(quotientIn(value));
+  expect(words.size() == 3, "expected one number or three, found '", value, "'");
+  // The fourth keeps "1,0,0" from standing for one number.
+  return {quotientIn(words[0]), quotientIn(words[1]), quotientIn(words[2]), 1};
+}
+
+cv::Size sizeIn(const std::string& word) {
+  const Shape sides = shapeIn(word);
+  expect(sides.size() <= 2, "expected WIDTHxHEIGHT, found '", word, "'");
+  return {static_cast<int>(sides.front()), static_cast<int>(sides.back())};
+}
+
+ChannelOrder channelOrderIn(const std::string& word) {
+  expect(word == "rgb" || word == "bgr", "expected rgb or bgr, found '", word, "'");
+  return word == "rgb" ? ChannelOrder::Rgb : ChannelOrder::Bgr;
+}
+
+float shareIn(const std::string& word) { return numberIn(word, 0.0F, 1.0F); }
+
 struct Parameter {
   std::string_view name;
   void (*read)(const std::string& value, Settings& to);
 };
 
-// clang-format off
+// Those from "classes" on are named after the flags of `saker predict`.
 constexpr Parameter kParameters[] = {
-    {"precision", [](auto& value, auto& to) { to.options.precision = precisionIn(value); }},
-    {"range", [](auto& value, auto& to) { to.firstRange = rangeIn(value); }},
-    {"cache_dir", [](auto& value, auto& to) { to.options.cacheDir = value; }},
-    {"allow_fallback", [](auto& value, auto& to) { to.options.allowFallback = flagIn(value); }},
-    {"workspace_mib", [](auto& value, auto& to) { to.options.workspaceLimit = mebibytesIn(value); }},
-    {"plan_cache_mib", [](auto& value, auto& to) { to.planCacheBytes = mebibytesIn(value); }},
-    {"max_input_mib", [](auto& value, auto& to) { to.maxInputBytes = mebibytesIn(value); }},
+    {"precision", [](auto& v, auto& to) { to.options.precision = precisionIn(v); }},
+    {"range", [](auto& v, auto& to) { to.firstRange = rangeIn(v); }},
+    {"cache_dir", [](auto& v, auto& to) { to.options.cacheDir = v; }},
+    {"allow_fallback", [](auto& v, auto& to) { to.options.allowFallback = flagIn(v); }},
+    {"workspace_mib", [](auto& v, auto& to) { to.options.workspaceLimit = mebibytesIn(v); }},
+    {"plan_cache_mib", [](auto& v, auto& to) { to.planCacheBytes = mebibytesIn(v); }},
+    {"max_input_mib", [](auto& v, auto& to) { to.maxInputBytes = mebibytesIn(v); }},
+    {"predict", [](auto& v, auto& to) { to.predicts = flagIn(v); }},
+    {"max_image_pixels", [](auto& v, auto& to) { to.maxImagePixels = countIn(v); }},
+    {"classes", [](auto& v, auto& to) { to.classes = v; }},
+    {"threshold", [](auto& v, auto& to) { to.predictor.thresholds.score = shareIn(v); }},
+    {"iou", [](auto& v, auto& to) { to.predictor.thresholds.iou = shareIn(v); }},
+    {"across_classes", [](auto& v, auto& to) { to.predictor.suppressAcrossClasses = flagIn(v); }},
+    {"max_objects", [](auto& v, auto& to) { to.predictor.maxObjects = countIn(v); }},
+    {"rle", [](auto& v, auto& to) { to.json.runLengths = flagIn(v); }},
+    {"task", [](auto& v, auto& to) { to.predictor.task = taskNamed(v); }},
+    {"family", [](auto& v, auto& to) { to.predictor.family = v; }},
+    {"size", [](auto& v, auto& to) { to.predictor.size = sizeIn(v); }},
+    {"fit", [](auto& v, auto& to) { to.predictor.fit = fitNamed(v); }},
+    {"interpolation",
+     [](auto& v, auto& to) { to.predictor.interpolation = interpolationNamed(v); }},
+    {"channels", [](auto& v, auto& to) { to.predictor.channelOrder = channelOrderIn(v); }},
+    {"mean", [](auto& v, auto& to) { to.predictor.mean = channelsIn(v); }},
+    {"scale", [](auto& v, auto& to) { to.predictor.scale = channelsIn(v); }},
 };
-// clang-format on
 
 // The server mixes its own settings in, and spells them with hyphens. A misspelt one of Saker's is
 // not taken for one.

@@ -91,6 +91,25 @@ class Completion {
     for (size_t i = 0; i < outputs.size(); ++i) fillIn(config_["output"][i], outputs[i], isBatched);
   }
 
+  int64_t chooseMaxBatch(int64_t byDefault) const {
+    const auto statesWholeShape = [&](const Json& entry) {
+      const Port* output = portNamed(model_.outputs(), entry.at("name"));
+      return hasDims(entry) && output != nullptr && output->shape.size() == sizesOf(entry).size();
+    };
+    const Json& outputs = config_["output"];
+    if (statesWholeShape_ || std::any_of(outputs.begin(), outputs.end(), statesWholeShape))
+      return 0;
+    const int64_t rows = mostRows(byDefault);
+    if (rows <= 1 && (rows == 0 || !model_.options().shapeRanges.empty())) return 0;
+    try {
+      Probe(model_, inputs_, outputNames_).checkBatchAxis();
+      return rows;
+    } catch (const std::exception& error) {
+      model_.options().log(LogLevel::Info, text("requests are not batched: ", error.what()));
+      return 0;
+    }
+  }
+
  private:
   Port servedInput(const Port& input, const Json& entry) {
     const std::optional<Shape> taken = shapeTaken(model_, input);
@@ -117,25 +136,6 @@ class Completion {
       }
     }
     return inputs_.empty() ? 0 : ranged.value_or(withoutRange);
-  }
-
-  int64_t chooseMaxBatch(int64_t byDefault) const {
-    const auto statesWholeShape = [&](const Json& entry) {
-      const Port* output = portNamed(model_.outputs(), entry.at("name"));
-      return hasDims(entry) && output != nullptr && output->shape.size() == sizesOf(entry).size();
-    };
-    const Json& outputs = config_["output"];
-    if (statesWholeShape_ || std::any_of(outputs.begin(), outputs.end(), statesWholeShape))
-      return 0;
-    const int64_t rows = mostRows(byDefault);
-    if (rows <= 1 && (rows == 0 || !model_.options().shapeRanges.empty())) return 0;
-    try {
-      Probe(model_, inputs_, outputNames_).checkBatchAxis();
-      return rows;
-    } catch (const std::exception& error) {
-      model_.options().log(LogLevel::Info, text("requests are not batched: ", error.what()));
-      return 0;
-    }
   }
 
   // Declared sizes hold only for the declared inputs, and many formats declare none.
@@ -201,6 +201,13 @@ Port checkedInput(const Json& entry, const Port& declared, const Engine& model, 
 }
 
 }  // namespace
+
+int64_t largestBatchOf(const Engine& model, int64_t defaultMaxBatch) {
+  const auto hasShape = [&](const Port& input) { return shapeTaken(model, input).has_value(); };
+  if (!std::ranges::all_of(model.inputs(), hasShape)) return 0;
+  Json config = Json::object();
+  return Completion(config, model).chooseMaxBatch(defaultMaxBatch);
+}
 
 void completeTensors(Json& config, const Engine& model, int64_t defaultMaxBatch) {
   Completion(config, model).complete(defaultMaxBatch);

@@ -13,6 +13,8 @@ struct Signature {
   std::vector<Port> outputs;
 };
 
+// The max_batch_size that completeTensors gives a model with no configuration.
+int64_t largestBatchOf(const Engine& model, int64_t defaultMaxBatch);
 // Adds what is missing of the inputs, the outputs and max_batch_size. `model` is on the CPU.
 void completeTensors(nlohmann::json& config, const Engine& model, int64_t defaultMaxBatch);
 // Turns dynamic batching on, unless a scheduler is chosen.
