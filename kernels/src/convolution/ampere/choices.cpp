@@ -137,6 +137,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Rewriting& rewriting, const C
                                            cudaStream_t stream) {
     GemmArguments arguments = choice.arguments;
     arguments.backwards = operands.backwards;
+    arguments.upcoming = operands.upcoming;
     arguments.input = static_cast<const uint4*>(operands.input);
     arguments.weights = static_cast<const uint4*>(operands.weights);
     arguments.results = Results::of(geometry, operands, choice.kernel.threadChannels);

@@ -7,6 +7,16 @@
 
 namespace saker::kernels::convolution::ampere {
 
+// All the threads of the grid share this.
+__device__ __forceinline__ void prefetchUpcoming(const ConvolutionOperands::Upcoming& upcoming) {
+  constexpr size_t kFetchBytes = 64;
+#pragma unroll 1
+  for (size_t i = (threadIdx.x + size_t{blockIdx.x} * blockDim.x) * kFetchBytes; i < upcoming.bytes;
+       i += kFetchBytes * gridDim.x * blockDim.x) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(upcoming.data) + i));
+  }
+}
+
 template <class Format, class Epilogue, class Tile>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerMultiprocessor)
     tiledGemm(const __grid_constant__ GemmArguments arguments) {
@@ -17,6 +27,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerMultiprocessor
   typename Format::Sum sums[Tile::kRowBlocks][Tile::kColumnBlocks][4] = {};
   sumTile<Format>(arguments, tile, shared, sums,
                   [&] { prefetchResidual<Epilogue::kPack>(arguments, tile); });
+  prefetchUpcoming(arguments.upcoming);
   finishTile<Epilogue>(arguments, tile, sums);
 #else
   __trap();

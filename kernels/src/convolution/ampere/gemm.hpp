@@ -75,6 +75,7 @@ struct GemmArguments {
   int residualPitch;
   const uint4* input;
   const uint4* weights;
+  ConvolutionOperands::Upcoming upcoming;
   Results results;
 };
 

@@ -83,7 +83,11 @@ class PixelLoader {
       : arguments_(arguments), piece_(threadIdx.x % Tile::kVectors) {
     const int lane = threadIdx.x % kLanes;
     const int first = threadIdx.x / kLanes * kWarpRows;
-    place_ = placeOf<Tile::kStepBytes>(first + lane / Tile::kVectors, piece_);
+#pragma unroll
+    for (int i = 0; i < kPlaces; ++i) {
+      places_[i] =
+          placeOf<Tile::kStepBytes>(first + i * kRowsPerCopy + lane / Tile::kVectors, piece_);
+    }
     RowSource own;
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
@@ -107,9 +111,7 @@ class PixelLoader {
     for (int i = 0; i < kAxes; ++i) bits |= 1U << (window.firstBits[i] + tap.at[i]);
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
-      const int row = i * kRowsPerCopy;
-      const uint32_t place = place_ ^ swizzleOf(row, Tile::kStepBytes) * kVectorBytes;
-      copyVectorIf(wanted, stage + place + row * Tile::kStepBytes,
+      copyVectorIf(wanted, stage + places_[i % kPlaces] + i / kPlaces * 8 * Tile::kStepBytes,
                    arguments_.input + (rows_[i].offset + offset), (rows_[i].missing & bits) == 0);
     }
   }
@@ -118,10 +120,12 @@ class PixelLoader {
   static constexpr int kWarpRows = Tile::kRows * kLanes / Tile::kThreads;
   static constexpr int kRowsPerCopy = kLanes / Tile::kVectors;
   static constexpr int kCopies = kWarpRows / kRowsPerCopy;
+  static constexpr int kPlaces = 8 / kRowsPerCopy;  // the swizzle repeats after 8 rows
+  static_assert(kWarpRows % kRowsPerCopy == 0);
 
   const GemmArguments& arguments_;
   uint32_t piece_;  // among the vectors of a row
-  uint32_t place_;
+  uint32_t places_[kPlaces];
   RowSource rows_[kCopies];
 };
 
