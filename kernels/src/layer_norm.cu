@@ -21,7 +21,7 @@ struct NormProblem {
   bool subtractMean;
   const int32_t* inputRows;
   int32_t inputPitch;
-  int laneShift;  // of the lanes that share a row of halves
+  int laneShift;  // of the lanes that share a short row
 
   __device__ __forceinline__ Offsets<kRoles> rowAt(uint32_t index) const {
     Offsets<kRoles> row = rows.atOrFirst(index);
@@ -144,11 +144,11 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
 
 constexpr int kMostLanePacks = 4;
 
-// For many rows of float16, each in one run of memory and short enough for a warp. With nothing
+// For many rows of one type, each in one run of memory and short enough for a warp. With nothing
 // else to decide, it needs so few registers that a multiprocessor has dozens of rows in flight.
-template <int kLanePacks>
-__global__ void __launch_bounds__(kBlockThreads, 8)
-    normalizeHalfRows(const __grid_constant__ NormProblem p) {
+template <ElementType kType, int kLanePacks>
+__global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ? 8 : 6)
+    normalizeShortRows(const __grid_constant__ NormProblem p) {
   const uint32_t lanes = 1U << p.laneShift;
   const uint32_t lane = threadIdx.x & (lanes - 1);
   const Offsets<kRoles> row = p.rowAt(threadInGrid() >> p.laneShift);
@@ -164,10 +164,10 @@ __global__ void __launch_bounds__(kBlockThreads, 8)
     Floats<kPackSize> stored[kLanePacks] = {};
 #pragma unroll
     for (int k = 0; k < kLanePacks; ++k) {
-      if (has(k)) stored[k].fetch({p.places[role].data, ElementType::Float16}, offsetOf(role, k));
+      if (has(k)) stored[k].fetch({p.places[role].data, kType}, offsetOf(role, k));
     }
 #pragma unroll
-    for (int k = 0; k < kLanePacks; ++k) addWeighted(values[k], stored[k], ElementType::Float16, 1);
+    for (int k = 0; k < kLanePacks; ++k) addWeighted(values[k], stored[k], kType, 1);
   };
   const auto average = [&](auto term) {
     float sum = 0;
@@ -189,7 +189,7 @@ __global__ void __launch_bounds__(kBlockThreads, 8)
   for (int k = 0; k < kLanePacks; ++k) {
     if (!has(k)) break;
     if (p.places[kSum].data != nullptr) {
-      storePack(p.places[kSum].data, ElementType::Float16, offsetOf(kSum, k), values[k]);
+      storePack(p.places[kSum].data, kType, offsetOf(kSum, k), values[k]);
     }
     float scale[kPackSize];
     float results[kPackSize] = {};
@@ -200,12 +200,12 @@ __global__ void __launch_bounds__(kBlockThreads, 8)
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i)
       results[i] += (values[k][i] - mean) * inverseDeviation * scale[i];
-    storePack(p.places[kOutput].data, ElementType::Float16, offsetOf(kOutput, k), results);
+    storePack(p.places[kOutput].data, kType, offsetOf(kOutput, k), results);
   }
 }
 
 // For a problem in packs.
-bool suitsHalfRows(const Gpu& gpu, const NormProblem& p) {
+bool suitsShortRows(const Gpu& gpu, const NormProblem& p) {
   constexpr int64_t kLeastPacksPerMultiprocessor = 512;
   bool suits =
       p.columns.innerAxes == 0 && p.columns.count <= kMostLanePacks * kWarpThreads &&
@@ -213,9 +213,17 @@ bool suitsHalfRows(const Gpu& gpu, const NormProblem& p) {
       int64_t{p.rows.count} * p.columns.count >= kLeastPacksPerMultiprocessor * gpu.multiprocessors;
   for (const Role role : {kInput, kResidual, kOutput, kSum}) {
     suits =
-        suits && (p.places[role].data == nullptr || p.places[role].type == ElementType::Float16);
+        suits && (p.places[role].data == nullptr || p.places[role].type == p.places[kInput].type);
   }
   return suits;
+}
+
+template <ElementType kType>
+auto shortRowKernel(uint32_t lanePacks) {
+  constexpr void (*kKernels[])(NormProblem) = {
+      normalizeShortRows<kType, 1>, normalizeShortRows<kType, 2>, normalizeShortRows<kType, 3>,
+      normalizeShortRows<kType, 4>};
+  return kKernels[lanePacks - 1];
 }
 
 }  // namespace
@@ -240,14 +248,16 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
   problem.subtractMean = subtractMean;
   problem.inputRows = inputRows;
   problem.inputPitch = static_cast<int32_t>(input.strides[0]);
-  if (inPacks && suitsHalfRows(gpu, problem)) {
-    constexpr void (*kKernels[])(NormProblem) = {normalizeHalfRows<1>, normalizeHalfRows<2>,
-                                                 normalizeHalfRows<3>, normalizeHalfRows<4>};
+  if (inPacks && suitsShortRows(gpu, problem)) {
     // Four lanes at least, which read two whole sectors.
     const uint32_t packs = problem.columns.count;
     problem.laneShift = std::max(ceilLog2((packs + kMostLanePacks - 1) / kMostLanePacks), 2);
+    const uint32_t lanePacks = ((packs - 1) >> problem.laneShift) + 1;
     return launch(gpu, stream, threadForEach(int64_t{problem.rows.count} << problem.laneShift),
-                  kKernels[(packs - 1) >> problem.laneShift], problem);
+                  input.type == ElementType::Float16
+                      ? shortRowKernel<ElementType::Float16>(lanePacks)
+                      : shortRowKernel<ElementType::Float32>(lanePacks),
+                  problem);
   }
   return launch(gpu, stream, problem.teams.launchShape(),
                 inPacks ? normalizeRows<kPackSize> : normalizeRows<1>, problem);
