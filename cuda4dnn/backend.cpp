@@ -47,9 +47,10 @@ constexpr Throughput kThroughputs[] = {
 };
 
 int operationsPerCycle(int architecture, Precision precision) {
+  constexpr int kSplitProducts = 6;  // on tensor cores, for one of float32
   for (const Throughput& row : kThroughputs) {
     if (row.architecture != architecture) continue;
-    if (precision == Precision::Fp32) return row.fp32;
+    if (precision == Precision::Fp32) return std::max(row.fp32, row.fp16 / kSplitProducts);
     if (precision == Precision::Int8) return 2 * row.fp16;
     return precision == Precision::Tf32 ? row.tf32 : row.fp16;
   }

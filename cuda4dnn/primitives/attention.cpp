@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "csl/check.hpp"
-#include "environment.hpp"
 #include "kernels/attention.hpp"
 #include "kernels/normalize.hpp"
 #include "libraries/cudnn.hpp"
@@ -219,8 +218,7 @@ Candidates attentionCandidates(const Preparation& preparation) {
   require(operands.key.layout.count() > 0, "expected keys, found the shape ",
           operands.key.layout.shape);
   Candidates candidates;
-  if (step.precision == Precision::Fp16 || !environmentVariable("SAKER_CUDA_TRIAL").empty())
-    offerOwnAttention(candidates, preparation, operands);
+  offerOwnAttention(candidates, preparation, operands);
   const int64_t scores =
       elementCount(operands.query.layout.shape, 0, 3) * operands.key.layout.shape[2];
   if (candidates.empty() || step.precision != Precision::Fp16 || scores <= kMostStoredScores) {

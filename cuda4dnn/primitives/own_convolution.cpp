@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "csl/check.hpp"
-#include "environment.hpp"
 #include "graph/ops/quantized.hpp"
 #include "primitives/lowered_epilogue.hpp"
 #include "stream.hpp"
@@ -100,9 +99,6 @@ Candidates ownConvolutionCandidates(const Preparation& preparation,
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
        kernels::convolutionVariants(preparation.gpu, problem, most)) {
-    const bool isOnTrial =
-        variant.name.starts_with("wgmma_split") || variant.name.starts_with("wgmma_tf32");
-    if (isOnTrial && environmentVariable("SAKER_CUDA_TRIAL").empty()) continue;
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(convolutionKernel(step, variant, store));
                           }});

@@ -300,7 +300,10 @@ struct Example {
       return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;
     }
     const bool exact = input.elementBytes() != 2 && output.elementBytes() == 4;
-    return std::abs(found - expected) <= slack * (exact ? 1e-5F : 2e-3F) * (1 + std::abs(expected));
+    // Tensor cores truncate their sums, and only split operands make up for that.
+    const float exactly = c.tf32 ? 5e-5F : 1e-5F;
+    return std::abs(found - expected) <=
+           slack * (exact ? exactly : 2e-3F) * (1 + std::abs(expected));
   }
 
   // Empty if `memory` holds the output and nothing else.

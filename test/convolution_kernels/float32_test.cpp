@@ -294,10 +294,14 @@ const std::vector<Trial>& layerTrials() {
       {"large_bias", largeBias},
       {"silu", scaled(3, 1), 32, 1, Activation::Silu},
       {"gelu", scaled(3, 1), 32, 1, Activation::Gelu},
+      {"gelu_near_zero", scaled(0.1F, 1), 32, 1, Activation::Gelu},
+      {"gelu_far_from_zero", scaled(1e10F, 1), 32, 1, Activation::Gelu},
       {"not_finite", notFinite, 40},
       {"not_finite_in_a_window", notFinite, 40, 3},
       {"not_finite_in_a_stem", notFinite, 4, 3},
       {"not_finite_before_relu", notFinite, 40, 1, Activation::Relu},
+      {"not_finite_before_gelu", notFinite, 40, 1, Activation::Gelu},
+      {"not_finite_before_silu", notFinite, 40, 1, Activation::Silu},
   };
   return all;
 }
@@ -464,7 +468,7 @@ TEST_P(Float32Attention, IsAsExactAsAPlainLoop) {
   const auto query = upload(scores.rows);
   const auto key = upload(scores.columns);
   const auto value = upload(values.rows);
-  const auto output = upload(std::vector<float>(expected.size(), NAN));
+  const auto output = upload(std::vector<float>(expected.size()));
   const AttentionOperands operands{.query = viewOf(query, queries),
                                    .key = viewOf(key, trial.keys),
                                    .value = viewOf(value, trial.keys),
@@ -472,10 +476,17 @@ TEST_P(Float32Attention, IsAsExactAsAPlainLoop) {
                                    .scale = kScale};
   const std::vector<AttentionVariant> variants = attentionVariants(whole, operands);
   if (variants.empty() && whole.architecture != 90) GTEST_SKIP() << "this card has no such kernel";
-  ASSERT_EQ(variants.size(), 1U);
-  ASSERT_EQ(variants[0].launch(operands, nullptr), cudaSuccess);
-  const double ratio = errorRatio(download(output, expected.size()), expected, kMostErrorRatio);
-  RecordProperty("error_ratio", std::to_string(ratio));
+  ASSERT_FALSE(variants.empty());
+  double worst = 0;
+  for (const AttentionVariant& variant : variants) {
+    SCOPED_TRACE(variant.name);
+    ASSERT_EQ(cudaMemset(output.get(), HostTensor::kPoison, expected.size() * sizeof(float)),
+              cudaSuccess);
+    ASSERT_EQ(variant.launch(operands, nullptr), cudaSuccess);
+    worst =
+        std::max(worst, errorRatio(download(output, expected.size()), expected, kMostErrorRatio));
+  }
+  RecordProperty("error_ratio", std::to_string(worst));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Float32Attention, testing::ValuesIn(headTrials()),

@@ -25,7 +25,6 @@ struct Teams {
 };
 
 Variants registerVariants(const Gpu& gpu, const AttentionOperands& operands);
-Variants floatVariants(const Gpu& gpu, const AttentionOperands& operands);
 Variants windowVariants(const Gpu& gpu, const AttentionOperands& operands);
 // Nothing if the block does not fit.
 std::optional<AttentionVariant> warpTileVariant(const Gpu& gpu, const AttentionOperands& operands,
@@ -33,5 +32,11 @@ std::optional<AttentionVariant> warpTileVariant(const Gpu& gpu, const AttentionO
 std::optional<AttentionVariant> warpgroupTileVariant(const Gpu& gpu,
                                                      const AttentionOperands& operands,
                                                      Teams teams);
+
+// For float32, from sm_80 on.
+AttentionVariant warpFloatVariant(const Gpu& gpu, const AttentionOperands& operands);
+// For split float32 on sm_90, in heads up to kMostSplitWidth wide.
+AttentionVariant warpgroupSplitVariant(const Gpu& gpu, const AttentionOperands& operands);
+inline constexpr int kMostSplitWidth = 64;
 
 }  // namespace saker::kernels::attention

@@ -32,11 +32,27 @@ std::vector<Teams> teamsFor(const Gpu& gpu, const AttentionOperands& operands) {
   return teams;
 }
 
+// Only the cards for data centres do six products on tensor cores faster than one without.
+bool splittingPays(const Gpu& gpu) {
+  return gpu.architecture == 80 || gpu.architecture / 10 == 9 || gpu.architecture / 10 == 10;
+}
+
+attention::Variants floatVariants(const Gpu& gpu, const AttentionOperands& operands) {
+  if (gpu.architecture < 80 || !(operands.tf32 || splittingPays(gpu))) return {};
+  attention::Variants variants;
+  if (gpu.architecture == 90 && !operands.tf32 &&
+      attention::widthOf(operands) <= attention::kMostSplitWidth) {
+    variants.push_back(attention::warpgroupSplitVariant(gpu, operands));
+  }
+  variants.push_back(attention::warpFloatVariant(gpu, operands));
+  return variants;
+}
+
 }  // namespace
 
 std::vector<AttentionVariant> attentionVariants(const Gpu& gpu, const AttentionOperands& operands) {
   if (!fitsAttentionKernels(operands)) return {};
-  if (operands.query.type == ElementType::Float32) return attention::floatVariants(gpu, operands);
+  if (operands.query.type == ElementType::Float32) return floatVariants(gpu, operands);
   attention::Variants variants = attention::windowVariants(gpu, operands);
   for (const Teams teams : teamsFor(gpu, operands)) {
     if (gpu.architecture == 90) {

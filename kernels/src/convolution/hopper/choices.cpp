@@ -17,7 +17,7 @@ struct Choice {
 
 // Cycles, fitted to what perf/convolution_variants.cpp measures for over a hundred layers.
 constexpr double kStepCycles = 36;        // between two steps of a quick tile
-constexpr double kSplitStepCycles = 300;  // for splitting rows, and waiting for their products
+constexpr double kSplitStepCycles = 150;  // for splitting rows, and waiting for their products
 constexpr double kMomentCycles = 32;  // for the rows of one instruction, where they are normalised
 constexpr double kBytesPerCycle = 69;
 constexpr double kCyclesPerShortPixel = 2.8;  // for the copy engine to find one in a window
@@ -49,8 +49,8 @@ StepCycles cyclesOfSteps(const GemmPlan& plan, double steps) {
   const double columns = plan.tile.columns;
   if (plan.format == OperandFormat::Split) {
     constexpr int kInstructions = 12;
-    const double products = steps * kInstructions * std::max(columns / 2, 20.0);
-    return {products, products + steps * (kSplitStepCycles + columns / 2)};
+    const double products = steps * kInstructions * std::max(columns / 2, 26 + columns * 3 / 16);
+    return {products, products + steps * (kSplitStepCycles + columns * 5 / 4)};
   }
   // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
   const double instructions = steps * plan.tile.rows / kBlockRows * plan.arguments.rowBytes / 32;
@@ -124,9 +124,6 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
         for (const int blocks : {1, 2, 3}) {
           tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false});
           tilings.push_back({tile, teamwork, warpgroups, splits, blocks, true});
-          if (format == OperandFormat::Split && warpgroups == 2 && tile.columns >= 64) {
-            tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false, true});
-          }
         }
       }
     }
@@ -156,7 +153,6 @@ std::string nameOf(const Choice& choice) {
   if (arguments.teamwork == Teamwork::Alternating) name += "_alternating";
   name += choice.formulation->name;
   if (arguments.rowBytes == kShortRowBytes) name += "_short";
-  if (arguments.takesTurns) name += "_turns";
   if (arguments.stagesResults) name += "_staged";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +

@@ -201,6 +201,8 @@ struct GemmArguments {
   bool storesDirectly = false;
   Rescaling rescaling;
   bool warmsUp = false;  // see Multiplier::run
+  // Two warpgroups that split their rows take turns at each step, or they could fall into splitting
+  // at the same time.
   bool takesTurns = false;
 };
 

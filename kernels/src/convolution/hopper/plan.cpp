@@ -212,7 +212,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
       formulation.loader == PixelLoader::Gather || limits.movesRegisters();
   plan.threads = warpgroups * kWarpgroupThreads + kWarpgroupThreads / (loadsAsWarpgroup ? 1 : 2);
   arguments.tileRows = tiling.tile.rows * (tiling.teamwork == Teamwork::Together ? warpgroups : 1);
-  arguments.takesTurns = tiling.takesTurns;
+  arguments.takesTurns = plan.format == OperandFormat::Split && warpgroups == 2;
   const int64_t loadRows = arguments.tileRows + formulation.haloRows();
   if (!registersSuffice(limits, tiling, plan.threads) ||
       (tiling.splits > 1 && !tiling.tile.splits()) ||

@@ -15,7 +15,6 @@ struct Tiling {
   // A block leaves room for this many in all, be they its own kernel's or the next one's.
   int blocksPerMultiprocessor = 1;
   bool stagesResults = false;
-  bool takesTurns = false;
 };
 
 // Nothing if the tiling does not fit the hardware, or makes no sense for the problem.

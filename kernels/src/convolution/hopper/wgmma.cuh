@@ -103,28 +103,30 @@ SAKER_MULTIPLY_ADD(160, 80, "%80, %81")
 SAKER_MULTIPLY_ADD(192, 96, "%96, %97")
 SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
 
-#define SAKER_WGMMA_PARTS(width, count, operands, as)                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                            \
-               "k16.f32.bf16.bf16 {" SAKER_NAMES_##count "}, " operands ", 1, 1, 0;" \
-               : SAKER_SUMS_##count(as, 0)                                           \
-               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns))
+#define SAKER_WGMMA_PARTS(width, count, operands, as)                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                              \
+               "k16.f32.bf16.bf16 {" SAKER_NAMES_##count "}, " operands ";"            \
+               : SAKER_SUMS_##count(as, 0)                                             \
+               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns), \
+                 "n"(kByRows ? 1 : 0))
 
 // multiplyHeldParts(sums, rows, columns) starts 16 products of bfloat16, with rows that the threads
-// hold as they would for mma.sync. Without kAdds, there are no sums before.
-#define SAKER_MULTIPLY_HELD_PARTS(width, count, operands)                                          \
-  template <bool kAdds>                                                                            \
+// hold as they would for mma.sync. Without kAdds, there are no sums before. With kByRows,
+// shared memory has a line of all columns for each product.
+#define SAKER_MULTIPLY_HELD_PARTS(width, count, operands, byRows)                                  \
+  template <bool kAdds, bool kByRows = false>                                                      \
   __device__ __forceinline__ void multiplyHeldParts(float(&sums)[count], const uint32_t(&rows)[4], \
                                                     uint64_t columns) {                            \
     if constexpr (kAdds) {                                                                         \
-      SAKER_WGMMA_PARTS(width, count, operands ", 1", "+f");                                       \
+      SAKER_WGMMA_PARTS(width, count, operands ", 1, 1, 1, " byRows, "+f");                        \
     } else {                                                                                       \
-      SAKER_WGMMA_PARTS(width, count, operands ", 0", "=f");                                       \
+      SAKER_WGMMA_PARTS(width, count, operands ", 0, 1, 1, " byRows, "=f");                        \
     }                                                                                              \
   }
-SAKER_MULTIPLY_HELD_PARTS(32, 16, "{%16, %17, %18, %19}, %20")
-SAKER_MULTIPLY_HELD_PARTS(64, 32, "{%32, %33, %34, %35}, %36")
-SAKER_MULTIPLY_HELD_PARTS(96, 48, "{%48, %49, %50, %51}, %52")
-SAKER_MULTIPLY_HELD_PARTS(128, 64, "{%64, %65, %66, %67}, %68")
+SAKER_MULTIPLY_HELD_PARTS(32, 16, "{%16, %17, %18, %19}, %20", "%21")
+SAKER_MULTIPLY_HELD_PARTS(64, 32, "{%32, %33, %34, %35}, %36", "%37")
+SAKER_MULTIPLY_HELD_PARTS(96, 48, "{%48, %49, %50, %51}, %52", "%53")
+SAKER_MULTIPLY_HELD_PARTS(128, 64, "{%64, %65, %66, %67}, %68", "%69")
 
 // For 64 columns of float16, with no sums before.
 __device__ __forceinline__ void multiplyAnew(float (&sums)[32], uint64_t rows, uint64_t columns) {

@@ -1,0 +1,195 @@
+// Attention in split float32 by wgmma. While tensor cores score one tile of keys, the warpgroup
+// splits the next keys and values, and starts to copy those after them.
+#include "attention/float_tiles.cuh"
+#include "convolution/ahead.cuh"
+#include "convolution/hopper/async.cuh"
+#include "convolution/hopper/wgmma.cuh"
+
+namespace saker::kernels::attention {
+namespace {
+
+using namespace convolution;
+
+constexpr int kWidth = kMostSplitWidth;
+constexpr int kStepTerms = 16;  // of an instruction
+
+// Shared memory holds two stages of the keys' parts and the values', then both as they were copied.
+constexpr int kPartRowBytes = Tile<kWidth>::kRowBytes;
+constexpr int kPartBytes = kKeys * kPartRowBytes;
+constexpr int kOperandBytes = kSplitParts * kPartBytes;
+constexpr int kStageBytes = 2 * kOperandBytes;
+constexpr int kRawRowBytes = kWidth * sizeof(float);
+constexpr int kRawBytes = kKeys * kRawRowBytes;
+constexpr int kSharedBytes = 2 * kStageBytes + 2 * kRawBytes;
+
+template <int kTerms>
+using HeldParts = uint32_t[kSplitParts][kTerms / kStepTerms][4];
+
+template <int kSteps>
+__device__ __forceinline__ void hold(float low, float high, int step, int word,
+                                     uint32_t (&held)[kSplitParts][kSteps][4]) {
+  uint32_t parts[kSplitParts];
+  splitPair(low, high, parts);
+#pragma unroll
+  for (int part = 0; part < kSplitParts; ++part) held[part][step][word] = parts[part];
+}
+
+// A warp copies and splits eight rows of each tile, so it need not wait for the others in between.
+class OwnRows {
+ public:
+  static constexpr int kRows = kKeys * kLanes / kGroupThreads;
+
+  __device__ __forceinline__ static void copy(const FloatHead& head, int firstKey, char* raw) {
+    const int quad = threadIdx.x % 16;
+    const int row = firstRow() + threadIdx.x % kLanes / 16;
+    const uint32_t to = sharedAddressOf(raw) + row * kRawRowBytes + placeOf(quad / 2, quad % 2);
+    const int end = 4 * quad < head.width ? head.rows - firstKey - row : 0;
+    const float* from = head.data + int64_t{firstKey + row} * head.pitch + 4 * quad;
+#pragma unroll
+    for (int i = 0; i < kRows; i += 2)
+      copyVector(to + i * kRawRowBytes, from + i * head.pitch, i < end);
+  }
+
+  __device__ __forceinline__ static void split(const char* raw, char* parts) {
+    const int vector = threadIdx.x % 8;
+#pragma unroll
+    for (int i = 0; i < kRows; i += 4) {
+      const int row = firstRow() + threadIdx.x % kLanes / 8 + i;
+      uint32_t words[kSplitParts][1][4];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const float4 quad =
+            *reinterpret_cast<const float4*>(raw + row * kRawRowBytes + placeOf(vector, half));
+        hold(quad.x, quad.y, 0, 2 * half, words);
+        hold(quad.z, quad.w, 0, 2 * half + 1, words);
+      }
+#pragma unroll
+      for (int part = 0; part < kSplitParts; ++part) {
+        const uint32_t(&own)[4] = words[part][0];
+        *reinterpret_cast<uint4*>(parts + part * kPartBytes +
+                                  Tile<kWidth>::offsetOf(row, vector)) = {own[0], own[1], own[2],
+                                                                          own[3]};
+      }
+    }
+  }
+
+ private:
+  __device__ __forceinline__ static int firstRow() { return threadIdx.x / kLanes * kRows; }
+
+  // Of half of eight channels within a copied row, so that neither writing nor reading meets a bank
+  // twice.
+  __device__ __forceinline__ static int placeOf(int vector, int half) {
+    return (8 * half + (vector ^ 4 * half)) * sizeof(float4);
+  }
+};
+
+// Starts all products of the parts, with no sums before. With kByRows, the operand in shared memory
+// has a line for each term.
+template <bool kByRows, int kSteps, int kCount>
+__device__ __forceinline__ void multiplyParts(float (&sums)[kCount],
+                                              uint32_t (&rows)[kSplitParts][kSteps][4],
+                                              const char* operand) {
+  constexpr int kStepBytes = kStepTerms * (kByRows ? kPartRowBytes : 2);
+  const uint32_t first = descriptorAddress(sharedAddressOf(operand));
+  computeNow(rows);
+  beginProducts();
+#pragma unroll
+  for (int i = 0; i < kSplitProducts * kSteps; ++i) {
+    const PartPair pair = splitProduct(i / kSteps);
+    const int along = (pair.column * kPartBytes + i % kSteps * kStepBytes) >> kDescriptorShift;
+    const uint64_t columns = descriptor(first + along, descriptorLayout(kPartRowBytes));
+    if (i == 0) {
+      multiplyHeldParts<false, kByRows>(sums, rows[pair.row][i % kSteps], columns);
+    } else {
+      multiplyHeldParts<true, kByRows>(sums, rows[pair.row][i % kSteps], columns);
+    }
+  }
+  commitProducts();
+}
+
+__global__ void __launch_bounds__(kGroupThreads, 3)
+    attendSplit(const __grid_constant__ FloatArguments arguments) {
+  extern __shared__ __align__(kTileAlignment) char shared[];
+  const AttentionOperands& operands = arguments.operands;
+  const FloatHead keys(operands.key);
+  const FloatHead values(operands.value);
+  const int firstQuery = blockIdx.x * kTileRows;
+  char* const raw = shared + 2 * kStageBytes;
+  const auto copyTile = [&](int firstKey) {
+    if (firstKey >= keys.rows) return;
+    OwnRows::copy(keys, firstKey, raw);
+    OwnRows::copy(values, firstKey, raw + kRawBytes);
+  };
+  const auto splitTile = [&](int firstKey, char* stage) {
+    waitForCopies();
+    __syncwarp();
+    OwnRows::split(raw, stage);
+    OwnRows::split(raw + kRawBytes, stage + kOperandBytes);
+    fenceAsyncProxy();
+    __syncwarp();
+    copyTile(firstKey + kKeys);
+  };
+  beginKernel();
+
+  copyTile(0);
+  HeldParts<kWidth> queries;
+#pragma unroll
+  for (int i = 0; i < kWidth / 2; i += 2) {
+    const auto pair = FloatHead(operands.query)
+                          .read<float2>(firstQuery + queryOfRow(rowOfSum(i)), columnOfSum(i));
+    hold(pair.x, pair.y, i / 8, i / 2 % 4, queries);
+  }
+  splitTile(0, shared);
+
+  RunningRow softmax[2];
+  float sums[kWidth / 2] = {};
+  int firstKey = 0;
+  int stage = 0;
+#pragma unroll 1
+  do {
+    __syncthreads();
+    float scores[kKeyScores];
+    multiplyParts<false>(scores, queries, shared + stage);
+    if (firstKey + kKeys < keys.rows) splitTile(firstKey + kKeys, shared + (kStageBytes - stage));
+    waitForProducts<0>();
+    computeNow(scores);
+
+    completeScores(arguments, firstQuery, firstKey, scores);
+    HeldParts<kKeys> weights;
+    float fading[2];
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float terms[kLaneTerms];
+      fading[row] = softmax[row].weigh(scores, row, terms);
+#pragma unroll
+      for (int i = 0; i < kLaneTerms; i += 2)
+        hold(terms[i], terms[i + 1], i / 4, i % 4 + row, weights);
+    }
+    float partials[kWidth / 2];
+    multiplyParts<true>(partials, weights, shared + stage + kOperandBytes);
+    waitForProducts<0>();
+    computeNow(partials);
+#pragma unroll
+    for (int i = 0; i < kWidth / 2; ++i) sums[i] = sums[i] * fading[rowOfSum(i)] + partials[i];
+    stage = kStageBytes - stage;
+    firstKey += kKeys;
+  } while (firstKey < keys.rows);
+
+  const FloatHead output(operands.output);
+  const float shares[] = {softmax[0].share(), softmax[1].share()};
+#pragma unroll
+  for (int i = 0; i < kWidth / 2; i += 2) {
+    const int query = firstQuery + queryOfRow(rowOfSum(i));
+    const float share = shares[rowOfSum(i)];
+    if (!output.has(query, columnOfSum(i))) continue;
+    output.at<float2>(query, columnOfSum(i)) = {sums[i] * share, sums[i + 1] * share};
+  }
+}
+
+}  // namespace
+
+AttentionVariant warpgroupSplitVariant(const Gpu& gpu, const AttentionOperands& operands) {
+  return floatVariant(gpu, operands, "attention_wgmma_split", attendSplit, kSharedBytes);
+}
+
+}  // namespace saker::kernels::attention
