@@ -92,13 +92,13 @@ Candidates ownConvolutionCandidates(const Preparation& preparation,
       (step.has(ops::kBias) && !step.constant(ops::kBias))) {
     return {};
   }
-  // With no library to time against, there is time for more variants.
-  const size_t most = kernels::kUsualVariantCount * (step.op.is<ops::QuantizedConv>() ? 3 : 1);
+  // The fastest is often far down the list, and timing one takes a millisecond.
+  constexpr size_t kMostVariants = 36;
   kernels::ConvolutionProblem problem = convolutionProblemOf(step);
   problem.norm = norm;
   Candidates candidates;
   for (const kernels::ConvolutionVariant& variant :
-       kernels::convolutionVariants(preparation.gpu, problem, most)) {
+       kernels::convolutionVariants(preparation.gpu, problem, kMostVariants)) {
     candidates.push_back({variant.name, [&step, &store = preparation.weights, variant] {
                             return std::optional(convolutionKernel(step, variant, store));
                           }});

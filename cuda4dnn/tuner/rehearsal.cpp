@@ -13,7 +13,7 @@
 namespace saker::cuda {
 namespace {
 
-constexpr std::chrono::milliseconds kBudget(1200);
+constexpr std::chrono::milliseconds kBudget(1500);
 constexpr size_t kMostPasses = 3;
 constexpr int kRehearsalRounds = 7;
 // Smaller gains are noise.

@@ -1,7 +1,8 @@
 // Depthwise 5x5 and 7x7 layers on tensor cores. A row of the product is a patch of 2x2 pixels, and
 // its columns are those pixels in two channels. An instruction takes one line of eight inputs under
 // the patch, with weights that are zero outside each pixel's window and across the channels. A warp
-// has eight channels and 16 strips of patches, which it walks down, so that it reads a line once.
+// has four channels and 16 strips of patches, which it walks down, so that it reads a line once. It
+// leaves its results where their inputs were, and the block stores them in whole sectors.
 #include <algorithm>
 #include <cmath>
 
@@ -9,56 +10,83 @@
 #include "convolution/families.hpp"
 #include "convolution/halo_tiles.cuh"
 #include "convolution/quick_finish.cuh"
-#include "mma.cuh"
+#include "convolution/warp_product.cuh"
 
 namespace saker::kernels::convolution {
 namespace {
 
-constexpr int kLanes = 32;
-constexpr int kWarps = 4;
-constexpr int kPitch = (kWarps + 1) * kVectorBytes;  // keeps neighbouring pixels in other banks
-constexpr int kSide = 2;                             // of a patch
+constexpr int kSlabVectors = 4;
+constexpr int kWarpChannels = 4;
+constexpr int kPairs = kWarpChannels / 2;
+constexpr int kSlabChannels = kSlabVectors * kVectorChannels;
+constexpr int kThreads = kSlabChannels / kWarpChannels * kLanes;
+constexpr int kPitch =
+    (kSlabVectors + 1) * kVectorBytes;  // keeps neighbouring pixels in other banks
+constexpr int kSide = 2;                // of a patch
 constexpr int kStrips = 16;
-constexpr int kPairs = kVectorChannels / 2;
 
 struct Arguments {
   HaloTiling tiling;
   Divisor stripsAcross;
   const void* input;
-  const uint4* weights;  // [vector][channel of the pair][tap], with zeros for the other channel
+  const uint2* weights;  // [warp's channels][channel of the pair][tap], with zeros for the other
   Results results;
-  bool finishesQuickly;
 };
-
-__device__ __forceinline__ uint32_t wordOf(const uint4& words, int index) {
-  return index == 0 ? words.x : index == 1 ? words.y : index == 2 ? words.z : words.w;
-}
 
 // One of a lane's two rows of the product.
 struct Strip {
-  int offset;  // of its first input, in the staged tile
-  int rows;    // of the output, from the lane's first pixel on
-  Destination destination;
+  char* first;  // of its inputs, for the warp's channels
+  bool exists;
 
-  __device__ __forceinline__ static Strip of(const Arguments& arguments, const HaloTile& tile,
-                                             uint32_t index, int channel) {
-    const HaloTiling& tiling = arguments.tiling;
+  __device__ __forceinline__ Strip(const Arguments& arguments, char* staged, uint32_t index) {
     Pixel within{};
     within.at[kWidth] = arguments.stripsAcross.split(index) * kSide;
-    within.image = min(index, tiling.images - 1U);
-    Pixel first = tile.inOutput(within);
-    first.at[kWidth] += threadIdx.x % kSide;
-    first.at[kHeight] += threadIdx.x / kSide % kSide;
-    const bool exists = index < tiling.images && first.image < tiling.batch &&
-                        first.at[kWidth] < tiling.width.output;
-    return {HaloTile::stagedOffsetOf(tiling, within),
-            exists ? tiling.height.output - first.at[kHeight] : 0,
-            Destination(arguments.results, first, channel)};
+    exists = index < arguments.tiling.images;
+    within.image = exists ? index : 0;
+    // One that does not exist reads the spare vectors, which no lane writes.
+    first = staged + HaloTile::stagedOffsetOf(arguments.tiling, within) +
+            (exists ? threadIdx.x / kLanes * sizeof(uint2) : kSlabVectors * kVectorBytes);
   }
 };
 
+__device__ __forceinline__ void storeTile(const Arguments& arguments, const HaloTile& tile,
+                                          const char* staged) {
+  const HaloTiling& tiling = arguments.tiling;
+  const Results& results = arguments.results;
+  constexpr int kLineThreads = kStrips * kSide * kSlabVectors;
+  uint32_t image = threadIdx.x % kLineThreads / kSlabVectors;
+  Pixel within{};
+  within.at[kWidth] = tiling.columns.split(image);
+  within.at[kHeight] = threadIdx.x / kLineThreads;
+  within.image = image;
+  const int vector = threadIdx.x % kSlabVectors;
+  const int channel = tile.slab * kSlabChannels + vector * kVectorChannels;
+  const Pixel first = tile.inOutput(within);
+  if (within.image >= tiling.images || first.image >= tiling.batch ||
+      first.at[kWidth] >= tiling.width.output || channel >= results.channels) {
+    return;
+  }
+  const char* from = staged + HaloTile::stagedOffsetOf(tiling, within) + vector * kVectorBytes;
+  __half* to =
+      static_cast<__half*>(results.output.data) + Destination(results, first, channel).output;
+  const int rows =
+      min(tiling.rows.value - within.at[kHeight], tiling.height.output - first.at[kHeight]);
+#pragma unroll 2
+  for (int row = 0; row < rows; row += kThreads / kLineThreads) {
+    const auto* halves =
+        reinterpret_cast<const __half*>(from + row * tiling.inputColumns.value * kPitch);
+    __half* pixel = to + row * results.output.strides.axes[kHeight];
+    if (__builtin_expect(results.output.inPacks, true)) {
+      *reinterpret_cast<uint4*>(pixel) = *reinterpret_cast<const uint4*>(halves);
+      continue;
+    }
+#pragma unroll 1
+    for (int i = 0; i < kVectorChannels; ++i) pixel[i * results.output.strides.channel] = halves[i];
+  }
+}
+
 template <int kTaps>
-__global__ void __launch_bounds__(kWarps* kLanes, kTaps == 7 ? 2 : 3)
+__global__ void __launch_bounds__(kThreads, kTaps == 7 ? 2 : 3)
     depthwiseProducts(const __grid_constant__ Arguments arguments) {
   constexpr int kLines = kTaps + 1;      // under a patch
   constexpr int kOpen = kLines / kSide;  // patches of a strip that a line lies under
@@ -67,41 +95,36 @@ __global__ void __launch_bounds__(kWarps* kLanes, kTaps == 7 ? 2 : 3)
   const HaloTiling& tiling = arguments.tiling;
   const Results& results = arguments.results;
   const HaloTile tile(tiling);
-  const int warp = threadIdx.x / kLanes;
   const int group = threadIdx.x % kLanes / 4;
   const int place = threadIdx.x % 4;
-  const int vector = min(tile.slab * kWarps + warp, tiling.pixelVectors - 1);
-  const int channel = (tile.slab * kWarps + warp) * kVectorChannels;
+  const int channel = min(tile.slab * kSlabChannels + threadIdx.x / kLanes * kWarpChannels,
+                          results.channels - kWarpChannels);
 
-  uint4 weights[kLines][2];
+  uint2 weights[kLines][2];
 #pragma unroll
   for (int i = 0; i < 2 * kLines; ++i) {
     const uint32_t down = i / 2 - group / (2 * kSide);
     const uint32_t across = place + i % 2 * 4 - group / 2 % kSide;
-    const int tap = ((vector * 2 + group % 2) * kTaps + down) * kTaps + across;
-    weights[i / 2][i % 2] = down < kTaps && across < kTaps ? arguments.weights[tap] : uint4{};
+    const int tap = ((channel / kWarpChannels * 2 + group % 2) * kTaps + down) * kTaps + across;
+    weights[i / 2][i % 2] = down < kTaps && across < kTaps ? arguments.weights[tap] : uint2{};
   }
-  float bias[kPackSize];
+  float bias[kWarpChannels];
   loadBias(results, channel, bias);
-  Strip strips[] = {Strip::of(arguments, tile, group, channel),
-                    Strip::of(arguments, tile, group + 8, channel)};
+  const Strip strips[] = {{arguments, staged, group + 0U}, {arguments, staged, group + 8U}};
   waitAfterComputing(bias);
-  tile.stage(tiling, arguments.input, tile.slab * kWarps, sharedAddressOf(staged));
-  if (channel >= results.channels) return;
+  tile.stage(tiling, arguments.input, tile.slab * kSlabVectors, sharedAddressOf(staged));
 
-  // An instruction reads adjacent registers. Computed words are put there once, where loaded ones
-  // would be copied for each. The grid has one layer.
-  const uint32_t zero = blockIdx.z;
   uint2 columns[kLines][kPairs];
 #pragma unroll
-  for (int i = 0; i < kLines * kPairs; ++i) {
-    columns[i / kPairs][i % kPairs] = {wordOf(weights[i / kPairs][0], i % kPairs) ^ zero,
-                                       wordOf(weights[i / kPairs][1], i % kPairs) ^ zero};
+  for (int line = 0; line < kLines; ++line) {
+    columns[line][0] = asOperand(uint2{weights[line][0].x, weights[line][1].x});
+    columns[line][1] = asOperand(uint2{weights[line][0].y, weights[line][1].y});
   }
   // Beyond the last input of the patch the weights are zeros, so any number will do.
   const int further = (min(place + 4, kTaps) - place) * kPitch;
   const int lineBytes = tiling.inputColumns.value * kPitch;
-  uint32_t line = sharedAddressOf(staged) + place * kPitch + warp * kVectorBytes;
+  const int resultOffset = place / kSide * lineBytes + place % kSide * kPitch;
+  int line = place * kPitch;
   float sums[kOpen][kPairs][4] = {};
 #pragma unroll 1
   for (int top = kSide - kLines; top < static_cast<int>(tiling.rows.value); top += kSide) {
@@ -112,39 +135,45 @@ __global__ void __launch_bounds__(kWarps* kLanes, kTaps == 7 ? 2 : 3)
       sums[patch][pair][i % 4] =
           patch > 0 ? sums[max(patch - 1, 0)][pair][i % 4] : bias[2 * pair + i % 2];
     }
+    uint2 inputs[kSide][2][2];
 #pragma unroll
-    for (int down = 0; down < kSide; ++down, line += lineBytes) {
-      uint4 inputs[2][2];
+    for (int i = 0; i < 4 * kSide; ++i) {
+      inputs[i / 4][i / 2 % 2][i % 2] = *reinterpret_cast<const uint2*>(
+          strips[i / 2 % 2].first + line + i / 4 * lineBytes + i % 2 * further);
+    }
+    line += kSide * lineBytes;
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        inputs[i / 2][i % 2] = loadShared(line + strips[i / 2].offset + i % 2 * further);
+    for (int i = 0; i < kSide * kPairs; ++i) {
+      const int down = i / kPairs;
+      const int pair = i % kPairs;
+      const auto rowOf = [&](const uint2(&both)[2]) {
+        return asOperand(pair == 0 ? uint2{both[0].x, both[1].x} : uint2{both[0].y, both[1].y});
+      };
+      const uint2 upper = rowOf(inputs[down][0]);
+      const uint2 lower = rowOf(inputs[down][1]);
 #pragma unroll
-      for (int pair = 0; pair < kPairs; ++pair) {
-        const auto rowOf = [&](int row) {
-          return uint2{wordOf(inputs[row][0], pair) ^ zero, wordOf(inputs[row][1], pair) ^ zero};
-        };
-        const uint2 upper = rowOf(0);
-        const uint2 lower = rowOf(1);
-#pragma unroll
-        for (int patch = 0; patch < kOpen; ++patch)
-          multiplyAdd(sums[patch][pair], upper, lower, columns[patch * kSide + down][pair]);
-      }
+      for (int patch = kOpen - 1; patch >= 0; --patch)
+        multiplyAdd(sums[patch][pair], upper, lower, columns[patch * kSide + down][pair]);
     }
     if (top < 0) continue;
-    float values[2][kPackSize];
+    float(&done)[kPairs][4] = sums[kOpen - 1];
+    if (results.activation != Activation::None) {
+      withQuickActivation(results, [&](auto function) {
 #pragma unroll
-    for (int i = 0; i < 2 * kPackSize; ++i)
-      values[i / kPackSize][i % kPackSize] =
-          sums[kOpen - 1][i % kPackSize / 2][i / kPackSize * 2 + i % 2];
-    finishPixels(
-        results, arguments.finishesQuickly, values, [&](int i) { return top < strips[i].rows; },
-        [&](int i) {
-          Destination moved = strips[i].destination;
-          moved.output += top * results.output.strides.axes[kHeight];
-          moved.residual += top * results.residual.strides.axes[kHeight];
-          return moved;
-        });
+        for (int i = 0; i < kPairs * 4; ++i) done[i / 4][i % 4] = function(done[i / 4][i % 4]);
+      });
+    }
+    __syncwarp();
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      if (!strips[row].exists) continue;
+      *reinterpret_cast<uint2*>(strips[row].first + top * lineBytes + resultOffset) = {
+          packHalves(done[0][2 * row], done[0][2 * row + 1]),
+          packHalves(done[1][2 * row], done[1][2 * row + 1])};
+    }
   }
+  __syncthreads();
+  storeTile(arguments, tile, staged);
 }
 
 WeightPacking pairedWeights(const Geometry& geometry) {
@@ -154,13 +183,13 @@ WeightPacking pairedWeights(const Geometry& geometry) {
     auto* halves = static_cast<__half*>(packed);
     std::fill_n(halves, 2 * channels * taps, __half{});
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t first = (channel / kVectorChannels * 2 + channel % 2) * taps;
+      const int64_t first = (channel / kWarpChannels * 2 + channel % 2) * taps;
       for (int64_t tap = 0; tap < taps; ++tap)
-        halves[(first + tap) * kVectorChannels + channel % kVectorChannels] =
+        halves[(first + tap) * kWarpChannels + channel % kWarpChannels] =
             __float2half_rn(*weights++);
     }
   };
-  return {"paired taps", 2 * channels * taps * sizeof(__half), pack};
+  return {"taps of two pairs", 2 * channels * taps * sizeof(__half), pack};
 }
 
 // The least multiple of a patch's side that cuts `size` into pieces of at most `most`.
@@ -175,13 +204,15 @@ Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry) {
   const auto suits = [&](const ConvolutionAxis& axis) {
     return axis.taps == taps && axis.stride == 1 && axis.dilation == 1;
   };
-  if (!geometry.isDepthwise() || geometry.inputType != ElementType::Float16 ||
-      !geometry.readsVectors() || !geometry.input.areForward() || (taps != 5 && taps != 7) ||
-      !suits(geometry.axes[kHeight]) || !suits(geometry.axes[kWidth])) {
+  if (geometry.outputType != ElementType::Float16 || geometry.residualType ||
+      !hasQuickForm(geometry.activation) || !geometry.isDepthwise() ||
+      geometry.inputType != ElementType::Float16 || !geometry.readsVectors() ||
+      !geometry.input.areForward() || (taps != 5 && taps != 7) || !suits(geometry.axes[kHeight]) ||
+      !suits(geometry.axes[kWidth])) {
     return {};
   }
-  const HaloWishes wishes{.slabs = divideUp(geometry.outputChannels, kWarps * kVectorChannels),
-                          .slabVectors = kWarps,
+  const HaloWishes wishes{.slabs = divideUp(geometry.outputChannels, kSlabChannels),
+                          .slabVectors = kSlabVectors,
                           .pitch = kPitch};
   const int columns = evenPieceOf(geometry.axes[kWidth].output, kStrips * kSide);
   const int images = std::min(kStrips * kSide / columns, geometry.batch);
@@ -197,11 +228,10 @@ Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry) {
       continue;
     }
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
-      const Results results = Results::of(geometry, operands, kPackSize);
-      const Arguments arguments{tiling,         Divisor(columns / kSide),
-                                operands.input, static_cast<const uint4*>(operands.weights),
-                                results,        finishesQuickly(results)};
-      const LaunchShape shape{dim3(tiling.blocks), dim3(kWarps * kLanes),
+      const Arguments arguments{tiling, Divisor(columns / kSide), operands.input,
+                                static_cast<const uint2*>(operands.weights),
+                                Results::of(geometry, operands, kPackSize)};
+      const LaunchShape shape{dim3(tiling.blocks), dim3(kThreads),
                               static_cast<size_t>(tiling.stagedBytes())};
       return launch(gpu, stream, shape, kernel, arguments);
     };

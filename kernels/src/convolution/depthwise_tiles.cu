@@ -56,13 +56,18 @@ struct Expansion {
     const int pixels = min(tiling.images, tiling.batch - tile.origin.image) *
                        tiling.inputRows.value * tiling.inputColumns.value;
     const int lane = threadIdx.x % kLanes;
+    float starts[kColumnBlocks][4];  // each in a register of its own, where an instruction reads it
+#pragma unroll
+    for (int i = 0; i < 4 * kColumnBlocks; ++i)
+      starts[i / 4][i % 4] =
+          __uint_as_float(__float_as_uint(bias[i / 4 * 2 + i % 2]) + (i % 4 / 2 + 1) * blockIdx.z);
 #pragma unroll 1
     for (int first = threadIdx.x / kLanes * 8 * kRows; first < pixels; first += blockDim.x) {
       uint4* own = staged + first * 4 + lane;
       uint4 rows[kRows];
 #pragma unroll
       for (int row = 0; row < kRows; ++row)
-        rows[row] = first + 8 * row + lane / 4 < pixels ? own[row * kLanes] : uint4{};
+        rows[row] = asOperand(first + 8 * row + lane / 4 < pixels ? own[row * kLanes] : uint4{});
       uint32_t index = first + lane;
       const uint32_t x = left + tiling.inputColumns.split(index);
       const uint32_t y = top + tiling.inputRows.split(index);
@@ -74,7 +79,7 @@ struct Expansion {
         const int pair = i / kColumnBlocks;
         const int block = i % kColumnBlocks;
 #pragma unroll
-        for (int j = 0; j < 4; ++j) sums[pair][block][j] = bias[2 * block + j % 2];
+        for (int j = 0; j < 4; ++j) sums[pair][block][j] = starts[block][j];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           multiplyAdd(sums[pair][block], halfOf(rows[2 * pair], half),
@@ -128,7 +133,7 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
 template <int kTaps, int kStride, int kColumns, bool kExpands>
 __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
                                                 : kTaps == 5 ? (kExpands ? 3 : 4)
-                                                             : 5)
+                                                             : (kExpands ? 4 : 5))
     depthwiseTiles(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kVectorBytes) char staged[];
   releaseNextKernel();

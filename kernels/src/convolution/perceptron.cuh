@@ -5,6 +5,7 @@
 #include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 #include "kernels/mlp.hpp"
+#include "zero_vector.cuh"
 
 namespace saker::kernels::convolution {
 
@@ -118,7 +119,8 @@ struct HiddenPack {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const bool adds = arguments.hidden.addsBefore && has(arguments.problem, row);
-      residual[row] = adds ? __ldcs(residualAt(arguments, row)) : uint4{};
+      // A load with a condition would be waited for at once.
+      residual[row] = __ldcg(adds ? residualAt(arguments, row) : &kZeroVector);
     }
   }
 
@@ -197,18 +199,20 @@ struct PerceptronOutputs {
 
   __device__ __forceinline__ void start(const Perceptron& arguments) {
     const Results& results = arguments.results;
-    uint4 residual[kPacks][2] = {};
+    uint4 residual[kPacks][2];
+    float4 quads[kPacks][2];
 #pragma unroll
     for (int i = 0; i < 2 * kPacks; ++i) {
-      if (results.addsBefore && has(arguments.problem, i % 2, i / 2))
-        residual[i / 2][i % 2] = *residualAt(arguments, i % 2, i / 2);
+      const bool adds = results.addsBefore && has(arguments.problem, i % 2, i / 2);
+      residual[i / 2][i % 2] = *(adds ? residualAt(arguments, i % 2, i / 2) : &kZeroVector);
+      const bool isBiased = results.bias != nullptr && channelOf(i / 2) < arguments.problem.outputs;
+      const void* quad = results.bias + channelOf(i / 2) + i % 2 * 4;
+      quads[i / 2][i % 2] = *static_cast<const float4*>(isBiased ? quad : &kZeroVector);
     }
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {
-      float bias[kPackSize] = {};
-      if (results.bias != nullptr && channelOf(pack) < arguments.problem.outputs) {
-        loadPack(results.bias, ElementType::Float32, channelOf(pack), bias);
-      }
+      const auto& [low, high] = quads[pack];
+      const float bias[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
       for (int row = 0; row < 2; ++row) {
         float added[kPackSize];

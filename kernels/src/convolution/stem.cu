@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/pair_tiles.hpp"
 #include "convolution/quick_finish.cuh"
@@ -27,7 +28,14 @@ struct alignas(8) Tap {
   int offset;
 };
 
-// Shared memory holds the weights, the biases, the taps, and the staged pixels after one of zeros.
+struct alignas(8) PixelPlace {
+  int first;  // among the staged pixels
+  int output;
+};
+constexpr int kNowhere = INT32_MIN;
+
+// Shared memory holds the weights, the biases, the taps, the staged pixels after one of zeros, and
+// the places of the tile's pixels.
 struct Arguments {
   PairTiling tiling;  // whose images are the planes of the output
   Divisor planes;
@@ -40,6 +48,8 @@ struct Arguments {
   int biasOffset;
   int tapOffset;
   int pixelOffset;
+  int placeOffset;
+  int runs;
   int channels;
   Strides strides;
   const void* input;
@@ -72,62 +82,78 @@ __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, cha
   if (threadIdx.x == 0) *reinterpret_cast<uint2*>(shared + arguments.pixelOffset) = {};
 }
 
-template <class Element>
+// Where each pixel of the tile reads, and where its results go. Runs are whole.
+__device__ __forceinline__ void placePixels(const Arguments& arguments, const Pixel& origin,
+                                            PixelPlace* places) {
+  const PairTiling& tiling = arguments.tiling;
+#pragma unroll 1
+  for (int index = threadIdx.x; index < arguments.runs * kRunPixels; index += kThreads) {
+    const Pixel within = tiling.tile.locate({}, index);
+    const Pixel pixel = tiling.tile.locate(origin, index);
+    const bool exists =
+        index < tiling.tile.pixels && liesIn<&ConvolutionAxis::output>(tiling.axes, pixel);
+    const int first = within.at[kHeight] * tiling.axes[kHeight].stride * tiling.span.width.value +
+                      within.at[kWidth] * tiling.axes[kWidth].stride;
+    places[index] = exists ? PixelPlace{first, arguments.results.output.strides.offsetOf(pixel)}
+                           : PixelPlace{0, kNowhere};
+  }
+}
+
+// No load has a condition, and all are under way before the first is used.
+template <class Element, int kChannels>
 __device__ __forceinline__ void stage(const Arguments& arguments, const Pixel& origin,
                                       uint2* staged) {
-  constexpr int kInFlight = 4;
+  constexpr int kInFlight = 6;
   const PairTiling& tiling = arguments.tiling;
   const ConvolutionAxis& depth = tiling.axes[kDepth];
-  const Pixel corner = cornerOf(tiling.axes, origin);
+  Pixel corner = cornerOf(tiling.axes, origin);
+  corner.at[kDepth] = origin.at[kDepth] * depth.stride - depth.pad;
+  const Element* planes[kChannels];
+#pragma unroll
+  for (int channel = 0; channel < kChannels; ++channel) {
+    planes[channel] =
+        static_cast<const Element*>(arguments.input) + channel * arguments.strides.channel;
+  }
+  computeNow(planes);
 #pragma unroll 1
   for (int first = threadIdx.x; first < arguments.stagedPixels; first += kInFlight * kThreads) {
-    Element values[kInFlight][kPixelChannels];
+    int offsets[kInFlight];
+    uint32_t masks[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       uint32_t plane = first + i * kThreads;
       Pixel pixel = tiling.span.locate(corner, arguments.spanPixels.split(plane));
-      pixel.at[kDepth] = origin.at[kDepth] * depth.stride - depth.pad + plane * depth.dilation;
+      pixel.at[kDepth] += plane * depth.dilation;
       const bool inside = plane < depth.taps &&
                           static_cast<uint32_t>(pixel.at[kDepth]) < depth.input &&
                           liesIn<&ConvolutionAxis::input>(tiling.axes, pixel);
-      const int offset = arguments.strides.offsetOf(pixel);
-#pragma unroll
-      for (int channel = 0; channel < kPixelChannels; ++channel) {
-        values[i][channel] = Element{};
-        if (!inside || channel >= arguments.channels) continue;
-        values[i][channel] = static_cast<const Element*>(
-            arguments.input)[offset + channel * arguments.strides.channel];
-      }
+      masks[i] = inside ? ~0U : 0;
+      offsets[i] = arguments.strides.offsetOf(pixel) & masks[i];
     }
+    computeNow(offsets);
+    Element values[kInFlight][kPixelChannels] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight * kChannels; ++i)
+      values[i / kChannels][i % kChannels] = __ldca(planes[i % kChannels] + offsets[i / kChannels]);
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      if (first + i * kThreads >= arguments.stagedPixels) continue;
-      staged[1 + first + i * kThreads] = {packHalves(values[i][0], values[i][1]),
-                                          packHalves(values[i][2], values[i][3])};
+      const uint2 pixel{packHalves(values[i][0], values[i][1]) & masks[i],
+                        packHalves(values[i][2], values[i][3]) & masks[i]};
+      if (first + i * kThreads < arguments.stagedPixels) staged[1 + first + i * kThreads] = pixel;
     }
   }
 }
 
 // A warp's run of pixels, for a group of columns.
-__device__ __forceinline__ void convolveRun(const Arguments& arguments, const char* shared,
-                                            const Pixel& origin, int run, int group) {
-  const PairTiling& tiling = arguments.tiling;
+__device__ __forceinline__ void convolveRun(const Arguments& arguments, const char* shared, int run,
+                                            int group) {
   const int lane = threadIdx.x % kLanes;
   const int channel = group * kColumnGroup + lane % 4 * kPackSize;
-  Pixel pixels[kLaneRows];
-  int firsts[kLaneRows];
-  bool exists[kLaneRows];
+  PixelPlace places[kLaneRows];
 #pragma unroll
   for (int row = 0; row < kLaneRows; ++row) {
-    const int index = run * kRunPixels + 8 * row + lane / 4;
-    const Pixel within = tiling.tile.locate({}, min(index, tiling.tile.pixels - 1));
-    firsts[row] = within.at[kHeight] * tiling.axes[kHeight].stride * tiling.span.width.value +
-                  within.at[kWidth] * tiling.axes[kWidth].stride;
-    pixels[row] = origin;
-    pixels[row].at[kHeight] += within.at[kHeight];
-    pixels[row].at[kWidth] += within.at[kWidth];
-    exists[row] = index < tiling.tile.pixels && channel < arguments.results.channels &&
-                  liesIn<&ConvolutionAxis::output>(tiling.axes, pixels[row]);
+    places[row] = reinterpret_cast<const PixelPlace*>(
+        shared + arguments.placeOffset)[run * kRunPixels + 8 * row + lane / 4];
   }
   float bias[kPackSize];
   loadPack(shared + arguments.biasOffset, ElementType::Float32, channel, bias);
@@ -150,12 +176,12 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
     for (int block = 0; block < kColumnBlocks; ++block) columns[block] = weights[block * kLanes];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      if (first + 4 * half >= arguments.taps) break;
+      if (half > 0 && first + 4 >= arguments.taps) break;
       const Tap tap = taps[first + 4 * half];
       uint2 rows[kLaneRows];
 #pragma unroll
       for (int row = 0; row < kLaneRows; ++row)
-        rows[row] = staged[firsts[row] * tap.exists + tap.offset];
+        rows[row] = asOperand(staged[places[row].first * tap.exists + tap.offset]);
 #pragma unroll
       for (int i = 0; i < kLaneRows / 2 * kColumnBlocks; ++i) {
         const int pair = i / kColumnBlocks;
@@ -170,12 +196,19 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
   for (int i = 0; i < kLaneRows * kPackSize; ++i)
     values[i / kPackSize][i % kPackSize] = sumOf(i / kPackSize, i % kPackSize);
   finishPixels(
-      arguments.results, arguments.finishesQuickly, values, [&](int row) { return exists[row]; },
-      [&](int row) { return Destination(arguments.results, pixels[row], channel); });
+      arguments.results, arguments.finishesQuickly, values,
+      [&](int row) {
+        return places[row].output != kNowhere && channel < arguments.results.channels;
+      },
+      [&](int row) {
+        Destination destination(arguments.results, {}, channel);
+        destination.output += places[row].output;
+        return destination;
+      });
 }
 
 template <class Element>
-__global__ void __launch_bounds__(kThreads, 5)
+__global__ void __launch_bounds__(kThreads, 6)
     stemConvolution(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kVectorBytes) char shared[];
   releaseNextKernel();
@@ -184,16 +217,21 @@ __global__ void __launch_bounds__(kThreads, 5)
   origin.at[kDepth] = arguments.planes.split(image);
   origin.image = image;
   loadCoefficients(arguments, shared);
+  placePixels(arguments, origin, reinterpret_cast<PixelPlace*>(shared + arguments.placeOffset));
   waitForEarlierKernels();
-  stage<Element>(arguments, origin, reinterpret_cast<uint2*>(shared + arguments.pixelOffset));
+  auto* staged = reinterpret_cast<uint2*>(shared + arguments.pixelOffset);
+  if (arguments.channels == 1) stage<Element, 1>(arguments, origin, staged);
+  if (arguments.channels == 2) stage<Element, 2>(arguments, origin, staged);
+  if (arguments.channels == 3) stage<Element, 3>(arguments, origin, staged);
+  if (arguments.channels == 4) stage<Element, 4>(arguments, origin, staged);
   waitForCopies();
   __syncthreads();
 #pragma unroll 1
   for (int item = threadIdx.x / kLanes;; item += kWarps) {
     uint32_t run = item;
     const int group = arguments.columnGroups.split(run);
-    if (run * kRunPixels >= arguments.tiling.tile.pixels) break;
-    convolveRun(arguments, shared, origin, run, group);
+    if (run >= arguments.runs) break;
+    convolveRun(arguments, shared, run, group);
   }
 }
 
@@ -231,8 +269,11 @@ int64_t stagedPixelsOf(const PairTiling& tiling) {
   return int64_t{tiling.span.pixels} * tiling.axes[kDepth].taps;
 }
 
+int runsOf(const PairTiling& tiling) { return divideUp(tiling.tile.pixels, kRunPixels); }
+
 int64_t sharedBytesOf(const Arguments& fixed, const PairTiling& tiling) {
-  return fixed.pixelOffset + (1 + stagedPixelsOf(tiling)) * sizeof(uint2);
+  return fixed.pixelOffset + (1 + stagedPixelsOf(tiling)) * sizeof(uint2) +
+         runsOf(tiling) * kRunPixels * sizeof(PixelPlace);
 }
 
 // The one that wastes least at each of a few sizes, with the one that best fills the GPU first.
@@ -247,8 +288,7 @@ std::vector<PairTiling> tilingsOf(const Gpu& gpu, Geometry geometry, const Argum
         return std::nullopt;
       const double staged =
           stagedPixelsOf(tiling) * (1 + 1.0 * kLineCost / tiling.span.width.value);
-      return tiling.tiles *
-             (staged / 4 + (divideUp(tiling.tile.pixels, kRunPixels) + 1) * kRunPixels);
+      return tiling.tiles * (staged / 4 + (runsOf(tiling) + 1) * kRunPixels);
     };
     for (const PairTiling& best : bestTilings(geometry, 1, estimate)) {
       if (tilings.empty() || best.tile.pixels > tilings.back().tile.pixels) tilings.push_back(best);
@@ -283,6 +323,8 @@ Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChanne
     fixed.tiling = tiling;
     fixed.spanPixels = Divisor(tiling.span.pixels);
     fixed.stagedPixels = static_cast<int>(stagedPixelsOf(tiling));
+    fixed.placeOffset = fixed.pixelOffset + (1 + fixed.stagedPixels) * sizeof(uint2);
+    fixed.runs = runsOf(tiling);
     const LaunchShape shape{dim3(tiling.tiles), dim3(kThreads),
                             static_cast<size_t>(sharedBytesOf(fixed, tiling))};
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {

@@ -7,6 +7,7 @@
 #include "convolution/rewriting.hpp"
 #include "convolution/weights.hpp"
 #include "mma.cuh"
+#include "zero_vector.cuh"
 
 namespace saker::kernels::convolution {
 
@@ -66,8 +67,15 @@ struct ProductRow {
   bool exists;
 };
 
-// What the padding reads, so that no load has a condition.
-static __device__ const uint4 kZeroVector = {};
+// An instruction reads two rows' words from four adjacent registers. Loaded words would be copied
+// there for each instruction; computed ones are put there once. The grid must have one layer.
+__device__ __forceinline__ uint2 asOperand(const uint2& words) {
+  return {words.x ^ blockIdx.z, words.y ^ blockIdx.z};
+}
+
+__device__ __forceinline__ uint4 asOperand(const uint4& words) {
+  return {words.x ^ blockIdx.z, words.y ^ blockIdx.z, words.z ^ blockIdx.z, words.w ^ blockIdx.z};
+}
 
 // Some steps of a sum. All but the pixels is known before the input is. The lane is threadIdx.x.
 template <int kRows, int kSteps>
@@ -138,14 +146,9 @@ struct Round {
                                            Sum (&sums)[kRows / 2][kColumnBlocks][4]) {
     // Or the assembler saves registers by putting loads after products that wait for earlier ones.
     __syncwarp();
-    // An instruction reads two rows' words from four adjacent registers. Loaded words would be
-    // copied there for each instruction; computed ones are put there once. The grid has one layer.
 #pragma unroll
-    for (int i = 0; i < kSteps * kRows; ++i) {
-      uint4& words = pixels[i / kRows][i % kRows];
-      const uint32_t zero = blockIdx.z;
-      words = {words.x ^ zero, words.y ^ zero, words.z ^ zero, words.w ^ zero};
-    }
+    for (int i = 0; i < kSteps * kRows; ++i)
+      pixels[i / kRows][i % kRows] = asOperand(pixels[i / kRows][i % kRows]);
     const auto multiplyWith = [&](auto instruction) {
 #pragma unroll
       for (int half = 0; half < 2 * kSteps; ++half) {

@@ -15,9 +15,8 @@ namespace {
 // In microseconds, on a large card. A smaller one has relatively more to do in each step, and loses
 // nothing by lanes.
 constexpr double kLatency = 3;
-double kCrossing = getenv("LANE_CROSS") ? atof(getenv("LANE_CROSS")) : 1.5;
-constexpr double kLeastGain = 10;  // a graph with branches takes longer to launch
-constexpr double kLeastShare = 0.02;
+constexpr double kCrossing = 0.5;     // from one lane to another
+constexpr double kLeastShare = 0.01;  // that lanes must save, as they take memory
 constexpr double kOperationsInMicrosecond = 5e8;
 constexpr double kBytesInMicrosecond = 2.5e6;
 // Longer work fills the card, so that nothing is gained by starting other such work beside it.
@@ -48,9 +47,7 @@ class Timetable {
     for (size_t index = first + 1; index < end; ++index) add(index);
   }
 
-  bool pays() const {
-    return inTurn_ - std::ranges::max(finishes_) >= std::max(kLeastGain, kLeastShare * inTurn_);
-  }
+  bool pays() const { return inTurn_ - std::ranges::max(finishes_) > kLeastShare * inTurn_; }
 
   void withdraw() {
     for (size_t index = first_; index < end_; ++index) {

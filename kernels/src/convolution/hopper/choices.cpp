@@ -68,7 +68,9 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const double results = plan.tile.rows * columns * (readsFloat32(plan.format) ? 2 : 1);
   const double loads = divideUp(arguments.loads, splits);
   const double steps = loads * arguments.stepsPerLoad;
-  const int tiles = divideUp(int64_t{arguments.tiles} * splits, gpu.multiprocessors);
+  // Clusters of more than two leave some multiprocessors of each group unused.
+  const int usable = splits > 2 ? gpu.multiprocessors * 15 / 16 : gpu.multiprocessors;
+  const int tiles = divideUp(int64_t{arguments.tiles} * splits, std::max(usable, 1));
   const int blocks = divideUp(plan.blocks, gpu.multiprocessors);
   const int sharers = arguments.tileRows / plan.tile.rows;
   const int takers = arguments.teamwork == Teamwork::Alternating ? 2 : 1;
@@ -93,8 +95,10 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
           : kStoreLatency + results * (kCyclesPerResult + (hasResidual ? kCyclesPerResidual : 0));
 
   const double first = overlapped({sharers * products, moving, waiting, issuing}) + storing;
-  const double later = overlapped({sharers * products, moving, waiting / blocks, issuing / blocks,
-                                   (issuing + storing) / (blocks * takers)});
+  // Warpgroups that share a tile store at the same time, and the tensor cores wait for them.
+  const double turn = std::max(sharers * products, issuing) + storing;
+  const double later = overlapped(
+      {sharers * products, moving, waiting / blocks, issuing / blocks, turn / (blocks * takers)});
   const double spread = std::min(1.0, 1.0 * plan.blocks / gpu.multiprocessors);
   const double exchanging =
       splits > 1 ? sharers * columns * splits * kCyclesPerPartialColumn + spread * kClusterCycles

@@ -8,6 +8,7 @@
 
 #include "convolution/families.hpp"
 #include "convolution/gates.cuh"
+#include "convolution/hopper/async.cuh"
 #include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 #include "launch.cuh"
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   extern __shared__ uint4 weights[];
   releaseNextKernel();
   const cooperative_groups::cluster_group cluster = cooperative_groups::this_cluster();
-  cluster.barrier_arrive();
+  arriveInCluster();
   const int channels = arguments.results.channels;
   const int hidden = arguments.layers[0].channels;
   const int slabVectors = arguments.maps.vectors.value;
@@ -178,7 +179,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
       bits[i] = at < end ? *reinterpret_cast<const uint4*>(input + at * arguments.pitch) : uint4{};
     }
   };
-  cluster.barrier_wait();  // all blocks have started, so their memory is there
+  waitForCluster();  // all blocks have started, so their memory is there
   waitForEarlierKernels();
 
   float own[kPackSize] = {};

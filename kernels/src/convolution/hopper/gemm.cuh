@@ -197,10 +197,7 @@ __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads()
   if constexpr (kLimits.movesRegisters()) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLimits.loadingRegisters));
   }
-  if (warp == arguments.multiplyingWarps && electOne()) {
-    loadWeights(arguments, block, kColumns);
-    if (!gathers) prefetchUpcoming(arguments.upcoming);
-  }
+  if (warp == arguments.multiplyingWarps && electOne()) loadWeights(arguments, block, kColumns);
   __syncwarp();
   if (gathers) {
     gatherPixels<kElementBytes>(arguments, block);

@@ -193,7 +193,6 @@ struct GemmArguments {
   Strides inputStrides;
   const void* input = nullptr;
   const void* weights = nullptr;
-  ConvolutionOperands::Upcoming upcoming;
   PixelNorm norm;
   float channelShare = 0;
   Results results;

@@ -40,17 +40,6 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
   }
 }
 
-// One thread's work in each block. It waits, so as not to hold up the earlier kernel's own.
-__device__ __forceinline__ void prefetchUpcoming(const ConvolutionOperands::Upcoming& upcoming) {
-  constexpr int kPieceBytes = 4096;
-  const int bytes = static_cast<int>(upcoming.bytes) / kVectorBytes * kVectorBytes;
-  if (bytes > 0) waitForEarlierKernels();
-#pragma unroll 1
-  for (int first = blockIdx.x * kPieceBytes; first < bytes; first += gridDim.x * kPieceBytes) {
-    prefetchBytes(static_cast<const char*>(upcoming.data) + first, min(kPieceBytes, bytes - first));
-  }
-}
-
 // The input position of a row's first tap.
 __device__ __forceinline__ Pixel windowCorner(const GemmArguments& arguments, int row) {
   Pixel pixel = arguments.walk.locate(row);

@@ -153,15 +153,24 @@ __device__ __forceinline__ void startHidden(const float4* bias, float (&sums)[kC
 __device__ __forceinline__ void sumHidden(const Arguments& arguments, uint32_t rows,
                                           uint32_t weights, float (&sums)[kChunk / 2]) {
   computeNow(sums);
+  const auto multiply = [&](uint32_t left, uint32_t right) {
+    multiplyAdd<ElementType::Float16>(sums, descriptor(left, descriptorLayout(kLineBytes)),
+                                      descriptor(right, descriptorLayout(kLineBytes)));
+  };
+  constexpr uint32_t kInstruction = 32 >> kDescriptorShift;
+  uint32_t left = descriptorAddress(rows);
+  uint32_t right = descriptorAddress(weights);
+  uint32_t step = 2 * kInstruction;  // to a panel's second half, and then to the next panel
   int column = 0;
 #pragma unroll 1
   do {
     beginProducts();
-    const int offset = column / kChunk * kPanelBytes + column % kChunk * sizeof(__half);
-    multiplyAdd<ElementType::Float16>(sums, describe(rows + offset), describe(weights + offset));
-    multiplyAdd<ElementType::Float16>(sums, describe(rows + offset + 32),
-                                      describe(weights + offset + 32));
+    multiply(left, right);
+    multiply(left + kInstruction, right + kInstruction);
     commitProducts();
+    left += step;
+    right += step;
+    step = (kPanelBytes >> kDescriptorShift) - step;
     column += 32;
   } while (column < arguments.problem.inputs);
   waitForProducts<0>();

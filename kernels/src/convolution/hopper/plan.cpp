@@ -253,7 +253,6 @@ GemmPlan placed(GemmPlan plan, const Formulation& formulation,
   arguments.rowStep = operands.backwards ? -arguments.tileRows : arguments.tileRows;
   arguments.input = operands.input;
   arguments.weights = operands.weights;
-  arguments.upcoming = operands.upcoming;
   arguments.results = Results::of(geometry, operands, arguments.threadChannels);
   if (readsFloat32(plan.format)) {
     arguments.storesDirectly = canStoreFloats(arguments.results);
