@@ -70,6 +70,51 @@ bool chooseTiles(Loop& loop) {
   return false;
 }
 
+// The loop with a run of `axis` first, then the output's fastest axis, then the rest of `axis`.
+Layout withRunFirst(Layout layout, int axis, int64_t run) {
+  const int64_t stride = layout.strides[axis];
+  layout.shape[axis] /= run;
+  layout.strides[axis] *= run;
+  std::swap(layout.shape[1], layout.shape[axis]);
+  std::swap(layout.strides[1], layout.strides[axis]);
+  layout.shape.insert(layout.shape.begin(), run);
+  layout.strides.insert(layout.strides.begin(), stride);
+  return layout;
+}
+
+// A transposition of halves needs no tiles where they move in packs: two threads read a sector, and
+// the threads of a warp write whole sectors of a few rows.
+bool choosePacksAcross(Loop& loop, const std::vector<Placement>& operands) {
+  constexpr int kWidth = 8;
+  constexpr int64_t kShortestRow = 32;
+  if (loop.layouts[0].shape[0] < kShortestRow) return false;
+  for (int axis = 1; axis < loop.form.rank; ++axis) {
+    const int64_t size = loop.layouts[0].shape[axis];
+    if (size % kWidth != 0) continue;
+    Loop turned = loop;
+    turned.form.width = kWidth;
+    ++turned.form.rank;
+    int transposed = 0;
+    int packed = 0;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      Layout& layout = turned.layouts[i];
+      layout = withRunFirst(layout, axis, size % (2L * kWidth) == 0 ? 2 * kWidth : kWidth);
+      Access& access = turned.form.operands[i].access;
+      if (i > 0 && layout.strides[0] == 0) access = Access::Repeated;
+      if (i == 0 || std::abs(loop.layouts[i].strides[0]) <= 1) continue;
+      ++transposed;
+      if (sizeOf(layout.type) == 2 && movesInPacks(layout, operands[i].alignment, kWidth)) {
+        access = Access::Packed;
+        ++packed;
+      }
+    }
+    if (packed == 0 || packed < transposed) continue;
+    loop = std::move(turned);
+    return true;
+  }
+  return false;
+}
+
 // In packs along axis 0, or in tiles along the first two.
 Shape stepsOf(const Loop& loop) {
   Shape steps = loop.layouts[0].shape;
@@ -104,7 +149,8 @@ Loop planLoop(const std::vector<Placement>& operands, int64_t launchElements) {
     // With room to spare for the threads past the end.
     loop.form.wideIndices |= reachOf(layout) > INT32_MAX - kLoopThreads;
   }
-  if (!small && !chooseTiles(loop)) chooseWidth(loop, operands);
+  if (!small && !choosePacksAcross(loop, operands) && !chooseTiles(loop))
+    chooseWidth(loop, operands);
   return loop;
 }
 

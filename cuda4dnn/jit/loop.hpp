@@ -18,7 +18,7 @@ struct Placement {
 inline constexpr int kLoopThreads = 256;
 inline constexpr int kTileSize = 32;
 
-// How a thread reaches an operand's elements along the output's fastest axis.
+// How a thread reaches an operand's elements along axis 0 of its loop.
 enum class Access : uint8_t {
   Strided,   // one by one
   Packed,    // all at once
@@ -44,7 +44,8 @@ struct LoopForm {
 
 struct Loop {
   LoopForm form;
-  // Axis 0 is the output's fastest. In a tiled loop, axis 1 is that of the tiled inputs.
+  // Axis 0 is the output's fastest, unless only inputs move in packs. In a tiled loop, axis 1 is
+  // that of the tiled inputs.
   std::vector<Layout> layouts;
 };
 

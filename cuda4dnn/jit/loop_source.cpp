@@ -125,8 +125,13 @@ constexpr std::string_view kDirectBody = R"cuda(
 $  Pack<Output, kWidth> results;
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) results.at[i] = compute(sound, $);
-  reinterpret_cast<Pack<Output, kWidth>&>(job.element<Output>(0, from, 0)) = results;
-)cuda";
+$)cuda";
+
+constexpr std::string_view kPackedStore =
+    "  reinterpret_cast<Pack<Output, kWidth>&>(job.element<Output>(0, from, 0)) = results;\n";
+constexpr std::string_view kStridedStore =
+    "#pragma unroll\n"
+    "  for (int i = 0; i < kWidth; ++i) job.element<Output>(0, from, i) = results.at[i];\n";
 
 constexpr std::string_view kTiledBody = R"cuda(
   const auto from = job.locate(blockIdx.x - job.firstBlock, kTile, kTile);
@@ -244,7 +249,9 @@ std::string directBody(const LoopForm& form) {
     }
     appendToList(arguments, text("in", i, access == Access::Repeated ? "" : ".at[i]"));
   }
-  return filledIn(kDirectBody, {loads, arguments});
+  const bool storesPacks = form.operands[0].access == Access::Packed;
+  return filledIn(kDirectBody,
+                  {loads, arguments, std::string(storesPacks ? kPackedStore : kStridedStore)});
 }
 
 std::string tiledBody(const LoopForm& form) {

@@ -7,6 +7,7 @@
 #include "kernels/attention.hpp"
 #include "kernels/normalize.hpp"
 #include "libraries/cudnn.hpp"
+#include "primitives/channel_attention.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
 #include "primitives/product.hpp"
@@ -144,6 +145,18 @@ bool assembleFused(Sequence& sequence, const Operands& operands, size_t engine) 
   return true;
 }
 
+// Dense, with rows of whole vectors.
+Layout widenedLike(const Place& place) {
+  constexpr int64_t kVectorElements = 8;
+  Shape shape = place.layout.shape;
+  shape.back() = roundUp(shape.back(), kVectorElements);
+  return Layout::dense(place.layout.type, shape);
+}
+
+bool suitsOwnKernels(const Place& place) {
+  return hasAlignedRows(place) && widenedLike(place).shape == place.layout.shape;
+}
+
 // The operands as the kernels take them, with copies in `sequence` for rows that are not aligned.
 struct OwnOperands {
   std::vector<Place> inputs;
@@ -152,10 +165,10 @@ struct OwnOperands {
 
   OwnOperands(const Operands& operands, Sequence* sequence) : result(operands.output) {
     const auto staged = [&](const Place& place, bool copies) {
-      if (hasAlignedRows(place)) return place;
-      if (sequence == nullptr) return place.as(denseLike(place));
-      return copies ? sequence->copy(place, denseLike(place))
-                    : sequence->temporary(denseLike(place));
+      if (suitsOwnKernels(place)) return place;
+      if (sequence == nullptr) return place.as(widenedLike(place));
+      return copies ? sequence->copy(place, widenedLike(place))
+                    : sequence->temporary(widenedLike(place));
     };
     inputs = {staged(operands.query, true), staged(operands.key, true),
               staged(operands.value, true)};
@@ -190,7 +203,9 @@ Kernel ownAttentionKernel(const Preparation& preparation, const Operands& operan
     SAKER_CHECK(start(placed, stream));
   };
   sequence.add({run}, own.inputs, {own.result});
-  if (!hasAlignedRows(operands.output)) sequence.addCopy(own.result, operands.output);
+  if (!suitsOwnKernels(operands.output)) {
+    sequence.addCopy(own.result.slice({0, 0, 0, 0}, operands.output.layout.shape), operands.output);
+  }
   return sequence.finish();
 }
 
@@ -217,7 +232,7 @@ Candidates attentionCandidates(const Preparation& preparation) {
   const Operands operands(step);
   require(operands.key.layout.count() > 0, "expected keys, found the shape ",
           operands.key.layout.shape);
-  Candidates candidates;
+  Candidates candidates = channelAttentionCandidates(preparation);
   offerOwnAttention(candidates, preparation, operands);
   const int64_t scores =
       elementCount(operands.query.layout.shape, 0, 3) * operands.key.layout.shape[2];

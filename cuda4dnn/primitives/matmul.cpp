@@ -1,11 +1,17 @@
-// MatMul through cuBLASLt and, where its weights are constant, as a 1x1 convolution.
+// MatMul through cuBLASLt, as a 1x1 convolution where its weights are constant, and else by our
+// kernel for batches.
+#include <algorithm>
 #include <mutex>
 
+#include "csl/check.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
+#include "kernels/batched_gemm.hpp"
 #include "primitives/convolution.hpp"
 #include "primitives/factories.hpp"
+#include "primitives/lowered_epilogue.hpp"
 #include "primitives/own_convolution.hpp"
+#include "primitives/own_kernel.hpp"
 #include "primitives/product.hpp"
 #include "primitives/regions.hpp"
 
@@ -127,13 +133,62 @@ void offerAsConvolution(Candidates& candidates, const Preparation& preparation,
   }
 }
 
+bool isNarrow(const Layout& layout) {
+  constexpr int64_t kMostElements = INT32_MAX / 4;
+  int64_t reach = 0;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    reach += layout.shape[axis] * std::abs(layout.strides[axis]);
+  }
+  return layout.rank() <= kernels::kMaxRank && std::max(reach, layout.count()) <= kMostElements;
+}
+
+// For the products that are no convolution: of two computed operands, or of data that lies by
+// columns, as where a layer mixes tokens.
+void offerBatchedKernels(Candidates& candidates, const Preparation& preparation,
+                         const Product& product, const Tail& tail) {
+  const Step& step = preparation.step;
+  std::vector<Place> places{product.left, product.right, tail.output};
+  places.insert(places.end(), tail.operands.begin(), tail.operands.end());
+  if (step.precision != Precision::Fp16 || !LoweredEpilogue::fits(step) ||
+      tail.operands.size() > 1 || tail.output.layout.shape != step.outputs[0].layout.shape ||
+      (step.has(ops::kBias) && !step.constant(ops::kBias)) ||
+      !std::ranges::all_of(places, isNarrow, &Place::layout)) {
+    return;
+  }
+  kernels::BatchedGemmOperands views{narrowViewOf(places[0].layout), narrowViewOf(places[1].layout),
+                                     narrowViewOf(places[2].layout)};
+  views.epilogue.activation = LoweredEpilogue::activationOf(step);
+  if (!tail.operands.empty()) views.epilogue.residual = narrowViewOf(places.back().layout);
+  const kernels::BatchedGemmAlignments alignments{
+      places[0].alignment, places[1].alignment,
+      std::min(places[2].alignment, places.back().alignment)};
+  for (const kernels::BatchedGemmVariant& variant :
+       kernels::batchedGemmVariants(preparation.gpu, views, alignments)) {
+    const auto build = [preparation, views, right = product.right, start = variant.launch] {
+      const Memory weights =
+          right.constant ? preparation.weights.get(right.constant, right.stored) : nullptr;
+      const auto run = [=, epilogue = LoweredEpilogue(preparation.step, preparation.weights)](
+                           const Launch& launch, cudaStream_t stream) {
+        SAKER_CHECK(start({views.left.at(launch.inputs[ops::kData]),
+                           views.right.at(weights ? weights.get() : launch.inputs[ops::kWeights]),
+                           views.output.at(launch.outputs[0]), epilogue.at(launch)},
+                          stream));
+      };
+      return std::optional(Kernel{run});
+    };
+    candidates.push_back({variant.name, build, BuildCost::Slight});
+  }
+}
+
 Candidates productCandidates(const Preparation& preparation) {
   const Step& step = preparation.step;
   if (step.inputs[ops::kData].layout.count() == 0) return emptySumCandidates(preparation);
   const Product product = productOf(step);
   const auto asProduct = [&](const Layout& layout) { return layout.reshaped(product.shape()); };
   Candidates candidates;
-  offerProducts(candidates, preparation, product, Tail(step).viewed(asProduct).value());
+  const Tail tail = Tail(step).viewed(asProduct).value();
+  offerProducts(candidates, preparation, product, tail);
+  const size_t libraries = candidates.size();
   // Convolution kernels fuse epilogues that cuBLASLt lacks, such as the exact GELU.
   offerAsConvolution(candidates, preparation, [](const Preparation& asConvolution) {
     Candidates offered;
@@ -141,6 +196,10 @@ Candidates productCandidates(const Preparation& preparation) {
     offerOwnKernels(offered, asConvolution);
     return offered;
   });
+  const Layout& output = tail.output.layout;
+  if (candidates.size() == libraries || output.strides.back() != 1) {
+    offerBatchedKernels(candidates, preparation, product, tail);
+  }
   return candidates;
 }
 

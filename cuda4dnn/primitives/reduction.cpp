@@ -144,6 +144,21 @@ Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& b
   return ownKernel(preparation, "reduce_products", run, kernels::reduceWorkspaceBytes(in, out));
 }
 
+Candidates expectationCandidates(const Preparation& preparation, const Body& body) {
+  const Step& region = preparation.step;
+  const size_t other =
+      regionInputOf(region, 1, 0).value_or(regionInputOf(region, 1, 1).value_or(0));
+  const auto in = inputView(region, 0);
+  const auto values = broadcastView(region, other);
+  const int axis = normalizeAxis(body->front().op.get<ops::Softmax>().axis, in.rank);
+  const auto out = reducedView(region.outputs[0].layout,
+                               ops::Reduce::reducedAxes(in.rank, body->back().constant(1)));
+  return ownKernel(preparation, "expectation", [=](const Call& call) {
+    return kernels::expectation(call.gpu, call.stream, in.at(call.input(0)),
+                                values.at(call.input(other)), out.at(call.output()), axis);
+  });
+}
+
 void addReductionFactories(FactoryTable& table) {
   table.add<ops::Reduce>(reduceCandidates);
   table.add<ops::Softmax>(softmaxCandidates);

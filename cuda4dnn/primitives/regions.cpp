@@ -26,6 +26,14 @@ Candidates kernelsOfPattern(const Preparation& preparation, const Body& body) {
       return gatherNormCandidates(preparation, body);
     case ops::Fused::Pattern::SumOfProducts:
       return sumOfProductsCandidates(preparation, body);
+    case ops::Fused::Pattern::Expectation:
+      return expectationCandidates(preparation, body);
+    case ops::Fused::Pattern::SumOfSamples:
+      return sumOfSamplesCandidates(preparation, body);
+    case ops::Fused::Pattern::NormAttention:
+      return normAttentionCandidates(preparation, body);
+    case ops::Fused::Pattern::TalkingHeads:
+      return talkingHeadsCandidates(preparation, body);
   }
   return {};
 }

@@ -30,5 +30,15 @@ Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& b
 // reduction.cpp
 Candidates gatherNormCandidates(const Preparation& preparation, const Body& body);
 Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body);
+Candidates expectationCandidates(const Preparation& preparation, const Body& body);
+
+// sampling.cpp
+Candidates sumOfSamplesCandidates(const Preparation& preparation, const Body& body);
+
+// talking_heads.cpp
+Candidates talkingHeadsCandidates(const Preparation& preparation, const Body& body);
+
+// channel_attention.cpp
+Candidates normAttentionCandidates(const Preparation& preparation, const Body& body);
 
 }  // namespace saker::cuda

@@ -6,6 +6,7 @@
 #include "kernels/sampling.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
+#include "primitives/regions.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -110,15 +111,19 @@ Candidates pasteMasksCandidates(const Preparation& preparation) {
   });
 }
 
-Candidates gridSampleCandidates(const Preparation& preparation) {
+kernels::GridSampling samplingOf(const Step& step) {
   using kernels::GridSampling;
   static_assert(
       sameNumber(GridSampling::Mode::Cubic, ops::GridSample::Mode::Cubic) &&
       sameNumber(GridSampling::Padding::Reflection, ops::GridSample::Padding::Reflection));
-  const Step& step = preparation.step;
   const auto& op = step.op.get<ops::GridSample>();
-  const GridSampling settings{static_cast<GridSampling::Mode>(op.mode),
-                              static_cast<GridSampling::Padding>(op.padding), op.alignCorners};
+  return {static_cast<GridSampling::Mode>(op.mode), static_cast<GridSampling::Padding>(op.padding),
+          op.alignCorners};
+}
+
+Candidates gridSampleCandidates(const Preparation& preparation) {
+  const Step& step = preparation.step;
+  const kernels::GridSampling settings = samplingOf(step);
   const auto in = inputView(step, 0);
   const auto grid = inputView(step, 1);
   const auto out = outputView(step);
@@ -129,6 +134,31 @@ Candidates gridSampleCandidates(const Preparation& preparation) {
 }
 
 }  // namespace
+
+Candidates sumOfSamplesCandidates(const Preparation& preparation, const Body& body) {
+  const Step& region = preparation.step;
+  const size_t count = body->size() - 2;
+  std::vector<kernels::SampledMap> maps;
+  std::vector<size_t> inputs;  // of each map in turn
+  const auto view = [&](size_t part, size_t input) {
+    return inputView(region, inputs.emplace_back(regionInputOf(region, part, input).value()));
+  };
+  maps.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    maps.push_back({samplingOf((*body)[i]), view(i, 0), view(i, 1), view(count, 2 * i + 1)});
+  }
+  const auto out = reducedView(region.outputs[0].layout, {false, false, false, true});
+  return ownKernel(preparation, "sum_samples", [=](const Call& call) {
+    std::vector<kernels::SampledMap> placed = maps;
+    auto input = inputs.begin();
+    for (kernels::SampledMap& each : placed) {
+      for (kernels::TensorView* operand : {&each.map, &each.grid, &each.weights}) {
+        *operand = operand->at(call.input(*input++));
+      }
+    }
+    return kernels::sumSamples(call.gpu, call.stream, placed, out.at(call.output()));
+  });
+}
 
 void addSamplingFactories(FactoryTable& table) {
   table.add<ops::CropAndResize>(cropAndResizeCandidates);

@@ -1,6 +1,6 @@
 // Group normalisation in three launches, so that even one image of few groups fills the device:
 // moments of parts of each channel, those of each group, then the output.
-#include "elements.cuh"
+#include "half_packs.cuh"
 #include "kernels/normalize.hpp"
 #include "teams.cuh"
 
@@ -8,7 +8,6 @@ namespace saker::kernels {
 namespace {
 
 constexpr uint32_t kPlaneAxes = axisBit(0) | axisBit(1);
-constexpr int kLoadsInFlight = 4;
 
 struct Moments {
   float mean;
@@ -16,10 +15,11 @@ struct Moments {
 };
 
 // output = (input - mean) * factor + bias
-struct alignas(16) Affine {
-  float mean;
-  float factor;
-  float bias;
+struct Affines {
+  static constexpr int kFloats = 3;  // for each plane
+  float* means;
+  float* factors;
+  float* biases;
 };
 
 // How each plane, one channel of one image, is cut. No part is empty.
@@ -53,9 +53,10 @@ struct MomentProblem {
 };
 
 // Sums are of differences from the part's first element, so that a large mean cancels nothing.
-template <int kWidth>
+template <class Stored, int kLoadsInFlight>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     measureParts(const __grid_constant__ MomentProblem p) {
+  constexpr int kWidth = Stored::kWidth;
   const bool hasPlane = p.teams.row() < p.planes.count;
   const Offsets<2> plane = p.planes.atOrFirst(p.teams.row());
   const uint32_t length = p.parts.lengthOf(blockIdx.y);
@@ -63,11 +64,13 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
     return plane[0] + p.pixels.at(blockIdx.y * p.parts.length + index)[0];
   };
   beginKernel();
+  Stored first;
+  first.fetch(p.input, offsetOf(0));
   float origin[kWidth];
-  Floats<kWidth>::load(p.input, offsetOf(0), origin);
+  first.unpack(p.input.type, origin);
   float sums[kWidth] = {};
   float squares[kWidth] = {};
-  p.teams.forEachLoad<Floats<kWidth>, kLoadsInFlight>(
+  p.teams.forEachLoad<Stored, kLoadsInFlight>(
       p.input, 0, hasPlane ? length : 0, offsetOf, [&](const float(&values)[kWidth]) {
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
@@ -94,7 +97,7 @@ struct GroupProblem {
   uint32_t channelsPerGroup;
   float epsilon;
   const Moments* moments;
-  Affine* affines;  // by plane
+  Affines affines;
 };
 
 __global__ void __launch_bounds__(kMaxTeamBlock)
@@ -118,33 +121,60 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   });
   for (uint32_t channel = p.teams.member(); channel < channels; channel += p.teams.size()) {
     const uint32_t plane = firstPlane + channel;
-    p.affines[plane] = {mean, rsqrtf(variance + p.epsilon) * coefficient(p.operands.scale, plane),
-                        coefficient(p.operands.bias, plane)};
+    p.affines.means[plane] = mean;
+    p.affines.factors[plane] = rsqrtf(variance + p.epsilon) * coefficient(p.operands.scale, plane);
+    p.affines.biases[plane] = coefficient(p.operands.bias, plane);
   }
 }
+
+// A thread takes several rows, which share the cost of reading its coefficients.
+constexpr int kRowsPerThread = 4;
 
 struct AffineProblem {
   Place input;
   Place output;
-  Walk<3> walk;
-  const Affine* affines;
-  int planesInPack;  // 1 where a pack runs along the channels, else 0
+  Walk<4> walk;  // of the output, the input, the planes and the rows
+  Affines affines;
+  bool packsArePlanes;  // whether a pack runs along the channels
+  int rows = 1;
+  int32_t inputRowStride = 0;
+  int32_t outputRowStride = 0;
 };
 
-template <int kWidth>
+template <class Stored>
 __global__ void __launch_bounds__(kBlockThreads)
     applyAffines(const __grid_constant__ AffineProblem p) {
-  const Offsets<3> at = p.walk.atOrFirst(threadInGrid());
+  constexpr int kWidth = Stored::kWidth;
+  const Offsets<4> at = p.walk.atOrFirst(threadInGrid());
+  const auto load = [&](float* coefficients, float(&values)[kWidth]) {
+    if (p.packsArePlanes) {
+      Floats<kWidth>::load({coefficients, ElementType::Float32}, at[2], values);
+    } else {
+      setAll(values, coefficients[at[2]]);
+    }
+  };
   beginKernel();
   if (threadInGrid() >= p.walk.count) return;
-  float values[kWidth];
-  Floats<kWidth>::load(p.input, at[1], values);
+  Stored stored[kRowsPerThread];
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) {
-    const Affine affine = p.affines[at[2] + i * p.planesInPack];
-    values[i] = (values[i] - affine.mean) * affine.factor + affine.bias;
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    if (at[3] + row < p.rows) stored[row].fetch(p.input, at[1] + row * p.inputRowStride);
   }
-  Floats<kWidth>::store(p.output, at[0], values);
+  float means[kWidth];
+  float factors[kWidth];
+  float biases[kWidth];
+  load(p.affines.means, means);
+  load(p.affines.factors, factors);
+  load(p.affines.biases, biases);
+#pragma unroll
+  for (int row = 0; row < kRowsPerThread; ++row) {
+    if (at[3] + row >= p.rows) break;
+    float values[kWidth];
+    stored[row].unpack(p.input.type, values);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] = (values[i] - means[i]) * factors[i] + biases[i];
+    Stored::store(p.output, at[0] + row * p.outputRowStride, values);
+  }
 }
 
 cudaError_t measure(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
@@ -154,24 +184,39 @@ cudaError_t measure(const Gpu& gpu, cudaStream_t stream, const TensorView& input
   const bool inPacks = packAxis(input) == 1;
   if (inPacks) groupAlong(views, 1, kPackSize);
   const Walk<2> planes = walkOver(onlyAlong(views, kPlaneAxes));
-  const Teams teams = teamsFor(input, ~kPlaneAxes, planes.count, parts.length, 2 * kLoadsInFlight,
-                               inPacks ? kPackSize : 1);
+  constexpr int64_t kThreadsThatFill = 512;  // a multiprocessor
+  const int64_t share =
+      int64_t{planes.count} * parts.pixels / (kThreadsThatFill * gpu.multiprocessors);
+  const Teams teams = teamsFor(input, ~kPlaneAxes, planes.count, parts.length,
+                               std::max<int>(share, 8), inPacks ? kPackSize : 1);
   LaunchShape shape = teams.launchShape();
   shape.grid.y = parts.count;
-  return launch(gpu, stream, shape, inPacks ? measureParts<kPackSize> : measureParts<1>,
+  const auto ofPacks = input.type == ElementType::Float16 ? measureParts<HalfPack, 8>
+                                                          : measureParts<Floats<kPackSize>, 4>;
+  return launch(gpu, stream, shape, inPacks ? ofPacks : measureParts<Floats<1>, 4>,
                 MomentProblem{placeOf(input), planes, walkOver(onlyAlong<1>({input}, ~kPlaneAxes)),
                               teams, parts, moments});
 }
 
 cudaError_t apply(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
-                  const TensorView& output, const Affine* affines) {
-  Views<3> views{output, input, numbering(input, kPlaneAxes)};
+                  const TensorView& output, const Affines& affines) {
+  constexpr int kRowAxis = 2;
+  Views<4> views{output, input, numbering(input, kPlaneAxes)};
   const int packed = packAxis(output, input);
   if (packed >= 1) groupAlong(views, packed, kPackSize);
-  const AffineProblem problem{placeOf(input), placeOf(output), walkOver(views), affines,
-                              packed == 1 ? 1 : 0};
+  AffineProblem problem{placeOf(input), placeOf(output), {}, affines, packed == 1};
+  if (input.rank > kRowAxis && fastestAxis(output) != kRowAxis) {
+    problem.rows = static_cast<int>(input.sizes[kRowAxis]);
+    problem.inputRowStride = static_cast<int32_t>(input.strides[kRowAxis]);
+    problem.outputRowStride = static_cast<int32_t>(output.strides[kRowAxis]);
+    views[3] = positionAlong(kRowAxis);
+    groupAlong(views, kRowAxis, kRowsPerThread);
+  }
+  problem.walk = walkOver(views);
+  const auto ofPacks =
+      input.type == ElementType::Float16 ? applyAffines<HalfPack> : applyAffines<Floats<kPackSize>>;
   return launch(gpu, stream, threadForEach(problem.walk.count),
-                packed >= 1 ? applyAffines<kPackSize> : applyAffines<1>, problem);
+                packed >= 1 ? ofPacks : applyAffines<Floats<1>>, problem);
 }
 
 }  // namespace
@@ -179,8 +224,10 @@ cudaError_t apply(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
 cudaError_t groupNorm(const Gpu& gpu, cudaStream_t stream, const GroupNormOperands& operands,
                       int groups, float epsilon, void* workspace) {
   const TensorView& input = operands.input;
-  auto* affines = static_cast<Affine*>(workspace);
-  auto* moments = reinterpret_cast<Moments*>(affines + countAlong(input, kPlaneAxes));
+  const int64_t planes = countAlong(input, kPlaneAxes);
+  auto* floats = static_cast<float*>(workspace);
+  const Affines affines{floats, floats + planes, floats + 2 * planes};
+  auto* moments = reinterpret_cast<Moments*>(floats + Affines::kFloats * planes);
   cudaError_t status = measure(gpu, stream, input, moments);
   if (status != cudaSuccess) return status;
 
@@ -195,7 +242,8 @@ cudaError_t groupNorm(const Gpu& gpu, cudaStream_t stream, const GroupNormOperan
 }
 
 size_t groupNormWorkspaceBytes(const TensorView& input) {
-  return countAlong(input, kPlaneAxes) * (sizeof(Affine) + Parts(input).count * sizeof(Moments));
+  return countAlong(input, kPlaneAxes) *
+         (Affines::kFloats * sizeof(float) + Parts(input).count * sizeof(Moments));
 }
 
 }  // namespace saker::kernels

@@ -47,6 +47,8 @@ struct PoolProblem {
   Walk<kRoles> walk;
   SlidingAxis axes[kSpatialAxes];  // depth, height, width
   bool countPadding;
+  int outputRows;  // for averageSliding
+  int32_t outputRowStride;
 
   template <int kWidth>
   __device__ __forceinline__ void divideByTerms(float (&sums)[kWidth], const Taps& depth,
@@ -127,6 +129,47 @@ __global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
   for (const Floats<kPackSize>& pack : stored) addWeighted(sums, pack, ElementType::Float16, 1);
   p.divideByTerms(sums, depth, height, width);
   Floats<kPackSize>::store(p.output, at[kOutput], sums);
+}
+
+// Windows of 3x3 at stride 1 overlap, so a thread takes several rows and sums each input row once.
+constexpr int kSlidingSide = 3;
+constexpr int kSlidingRows = 4;
+
+__global__ void __launch_bounds__(kBlockThreads, kUnrolledBlocks)
+    averageSliding(const __grid_constant__ PoolProblem p) {
+  constexpr int kInputRows = kSlidingRows + kSlidingSide - 1;
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const SlidingAxis& down = p.axes[1];
+  const int firstRow = at[kFirstPosition + 1];
+  const Taps width = p.axes[2].tapsOf(at[kFirstPosition + 2]);
+  const Taps depth = p.axes[0].tapsOf(at[kFirstPosition]);
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  Floats<kPackSize> stored[kInputRows][kSlidingSide] = {};
+#pragma unroll
+  for (int tap = 0; tap < kInputRows * kSlidingSide; ++tap) {
+    const int y = down.startOf(firstRow) + tap / kSlidingSide;
+    const int x = tap % kSlidingSide;
+    if (y < 0 || y >= down.size || x < width.first || x >= width.end) continue;
+    stored[tap / kSlidingSide][x].fetch(
+        {p.input.data, ElementType::Float16},
+        at[kInput] + p.axes[0].offsetOf(depth, 0) + y * down.stride + p.axes[2].offsetOf(width, x));
+  }
+  float rows[kInputRows][kPackSize] = {};
+#pragma unroll
+  for (int y = 0; y < kInputRows; ++y) {
+#pragma unroll
+    for (const Floats<kPackSize>& pack : stored[y])
+      addWeighted(rows[y], pack, ElementType::Float16, 1);
+    const int row = y - (kSlidingSide - 1);
+    if (row < 0 || firstRow + row >= p.outputRows) continue;
+    float sums[kPackSize];
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) sums[i] = rows[row][i] + rows[row + 1][i] + rows[y][i];
+    p.divideByTerms(sums, depth, down.tapsOf(firstRow + row), width);
+    storePack(p.output.data, ElementType::Float16, at[kOutput] + row * p.outputRowStride, sums);
+  }
 }
 
 // The largest of each element over the vectors that it has taken.
@@ -307,7 +350,7 @@ PoolKernel chooseKernel(const PoolProblem& problem, bool average, bool inPacks) 
 }
 
 PoolProblem problemOf(const Pooling& pooling, const TensorView& input, const TensorView& output,
-                      bool inPacks) {
+                      bool inPacks, int rowsPerThread = 1) {
   PoolProblem problem{placeOf(input), placeOf(output)};
   problem.countPadding = pooling.countPadding;
   Views<kRoles> views{output, input};
@@ -320,6 +363,12 @@ PoolProblem problemOf(const Pooling& pooling, const TensorView& input, const Ten
     views[kFirstPosition + slot] = positionAlong(axis);
   }
   if (inPacks) groupAlong(views, 1, holdsBytes(input.type) ? kVectorBytes : kPackSize);
+  if (rowsPerThread > 1) {
+    const int axis = input.rank - 2;
+    problem.outputRows = static_cast<int>(output.sizes[axis]);
+    problem.outputRowStride = static_cast<int32_t>(output.strides[axis]);
+    groupAlong(views, axis, rowsPerThread);
+  }
   problem.walk = walkOver(views);
   return problem;
 }
@@ -330,9 +379,15 @@ cudaError_t pool(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,
                  const TensorView& input, const TensorView& output) {
   const bool inPacks = packAxis(output, input) == 1 || (movesBytesBy(output, 1, kVectorBytes) &&
                                                         movesBytesBy(input, 1, kVectorBytes));
-  const PoolProblem problem = problemOf(pooling, input, output, inPacks);
-  return launch(gpu, stream, threadForEach(problem.walk.count),
-                chooseKernel(problem, pooling.average, inPacks), problem);
+  PoolProblem problem = problemOf(pooling, input, output, inPacks);
+  PoolKernel kernel = chooseKernel(problem, pooling.average, inPacks);
+  constexpr int64_t kThreadsThatFill = 512;  // a multiprocessor
+  if (kernel == averageHalves<kSlidingSide> && problem.axes[1].window.stride == 1 &&
+      problem.walk.count >= kThreadsThatFill * gpu.multiprocessors) {
+    kernel = averageSliding;
+    problem = problemOf(pooling, input, output, inPacks, kSlidingRows);
+  }
+  return launch(gpu, stream, threadForEach(problem.walk.count), kernel, problem);
 }
 
 cudaError_t poolIndices(const Gpu& gpu, cudaStream_t stream, const Pooling& pooling,

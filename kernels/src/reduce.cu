@@ -1,5 +1,6 @@
 // Reductions. Few long rows are cut into parts, whose results a second launch combines.
 #include "combining.cuh"
+#include "half_packs.cuh"
 #include "teams.cuh"
 
 namespace saker::kernels {
@@ -29,6 +30,10 @@ struct Summing : Add {
 };
 
 struct SummingProducts : Summing {
+  using Summing::Summing;
+};
+
+struct SummingSquares : Summing {
   using Summing::Summing;
 };
 
@@ -88,7 +93,10 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
         [&](uint32_t index) { return row[0] + p.columns.at(index)[0]; },
         [&](const Value(&values)[kWidth]) {
 #pragma unroll
-          for (int i = 0; i < kWidth; ++i) results[i] = combine(results[i], values[i]);
+          for (int i = 0; i < kWidth; ++i) {
+            constexpr bool kSquares = std::is_same_v<Combine, SummingSquares>;
+            results[i] = combine(results[i], kSquares ? values[i] * values[i] : values[i]);
+          }
         });
   }
 
@@ -151,7 +159,9 @@ int packAxisOf(const Reduction& r) {
 }
 
 template <class Value>
-ReduceProblem<Value> problemOf(const Reduction& r, int packed, Value identity, Value divisor) {
+ReduceProblem<Value> problemOf(const Gpu& gpu, const Reduction& r, int packed, Value identity,
+                               Value divisor) {
+  constexpr int64_t kThreadsThatFill = 1024;  // a multiprocessor
   Views<3> views{r.input, r.output, r.factor};
   if (packed >= 0) groupAlong(views, packed, kPackSize);
   ReduceProblem<Value> p;
@@ -163,8 +173,11 @@ ReduceProblem<Value> problemOf(const Reduction& r, int packed, Value identity, V
   p.columns = walkOver(onlyAlong<2>({views[0], views[2]}, r.axes));
   p.partLength = static_cast<uint32_t>((p.columns.count + r.parts - 1) / r.parts);
   p.partStride = static_cast<int32_t>(countAlong(r.input, ~r.axes));
-  p.teams = teamsFor(r.input, r.axes, p.rows.count, p.partLength, kLoadsInFlight,
-                     packed >= 0 ? kPackSize : 1);
+  // Combining a team's results costs as much as several loads, so it is no larger than it must be.
+  const int64_t share =
+      int64_t{p.rows.count} * p.columns.count / (kThreadsThatFill * gpu.multiprocessors);
+  p.teams = teamsFor(r.input, r.axes, p.rows.count, p.partLength,
+                     std::max<int>(share, kLoadsInFlight), packed >= 0 ? kPackSize : 1);
   p.kind = r.kind;
   p.packsLieInRows = packed >= 0 && (r.axes & axisBit(packed)) != 0;
   p.identity = identity;
@@ -181,12 +194,20 @@ cudaError_t launchReduction(const Gpu& gpu, cudaStream_t stream, const Reduction
   if (!holdsFloats(r.input.type)) {
     const int64_t identity = integerIdentity(r.kind, r.resultType);
     return run(reduceRows<Integer, AnyKind>,
-               problemOf(r, -1, identity, std::max<int64_t>(r.terms, 1)));
+               problemOf(gpu, r, -1, identity, std::max<int64_t>(r.terms, 1)));
   }
   const int packed = packAxisOf(r);
-  const auto problem = problemOf(r, packed, floatIdentity(r.kind), static_cast<float>(r.terms));
+  const auto problem =
+      problemOf(gpu, r, packed, floatIdentity(r.kind), static_cast<float>(r.terms));
   const bool sums = r.kind == ReduceKind::Sum || r.kind == ReduceKind::Mean;
   using Pack = Floats<kPackSize>;
+  if (sums && packed >= 0 && r.input.type == ElementType::Float16) {
+    if (r.factor.data == nullptr) return run(reduceRows<HalfPack, Summing>, problem);
+    if (r.factor.data == r.input.data &&
+        std::equal(r.input.strides, r.input.strides + r.input.rank, r.factor.strides)) {
+      return run(reduceRows<HalfPack, SummingSquares>, problem);
+    }
+  }
   if (r.factor.data != nullptr) {
     return run(
         packed >= 0 ? reduceRows<Pack, SummingProducts> : reduceRows<Floats<1>, SummingProducts>,
@@ -210,8 +231,10 @@ int64_t partsOf(const TensorView& input, const TensorView& output) {
   constexpr int64_t kShortestPart = 512;
   constexpr int64_t kResultsThatFill = 32768;
   constexpr int64_t kFewestParts = 4;
+  constexpr int64_t kResultsThatSuffice = 4096;
   constexpr int64_t kMostParts = 256;
   constexpr int64_t kFewestElements = 65536;
+  if (countAlong(output) >= kResultsThatSuffice) return 1;
   const int64_t length = countAlong(input, reducedAxes(input, output));
   const int64_t parts =
       std::min({length / kShortestPart, kResultsThatFill / countAlong(output), kMostParts});

@@ -1,4 +1,4 @@
-// Resizing: kernels for nearest and bilinear planes, and loops for everything else.
+// Resizing: kernels for nearest, bilinear and bicubic planes, and loops for everything else.
 #include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/resize.hpp"
@@ -26,7 +26,7 @@ struct ResizeProblem {
   Walk<kRoles> walk;
   TappedAxis axes[kMaxResizedAxes];
   float extrapolationValue;
-  int rowsPerThread;  // in resizeBilinear
+  int rowsPerThread;  // in resizeBilinear and resizeBicubic
 };
 
 // They share the cost of finding the thread's column and its taps.
@@ -134,6 +134,61 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
+constexpr int kCubicTaps = 4;
+
+// Likewise with four rows. Mostly an output row needs the same as the one above it, or one more.
+template <int kWidth, ElementType kInputType>
+__global__ void __launch_bounds__(kBlockThreads)
+    resizeBicubic(const __grid_constant__ ResizeProblem p) {
+  const TappedAxis& rows = p.axes[0];
+  const TappedAxis& columns = p.axes[1];
+  const Offsets<kRoles> at = p.walk.atOrFirst(threadInGrid());
+  const int end = min(at[kFirstPosition] + p.rowsPerThread, rows.outputSize);
+  ResizeTap across[kCubicTaps];
+#pragma unroll
+  for (int i = 0; i < kCubicTaps; ++i) {
+    across[i] = columns.taps[kCubicTaps * at[kFirstPosition + 1] + i];
+    across[i].index = at[kInput] + across[i].index * columns.inputStride;
+  }
+  beginKernel();
+  if (threadInGrid() >= p.walk.count) return;
+
+  float mixed[kCubicTaps][kWidth] = {};
+  int32_t held[kCubicTaps] = {-1, -1, -1, -1};
+  int32_t destination = at[kOutput];
+#pragma unroll 1
+  for (int row = at[kFirstPosition]; row < end; ++row, destination += rows.outputStride) {
+    ResizeTap down[kCubicTaps];
+#pragma unroll
+    for (int i = 0; i < kCubicTaps; ++i) down[i] = rows.taps[kCubicTaps * row + i];
+    float results[kWidth] = {};
+#pragma unroll
+    for (int i = 0; i < kCubicTaps; ++i) {
+      const int next = min(i + 1, kCubicTaps - 1);
+      if (down[i].index == held[next]) {
+#pragma unroll
+        for (int k = 0; k < kWidth; ++k) mixed[i][k] = mixed[next][k];
+      } else if (down[i].index != held[i]) {
+        Floats<kWidth> stored[kCubicTaps];
+#pragma unroll
+        for (int k = 0; k < kCubicTaps; ++k) {
+          stored[k].fetch({p.input.data, kInputType},
+                          down[i].index * rows.inputStride + across[k].index);
+        }
+        setAll(mixed[i], 0.0F);
+#pragma unroll
+        for (int k = 0; k < kCubicTaps; ++k) {
+          addWeighted(mixed[i], stored[k], kInputType, across[k].weight);
+        }
+      }
+      held[i] = down[i].index;
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) results[k] += down[i].weight * mixed[i][k];
+    }
+    Floats<kWidth>::store(p.output, destination, results);
+  }
+}
+
 template <int kWidth>
 __global__ void __launch_bounds__(kBlockThreads)
     resizeByTaps(const __grid_constant__ ResizeProblem p) {
@@ -185,10 +240,10 @@ bool hasTapsPerOutput(const Resizing& resizing, int taps) {
 }
 
 // As many as leave enough threads to fill the device.
-int bilinearRowsPerThread(const Gpu& gpu, int64_t accesses, int64_t rows) {
-  constexpr int64_t kThreadsPerMultiprocessor = 1024;
+int rowsPerThreadFor(const Gpu& gpu, int64_t accesses, int64_t rows, bool inPacks) {
+  const int64_t threadsPerMultiprocessor = inPacks ? 1024 : 2048;
   constexpr int64_t kMostRows = 32;
-  const int64_t threads = kThreadsPerMultiprocessor * gpu.multiprocessors;
+  const int64_t threads = threadsPerMultiprocessor * gpu.multiprocessors;
   const int64_t wanted = std::clamp<int64_t>((accesses + threads - 1) / threads, 2, kMostRows);
   const int64_t groups = (rows + wanted - 1) / wanted;
   return static_cast<int>((rows + groups - 1) / groups);
@@ -200,16 +255,18 @@ cudaError_t launchResize(const Gpu& gpu, cudaStream_t stream, const Resizing& re
   constexpr ElementType kHalf = ElementType::Float16;
   constexpr ElementType kFloat = ElementType::Float32;
   const bool nearest = hasTapsPerOutput(resizing, 1);
+  const bool cubic = hasTapsPerOutput(resizing, kCubicTaps);
   const bool isPlane = resizing.axisCount == 2 && holdsFloats(problem.input.type);
   const bool isHalf = problem.input.type == kHalf;
   auto kernel = nearest ? resizeByMoving<kWidth> : resizeByTaps<kWidth>;
   if (isPlane && nearest) {
     kernel = isHalf ? resizeNearest<kWidth, kHalf> : resizeNearest<kWidth, kFloat>;
     groupAlong(views, resizing.axes[0].axis, kNearestRowsPerThread);
-  } else if (isPlane && hasTapsPerOutput(resizing, 2)) {
+  } else if (isPlane && (cubic || hasTapsPerOutput(resizing, 2))) {
     kernel = isHalf ? resizeBilinear<kWidth, kHalf> : resizeBilinear<kWidth, kFloat>;
+    if (cubic) kernel = isHalf ? resizeBicubic<kWidth, kHalf> : resizeBicubic<kWidth, kFloat>;
     problem.rowsPerThread =
-        bilinearRowsPerThread(gpu, countAlong(views[kOutput]), problem.axes[0].outputSize);
+        rowsPerThreadFor(gpu, countAlong(views[kOutput]), problem.axes[0].outputSize, kWidth > 1);
     groupAlong(views, resizing.axes[0].axis, problem.rowsPerThread);
   }
   problem.walk = walkOver(views);

@@ -1,5 +1,5 @@
 // Softmax along one axis. A team holds its row in registers, and reads again only what won't fit.
-#include "elements.cuh"
+#include "half_packs.cuh"
 #include "kernels/normalize.hpp"
 #include "teams.cuh"
 
@@ -76,6 +76,61 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   });
 }
 
+// Where neighbouring rows lie side by side, a thread has a pack of them. It reads its share of them
+// for their peaks and sums, and again for the results.
+__global__ void __launch_bounds__(kMaxTeamBlock)
+    softmaxColumns(const __grid_constant__ SoftmaxProblem p) {
+  constexpr int kLoadsInFlight = 4;
+  const uint32_t length = p.teams.row() < p.rows.count ? p.length : 0;
+  const Offsets<2> row = p.rows.atOrFirst(p.teams.row());
+  const auto forEachPack = [&](auto visit) {
+    p.teams.forEachLoad<HalfPack, kLoadsInFlight>(
+        p.input, 0, length, [&](uint32_t index) { return row[0] + index * p.inputStep; }, visit);
+  };
+  beginKernel();
+  float most[kPackSize];
+  setAll(most, -INFINITY);
+  forEachPack([&](const float(&values)[kPackSize]) {
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) most[i] = fmaxf(most[i], values[i]);
+  });
+  p.teams.combineEach<true>(most, [](float a, float b) { return fmaxf(a, b); });
+  float shares[kPackSize] = {};
+  forEachPack([&](const float(&values)[kPackSize]) {
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) shares[i] += __expf(values[i] - most[i]);
+  });
+  p.teams.combineEach<true>(shares, Add{});
+#pragma unroll
+  for (float& share : shares) share = 1 / share;
+  uint32_t index = p.teams.member();
+  forEachPack([&](const float(&values)[kPackSize]) {
+    float results[kPackSize];
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) results[i] = __expf(values[i] - most[i]) * shares[i];
+    HalfPack::store(p.output, row[1] + index * p.outputStep, results);
+    index += p.teams.size();
+  });
+}
+
+cudaError_t launchColumns(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
+                          const TensorView& output, int axis) {
+  constexpr int kPacksPerThread = 8;
+  Views<2> views{input, output};
+  groupAlong(views, fastestAxis(input), kPackSize);
+  const Walk<2> rows = walkOver(onlyAlong(views, ~axisBit(axis)));
+  const int64_t length = input.sizes[axis];
+  const SoftmaxProblem problem{
+      placeOf(input),
+      placeOf(output),
+      rows,
+      Teams(rows.count, (length + kPacksPerThread - 1) / kPacksPerThread, 2),
+      static_cast<uint32_t>(length),
+      static_cast<int32_t>(input.strides[axis]),
+      static_cast<int32_t>(output.strides[axis])};
+  return launch(gpu, stream, problem.teams.launchShape(), softmaxColumns, problem);
+}
+
 // A row this short is too little work for a thread, so each takes several.
 constexpr int kShortRow = 4;
 constexpr int kShortRowsPerThread = 4;
@@ -146,11 +201,70 @@ cudaError_t launchSoftmax(const Gpu& gpu, cudaStream_t stream, const TensorView&
   return launch(gpu, stream, problem.teams.launchShape(), softmaxRows<kWidth>, problem);
 }
 
+struct ExpectationProblem {
+  Place scores;
+  Place values;
+  Place output;
+  Walk<3> rows;
+  uint32_t length;  // in accesses to the scores
+  int32_t scoreStep;
+  int32_t valueStep;
+};
+
+// A thread reads its row twice, the second time from the cache.
+template <int kWidth>
+__global__ void __launch_bounds__(kBlockThreads)
+    expectRows(const __grid_constant__ ExpectationProblem p) {
+  const Offsets<3> row = p.rows.atOrFirst(threadInGrid());
+  const auto forEachScore = [&](auto visit) {
+#pragma unroll 2
+    for (int32_t index = 0; index < static_cast<int32_t>(p.length); ++index) {
+      float scores[kWidth];
+      Floats<kWidth>::load(p.scores, row[0] + index * p.scoreStep, scores);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) visit(index * kWidth + i, scores[i]);
+    }
+  };
+  beginKernel();
+  if (threadInGrid() >= p.rows.count) return;
+  float most = -INFINITY;
+  forEachScore([&](int32_t /*index*/, float score) { most = fmaxf(most, score); });
+  float total = 0;
+  float sum = 0;
+  forEachScore([&](int32_t index, float score) {
+    const float weight = __expf(score - most);
+    total += weight;
+    sum += weight * loadFloat(p.values.data, p.values.type, row[1] + index * p.valueStep);
+  });
+  storeFloat(p.output.data, p.output.type, row[2], sum / total);
+}
+
 }  // namespace
+
+cudaError_t expectation(const Gpu& gpu, cudaStream_t stream, const TensorView& scores,
+                        const TensorView& values, const TensorView& output, int axis) {
+  const int width = packAxis(scores) == axis ? kPackSize : 1;
+  const ExpectationProblem problem{placeOf(scores),
+                                   placeOf(values),
+                                   placeOf(output),
+                                   walkOver(onlyAlong<3>({scores, values, output}, ~axisBit(axis))),
+                                   static_cast<uint32_t>(scores.sizes[axis] / width),
+                                   static_cast<int32_t>(scores.strides[axis] * width),
+                                   static_cast<int32_t>(values.strides[axis])};
+  return launch(gpu, stream, threadForEach(problem.rows.count),
+                width == 1 ? expectRows<1> : expectRows<kPackSize>, problem);
+}
 
 cudaError_t softmax(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
                     const TensorView& output, int axis, bool logarithm) {
-  const auto run = packAxis(input, output) == axis ? launchSoftmax<kPackSize> : launchSoftmax<1>;
+  // Below this, threads that each take eight rows would leave the device idle.
+  constexpr int64_t kFewestInColumns = 1 << 18;
+  const int packed = packAxis(input, output);
+  if (packed >= 0 && packed != axis && input.type == ElementType::Float16 && !logarithm &&
+      countAlong(input) >= kFewestInColumns) {
+    return launchColumns(gpu, stream, input, output, axis);
+  }
+  const auto run = packed == axis ? launchSoftmax<kPackSize> : launchSoftmax<1>;
   return run(gpu, stream, input, output, axis, logarithm);
 }
 

@@ -317,7 +317,7 @@ const PassCase kCases[] = {
      [](Sketch& s) {
        return guardedSoftmax(s, s.constant(HostTensor::of<float>({5, 1}, {0, -INFINITY, 0, 0, 0})));
      },
-     {"Mul", "MatMul", "Add", "Softmax", "Equal", "Xor", "Where", "MatMul"}},
+     {"Transpose", "Attention", "Where"}},
 
     {"merges_convolutions_of_one_input",
      "merge siblings",

@@ -256,9 +256,20 @@ TEST(Loop, MovesSixteenBytesWhereStridesAndAlignmentAllow) {
 TEST(Loop, TransposesThroughTiles) {
   const Shape shape{2, 64, 40, 40};
   const Layout dense = Layout::dense(Float32, shape);
-  const LoopForm form = formOf({{dense}, {Layout::channelsLast(Float16, shape)}, {dense}});
+  const LoopForm form = formOf({{dense}, {Layout::channelsLast(Float32, shape)}, {dense}});
   EXPECT_EQ(form.operands[1].access, Access::Tiled);
   EXPECT_EQ(form.operands[2].access, Access::Strided);
+}
+
+TEST(Loop, TransposesHalvesInPacksWhereTheyAreAligned) {
+  const Layout dense = Layout::dense(Float32, {2, 48, 40, 40});
+  const Layout pixels = Layout::channelsLast(Float16, dense.shape);
+  const Loop loop = planLoop({{dense}, {pixels}}, dense.count());
+  EXPECT_EQ(loop.form.operands[0].access, Access::Strided);
+  EXPECT_EQ(loop.form.operands[1].access, Access::Packed);
+  EXPECT_EQ(loop.layouts[1].shape, (Shape{16, 1600, 3, 2}));
+  EXPECT_EQ(loop.layouts[1].strides, (Ints{1, 48, 16, 76800}));
+  EXPECT_EQ(formOf({{dense}, {pixels, 8}}).operands[1].access, Access::Tiled);
 }
 
 TEST(Loop, NewSizesNeedNoNewKernel) {
@@ -309,6 +320,7 @@ TEST(LoopSource, EveryFormCompiles) {
   using enum Access;
   expectCompiles(sum, {{{Float16, Packed}, {BFloat16, Packed}, {Float32, Repeated}}, 3, 8}, 1, 75);
   expectCompiles(sum, {{{BFloat16, Packed}, {Float16}, {Float32, Packed}}, 1, 8, true}, 8);
+  expectCompiles(sum, {{{Float32}, {Float16, Packed}, {Float32}}, 3, 8});
   expectCompiles(sum, {{{Float32}, {Float16, Tiled}, {Float32}}, 2}, 8, 80);
   expectCompiles(sum, {{{Float16}, {Float32, Tiled}, {Float16, Tiled}}, 5, 1, true});
 }

@@ -82,6 +82,10 @@ Support fusedRule(const Op& op, const Inference& inputs, Precision precision) {
     }
     whole.outputs = std::move(support.outputs);
   }
+  // The scores stay in the planes that the products around them write and read.
+  if (region.pattern == ops::Fused::Pattern::TalkingHeads) {
+    whole.inputs[0] = whole.outputs[0] = {Arrangement::Any, Storage::Compute};
+  }
   // These kernels are convolutions' in all but name.
   const OperandRule wish{Arrangement::ChannelsLast, Storage::Compute, false};
   if (region.pattern == ops::Fused::Pattern::SqueezeExcite) whole.inputs[0] = wish;

@@ -8,6 +8,11 @@ namespace saker::kernels {
 cudaError_t softmax(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
                     const TensorView& output, int axis, bool logarithm);
 
+// The sum of `values` along a short axis, weighted by the softmax of `scores` of the same shape.
+// The output has size 1 along that axis.
+cudaError_t expectation(const Gpu& gpu, cudaStream_t stream, const TensorView& scores,
+                        const TensorView& values, const TensorView& output, int axis);
+
 // All views have the input's shape. Those whose data is null are left out.
 struct LayerNormOperands {
   TensorView input;

@@ -67,4 +67,17 @@ struct GridSampling {
 cudaError_t gridSample(const Gpu& gpu, cudaStream_t stream, const GridSampling& settings,
                        const TensorView& input, const TensorView& grid, const TensorView& output);
 
+inline constexpr int kMaxSampledMaps = 4;
+
+struct SampledMap {
+  GridSampling settings;  // linear
+  TensorView map;         // [N,C,H,W]
+  TensorView grid;        // [N,queries,points,2], float32
+  TensorView weights;     // [N,1,queries,points]
+};
+// The weighted sum of all the samples of each query, as [N,C,queries,1]. The maps have as many
+// points each.
+cudaError_t sumSamples(const Gpu& gpu, cudaStream_t stream, const std::vector<SampledMap>& maps,
+                       const TensorView& output);
+
 }  // namespace saker::kernels

@@ -14,6 +14,7 @@ Variants depthwiseVariants(const Gpu& gpu, const Geometry& geometry);
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry);
 Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry);
 Variants groupedVariants(const Gpu& gpu, const Geometry& geometry);
+Variants groupedStripVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);

@@ -1,6 +1,7 @@
 // Chooses the families of kernels that suit a convolution.
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "convolution/families.hpp"
 #include "convolution/weights.hpp"
@@ -95,12 +96,76 @@ bool suitsTiles(const Geometry& geometry) {
   return int64_t{geometry.outputPixels()} * geometry.outputChannels >= kFewestTiledOutputs;
 }
 
+// The launch for one group, from that for all.
+ConvolutionOperands operandsOfGroup(ConvolutionOperands operands, const Geometry& one, int group,
+                                    size_t weightBytes) {
+  const int64_t channels = int64_t{group} * one.outputChannels;
+  operands.input = static_cast<const char*>(operands.input) + int64_t{group} * one.pixelBytes();
+  operands.weights = static_cast<const char*>(operands.weights) + group * weightBytes;
+  operands.output = static_cast<char*>(operands.output) +
+                    channels * one.output.channel * elementBytesOf(one.outputType);
+  if (operands.epilogue.bias != nullptr) operands.epilogue.bias += channels;
+  if (TensorView& residual = operands.epilogue.residual; residual.data != nullptr) {
+    residual.data = static_cast<char*>(residual.data) +
+                    channels * residual.strides[1] * elementBytesOf(residual.type);
+    residual.sizes[1] = one.outputChannels;
+  }
+  return operands;
+}
+
+// A few wide groups are best taken in turn, each as a layer of its own.
+Variants groupByGroupVariants(const Gpu& gpu, const Geometry& geometry) {
+  constexpr int kMostGroups = 8;
+  constexpr int kFewestChannels = 32;
+  constexpr size_t kMostVariants = 4;
+  constexpr size_t kWeightAlignment = 256;
+  Geometry one = geometry;
+  one.groups = 1;
+  one.inputChannels /= geometry.groups;
+  one.outputChannels /= geometry.groups;
+  one.inputAlignment = std::min<size_t>(one.inputAlignment, kVectorBytes);
+  if (geometry.groups > kMostGroups || one.inputType != ElementType::Float16 ||
+      one.inputChannels < kFewestChannels || !one.readsVectors() ||
+      one.outputChannels % convolution::kVectorChannels != 0) {
+    return {};
+  }
+  const int64_t filters = int64_t{one.outputChannels} * one.inputChannels * one.taps();
+  Variants variants = matrixVariants(gpu, one, kMostVariants);
+  variants.resize(std::min(variants.size(), kMostVariants));
+  for (ConvolutionVariant& variant : variants) {
+    const int groups = geometry.groups;
+    const size_t pitch = (variant.weights.bytes / kWeightAlignment + 1) * kWeightAlignment;
+    const auto pack = [=, packOne = variant.weights.pack](const float* weights, void* packed) {
+      std::memset(packed, 0, groups * pitch);
+      for (int i = 0; i < groups; ++i) {
+        packOne(weights + i * filters, static_cast<char*>(packed) + i * pitch);
+      }
+    };
+    const auto run = [=, runOne = variant.launch](const ConvolutionOperands& operands,
+                                                  cudaStream_t stream) {
+      cudaError_t status = cudaSuccess;
+      for (int i = 0; i < groups && status == cudaSuccess; ++i) {
+        status = runOne(operandsOfGroup(operands, one, i, pitch), stream);
+      }
+      return status;
+    };
+    const std::string times = "_x" + std::to_string(groups);
+    variant = {variant.name + times, {variant.weights.form + times, groups * pitch, pack}, run};
+  }
+  return variants;
+}
+
 Variants groupVariants(const Gpu& gpu, const Geometry& geometry) {
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
   Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
   std::ranges::move(convolution::depthwiseProductVariants(gpu, geometry),
                     std::back_inserter(tiled));
-  const Variants grouped = tiled.empty() ? convolution::groupedVariants(gpu, geometry) : Variants();
+  Variants grouped = groupByGroupVariants(gpu, geometry);
+  if (tiled.empty()) {
+    for (const auto family : {convolution::groupedStripVariants, convolution::groupedVariants}) {
+      std::ranges::move(family(gpu, geometry), std::back_inserter(grouped));
+    }
+  }
   variants.insert(suitsTiles(geometry) ? variants.begin() : variants.end(), tiled.begin(),
                   tiled.end());
   variants.insert(variants.end(), grouped.begin(), grouped.end());

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "convolution/bundling.hpp"
+#include "convolution/strip_slabs.hpp"
 
 namespace saker::kernels::convolution {
 namespace {
@@ -256,6 +257,22 @@ WeightPacking bundledWeights(const Geometry& geometry) {
   return {
       "bundled " + std::to_string(geometry.groups) + "/" + std::to_string(bundling.elementBytes),
       bytes, pack};
+}
+
+WeightPacking stripWeights(const Geometry& geometry, const StripSlabs& slabs) {
+  const int64_t quads =
+      int64_t{divideUp(geometry.outputChannels, slabs.channels())} * slabs.quads();
+  const size_t bytes = quads * 32 * kVectorBytes;
+  const auto pack = [=](const float* weights, void* packed) {
+    std::memset(packed, 0, bytes);
+    for (int channel = 0; channel < geometry.outputChannels; ++channel) {
+      for (int i = 0; i < slabs.bundling.groupInputs * kStripTaps; ++i) {
+        static_cast<uint16_t*>(packed)[slabs.placeOf(channel, i % kStripTaps, i / kStripTaps)] =
+            halfBits(*weights++);
+      }
+    }
+  };
+  return {"strips " + std::to_string(geometry.groups), bytes, pack};
 }
 
 WeightPacking transposedHalves(int rows, int columns) {

@@ -68,6 +68,10 @@ WeightPacking filterWeights(ProductOrder order);
 // As [slab][step][kStepWeightBytes] of a Bundling, in float16 or in float32 rounded to TF32.
 WeightPacking bundledWeights(const Geometry& geometry);
 
+struct StripSlabs;
+// In float16, where StripSlabs places them.
+WeightPacking stripWeights(const Geometry& geometry, const StripSlabs& slabs);
+
 // A matrix in float16, column after column, each padded to whole vectors.
 WeightPacking transposedHalves(int rows, int columns);
 

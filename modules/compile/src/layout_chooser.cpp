@@ -5,7 +5,10 @@
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/fused.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/reduction.hpp"
 #include "graph/ops/views.hpp"
 
 namespace saker {
@@ -23,6 +26,21 @@ bool isStaticConcat(const PlacedNode& node) { return node.op.is<ops::Concat>() &
 
 bool isInvertibleView(const PlacedNode& node) {
   return !node.dynamic && (isReshapeOp(node.op) || node.op.is<ops::Transpose>());
+}
+
+// What it costs a norm or a dense layer that the elements of its rows lie apart. That is less than
+// a wish, which is about a step's own choice of kernels.
+double rowCost(const PlacedGraph& placed, const PlacedNode& node, const Operand& operand) {
+  const auto* region = node.op.as<ops::Fused>();
+  const bool readsRows = region != nullptr && region->body.back().op.is<ops::MatMul>() &&
+                         region->pattern != ops::Fused::Pattern::TalkingHeads;
+  const Op& op = readsRows ? region->body.front().op : node.op;
+  const Layout& layout = operand.layout;
+  const bool isDenseLayer =
+      op.is<ops::MatMul>() && placed.info(node.inputs[ops::kWeights]).constant;
+  const bool liesApart = layout.rank() > 0 && layout.shape.back() > 1 && layout.strides.back() != 1;
+  if (!liesApart) return 0;
+  return op.is<ops::LayerNorm>() ? copyCost(operand) / 3 : isDenseLayer ? copyCost(operand) / 4 : 0;
 }
 
 Operand unplaced(const Layout& layout) { return {.present = true, .layout = layout}; }
@@ -161,6 +179,7 @@ double LayoutChooser::readCost(ValueId value, const Operand& operand, int depth)
       }
     } else {
       cost += ruleCost(ruleAt(reader.support.inputs, input), operand, reader.precision);
+      if (input == 0) cost += rowCost(placed_, reader, operand);
     }
   }
   return cost;
@@ -188,7 +207,8 @@ double LayoutChooser::writeCost(ValueId value, const Operand& operand, int depth
   }
   const auto output = std::find(writer.outputs.begin(), writer.outputs.end(), value);
   return ruleCost(ruleAt(writer.support.outputs, output - writer.outputs.begin()), operand,
-                  writer.precision);
+                  writer.precision) +
+         (writer.op.is<ops::LayerNorm>() ? rowCost(placed_, writer, operand) : 0);
 }
 
 std::vector<Layout> LayoutChooser::ownLayouts(ValueId value, const Layout& natural) const {
@@ -199,9 +219,22 @@ std::vector<Layout> LayoutChooser::ownLayouts(ValueId value, const Layout& natur
   };
   offer(Layout::dense(natural.type, natural.shape));
   offer(Layout::channelsLast(natural.type, natural.shape));
+  // The layouts that a transpose, right after the value or after a reshape of it, makes dense.
+  const auto offerForTransposes = [&](ValueId read) {
+    for (const PlacedValue::Use& use : placed_.values[read].uses) {
+      const auto* transpose = placed_.nodes[use.node].op.as<ops::Transpose>();
+      if (transpose == nullptr) continue;
+      const Shape& shape = placed_.shape(read);
+      const Layout turned =
+          Layout::packed(natural.type, shape, transpose->permutationFor(rankOf(shape)));
+      if (const auto layout = turned.reshaped(natural.shape)) offer(*layout);
+    }
+  };
+  offerForTransposes(value);
   for (const PlacedValue::Use& use : placed_.values[value].uses) {
-    if (const auto* transpose = placed_.nodes[use.node].op.as<ops::Transpose>()) {
-      offer(Layout::packed(natural.type, natural.shape, transpose->permutationFor(natural.rank())));
+    const PlacedNode& reader = placed_.nodes[use.node];
+    if (use.input == 0 && !reader.dynamic && isReshapeOp(reader.op)) {
+      offerForTransposes(reader.outputs[0]);
     }
   }
   return layouts;

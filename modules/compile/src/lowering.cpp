@@ -3,6 +3,7 @@
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/reduction.hpp"
 #include "graph/ops/views.hpp"
 #include "layout_chooser.hpp"
 #include "step_labels.hpp"
@@ -154,6 +155,22 @@ class Lowering {
     plan_.steps.push_back(std::move(step));
   }
 
+  // So that the result of a reduction keeps the order of the axes that are left.
+  Layout withoutDroppedAxes(const PlacedNode& node, const Layout& input) const {
+    const auto* reduce = node.op.as<ops::Reduce>();
+    if (reduce == nullptr || reduce->keepDims || node.input(1) == kNoValue) return input;
+    const HostTensor& axes = placed_.info(node.inputs[1]).constant;
+    if (!axes) return input;
+    const std::vector<bool> dropped = ops::Reduce::reducedAxes(input.rank(), axes);
+    Layout left{input.type, {}, {}};
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (dropped[axis]) continue;
+      left.shape.push_back(input.shape[axis]);
+      left.strides.push_back(input.strides[axis]);
+    }
+    return left;
+  }
+
   void lowerCompute(const PlacedNode& node) {
     Step step = stepFor(node);
     step.inputs.resize(node.inputs.size());
@@ -161,7 +178,7 @@ class Lowering {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue || placed_.info(node.inputs[i]).constant) continue;
       step.inputs[i] = operandMeeting(node, i);
-      read.push_back(step.inputs[i].layout);
+      read.push_back(withoutDroppedAxes(node, step.inputs[i].layout));
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       step.outputs.push_back(staticOutput(node, i, read));

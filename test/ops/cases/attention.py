@@ -115,6 +115,115 @@ def merged_heads():
         yield m.returns(m.MatMul(m.Softmax(scores), m.input(3, 2, 21, 16)))
 
 
+def heads_of(m, images, tokens, heads, width, order):
+    """Queries, keys and values of one dense layer, with the axes of each in `order`."""
+    outputs = 3 * heads * width
+    packed = m.MatMul(m.input(images, tokens, 24), m.weights(24, outputs, fan_in=24))
+    packed = m.Reshape(m.Add(packed, m.values(outputs)), [images, tokens, 3, heads, width])
+    packed = m.Transpose(packed, perm=[2, *order])
+    return [m.Gather(packed, index, axis=0) for index in range(3)]
+
+
+def projected(m, mixed, order, images, tokens, channels):
+    rows = m.Reshape(m.Transpose(mixed, perm=order), [images, tokens, channels])
+    return m.MatMul(rows, m.weights(channels, 24, fan_in=channels))
+
+
+def odd_widths():
+    for width in (3, 36):
+        m = Model(f"heads_of_{width}", steps=(*FUSED, ("Transpose", 0), ("MatMul", 2)))
+        query, key, value = heads_of(m, 2, 70, 4, width, [0, 3, 1, 4])
+        mixed = m.MatMul(m.Softmax(scores_of(m, query, key, width)), value)
+        yield m.returns(projected(m, mixed, [0, 2, 1, 3], 2, 70, 4 * width))
+
+    m = Model("heads_of_20_read_elsewhere", steps=(*FUSED, ("MatMul", 1)))
+    query, key, value = heads_of(m, 2, 33, 3, 20, [0, 3, 1, 4])
+    yield m.returns(m.MatMul(m.Softmax(scores_of(m, query, key, 20)), value), m.Relu(key))
+
+
+def unit_rows(m, x):
+    length = m.Clip(m.ReduceL2(x, [-1]), 1e-12)
+    return m.Div(x, m.Expand(length, m.Shape(x)))
+
+
+def channels():
+    """The channels of a head attend to each other, and the tokens are summed over."""
+    for tokens, heads, width in (
+        (197, 4, 48),
+        (49, 2, 12),
+        (1030, 1, 32),
+        (70, 4, 38),
+        (700, 1, 64),
+    ):
+        m = Model(f"channels_{width}", steps=(*FUSED, ("Mul", 0), ("Transpose", 0)))
+        query, key, value = heads_of(m, 3, tokens, heads, width, [0, 3, 1, 4])
+        rows = m.Transpose(m.Mul(key, 2 / tokens), perm=[0, 1, 3, 2])
+        mixed = m.MatMul(m.Softmax(m.MatMul(rows, value)), m.Transpose(query, perm=[0, 1, 3, 2]))
+        yield m.returns(projected(m, mixed, [0, 3, 1, 2], 3, tokens, heads * width))
+
+        m = Model(f"channels_{width}_by_cosine", steps=(("Softmax", 0), ("Transpose", 0)))
+        query, key, value = heads_of(m, 3, tokens, heads, width, [0, 3, 4, 1])
+        cosines = m.MatMul(unit_rows(m, query), m.Transpose(unit_rows(m, key), perm=[0, 1, 3, 2]))
+        weights = m.Softmax(m.Mul(cosines, m.values(heads, 1, 1, low=-2, high=6)))
+        yield m.returns(
+            projected(m, m.MatMul(weights, value), [0, 3, 1, 2], 3, tokens, heads * width)
+        )
+
+    m = Model("tokens_by_cosine", steps=FUSED)
+    values = m.values(2, 3, 40, 16)
+    values[0, 1, 5] = 0
+    query, key, value = m.feed(values), m.input(2, 3, 40, 16), m.input(2, 3, 40, 16)
+    cosines = m.MatMul(unit_rows(m, query), m.Transpose(unit_rows(m, key), perm=[0, 1, 3, 2]))
+    scores = m.Add(m.Mul(cosines, m.values(3, 1, 1, low=2, high=9)), m.values(3, 40, 40))
+    yield m.returns(m.MatMul(m.Softmax(scores), value))
+
+
+def talking_heads():
+    for heads, queries, keys, spelling in (
+        (4, 37, 196, "dense"),
+        (6, 9, 301, "dense"),
+        (8, 16, 49, "conv"),
+        (16, 5, 7, "conv"),
+    ):
+        m = Model(f"talking_heads_{heads}")
+
+        def mixed(x, m=m, heads=heads, spelling=spelling):
+            if spelling == "conv":
+                return m.Conv(x, m.weights(heads, heads, 1, 1), m.values(heads) / 64)
+            x = m.MatMul(m.Transpose(x, perm=[0, 2, 3, 1]), m.weights(heads, heads))
+            return m.Transpose(m.Add(x, m.values(heads) / 64), perm=[0, 3, 1, 2])
+
+        query, key, value = operands(m, 2, heads, queries, keys, 16, 24)
+        yield m.returns(m.MatMul(mixed(m.Softmax(mixed(scores_of(m, query, key, 16)))), value))
+
+
+def masks_of_bools():
+    """Given at run time. Some queries see no key."""
+    for spelling in ("guarded", "filled", "filled_and_guarded"):
+        m = Model(f"bools_{spelling}", steps=FUSED if spelling == "guarded" else ())
+        query, key, value = operands(m, 2, 3, 20, 75, 16, 16)
+        visible = m.values(2, 1, 20, 75, dtype=np.bool_)
+        visible[1, 0, ::3] = False
+        scores = scores_of(m, query, key, 16)
+        if spelling == "guarded":
+            scores = m.Add(scores, m.Where(m.feed(visible), 0.0, -np.inf))
+        else:
+            scores = m.Where(m.feed(~visible), -1e9 if spelling == "filled" else -np.inf, scores)
+        weights = m.Softmax(scores)
+        if spelling != "filled":
+            weights = m.Where(m.IsNaN(weights), 0.0, weights)
+        yield m.returns(m.MatMul(weights, value))
+
+
 def cases():
-    for family in (sizes, windows, relative_positions, merged_heads):
+    for family in (
+        sizes,
+        windows,
+        relative_positions,
+        merged_heads,
+        odd_widths,
+        channels,
+        talking_heads,
+        masks_of_bools,
+    ):
         yield from family()

@@ -1,5 +1,6 @@
 """Blocks that a plan for CUDA folds or fuses, and near misses."""
 
+import numpy as np
 from case import Model
 from layers import ACTIVATION_OPSET, ACTIVATIONS, batch_norm, conv, in_both_layouts
 
@@ -180,8 +181,127 @@ def sums_of_products():
     yield m.returns(m.ReduceSum(m.Mul(m.input(5, 1, 8), m.input(1, 7, 8)), [1]))
 
 
+def nested_reductions():
+    for first, second in (("Sum", "Mean"), ("Mean", "Sum"), ("Mean", "Mean")):
+        for keeps in (0, 1):
+            kept = "ReduceMean", 1
+            m = Model(f"{first}_then_{second}_{keeps}".lower(), steps=(kept, ("ReduceSum", 0)))
+            inner = m.node(f"Reduce{first}", m.input(3, 2, 8, 5, 7), [1], keepdims=keeps)
+            yield m.returns(m.node(f"Reduce{second}", inner, [1, -1], keepdims=1 - keeps))
+
+
+def large_maps():
+    """Kernels take several rows or loads for each thread only where there is work for all."""
+    m = Model("large_map")
+    x = m.Conv(m.input(5, 2, 43, 41), m.weights(72, 2, 1, 1))
+    results = [
+        m.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        m.AveragePool(x, kernel_shape=[3, 3], pads=[1, 0, 2, 1], count_include_pad=1),
+        m.InstanceNormalization(x, m.values(72), m.values(72)),
+        m.Softmax(m.Mul(x, 4.0), axis=2),
+    ]
+    narrowed = [m.Conv(each, m.weights(1, 72, 1, 1)) for each in results]
+    yield m.returns(*narrowed, m.ReduceMean(x, [2, 3]), m.ReduceMean(m.Mul(x, x), [2, 3]))
+
+    for channels in (24, 48):
+        m = Model(f"{channels}_channels_to_planes")
+        x = m.Conv(m.input(2, 8, 23, 19), m.weights(channels, 8, 1, 1))
+        yield m.returns(
+            m.Sigmoid(x), m.Mul(m.Add(x, m.input(2, channels, 23, 19)), m.input(23, 19))
+        )
+
+
+def token_mixing():
+    """Dense layers along the tokens, whose data lies by columns."""
+    for tokens, channels, hidden in ((196, 136, 72), (35, 20, 130), (6, 70, 4)):
+        m = Model(f"mixing_of_{tokens}_tokens", steps=(("Transpose", 0),))
+        x = m.MatMul(m.input(3, tokens, 8), m.weights(8, channels, fan_in=8))
+        y = m.Transpose(m.LayerNormalization(x, m.values(channels)), perm=[0, 2, 1])
+        y = m.Add(m.MatMul(y, m.weights(tokens, hidden, fan_in=tokens)), m.values(hidden))
+        y = m.MatMul(m.Mul(y, m.Sigmoid(y)), m.weights(hidden, tokens, fan_in=hidden))
+        y = m.Add(m.Transpose(m.Add(y, m.values(tokens)), perm=[0, 2, 1]), x)
+        y = m.LayerNormalization(y, m.values(channels))
+        yield m.returns(m.MatMul(y, m.weights(channels, 8, fan_in=channels)))
+
+    for turned in range(4):
+        m = Model(f"computed_factors_{turned}")
+        factors = []
+        for side, shape in enumerate(((2, 3, 70, 44), (2, 3, 44, 138))):
+            if turned >> side & 1:
+                factor = m.input(*shape[:2], shape[3], shape[2])
+                factors.append(m.Transpose(m.Relu(factor), perm=[0, 1, 3, 2]))
+            else:
+                factors.append(m.Relu(m.input(*shape)))
+        yield m.returns(m.MatMul(m.MatMul(*factors), m.weights(138, 8, fan_in=138)))
+
+
+def shuffles():
+    m = Model("patches_unfolded_in_two_moves", steps=(("Transpose", 2),))
+    x = m.Conv(m.input(2, 8, 6, 10), m.weights(16, 8, 1, 1))
+    x = m.Transpose(m.Reshape(x, [-1, 2, 5, 2]), perm=[0, 2, 1, 3])
+    x = m.Transpose(m.Reshape(x, [2, 16, 15, 4]), perm=[0, 3, 2, 1])
+    yield m.returns(m.MatMul(m.Reshape(x, [8, 15, 16]), m.weights(16, 8, fan_in=16)))
+
+    m = Model("transposes_of_axes_that_do_not_divide")
+    x = m.Reshape(m.Transpose(m.input(4, 6, 5), perm=[1, 0, 2]), [4, 6, 5])
+    yield m.returns(m.Transpose(x, perm=[2, 1, 0]))
+
+    m = Model("windows_widened_before_they_are_merged", steps=(("GatherNorm", 1),))
+    x = m.LayerNormalization(m.input(2, 24, 16), m.values(16))
+    x = m.Transpose(m.Reshape(x, [2, 2, 2, 2, 3, 16]), perm=[0, 1, 3, 2, 4, 5])
+    x = m.Add(m.MatMul(x, m.weights(16, 48, fan_in=16)), m.values(48))
+    yield m.returns(m.Reshape(x, [8, 6, 48]))
+
+
+def expectations():
+    """The sides of boxes, as means of distributions."""
+    for bins in (16, 7):
+        for spelling in ("sum", "conv"):
+            m = Model(f"expectation_of_{bins}_by_{spelling}", steps=(("Expectation", 1),))
+            logits = m.Conv(m.input(2, 8, 9, 15), 3 * m.weights(4 * bins, 8, 1, 1))
+            logits = m.Reshape(logits, [2, 4, bins, -1])
+            places = np.arange(bins, dtype=np.float32)
+            if spelling == "sum":
+                products = m.Mul(places[:, None], m.Softmax(logits, axis=2))
+                yield m.returns(m.ReduceSum(products, [2], keepdims=0))
+            else:
+                weights = m.Softmax(m.Transpose(logits, perm=[0, 2, 1, 3]), axis=1)
+                yield m.returns(m.Conv(weights, places.reshape(1, -1, 1, 1)))
+
+
+def deformable_attention():
+    for images, width, points, sizes in (
+        (1, 16, 4, ((9, 8), (5, 4), (2, 3))),
+        (2, 5, 7, ((6, 7), (4, 4), (3, 3), (1, 2))),
+        (1, 8, 1, ((5, 5),)),
+    ):
+        m = Model(f"deformable_on_{len(sizes)}_maps", steps=(("SumOfSamples", 1),))
+        rows = 3 * images
+        samples = []
+        for level, size in enumerate(sizes):
+            maps = m.Conv(m.input(images, 8, *size), m.weights(3 * width, 8, 1, 1))
+            sampled = m.GridSample(
+                m.Reshape(maps, [rows, width, *size]),
+                m.input(rows, 11, points, 2, low=-1.3, high=1.3),
+                padding_mode=("zeros", "border")[level % 2],
+                align_corners=level // 2,
+            )
+            samples.append(m.Unsqueeze(sampled, [3]))
+        samples = m.Reshape(m.Concat(*samples, axis=3), [rows, width, 11, -1])
+        weights = m.Softmax(m.input(rows, 1, 11, len(sizes) * points))
+        mixed = m.Reshape(m.ReduceSum(m.Mul(samples, weights), [-1], keepdims=0), [images, -1, 11])
+        mixed = m.Transpose(mixed, perm=[0, 2, 1])
+        yield m.returns(m.MatMul(mixed, m.weights(3 * width, 8, fan_in=3 * width)))
+
+
 def cases():
     for family in (
+        nested_reductions,
+        large_maps,
+        shuffles,
+        token_mixing,
+        expectations,
+        deformable_attention,
         squeeze_and_excite,
         branches,
         odd_channels,

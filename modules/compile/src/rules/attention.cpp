@@ -2,6 +2,7 @@
 #include "graph/ops/attention.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "graph/ops/linear.hpp"
@@ -25,6 +26,48 @@ bool isPlainProduct(const Rewrite& at, const Node* node) {
   });
 }
 
+// data / max(length of each row, least)
+struct UnitRows {
+  ValueId data;
+  double least;
+  std::vector<const Node*> nodes;
+};
+
+std::optional<UnitRows> unitRowsOf(const Rewrite& at, ValueId value) {
+  constexpr double kFarBelowHalves = 1e-9;
+  const Values quotient = operandsOf(at, value, Function::Div);
+  if (quotient.empty() || at.usesOf(value) != 1 || !at.sameShape(quotient[0], value)) return {};
+  UnitRows rows{quotient[0], 0, {at.producer(value)}};
+  ValueId length = quotient[1];
+  const auto skip = [&] { length = rows.nodes.emplace_back(at.producer(length))->inputs[0]; };
+  if (at.producer<ops::Expand>(length) != nullptr) skip();
+  const Instruction* floor = soleInstruction(at.producer(length));
+  if (floor != nullptr && floor->function == Function::Clip && floor->b >= FLT_MAX) {
+    rows.least = floor->a;
+    skip();
+  } else if (const Values sides = operandsOf(at, length, Function::Max); !sides.empty()) {
+    rows.least = uniformValue(at.constantOf(sides[1])).value_or(1);
+    skip();
+  }
+  if (rows.least < 0 || rows.least > kFarBelowHalves ||
+      operandsOf(at, length, Function::Sqrt).empty())
+    return {};
+  skip();
+  const Node* sum = at.producer<ops::Reduce>(length);
+  if (sum == nullptr || !at.hasSettledParameters(*sum)) return {};
+  const auto& reduce = sum->op.get<ops::Reduce>();
+  const std::vector<bool> axes =
+      ops::Reduce::reducedAxes(at.rank(sum->inputs[0]), at.constantOf(sum->input(1)));
+  skip();
+  if (reduce.kind != ops::Reduce::Kind::Sum || !reduce.keepDims ||
+      operandsOf(at, length, Function::Mul) != Values(2, rows.data) || !axes.back() ||
+      std::ranges::count(axes, true) != 1) {
+    return {};
+  }
+  skip();
+  return rows;
+}
+
 // Follows the scores back from the second product to the first.
 class AttentionMatcher {
  public:
@@ -42,17 +85,29 @@ class AttentionMatcher {
     const auto& [axis, logarithm] = softmax->op.get<ops::Softmax>();
     const int rank = at_.rank(softmax->inputs[0]);
     if (logarithm || normalizeAxis(axis, rank) != rank - 1) return {};
-    const ValueId scores = unscaled(withoutTerms(softmax->inputs[0]));
+    const ValueId scores =
+        unscaled(withoutRowFactor(unscaled(withoutTerms(withoutFill(softmax->inputs[0])))));
     const Node* first = take(at_.soleProducer(skipReshapes(scores)));
     if (!isPlainProduct(at_, first) || !hasSameMatrices(first->outputs[0], softmax->inputs[0]))
       return {};
-    if (guardsAgainstNan_ && !leavesEveryRowSomething()) return {};
+    if (rowFactor_ != kNoValue && !at_.sameShape(first->outputs[0], scores)) return {};
+    if (fills_ && !addsOnlyFiniteConstants()) return {};
+    ValueId seesKeys = kNoValue;
+    if (guardsAgainstNan_ && !leavesEveryRowSomething()) {
+      seesKeys = openHiddenRows(at_.shape(first->outputs[0]));
+      if (seesKeys == kNoValue) return {};
+    }
     const auto terms = attentionTermsOf(at_, terms_, at_.shape(first->outputs[0]));
     if (!terms) return {};
-    const ValueId query = unscaled(first->inputs[0]);
-    const ValueId key = keysOf(unscaled(first->inputs[1]));
-    const ValueId result =
+    const ValueId query = scaledRows(unscaled(first->inputs[0]), rowFactor_);
+    const ValueId key = scaledRows(keysOf(unscaled(first->inputs[1])), kNoValue);
+    ValueId result =
         attention(query, key, transposed ? swapped(at_.input(0)) : at_.input(1), *terms);
+    if (seesKeys != kNoValue) {
+      Shape shape = at_.shape(first->outputs[0]);
+      shape.back() = at_.shape(result).back();
+      result = at_.apply(Function::Where, {seesKeys, at_.reshapeTo(result, shape), number(0)});
+    }
     return {at_.reshapeTo(transposed ? swapped(result) : result, at_.shape(at_.output()))};
   }
 
@@ -61,6 +116,8 @@ class AttentionMatcher {
     if (node != nullptr) nodes_.push_back(node);
     return node;
   }
+
+  ValueId number(double value) { return at_.scalar(DType::Float32, value); }
 
   Ints lastTwoSwapped(ValueId value) const {
     Ints order = identityPermutation(at_.rank(value));
@@ -116,6 +173,75 @@ class AttentionMatcher {
     return hiding <= 1;
   }
 
+  // For one mask that may hide whole rows. It hides none from here on, and the result tells which
+  // it would have left a key. kNoValue if there are other terms.
+  ValueId openHiddenRows(const Shape& scores) {
+    if (terms_.size() != 1 || terms_[0].scores != scores || at_.rank(terms_[0].value) == 0)
+      return kNoValue;
+    ValueId& mask = terms_[0].value;
+    const ValueId most = at_.add(ops::Reduce{ops::Reduce::Kind::Max}, {mask, at_.ints({-1})});
+    const ValueId seesKeys = at_.apply(Function::Less, {number(-INFINITY), most});
+    mask = at_.apply(Function::Where, {seesKeys, mask, number(0)});
+    return seesKeys;
+  }
+
+  // Scores that a Bool replaces with a huge negative number get a mask that swallows them. A NaN
+  // would not be swallowed, which in FP16 only makes the run go over to float32.
+  ValueId withoutFill(ValueId value) {
+    constexpr double kMostFill = -6e4;
+    constexpr double kSwallows = -1e30;
+    const Values choice = operandsOf(at_, value, Function::Where);
+    if (choice.empty() || at_.usesOf(value) != 1 || !runsInHalf(at_) || !at_.isStatic(choice[0]))
+      return value;
+    const size_t filled = at_.constantOf(choice[1]) ? 1 : 2;
+    const std::optional<double> fill = uniformValue(at_.constantOf(choice[filled]));
+    if (!fill || !(*fill <= kMostFill) || !at_.sameShape(choice[3 - filled], value)) return value;
+    Values mask{choice[0], number(0), number(0)};
+    mask[filled] = number(std::min(*fill, kSwallows));
+    terms_.push_back({at_.apply(Function::Where, mask), at_.shape(value)});
+    fills_ = true;
+    take(at_.producer(value));
+    return choice[3 - filled];
+  }
+
+  // Besides the fill.
+  bool addsOnlyFiniteConstants() const {
+    return std::all_of(terms_.begin() + 1, terms_.end(), [&](const ScoreTerm& term) {
+      const HostTensor constant = at_.constantOf(term.value);
+      constexpr float kLarge = 1e20F;
+      return constant && std::ranges::all_of(constant.values<const float>(),
+                                             [](float each) { return std::abs(each) < kLarge; });
+    });
+  }
+
+  // A constant for each head or query, such as a learnt temperature, goes into the queries.
+  ValueId withoutRowFactor(ValueId value) {
+    const Values factors = operandsOf(at_, value, Function::Mul);
+    if (factors.empty() || at_.usesOf(value) != 1) return value;
+    const size_t side = at_.constantOf(factors[0]) ? 1 : 0;
+    const HostTensor factor = at_.constantOf(factors[1 - side]);
+    if (!factor || factor.rank() == 0 || factor.shape().back() != 1 ||
+        !at_.sameShape(factors[side], value)) {
+      return value;
+    }
+    rowFactor_ = factors[1 - side];
+    take(at_.producer(value));
+    return factors[side];
+  }
+
+  // x / max(length of its row, least) becomes a norm, if no row of halves but zeros is that short.
+  ValueId scaledRows(ValueId value, ValueId factor) {
+    const std::optional<UnitRows> rows = runsInHalf(at_) ? unitRowsOf(at_, value) : std::nullopt;
+    if (!rows) return factor == kNoValue ? value : at_.apply(Function::Mul, {value, factor});
+    nodes_.insert(nodes_.end(), rows->nodes.begin(), rows->nodes.end());
+    const auto width = static_cast<double>(at_.shape(value).back());
+    ValueId scale = number(1 / std::sqrt(width));
+    if (factor != kNoValue) scale = at_.apply(Function::Mul, {scale, factor});
+    at_.standFor(rows->nodes);
+    return at_.add(ops::LayerNorm{-1, static_cast<float>(rows->least * rows->least / width), false},
+                   {rows->data, scale});
+  }
+
   bool isMadeOfProducts(ValueId value, int depth = 0) const {
     const Node* node = depth < kMostDepth ? at_.producer(value) : nullptr;
     if (node == nullptr) return false;
@@ -143,6 +269,10 @@ class AttentionMatcher {
 
   ValueId unscaled(ValueId value) {
     const Node* node = at_.soleProducer(value);
+    if (node != nullptr && node->op.is<ops::Transpose>()) {
+      const ValueId source = unscaled(node->inputs[0]);
+      return source == node->inputs[0] ? value : at_.add(node->op, {source});
+    }
     const Instruction* instruction = soleInstruction(node);
     const bool divides = instruction != nullptr && instruction->function == Function::Div;
     if (!divides && (instruction == nullptr || instruction->function != Function::Mul))
@@ -204,7 +334,9 @@ class AttentionMatcher {
   Rewrite& at_;
   std::vector<const Node*> nodes_;
   double scale_ = 1;
+  ValueId rowFactor_ = kNoValue;
   bool guardsAgainstNan_ = false;
+  bool fills_ = false;  // whether the first term stands for a choice
   std::vector<ScoreTerm> terms_;
 };
 

@@ -7,6 +7,11 @@
 
 namespace saker::rules {
 
+bool runsInHalf(const Rewrite& at) {
+  return at.compilation.gpu != nullptr && !at.compilation.isForcedToCpu(at.node) &&
+         at.compilation.precisionOf(at.node) == Precision::Fp16;
+}
+
 const Instruction* soleInstruction(const Node* node) {
   const auto* elementwise = node != nullptr ? node->op.as<ops::Elementwise>() : nullptr;
   if (elementwise == nullptr) return nullptr;

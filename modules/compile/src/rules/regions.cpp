@@ -73,35 +73,4 @@ Values addRegion(Rewrite& at, ops::Fused::Pattern pattern, const std::vector<Nod
   return at.addMany(region, inputs, body.back().outputs.size() + (showsMiddle ? 1 : 0));
 }
 
-// As in a norm or a weighted sum. The products would be stored as float32.
-Values fuseSumOfProducts(Rewrite& at) {
-  const auto* reduce = at.node.op.as<ops::Reduce>();
-  if (reduce == nullptr || !mayFuseRegion(at) || !at.hasSettledParameters(at.node) ||
-      (reduce->kind != ops::Reduce::Kind::Sum && reduce->kind != ops::Reduce::Kind::Mean) ||
-      at.type(at.output()) != DType::Float32 || !hasOrdinarySize(at, at.input(0))) {
-    return {};
-  }
-  const Node* turn = at.soleProducer<ops::Transpose>(at.input(0));
-  const Node* product =
-      at.soleProducer<ops::Elementwise>(turn != nullptr ? turn->inputs[0] : at.input(0));
-  if (product == nullptr ||
-      at.compilation.precisionOf(*product) != at.compilation.precisionOf(at.node)) {
-    return {};
-  }
-  const std::vector<Instruction>& code = product->op.get<ops::Elementwise>().program.code;
-  const bool multiplies =
-      code.back().function == Function::Mul && code.size() == product->inputs.size() + 1 &&
-      std::ranges::count(code, Function::Input, &Instruction::function) + 1 == std::ssize(code);
-  std::vector<Node> body{*product, at.node};
-  for (ValueId& factor : body[0].inputs) {
-    if (turn == nullptr) break;
-    if (at.rank(factor) != at.rank(at.input(0))) return {};
-    factor = at.add(turn->op, {factor});
-  }
-  body[0].outputs = {at.input(0)};
-  if (!multiplies || !fitsWorkspace(at, body)) return {};
-  at.standFor({&at.node, product});
-  return addRegion(at, ops::Fused::Pattern::SumOfProducts, body);
-}
-
 }  // namespace saker::rules

@@ -29,8 +29,18 @@ Values sinkTransposeBelowProduct(Rewrite& at);
 Values sliceBeforeCopy(Rewrite& at);
 Values clearViewsBeforeEpilogue(Rewrite& at);
 
+// shuffles.cpp
+Values mergeShuffles(Rewrite& at);
+Values shuffleBeforeWidening(Rewrite& at);
+
 // attention.cpp
 Values fuseAttention(Rewrite& at);
+
+// attention_heads.cpp
+Values widenHeads(Rewrite& at);
+Values readWidenedHeads(Rewrite& at);
+Values fuseNormsIntoAttention(Rewrite& at);
+Values fuseTalkingHeads(Rewrite& at);
 
 // norms.cpp
 Values fuseLayerNorm(Rewrite& at);
@@ -123,8 +133,15 @@ Values fuseNormIntoDense(Rewrite& at);
 Values convolveBeforeResize(Rewrite& at);
 Values foldWideningLayers(Rewrite& at);
 
-// regions.cpp
+// reductions.cpp
+Values mergeReductions(Rewrite& at);
+Values expectationAsSum(Rewrite& at);
+Values fuseExpectation(Rewrite& at);
+Values fuseSumOfSamples(Rewrite& at);
 Values fuseSumOfProducts(Rewrite& at);
+
+// Whether the visited node is to run in FP16 on a GPU.
+bool runsInHalf(const Rewrite& at);
 
 // The function of a node that applies just one to its inputs, in their order; otherwise null.
 const Instruction* soleInstruction(const Node* node);

@@ -5,6 +5,7 @@
 
 #include "graph/ops/attention.hpp"
 #include "graph/ops/linear.hpp"
+#include "graph/ops/sampling.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -13,17 +14,19 @@ namespace {
 // In channels. Each part of a merged result then starts on 16 bytes, as kernels wish.
 constexpr int64_t kSiblingAlignment = 8;
 
-// By value: whether all that reads it, through views, multiplies it. Those readers take any gaps
-// between rows, and want it stored alike. A concat or an output would need a copy of a slice.
+// By value: whether all that reads it, through views, multiplies or samples it. Those readers take
+// any gaps between rows, and want it stored alike. A concat or an output would need a copy of a
+// slice.
 std::vector<bool> onlyMultiplied(const Graph& graph) {
   std::vector<bool> result(graph.values.size(), true);
   for (const GraphPort& output : graph.outputs) result[output.value] = false;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const bool passesOn = isViewOp(node->op) &&
                           std::ranges::all_of(node->outputs, [&](ValueId v) { return result[v]; });
-    const size_t factors = node->op.is<ops::Attention>() ? ops::Attention::kMask
-                           : passesOn || ops::epilogueOf(node->op) != nullptr ? 1
-                                                                              : 0;
+    const size_t factors =
+        node->op.is<ops::Attention>() ? ops::Attention::kMask
+        : passesOn || ops::epilogueOf(node->op) != nullptr || node->op.is<ops::GridSample>() ? 1
+                                                                                             : 0;
     for (size_t i = factors; i < node->inputs.size(); ++i) {
       if (node->inputs[i] != kNoValue) result[node->inputs[i]] = false;
     }

@@ -29,8 +29,9 @@ void Fused::infer(Inference& io) const {
 }
 
 std::string_view Fused::patternName() const {
-  constexpr std::array kNames{"ConvDepthwise", "ConvPool", "Stem",       "NormDense",
-                              "SqueezeExcite", "Mlp",      "GatherNorm", "SumOfProducts"};
+  constexpr std::array kNames{"ConvDepthwise", "ConvPool",     "Stem",          "NormDense",
+                              "SqueezeExcite", "Mlp",          "GatherNorm",    "SumOfProducts",
+                              "Expectation",   "SumOfSamples", "NormAttention", "TalkingHeads"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 

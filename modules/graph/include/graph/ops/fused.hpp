@@ -19,6 +19,10 @@ struct Fused {
     Mlp,            // perhaps a LayerNorm, then two MatMuls or two Convs
     GatherNorm,     // Gather of rows, LayerNorm
     SumOfProducts,  // Elementwise, Reduce
+    Expectation,    // Softmax, Elementwise, Reduce
+    SumOfSamples,   // a GridSample for each map, Elementwise of samples and weights in turn, Reduce
+    NormAttention,  // LayerNorm of the queries, LayerNorm of the keys, Attention
+    TalkingHeads,   // MatMul, Softmax and MatMul, on [images, queries, keys, heads]
   };
 
   // Values are numbered: the region's inputs, then the result of each part in turn.
