@@ -36,6 +36,7 @@ class Options:
     widens: bool = False  # an FP16 plan may use float32 for some layers
     sensitive: bool = False  # it magnifies rounding, which TF32 does nothing about
     tolerance: float = 1  # times that of the configuration
+    distance: float = 0  # the relative error that any configuration may have
     outputs: tuple[str, ...] = ()  # where they are not the model's declared ones
     steps: tuple[tuple[str, int], ...] = ()  # how many with each label a CUDA plan has
 
@@ -43,6 +44,7 @@ class Options:
         flags = ("fallback", "float_ports", "widens", "sensitive")
         lines = [flag for flag in flags if getattr(self, flag)]
         lines += [f"tolerance {self.tolerance}"] + [f"output {name}" for name in self.outputs]
+        lines += [f"distance {self.distance}"]
         lines += [f"steps {label} {count}" for label, count in self.steps]
         (folder / "options.txt").write_text("\n".join(lines) + "\n")
 
@@ -76,6 +78,13 @@ def run_onnx_reference(model: onnx.ModelProto, inputs: dict[str, Array]) -> list
 def describe(name: str, array: Array) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, element, array.shape)
+
+
+def save_tensors(folder: Path, role: str, arrays: list[Array]) -> None:
+    data = folder / "test_data_set_0"
+    data.mkdir(exist_ok=True)
+    for index, array in enumerate(arrays):
+        onnx.save_tensor(numpy_helper.from_array(array), data / f"{role}_{index}.pb")
 
 
 class Model:
@@ -186,8 +195,5 @@ class Model:
         typed = [describe(*output) for output in zip(self._outputs, expected, strict=True)]
         onnx.save(self._proto(typed), folder / "model.onnx")
         self._options.write(folder)
-        data = folder / "test_data_set_0"
-        data.mkdir()
-        for role, arrays in (("input", list(self._inputs.values())), ("output", expected)):
-            for index, array in enumerate(arrays):
-                onnx.save_tensor(numpy_helper.from_array(array), data / f"{role}_{index}.pb")
+        save_tensors(folder, "input", list(self._inputs.values()))
+        save_tensors(folder, "output", expected)

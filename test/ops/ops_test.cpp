@@ -20,9 +20,9 @@ using Path = std::filesystem::path;
 void expectOutputs(const Case& testCase, const DataSet& data, const std::vector<HostTensor>& found,
                    double tolerance) {
   ASSERT_EQ(found.size(), data.expected.size());
+  tolerance = std::max(tolerance * testCase.options.toleranceFactor, testCase.options.distance);
   for (size_t i = 0; i < found.size(); ++i) {
-    const std::string difference =
-        differenceBetween(found[i], data.expected[i], tolerance * testCase.options.toleranceFactor);
+    const std::string difference = differenceBetween(found[i], data.expected[i], tolerance);
     if (difference.empty()) continue;
     ADD_FAILURE() << "output '" << testCase.graph.outputs[i].name << "': " << difference;
   }
@@ -37,10 +37,12 @@ void checkNodeByNode(const Path& folder, Evaluator evaluate) {
   }
 }
 
-// The label "dynamic" counts the steps, other than views, whose sizes depend on data.
+// The label "dynamic" counts the steps, other than views, whose sizes depend on data, and
+// "all" counts every step.
 void expectSteps(const Case& testCase, const Plan& plan) {
   for (const auto& expected : testCase.options.steps) {
     const auto counts = [&label = expected.first](const Step& step) {
+      if (label == "all") return true;
       return label == "dynamic" ? step.dynamic && !isViewOp(step.op) : step.label == label;
     };
     EXPECT_EQ(std::ranges::count_if(plan.steps, counts), expected.second) << expected.first;

@@ -16,6 +16,7 @@ const std::vector<Pass>& passes() {
        false,
        {foldKnownSizes, dropNoOp, splitIntoSlices, gatherAsSlice, mergeReshapes, simplifyConcat,
         inlineDecidedIf}},
+      {"relax roundings", true, {dropNoOp, mergeReshapes, simplifyConcat}, int8::relaxRoundings},
       {"recognise blocks",
        true,
        {dropNoOp, dropReshapesAroundProduct, fuseAttention, fuseLayerNorm, fuseGroupNorm,
@@ -50,7 +51,14 @@ const std::vector<Pass>& passes() {
        false,
        {centreZeroPoint, sinkDequantize, dropRequantization},
        kIfQuantized},
-      {"quantise", false, {dropNoOp, mergeReshapes, padQuantizedChannels}, int8::quantizeGraph},
+      {"quantise", false, {dropNoOp, mergeReshapes}, int8::quantizeGraph},
+      // Not before the float twins are gone, which would count as readers.
+      {"pad quantised channels",
+       false,
+       {dropNoOp, padQuantizedChannels},
+       [](Graph& graph, Compilation& /*compilation*/) {
+         return std::ranges::any_of(graph.nodes, &Op::is<ops::QuantizedConv>, &Node::op);
+       }},
       {"sum integers",
        false,
        {dropNoOp, integerAsQuantizedConv, padQuantizedChannels},

@@ -48,8 +48,12 @@ def resizes():
     m = Model("levels_projected_and_mixed")
     levels = []
     for width, side in ((8, 12), (16, 6), (24, 3)):
-        tokens = m.Transpose(m.Reshape(m.input(2, width, side, side), [2, width, -1]), perm=[0, 2, 1])
-        maps = m.Reshape(m.Transpose(dense(m, tokens, width, 32), perm=[0, 2, 1]), [2, 32, side, side])
+        tokens = m.Transpose(
+            m.Reshape(m.input(2, width, side, side), [2, width, -1]), perm=[0, 2, 1]
+        )
+        maps = m.Reshape(
+            m.Transpose(dense(m, tokens, width, 32), perm=[0, 2, 1]), [2, 32, side, side]
+        )
         levels.append(m.Resize(maps, None, None, [2, 32, 12, 12], mode="linear"))
     widened = conv(m, m.input(2, 8, 4, 4), 8, 16)
     levels.append(m.Resize(widened, None, [1.0, 1.0, 3.0, 3.0], mode="cubic"))
@@ -58,7 +62,10 @@ def resizes():
 
 
 def bottlenecks():
-    for name, (shape, narrow) in {"usual": ((2, 256, 33, 35), 64), "uneven": ((1, 104, 47, 45), 40)}.items():
+    for name, (shape, narrow) in {
+        "usual": ((2, 256, 33, 35), 64),
+        "uneven": ((1, 104, 47, 45), 40),
+    }.items():
         m = Model(f"bottlenecks_{name}")
         wide = shape[1]
         x = m.Relu(conv(m, m.input(shape[0], 8, *shape[2:]), 8, wide, 3))

@@ -10,8 +10,13 @@ namespace {
 
 class LayerChooser {
  public:
-  LayerChooser(const Graph& graph, Compilation& compilation)
-      : graph_(graph), compilation_(compilation), given_(graph.values.size()) {
+  LayerChooser(const Graph& graph, Compilation& compilation, std::map<size_t, Quantization> relaxed)
+      : graph_(graph),
+        compilation_(compilation),
+        given_(graph.values.size()),
+        relaxed_(std::move(relaxed)),
+        modelRanges_(graph.values.size()) {
+    for (size_t index = graph.nodes.size(); !relaxed_.empty() && index-- > 0;) noteReader(index);
     if (compilation.options.int8) scheme_ = *compilation.options.int8;
     if (compilation.options.precision != Precision::Int8) scheme_ = {.pinned = scheme_.pinned};
     for (const Node& node : graph.nodes) {
@@ -19,16 +24,20 @@ class LayerChooser {
     }
   }
 
-  std::optional<ChosenLayer> choose(const Node& node) const {
+  std::optional<ChosenLayer> choose(size_t index) const {
+    const Node& node = graph_.nodes[index];
     const std::optional<LinearLayer> layer = asLinearLayer(graph_, node);
     if (!layer) return {};
     ChosenLayer chosen{*layer};
-    const std::optional<Quantization>& given = given_[node.inputs[ops::kData]];
+    chosen.prefersData = relaxed_.contains(index);
+    const std::optional<Quantization> given =
+        chosen.prefersData ? relaxed_.at(index) : given_[node.inputs[ops::kData]];
     const std::optional<ValueRange> calibrated = rangeOf(node, false);
     if (!given && !calibrated) return {};
-    if (!pinOf(node).value_or(gains(node, *layer, given.has_value()))) return {};
+    if (!pinOf(node).value_or(gains(node, *layer))) return {};
     chosen.data = given ? *given : calibrated->symmetric();
     if (!given) chosen.dataRange = calibrated;
+    if (chosen.prefersData) chosen.dataRange = int8::rangeOf(chosen.data);
     if (!isSupported(*layer, chosen.data.type, node, compilation_)) return {};
 
     chosen.weights = roundedWeights(node, *layer);
@@ -41,6 +50,18 @@ class LayerChooser {
   }
 
  private:
+  void noteReader(size_t index) {
+    const Node& node = graph_.nodes[index];
+    if (relaxed_.contains(index)) {
+      modelRanges_[node.inputs[ops::kData]] = int8::rangeOf(relaxed_.at(index));
+      const std::optional<LinearLayer> layer = asLinearLayer(graph_, node);
+      if (layer && isFaster(node, *layer)) wantedNarrow_.insert(node.inputs[ops::kData]);
+    } else if (!node.outputs.empty() && wantedNarrow_.contains(node.outputs[0])) {
+      const auto picked = std::span(node.inputs).first(pickedInputs(graph_, node, compilation_));
+      wantedNarrow_.insert(picked.begin(), picked.end());
+    }
+  }
+
   std::optional<ValueRange> rangeOf(const Node& node, bool isResidual) const {
     if (node.layers.empty()) return {};
     const auto found = scheme_.ranges.find({node.layers[0], isResidual});
@@ -67,11 +88,21 @@ class LayerChooser {
     return isOneRow && elementCount(layer.weights) < kFewWeights;
   }
 
-  // Data that comes in 8 bits would need a step more to be read as float.
-  bool gains(const Node& node, const LinearLayer& layer, bool dataIsGiven) const {
-    if (!node.layers.empty() && scheme_.keptFloat.contains(node.layers[0])) return false;
-    if (dataIsGiven && layer.op.groups == 1) return true;
+  bool isFaster(const Node& node, const LinearLayer& layer) const {
     return !isSmallHead(node, layer) && rules::isFasterInInt8(layer.weights, layer.op.groups);
+  }
+
+  static bool hasFastKernel(const LinearLayer& layer) {
+    return layer.op.groups == 1 || layer.weights == Shape{layer.op.groups, 1, 3, 3};
+  }
+
+  // Data that comes in 8 bits, or that another layer wants so, would need a step more to be read as
+  // float.
+  bool gains(const Node& node, const LinearLayer& layer) const {
+    if (!node.layers.empty() && scheme_.keptFloat.contains(node.layers[0])) return false;
+    const ValueId data = node.inputs[ops::kData];
+    if (given_[data] && layer.op.groups == 1) return true;
+    return isFaster(node, layer) || (wantedNarrow_.contains(data) && hasFastKernel(layer));
   }
 
   std::shared_ptr<const ConstantFolder::Result> roundedWeights(const Node& node,
@@ -91,7 +122,8 @@ class LayerChooser {
   void chooseResidual(const Node& node, ChosenLayer& chosen) const {
     const std::optional<Quantization>& given = given_[chosen.layer.residual];
     if (!given) {
-      chosen.residualRange = rangeOf(node, true);
+      const std::optional<ValueRange>& ofModel = modelRanges_[chosen.layer.residual];
+      chosen.residualRange = ofModel ? ofModel : rangeOf(node, true);
     } else if (given->zeroPoint == 0 || !chosen.layer.op.residualAfterActivation) {
       chosen.residual = given;
     }
@@ -100,23 +132,26 @@ class LayerChooser {
   const Graph& graph_;
   Compilation& compilation_;
   Int8Scheme scheme_;
-  std::vector<std::optional<Quantization>> given_;  // by value, for the outputs of Dequantize
+  std::vector<std::optional<Quantization>> given_;      // by value, for the outputs of Dequantize
+  std::map<size_t, Quantization> relaxed_;              // see takeRoundings
+  std::vector<std::optional<ValueRange>> modelRanges_;  // by value, for those nodes' data
+  std::set<ValueId> wantedNarrow_;  // by those of them that gain, at least after picking
 };
 
 }  // namespace
 
 bool hasConversions(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op.is<ops::Quantize>() || node.op.is<ops::Dequantize>();
+    return node.op.is<ops::Quantize>() || node.op.is<ops::Dequantize>() || node.op.is<Rounding>();
   });
 }
 
 bool quantizeGraph(Graph& graph, Compilation& compilation) {
   if (compilation.options.precision != Precision::Int8 && !hasConversions(graph)) return false;
-  const LayerChooser chooser(graph, compilation);
+  const LayerChooser chooser(graph, compilation, takeRoundings(graph));
   ChosenLayers chosen;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    std::optional<ChosenLayer> layer = chooser.choose(graph.nodes[index]);
+    std::optional<ChosenLayer> layer = chooser.choose(index);
     if (layer) chosen.emplace(index, std::move(*layer));
   }
   chooseScales(graph, compilation, chosen);

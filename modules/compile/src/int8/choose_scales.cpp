@@ -15,7 +15,7 @@ class ScaleGroups {
         readAsFloat_(graph.values.size()),
         comesNarrow_(graph.values.size()),
         leader_(graph.values.size()),
-        ranges_(graph.values.size()) {
+        groups_(graph.values.size()) {
     for (const Node& node : graph.nodes) picked_.push_back(pickedInputs(graph, node, compilation));
     std::iota(leader_.begin(), leader_.end(), 0);
     findFloatReaders();
@@ -24,15 +24,25 @@ class ScaleGroups {
       const ValueId data = graph.nodes[index].inputs[ops::kData];
       if (layer.dataRange) {
         widen(data, *layer.dataRange);
+        prefer(data, preferredForm(layer));
         comesNarrow_[data] = !readAsFloat_[data];
       }
     }
     for (const auto& [index, layer] : chosen) {
-      if (readsNarrowResidual(layer)) widen(layer.layer.residual, *layer.residualRange);
+      if (!readsNarrowResidual(layer)) continue;
+      widen(layer.layer.residual, *layer.residualRange);
+      // Only before the activation can the bias take a zero point off.
+      Group& group = groups_[leaderOf(layer.layer.residual)];
+      if (group.form && group.form->zeroPoint != 0 && layer.layer.op.residualAfterActivation)
+        group.form.reset();
     }
   }
 
-  Quantization scaleOf(ValueId value) { return ranges_[leaderOf(value)].symmetric(); }
+  Quantization scaleOf(ValueId value) {
+    const Group& group = groups_[leaderOf(value)];
+    const bool holdsAll = group.form && rangeOf(*group.form).fields() == group.range.fields();
+    return holdsAll ? *group.form : group.range.symmetric();
+  }
 
   // A residual is never worth a step of its own to quantise it.
   bool readsNarrowResidual(const ChosenLayer& layer) const {
@@ -40,6 +50,28 @@ class ScaleGroups {
   }
 
  private:
+  struct Group {
+    ValueRange range;
+    bool isRead = false;
+    std::optional<Quantization> form;  // that all its readers prefer
+  };
+
+  // A window that pads with a zero point would cost a step.
+  static std::optional<Quantization> preferredForm(const ChosenLayer& chosen) {
+    const LinearLayer& layer = chosen.layer;
+    const WindowGeometry window = layer.op.geometry(layer.data, layer.weights);
+    const Ints none(window.kernel.size(), 0);
+    const bool isFree =
+        chosen.data.zeroPoint == 0 || (window.padsBegin == none && window.padsEnd == none);
+    return chosen.prefersData && isFree ? std::optional(chosen.data) : std::nullopt;
+  }
+
+  void prefer(ValueId value, const std::optional<Quantization>& form) {
+    Group& group = groups_[leaderOf(value)];
+    group.form = !group.isRead || group.form == form ? form : std::nullopt;
+    group.isRead = true;
+  }
+
   bool takesEightBits(size_t index, size_t input) const {
     const Node& node = graph_.nodes[index];
     const auto found = chosen_.find(index);
@@ -76,7 +108,7 @@ class ScaleGroups {
   }
 
   void widen(ValueId value, const ValueRange& range) {
-    ValueRange& shared = ranges_[leaderOf(value)];
+    ValueRange& shared = groups_[leaderOf(value)].range;
     shared = shared.joined(range);
   }
 
@@ -86,7 +118,7 @@ class ScaleGroups {
   std::vector<bool> readAsFloat_;
   std::vector<bool> comesNarrow_;  // it will be there in 8 bits at no further cost
   Values leader_;
-  std::vector<ValueRange> ranges_;  // of the leaders' groups
+  std::vector<Group> groups_;  // of the leaders
 };
 
 }  // namespace

@@ -5,8 +5,29 @@
 
 namespace saker::int8 {
 
-// Whether there is a Quantize or a Dequantize.
+// Whether there is a Quantize, a Dequantize or a Rounding.
 bool hasConversions(const Graph& graph);
+
+// What a form's integers stand for.
+ValueRange rangeOf(const Quantization& form);
+// Windows pad with the integer 0, so of two types that hold the same numbers the one with the zero
+// point 0 is better.
+Quantization centred(const Quantization& form);
+
+// Stands before a layer whose data the model rounds to this form, where the plan may choose another
+// that holds the same range. It changes nothing, and lasts only until the graph is quantised.
+struct Rounding {
+  static constexpr OpSignature kSignature{"Rounding"};
+  Quantization form;
+  SAKER_FIELDS(form)
+  void infer(Inference& io) const { io.setShape(0, io.shape(0)); }
+};
+
+// For a GPU, replaces the pairs of Quantize and Dequantize that would keep layers from fusing.
+// Returns false if there are none.
+bool relaxRoundings(Graph& graph, Compilation& compilation);
+// Removes each Rounding. The forms are by index of the node that read it.
+std::map<size_t, Quantization> takeRoundings(Graph& graph);
 
 // Runs the three below. Returns false if there is nothing to quantise.
 bool quantizeGraph(Graph& graph, Compilation& compilation);
@@ -17,6 +38,7 @@ struct ChosenLayer {
   std::shared_ptr<const ConstantFolder::Result> weights;  // the outputs of RoundWeights
   std::optional<ValueRange> dataRange;  // absent where the model has quantised the data itself
   std::optional<ValueRange> residualRange;
+  bool prefersData = false;  // whether `data` is the model's own form, to be kept if that is free
   Quantization data;
   std::optional<Quantization> residual;  // absent if it is read as float
 };

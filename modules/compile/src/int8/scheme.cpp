@@ -31,6 +31,16 @@ Quantization ValueRange::shifted() const {
   return {DType::Int8, scale, static_cast<int32_t>(zeroPoint)};
 }
 
+ValueRange int8::rangeOf(const Quantization& form) {
+  return {static_cast<float>(form.lowest() - form.zeroPoint) * form.scale,
+          static_cast<float>(form.highest() - form.zeroPoint) * form.scale};
+}
+
+Quantization int8::centred(const Quantization& form) {
+  if (std::abs(form.zeroPoint) != 128) return form;
+  return {form.zeroPoint < 0 ? DType::UInt8 : DType::Int8, form.scale};
+}
+
 void pinLayer(CompileOptions& options, const Graph& graph, const std::string& name,
               std::optional<bool> toInt8) {
   Int8Scheme scheme = options.int8 ? *options.int8 : Int8Scheme();

@@ -2,7 +2,7 @@
 // the conversions that are left into their neighbours.
 #include <algorithm>
 
-#include "int8/eligibility.hpp"
+#include "int8/int8_passes.hpp"
 #include "rules/program_builder.hpp"
 #include "rules/rules.hpp"
 
@@ -48,15 +48,13 @@ int appendOperand(ProgramBuilder& builder, const Rewrite& at, ValueId value) {
 
 }  // namespace
 
-// Windows pad with the integer 0, so of two types that hold the same numbers the one with the zero
-// point 0 is better.
 Values centreZeroPoint(Rewrite& at) {
   const auto* dequantize = at.node.op.as<ops::Dequantize>();
   const Node* source = dequantize != nullptr ? at.producer<ops::Quantize>(at.input(0)) : nullptr;
   if (source == nullptr) return {};
   const Quantization& form = dequantize->from;
-  if (source->op.get<ops::Quantize>().to != form || std::abs(form.zeroPoint) != 128) return {};
-  const Quantization centred{form.zeroPoint < 0 ? DType::UInt8 : DType::Int8, form.scale};
+  const Quantization centred = int8::centred(form);
+  if (source->op.get<ops::Quantize>().to != form || centred == form) return {};
   at.standFor({source});
   const ValueId narrow = at.add(ops::Quantize{centred}, source->inputs);
   at.standFor({&at.node});

@@ -30,6 +30,8 @@ CaseOptions readOptions(const Path& file) {
       options.mayWiden = true;
     } else if (key == "tolerance") {
       stream >> options.toleranceFactor;
+    } else if (key == "distance") {
+      stream >> options.distance;
     } else if (std::string label; key == "steps" && stream >> label) {
       stream >> options.steps[label];
     } else {

@@ -17,6 +17,7 @@ struct CaseOptions {
   bool keepsFloatPorts = false;      // "float_ports": the inputs or outputs do not fit in float16
   bool mayWiden = false;             // "widens": an FP16 plan may use float32 for some layers
   double toleranceFactor = 1;        // "tolerance FACTOR"
+  double distance = 0;               // "distance ERROR": allowed in any configuration
   std::vector<std::string> outputs;  // "output NAME", for each; none means the declared ones
   std::map<std::string, int64_t> steps;  // "steps LABEL COUNT": how many a CUDA plan has
 };
