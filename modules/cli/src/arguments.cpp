@@ -228,6 +228,10 @@ void addCommands(CLI::App& app, Arguments& to) {
 
   CLI::App& build = addCommand(app, Command::Build, "build", "Write an engine file", to);
   addPath(build, "-o,--out", to.engineFile, "FILE.saker", "The file to write")->required();
+
+  app.add_subcommand("doctor", "Say what works here, and what to install")->callback([&to] {
+    to.command = Command::Doctor;
+  });
 }
 
 }  // namespace
@@ -248,7 +252,7 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected predict, run, bench, inspect, profile or build");
+    throw UsageError("expected predict, run, bench, inspect, profile, build or doctor");
   if (arguments.minSegmentSize < 1) throw UsageError("--min-segment-size must be at least 1");
   if (arguments.deviceIndex < 0) throw UsageError("--device must not be negative");
   if (const double limit = arguments.workspaceMiB.value_or(0); !(limit >= 0 && limit <= 1e9)) {

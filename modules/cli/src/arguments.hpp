@@ -9,7 +9,7 @@
 
 namespace saker::cli {
 
-enum class Command { Predict, Run, Bench, Inspect, Profile, Build };
+enum class Command { Predict, Run, Bench, Inspect, Profile, Build, Doctor };
 
 struct Arguments {
   Command command = Command::Run;

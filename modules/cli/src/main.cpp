@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "doctor.hpp"
 #include "predict.hpp"
 #include "reports.hpp"
 
@@ -96,6 +97,7 @@ std::string execute(const Arguments& arguments) {
     case Command::Build:
       return errors + buildCommand(model, arguments);
     case Command::Predict:
+    case Command::Doctor:
       break;
   }
   fail("unknown command");
@@ -113,6 +115,11 @@ int main(int argc, char** argv) {
         writeAll(output, part, "to standard output");
       };
       if (arguments->command == Command::Predict) return predict(*arguments, print) ? 0 : kFailed;
+      if (arguments->command == Command::Doctor) {
+        const Diagnosis diagnosis = diagnose();
+        print(diagnosis.report);
+        return diagnosis.isSound ? 0 : kFailed;
+      }
       print(execute(*arguments));
     }
     return 0;
