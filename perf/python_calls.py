@@ -72,7 +72,11 @@ def main() -> None:
 
     print(f"{engine.device_info().name}, median us a call")
     calls: dict[str, dict[str, Call]] = {
-        "device": {"run(tensor)": lambda: engine.run(tensor), "enqueue and wait": enqueue_and_wait},
+        "device": {
+            "run(tensor)": lambda: engine.run(tensor),
+            "the same, with results let go at once": lambda: len(engine.run(tensor)),
+            "enqueue and wait": enqueue_and_wait,
+        },
         "host": {
             "run(array)": lambda: engine.run(array),
             "run(pinned)": lambda: engine.run(pinned),

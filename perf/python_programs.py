@@ -52,7 +52,9 @@ def ultralytics_on(model: Path, photo: Path, score: float) -> Program:
 
     def detect() -> Findings:
         [found] = yolo.predict(image, device="cpu", conf=score)
-        return found.boxes.cls.tolist(), found.boxes.data[:, :5].ravel().tolist()
+        # Rounding decides the order of equal scores, so this is by class and place.
+        rows = sorted(found.boxes.data.tolist(), key=lambda row: (row[5], sum(row[:4])))
+        return [row[5] for row in rows], [number for row in rows for number in row[:5]]
 
     return detect
 

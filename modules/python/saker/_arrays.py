@@ -64,14 +64,16 @@ class _Numpy(Library):
 
 
 class _Torch(Library):
-    """Tensor.__dlpack__ and torch.cuda.current_stream are written in Python, and cost ten times
-    what these do."""
+    """Tensor.__dlpack__, from_dlpack and current_stream are written in Python, and cost several
+    times what the functions under them do."""
 
     has_streams = True
 
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self._to_dlpack = self._torch.utils.dlpack.to_dlpack
+        self._from_dlpack = self._torch._C._from_dlpack
+        self._current_stream = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
 
     def export(self, array: Array) -> Any:
         if not array.untyped_storage().nbytes() and array.numel():  # as FSDP leaves parameters
@@ -85,12 +87,12 @@ class _Torch(Library):
         return exported
 
     def stream(self, array: Array) -> int | None:
-        if not array.is_cuda:
+        if not array.is_cuda or self._current_stream is None:
             return None
-        return self._torch._C._cuda_getCurrentRawStream(array.get_device())
+        return self._current_stream(array.get_device())
 
     def adopt(self, result: Any) -> Array:
-        return self._torch.from_dlpack(result.__dlpack__())
+        return self._from_dlpack(result.__dlpack__())
 
     def is_writable(self, array: Array) -> bool:
         return not array.is_neg()
@@ -140,7 +142,7 @@ _BY_MODULE: dict[str, Callable[[], Library]] = {
 
 
 @functools.lru_cache(maxsize=64)
-def _library_of_type(kind: type) -> Library | None:
+def library_of_type(kind: type) -> Library | None:
     if not hasattr(kind, "__dlpack__") and not issubclass(kind, np.generic):
         return None
     modules = (base.__module__.partition(".")[0] for base in kind.__mro__)
@@ -148,11 +150,11 @@ def _library_of_type(kind: type) -> Library | None:
 
 
 def is_array(value: Any) -> bool:
-    return _library_of_type(value.__class__) is not None
+    return library_of_type(value.__class__) is not None
 
 
 def library_of(array: Array) -> Library:
-    library = _library_of_type(array.__class__)
+    library = library_of_type(array.__class__)
     if library is None:
         raise TypeError(f"expected a NumPy array or a DLPack tensor, found {type(array).__name__}")
     return library

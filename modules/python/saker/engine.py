@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from saker import _core
-from saker._arrays import NUMPY, Array, export_all, library_of
+from saker._arrays import NUMPY, Array, export_all, library_of, library_of_type
 from saker.records import (
     CacheStats,
     CalibrationReport,
@@ -151,9 +151,13 @@ class Engine:
         The run comes after the work on the inputs' current stream. Results are arrays of the
         inputs' library on their device, and no later call writes to them.
         """
-        exported, library, stream = export_all(self._in_order(inputs))
-        results = self._native.run(exported, _names_of(outputs), stream, library is NUMPY)
-        return [library.adopt(result) for result in results]
+        library = library_of_type(inputs.__class__)
+        if library is None:
+            exported, library, stream = export_all(self._in_order(inputs))
+        else:  # one array, for which the general way would add a microsecond
+            exported, stream = [library.export(inputs)], library.stream(inputs) or 0
+        names = () if outputs is None else _names_of(outputs)
+        return list(map(library.adopt, self._native.run(exported, names, stream, library is NUMPY)))
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """A NumPy array that is not initialised, and that the engine's GPU copies at full speed."""

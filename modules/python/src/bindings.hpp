@@ -23,6 +23,7 @@ Enum choice(const std::string& what, const std::string& name, const Names& names
 }
 
 void bindEngine(nb::module_& module);
+void bindPredictor(nb::module_& module);
 
 void bindDnnFunctions(nb::module_& module);
 void bindLayers(nb::module_& module);

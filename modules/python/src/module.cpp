@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
              "them.");
   bindInterpreter(module);
   bindEngine(module);
+  bindPredictor(module);
 
   nb::module_ dnn = module.def_submodule("dnn");
   bindLayers(dnn);

@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 import os
 from typing import Annotated, Any
 
+import numpy
 from numpy.typing import NDArray
 
 from saker._core import dnn as dnn
@@ -74,3 +75,31 @@ class ExecutionContext:
 def array_at(address: int, dtype: str, shape: Sequence[int], device: str, device_index: int) -> Any: ...
 
 def to_host(array: Annotated[NDArray, dict(writable=False)]) -> Any: ...
+
+class Predictor:
+    def __init__(self, engine: Engine, *, task: str | None = None, family: str = '', default_family: str = '', outputs: Sequence[str] = (), class_names: Sequence[str] = (), size: Sequence | None = None, fit: str | None = None, interpolation: str | None = None, channel_order: str | None = None, mean: Sequence[float] | float | None = None, scale: Sequence[float] | float | None = None, score: float | None = None, iou: float | None = None, suppress_across_classes: bool = False, max_objects: int = 300, max_batch: int = 16, config_folder: str | os.PathLike = '') -> None: ...
+
+    def predict(self, images: Sequence[tuple[Annotated[NDArray, dict(writable=False)], Annotated[NDArray, dict(writable=False)] | None, str]], score: float | None, iou: float | None) -> list[tuple[tuple, list[tuple[int, str, float, tuple[float, float, float, float], list[tuple[float, float, float]], list[tuple], tuple[tuple, numpy.ndarray] | None]], numpy.ndarray | None, numpy.ndarray | None, numpy.ndarray | None]]: ...
+
+    def task(self) -> str: ...
+
+    def class_names(self) -> list[str]: ...
+
+    def config_folder(self) -> str: ...
+
+def to_json(prediction: tuple[Sequence, Sequence[tuple[int, str, float, tuple[float, float, float, float], Sequence[tuple[float, float, float]], Sequence[Sequence], tuple[Sequence, Annotated[NDArray, dict(device='cpu', writable=False)]] | None]], Annotated[NDArray, dict(device='cpu', writable=False)] | None, Annotated[NDArray, dict(device='cpu', writable=False)] | None, Annotated[NDArray, dict(device='cpu', writable=False)] | None], image: str, run_lengths: bool) -> str: ...
+
+def draw(prediction: tuple[Sequence, Sequence[tuple[int, str, float, tuple[float, float, float, float], Sequence[tuple[float, float, float]], Sequence[Sequence], tuple[Sequence, Annotated[NDArray, dict(device='cpu', writable=False)]] | None]], Annotated[NDArray, dict(device='cpu', writable=False)] | None, Annotated[NDArray, dict(device='cpu', writable=False)] | None, Annotated[NDArray, dict(device='cpu', writable=False)] | None], image: Annotated[NDArray, dict(device='cpu', writable=False)]) -> numpy.ndarray: ...
+
+def outline(area: Sequence, bits: Annotated[NDArray, dict(device='cpu', writable=False)]) -> list[tuple]: ...
+
+def read_image(path: str | os.PathLike) -> numpy.ndarray:
+    """A JPEG or PNG file as BGR bytes, turned upright as its EXIF data say."""
+
+def decode_image(data: bytes) -> numpy.ndarray:
+    """As read_image, from a file's bytes."""
+
+def write_image(path: str | os.PathLike, image: Annotated[NDArray, dict(device='cpu', writable=False)]) -> None:
+    """Writes BGR or grey bytes as .png, .jpg or .jpeg."""
+
+def read_class_names(path: str | os.PathLike) -> list[str]: ...
