@@ -200,13 +200,24 @@ class Mixing(unittest.TestCase):
         self.assert_refused(attempt(*link, *opencv_flags(), *saker_flags()), REFUSED)
 
     def test_a_shared_library_on_opencv(self):
-        """It links, as OpenCV's own modules must, and the program warns when it starts."""
+        """It links, as OpenCV's own modules must, and the program stops when it starts."""
         archive = "-Wl,--whole-archive,built/libclassify_with_opencv.a,--no-whole-archive"
         run(given.compiler, "-shared", archive, *opencv_flags(), "-o", "libforgotten.so")
         options = "-L.", "-lforgotten", "-rdynamic", "-Wl,--gc-sections"
         run(given.compiler, *options, *saker_flags(), "-o", "shared")
-        printed = run("./shared", model(seeded_models.embedder), "picture.ppm")
+        command = "./shared", model(seeded_models.embedder), "picture.ppm"
+        self.assert_refused(attempt(*command), "cv::dnn, and the program uses Saker's")
+        printed = run("env", "SAKER_ALLOW_OPENCV_DNN=1", *command)
         self.assertRegex(printed, r"WARN.*libforgotten.so uses OpenCV's own cv::dnn")
+
+    def test_a_program_on_opencv_with_a_net_of_a_library_on_saker(self):
+        header = "#include <opencv2/dnn.hpp>\nextern cv::dnn::Net shared;\n"
+        library = "-xc++", "-", "-shared", "-fPIC", *saker_flags(), "-o", "libmoved.so"
+        run(given.compiler, *library, source=header + "cv::dnn::Net shared;")
+        link = "-L.", "-lmoved", *opencv_flags(), "-Wl,--allow-shlib-undefined", "-o", "unmoved"
+        program = header + "int main() { return shared.empty() ? 0 : 2; }"
+        run(given.compiler, "-xc++", "-", *link, source=program)
+        self.assert_refused(attempt("./unmoved"), "the program uses OpenCV's own cv::dnn, and")
 
     def test_a_class_that_runs_opencvs_dnn_inside(self):
         """The video module may not be installed, so a library of one function stands in for it."""

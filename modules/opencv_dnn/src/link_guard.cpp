@@ -19,4 +19,4 @@ SAKER_WARN_OF("_ZN2cv4text15TextDetectorCNN6create" SAKER_STRING
 SAKER_WARN_OF("_ZN2cv4text25OCRHolisticWordRecognizer6create" SAKER_STRING "S9_S9_");
 
 // The linker's options name this function, which takes the file out of its archive.
-extern "C" [[gnu::constructor]] void saker_opencv_dnn_guard() { saker::warnOfOpenCvDnnUsers(); }
+extern "C" [[gnu::constructor]] void saker_opencv_dnn_guard() { saker::checkOpenCvDnnUsers(); }
