@@ -1,18 +1,9 @@
-# The samples use the public API alone, and the decoding of text files. What they share reads no
-# image files, so tests can link it.
-file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
-add_library(saker_samples_common STATIC ${sources})
+# The samples use the public API alone.
+add_library(saker_samples_common STATIC common/command_line.cpp)
 target_include_directories(saker_samples_common PUBLIC .)
-target_link_libraries(saker_samples_common PUBLIC saker::dnn saker_opencv::imgproc
-                      PRIVATE CLI11::CLI11 saker_text)
+target_link_libraries(saker_samples_common PUBLIC saker::saker PRIVATE CLI11::CLI11)
 
 add_subdirectory(custom_layer)
-
-saker_find_opencv_module(imgcodecs)
-if(NOT TARGET saker_opencv::imgcodecs)
-  message(STATUS "Building without the samples: OpenCV's imgcodecs module not found")
-  return()
-endif()
 
 add_custom_target(saker_samples)
 if(TARGET saker_cuda)
@@ -20,7 +11,7 @@ if(TARGET saker_cuda)
 endif()
 foreach(sample object_detection mask_rcnn classification segmentation)
   add_executable(${sample} ${sample}/main.cpp)
-  target_link_libraries(${sample} PRIVATE saker_samples_common saker_opencv::imgcodecs)
+  target_link_libraries(${sample} PRIVATE saker_samples_common)
   add_dependencies(saker_samples ${sample})
 endforeach()
 

@@ -3,16 +3,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <filesystem>
 
-#include "common/class_names.hpp"
-#include "common/preprocessing.hpp"
-
 namespace samples {
 namespace {
-
-namespace dnn = saker::dnn;
 
 constexpr int kMaxSide = 16384;
 
@@ -22,13 +18,14 @@ class HelpRequest : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-void addPerChannel(CLI::App& app, const std::string& flag, std::vector<double>& values,
+void addPerChannel(CLI::App& app, const std::string& flag, std::optional<cv::Scalar>& values,
                    const std::string& help) {
   const auto take = [flag, &values](const std::vector<double>& given) {
     if (given.size() != 1 && given.size() != 3) {
       throw CLI::ValidationError(flag, "expected one number or three");
     }
-    values = given;
+    values =
+        given.size() == 1 ? cv::Scalar::all(given[0]) : cv::Scalar(given[0], given[1], given[2], 1);
   };
   app.add_option_function<std::vector<double>>(flag, take, help)
       ->type_name("X[,Y,Z]")
@@ -36,33 +33,44 @@ void addPerChannel(CLI::App& app, const std::string& flag, std::vector<double>& 
       ->allow_extra_args(false);
 }
 
-cv::Scalar perChannel(const std::vector<double>& values) {
-  return values.size() == 1 ? cv::Scalar::all(values[0])
-                            : cv::Scalar(values[0], values[1], values[2]);
+// Of the data set that such a model is most often trained on.
+std::vector<std::string> usualClassNames(const saker::PredictorOptions& known) {
+  const std::string& family = known.family.empty() ? known.defaultFamily : known.family;
+  if (known.task == saker::Task::Semantic || family.starts_with("caffe"))
+    return saker::readClassNames("voc");
+  const bool hasGaps = family == "detr" || family == "ssd" || family.ends_with("rcnn");
+  return saker::readClassNames(hasGaps ? "coco-91" : "coco");
 }
 
 }  // namespace
 
-CommandLine::CommandLine(std::vector<std::string> words, const std::vector<Flag>& flags,
-                         const std::string& program, const std::string& summary) {
-  CLI::App app(summary, program);
+CommandLine::CommandLine(std::vector<std::string> words, const Sample& sample,
+                         const std::string& program) {
+  CLI::App app(sample.summary, program);
   app.add_option("MODEL", model_)->required();
-  app.add_option("INPUT", input_)->required();
-  addPerChannel(app, "--mean", mean_, "subtracted from values of 0 to 255");
-  addPerChannel(app, "--scale", scale_, "multiplies them afterwards");
-  app.add_option("--size", size_, "the network's input")
+  inputs_.resize(1);
+  (sample.takesSeveralInputs ? app.add_option("INPUT", inputs_)
+                             : app.add_option("INPUT", inputs_[0]))
+      ->required();
+  addPerChannel(app, "--mean", options_.mean, "subtracted from values of 0 to 255");
+  addPerChannel(app, "--scale", options_.scale, "multiplies them afterwards");
+  std::array<int, 2> size{};
+  app.add_option("--size", size, "the network's input")
       ->type_name("WIDTHxHEIGHT")
       ->delimiter('x')
       ->check(CLI::Range(1, kMaxSide));
   app.option_defaults()->take_last();
-  app.add_option("--channels", channels_, "their order in the network's input")
+  std::string channels;
+  app.add_option("--channels", channels, "their order in the network's input")
       ->check(CLI::IsMember({"rgb", "bgr"}));
+  app.add_option("--family", options_.family, "sets the other defaults, as yolov8 or ssd");
+  app.add_option("--threshold", options_.thresholds.score, "the least score of an object");
   app.add_option("--config", config_, "the model's .pbtxt, .cfg or .prototxt");
   app.add_option("--device", device_, "fp32 and fp16 are on a GPU if there is one")
       ->check(CLI::IsMember({"cpu", "fp32", "fp16"}))
       ->capture_default_str();
-  app.add_option("--classes", classes_, "a file whose line i names the label i");
-  for (const Flag& flag : flags) {
+  app.add_option("--classes", classes_, "a list of the classes' names");
+  for (const Flag& flag : sample.flags) {
     std::string& value = values_[flag.name] = flag.byDefault;
     CLI::Option* option = app.add_option("--" + flag.name, value, flag.help)->capture_default_str();
     if (flag.isNumber) option->type_name("")->check(CLI::Number);
@@ -73,39 +81,52 @@ CommandLine::CommandLine(std::vector<std::string> words, const std::vector<Flag>
   } catch (const CLI::CallForHelp&) {
     throw HelpRequest(app.help());
   }
-  if (!values_.contains("out")) return;
-  for (const std::string& file : {model_, input_, config_, classes_}) {
-    if (std::error_code absent; std::filesystem::equivalent(file, text("out"), absent)) {
-      throw std::runtime_error("--out names '" + file + "', which is being read");
+  if (size[0] > 0) options_.size = {size[0], size[1]};
+  if (!channels.empty())
+    options_.channelOrder = channels == "rgb" ? saker::ChannelOrder::Rgb : saker::ChannelOrder::Bgr;
+  if (values_.contains("out")) refuseAsOutput(text("out"));
+}
+
+void CommandLine::refuseAsOutput(const std::string& file) const {
+  std::vector<std::string> read = inputs_;
+  read.insert(read.end(), {model_, config_, classes_});
+  for (const std::string& each : read) {
+    if (std::error_code absent; std::filesystem::equivalent(each, file, absent)) {
+      throw std::runtime_error("--out names '" + each + "', which is being read");
     }
   }
 }
 
-dnn::Net CommandLine::readNet() const {
-  dnn::Net net = dnn::readNet(model_, config_);
-  if (device_ != "cpu") {
-    net.setPreferableBackend(dnn::DNN_BACKEND_CUDA);
-    net.setPreferableTarget(device_ == "fp16" ? dnn::DNN_TARGET_CUDA_FP16 : dnn::DNN_TARGET_CUDA);
-  }
-  return net;
-}
+saker::Predictor CommandLine::predictor(std::optional<saker::Task> task,
+                                        std::vector<std::string> outputs) const {
+  saker::Options engineOptions;
+  if (device_ == "cpu") engineOptions.device = saker::Device::Cpu;
+  if (device_ == "fp16") engineOptions.precision = saker::Precision::Fp16;
+  const saker::Engine engine(model_, config_, engineOptions);
 
-void CommandLine::configure(dnn::Model& model, const dnn::Image2BlobParams& preset) const {
-  usePreset(model, preset);
-  if (hasSize()) model.setInputSize(size_[0], size_[1]);
-  if (!mean_.empty()) model.setInputMean(perChannel(mean_));
-  if (!scale_.empty()) model.setInputScale(perChannel(scale_));
-  if (!channels_.empty()) model.setInputSwapRB(channels_ == "rgb");
-}
-
-std::vector<std::string> CommandLine::classNames(std::vector<std::string> byDefault) const {
-  return classes_.empty() ? std::move(byDefault) : readClassNames(classes_);
-}
-
-int runSample(int argc, char** argv, const std::string& summary, const std::vector<Flag>& flags,
-              const std::function<void(const CommandLine&)>& sample) {
+  saker::PredictorOptions options = options_;
+  options.task = task;
+  options.outputs = std::move(outputs);
+  options.defaultFamily =
+      model_.ends_with(".caffemodel") || model_.ends_with(".prototxt") ? "caffe-ssd" : "ssd";
+  if (task == saker::Task::Classify || task == saker::Task::Semantic)
+    options.defaultFamily = "imagenet";
+  if (!classes_.empty()) options.classNames = saker::readClassNames(classes_);
+  saker::Predictor predictor(engine, options);
+  if (!predictor.options().classNames.empty() || predictor.task() == saker::Task::Classify)
+    return predictor;
+  options.classNames = usualClassNames(predictor.options());
   try {
-    sample(CommandLine({argv + 1, argv + argc}, flags, argv[0], summary));
+    return saker::Predictor(engine, options);
+  } catch (const cv::Exception&) {
+    return predictor;  // which has other classes
+  }
+}
+
+int runSample(int argc, char** argv, const Sample& sample,
+              const std::function<void(const CommandLine&)>& run) {
+  try {
+    run(CommandLine({argv + 1, argv + argc}, sample, argv[0]));
     return 0;
   } catch (const HelpRequest& help) {
     std::fputs(help.what(), stdout);
@@ -117,6 +138,22 @@ int runSample(int argc, char** argv, const std::string& summary, const std::vect
     std::fprintf(stderr, "%s\n", error.what());
     return 1;
   }
+}
+
+void show(const saker::Prediction& prediction, cv::Mat photo, const CommandLine& line) {
+  if (prediction.objects.empty()) std::printf("Nothing found\n");
+  for (const saker::Object& object : prediction.objects) {
+    const cv::Rect2f& box = object.box;
+    std::printf("%-16s %.2f  (%.0f,%.0f)-(%.0f,%.0f)\n", nameOf(object).c_str(), object.score,
+                box.x, box.y, box.br().x, box.br().y);
+  }
+  saker::draw(prediction, photo);
+  saker::writeImage(line.text("out"), photo);
+}
+
+std::string nameOf(const saker::Object& object) {
+  return object.name.empty() ? "class " + std::to_string(object.classId)
+                             : saker::toPrintable(object.name);
 }
 
 }  // namespace samples
