@@ -55,7 +55,7 @@ def main() -> None:
     given = parser.parse_args()
     folder: Path = given.folder
     folder.mkdir(parents=True, exist_ok=True)
-    frame = seeded_yolo.scene(1920, 1080, seed=10)
+    frame = seeded_yolo.scene(1920, 1080, seed=0)
     cv2.imwrite(str(folder / "frame.png"), frame)
     if missing := [case for case in EXPORTS if not (folder / f"{case}.onnx").exists()]:
         with multiprocessing.get_context("spawn").Pool(given.jobs) as pool:

@@ -43,20 +43,28 @@ def scene(width: int, height: int, seed: int) -> Any:
     return image
 
 
-def rescaling(deviation: float, mean: float | None, places: float) -> Callable[..., None]:
+def normalize(norm: Any, inputs: tuple[Tensor]) -> None:
+    """With one variance for all channels, so that none magnifies a sum that nearly cancels."""
+    norm.running_mean[:] = inputs[0].mean((0, 2, 3))
+    norm.running_var[:] = inputs[0].var((0, 2, 3)).mean()
+
+
+def rescaling(deviation: float, mean: Tensor | None, places: float) -> Callable[..., None]:
     """A hook that gives a convolution's outputs that spread.
 
     Without a mean they are logits of classes, of which so many places then score over 0.25.
     """
 
     def hook(layer: Any, _inputs: Any, output: Tensor) -> None:
-        gain = deviation / output.std((0, 2, 3))
+        gain = deviation / output.var((0, 2, 3)).mean().sqrt()
         shift = -output.mean((0, 2, 3)) * gain
         if mean is None:
-            best = (output * gain[:, None, None] + shift[:, None, None]).amax(1)
+            best = (output * gain + shift[:, None, None]).amax(1)
             shift += math.log(0.25 / 0.75) - best.quantile(1 - min(0.5, places / best[0].numel()))
-        layer.weight *= gain[:, None, None, None]
-        layer.bias.copy_(layer.bias * gain + shift + (mean or 0))
+        else:
+            shift += mean
+        layer.weight *= gain
+        layer.bias.copy_(layer.bias * gain + shift)
 
     return hook
 
@@ -66,30 +74,38 @@ def seeded(name: str, size: int) -> Any:
     torch.manual_seed(0)
     yolo = load(f"{name}.yaml")
     network = yolo.model
-    scenes = np.stack([scene(size, size, seed)[..., ::-1] for seed in range(4)])
+    scenes = np.full((4, size, size, 3), 114, np.uint8)
+    for seed, boxed in enumerate(scenes):
+        height = size * 9 // 16 if seed < 2 else size
+        shown = cv2.resize(scene(1920, 1080, seed), (size, height))
+        boxed[(size - height) // 2 :][:height] = shown[..., ::-1]
 
-    # Untrained, the signal dies out after a few layers. So the norms get the scenes' statistics,
-    # and a gain and a shift with which rounding errors do not grow from layer to layer.
+    # Untrained, the signal dies out after a few layers, so the norms get the scenes' statistics.
+    # Rounding errors do not grow as long as the layers are nearly linear, and windows that treat
+    # their pixels alike make masks smooth.
+    hooks = []
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1.0
-            nn.init.constant_(layer.weight, 0.5)
-            nn.init.constant_(layer.bias, 0.5)
+            hooks.append(layer.register_forward_pre_hook(normalize))
+            nn.init.constant_(layer.weight, 0.15)
+        elif isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.weight.requires_grad:
+            layer.weight.data[:] = layer.weight.data[..., :1, :1].sign()
     head = network.model[-1]
-    hooks = []
     for path, layer in head.named_modules():
         branch = re.fullmatch(r"(?:one2one_)?cv(\d)\.\d\.2", path)
         if branch and isinstance(layer, nn.Conv2d):
-            sides = (1.0, 0.0) if head.reg_max > 1 else (0.5, 3.0)
-            deviation, mean = {"2": sides, "3": (1.5, None), "4": (1.0, 0.0)}[branch[1]]
+            # A box's sides are some three cells away: as numbers, or as logits of 16 bins.
+            sides = torch.tensor(3.0) if head.reg_max == 1 else -0.3 * (torch.arange(64) % 16)
+            deviation, mean = {"2": (0.5, sides), "3": (0.7, None), "4": (1.0, torch.zeros(1))}[
+                branch[1]
+            ]
             hooks.append(layer.register_forward_hook(rescaling(deviation, mean, places=20)))
     with torch.no_grad():
-        network.train()(torch.from_numpy(scenes).permute(0, 3, 1, 2) / 255)
+        network.eval()(torch.from_numpy(scenes).permute(0, 3, 1, 2) / 255)
         if hasattr(head, "linear"):
-            head.linear.weight *= 50
+            head.linear.weight[:] = head.linear.weight.sign()
     for hook in hooks:
         hook.remove()
-    network.eval()
     return yolo
 
 

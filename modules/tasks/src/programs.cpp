@@ -42,6 +42,9 @@ const Program* Programs::batched() {
     return sizedGraph(*single.graph, keyFor(single, images, size).inputs, single.outputs, size);
   };
   try {
+    // The compiler could not tell from the rewritten graph that the export's constants misfit.
+    const cv::Size declared = setup_.port.declaredSize;
+    if (!declared.empty() && size != declared) single.engine->plan(keyFor(single, 1, size));
     const Graph sized = sizedFor(1);
     Graph graph = forAnyBatch(*single.graph, sized, setup_.port.inputs.size());
     const Settings& settings = setup_.settings;

@@ -101,7 +101,7 @@ bool isSynset(std::string_view word) {
          word.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 
-// A blank line is a class without a name, unless it follows a comment.
+// A blank line is a class without a name, unless it follows a comment or ends the file.
 NameList namesOnLines(const std::string& source) {
   NameList names;
   bool afterComment = false;
@@ -110,6 +110,7 @@ NameList namesOnLines(const std::string& source) {
     afterComment = name.starts_with('#') || (afterComment && name.empty());
     if (!afterComment) names.push_back(std::move(name));
   }
+  while (!names.empty() && names.back().empty()) names.pop_back();
   // Lines may begin with a synset, or with their class, as in "0 person" and "0: person".
   NameList synsets;
   NumberedNames numbered;
@@ -129,7 +130,8 @@ NameList namesOnLines(const std::string& source) {
   if (synsets.size() == count) return synsets;
   // Names such as "30 km/h" begin with numbers too, which do not count up from the first class.
   const bool countsUp =
-      pairs.size() == count && pairs[0].first <= 1 && pairs.back().first < 2 * std::ssize(pairs) &&
+      count > 0 && pairs.size() == count && pairs[0].first <= 1 &&
+      pairs.back().first < 2 * std::ssize(pairs) &&
       std::ranges::adjacent_find(pairs, std::greater_equal(),
                                  &decltype(pairs)::value_type::first) == pairs.end();
   if (!countsUp) return names;

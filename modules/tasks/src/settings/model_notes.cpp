@@ -123,7 +123,6 @@ Settings settingsOfTimm(const Json& data) {
   return settings;
 }
 
-// Any program may have a config.json, so one that is not a model's is passed over.
 Settings settingsOfConfig(const Json& data) {
   Settings settings =
       has(data, "pretrained_cfg") ? settingsOfTimm(data.at("pretrained_cfg")) : Settings();
@@ -148,13 +147,21 @@ Settings settingsOfConfig(const Json& data) {
   return settings;
 }
 
-Settings settingsInFile(const std::filesystem::path& file, Settings (*read)(const Json&)) {
+// Any program may have a config.json, in any syntax. One without any of these keys is passed over.
+Settings settingsInFile(const std::filesystem::path& file, Settings (*read)(const Json&),
+                        std::initializer_list<std::string_view> keys) {
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(file, ignored)) return {};
-  const std::string name = text("'", file.string(), "'");
-  Settings settings = withContext([&] { return text(name); },
-                                  [&] { return read(parseJson(plainText(readFile(file)))); });
-  settings.classNamesSource = name;
+  if (!std::filesystem::is_regular_file(file, ignored) || std::filesystem::is_empty(file, ignored))
+    return {};
+  const auto name = [&] { return text("'", file.string(), "'"); };
+  Settings settings = withContext(name, [&] {
+    const std::string source = plainText(readFile(file));
+    const auto isThere = [&](std::string_view key) {
+      return source.find(key) != std::string::npos;
+    };
+    return std::ranges::any_of(keys, isThere) ? read(parseJson(source)) : Settings();
+  });
+  settings.classNamesSource = name();
   return settings;
 }
 
@@ -224,8 +231,10 @@ Settings settingsInFolder(const std::string& folder) {
   std::error_code ignored;
   if (path.filename() == "onnx" && !std::filesystem::exists(path / "config.json", ignored))
     path = path.parent_path();
-  Settings settings = settingsInFile(path / "preprocessor_config.json", settingsOfProcessor);
-  fillIn(settings, settingsInFile(path / "config.json", settingsOfConfig));
+  Settings settings = settingsInFile(path / "preprocessor_config.json", settingsOfProcessor,
+                                     {"image_processor_type", "image_mean", "size"});
+  fillIn(settings, settingsInFile(path / "config.json", settingsOfConfig,
+                                  {"architectures", "id2label", "pretrained_cfg"}));
   return settings;
 }
 

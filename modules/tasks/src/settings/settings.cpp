@@ -85,8 +85,6 @@ void fitClassNames(Settings& settings, int64_t classCount) {
   const std::string first = inLowerCase(names[0]);
   const bool beginsWithBackground = first.empty() || first.find("background") != std::string::npos;
   if (beginsWithBackground && std::ssize(names) == classCount + 1) names.erase(names.begin());
-  // Blank lines at the end of a file name no class.
-  while (std::ssize(names) > classCount && names.back().empty()) names.pop_back();
   require(std::ssize(names) == classCount, settings.classNamesSource, " has ", names.size(),
           names.size() == 1 ? " name" : " names", ", but the model has ", classCount,
           classCount == 1 ? " class" : " classes");
