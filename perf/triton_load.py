@@ -103,13 +103,16 @@ class Region:
             client.register_cuda_shared_memory(
                 self.name, memory.get_raw_handle(self.handle), 0, size
             )
+            unregister = client.unregister_cuda_shared_memory
         else:
             import tritonclient.utils.shared_memory as memory
 
             self.handle = memory.create_shared_memory_region(self.name, f"/{self.name}", size)
             client.register_system_shared_memory(self.name, f"/{self.name}", size)
+            unregister = client.unregister_system_shared_memory
         self.memory = memory
         stack.callback(memory.destroy_shared_memory_region, self.handle)
+        stack.callback(unregister, self.name)
 
     def fill(self, row: Floats) -> None:
         self.memory.set_shared_memory_region(self.handle, [row] * ROWS_IN_FLIGHT)
@@ -216,7 +219,7 @@ def export_resnet(folder: Path) -> Path:
     return folder / "model.onnx"
 
 
-def measure_all(arguments: argparse.Namespace, folder: Path, workers: Pool) -> dict[str, Any]:
+def measure_all(arguments: argparse.Namespace, folder: Path, workers: Pool) -> None:
     model = arguments.model or export_resnet(folder)
     with serving(model, arguments, folder / "log") as client, ExitStack() as stack:
         config = client.get_model_config(model.stem)
@@ -233,12 +236,13 @@ def measure_all(arguments: argparse.Namespace, folder: Path, workers: Pool) -> d
             for rows in ROWS_PER_REQUEST
             for power in range((ROWS_IN_FLIGHT // rows).bit_length())
         ]
-    return {
-        "device": alone[1]["gpu"] or "the CPU",
-        "precision": alone[1]["precision"],
-        "bench_ms": {str(rows): result["median_ms"] for rows, result in alone.items()},
-        "points": [asdict(point) for point in points],
-    }
+        figures = {
+            "device": alone[1]["gpu"] or "the CPU",
+            "precision": alone[1]["precision"],
+            "bench_ms": {str(rows): result["median_ms"] for rows, result in alone.items()},
+            "points": [asdict(point) for point in points],
+        }
+        report(figures, arguments)  # now, as the server takes a while to stop
 
 
 def print_table(figures: dict[str, Any]) -> None:
@@ -281,6 +285,14 @@ def draw_chart(figures: dict[str, Any], path: Path) -> None:
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def report(figures: dict[str, Any], arguments: argparse.Namespace) -> None:
+    print_table(figures)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures))
+    if arguments.chart:
+        draw_chart(figures, arguments.chart)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, nargs="?")
@@ -293,12 +305,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # The workers are made before this process uses CUDA.
     with multiprocessing.Pool(CLIENT_PROCESSES) as workers, tempfile.TemporaryDirectory() as folder:
-        figures = measure_all(arguments, Path(folder), workers)
-    print_table(figures)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(figures))
-    if arguments.chart:
-        draw_chart(figures, arguments.chart)
+        measure_all(arguments, Path(folder), workers)
 
 
 if __name__ == "__main__":
