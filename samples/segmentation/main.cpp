@@ -5,7 +5,7 @@ int main(int argc, char** argv) {
   const samples::Sample sample{
       "Colours a photo by class. The defaults suit torchvision's models.",
       {{"out", "segments.png", "the picture to write"},
-       {"background", "0", "the class that stays uncoloured; -1 for none", /*isNumber=*/true}}};
+       {"background", "0", "stays uncoloured, as a class of that name does", /*isNumber=*/true}}};
   return samples::runSample(argc, argv, sample, [](const samples::CommandLine& line) {
     const cv::Mat photo = saker::readImage(line.inputs()[0]);
     saker::Prediction found = line.predictor(saker::Task::Semantic).predict(photo);

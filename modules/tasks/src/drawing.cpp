@@ -18,7 +18,7 @@ constexpr std::pair<int, int> kLimbs[] = {{0, 1},   {0, 2},   {1, 3},   {2, 4}, 
                                           {6, 12},  {11, 12}, {5, 7},   {7, 9},  {6, 8}, {8, 10},
                                           {11, 13}, {13, 15}, {12, 14}, {14, 16}};
 
-// Light enough for black text. Neighbouring classes get distant hues, and the eighth after one,
+// Neighbouring classes get distant hues, and the eighth after one,
 // whose hue is near, another saturation.
 cv::Scalar colourOfClass(int label) {
   const auto number = static_cast<unsigned>(label);
@@ -80,9 +80,11 @@ cv::Point drawCaption(cv::Mat& image, const Object& object, cv::Point corner, bo
   cv::Rect tag(corner, size + cv::Size(2 * margin, 2 * margin));
   tag.x = std::max(0, std::min(tag.x - thickness, image.cols - tag.width));
   if (rises && tag.y >= tag.height) tag.y -= tag.height;
-  cv::rectangle(image, tag, colourOfClass(object.classId), cv::FILLED);
+  const cv::Scalar colour = colourOfClass(object.classId);
+  const bool isDark = colour.dot({0.114, 0.587, 0.299}) < 125;
+  cv::rectangle(image, tag, colour, cv::FILLED);
   cv::putText(image, caption, tag.tl() + cv::Point(margin, margin + size.height - thickness), kFont,
-              fontScale, {}, thickness, cv::LINE_AA);
+              fontScale, cv::Scalar::all(isDark ? 255 : 0), thickness, cv::LINE_AA);
   return {corner.x, tag.br().y};
 }
 
