@@ -278,9 +278,9 @@ def draw_chart(figures: dict[str, Any], path: Path) -> None:
     limit = 1000 * MAX_BATCH / figures["bench_ms"][str(MAX_BATCH)]
     axes.axvline(limit, color="grey", linestyle="--", label=f"saker bench at batch {MAX_BATCH}")
     axes.set(xlabel="Images a second", ylabel="p99 latency, ms", xlim=0, ylim=0)
-    title = f"{figures['precision'].upper()} on {figures['device']}; each point has its clients"
+    title = f"{figures['precision'].upper()} on {figures['device']}, with the number of clients"
     axes.set_title(title, fontsize=10)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
