@@ -35,8 +35,7 @@ std::optional<AttentionVariant> warpgroupTileVariant(const Gpu& gpu,
 
 // For float32, from sm_80 on.
 AttentionVariant warpFloatVariant(const Gpu& gpu, const AttentionOperands& operands);
-// For split float32 on sm_90, in heads up to kMostSplitWidth wide.
-AttentionVariant warpgroupSplitVariant(const Gpu& gpu, const AttentionOperands& operands);
-inline constexpr int kMostSplitWidth = 64;
+// For split float32 on sm_90.
+Variants warpgroupSplitVariants(const Gpu& gpu, const AttentionOperands& operands);
 
 }  // namespace saker::kernels::attention

@@ -1,5 +1,5 @@
-// What the float32 attention kernels share: a block of one warpgroup has 64 queries of a head, and
-// takes 32 keys at a time.
+// What the float32 attention kernels share: a warpgroup has 64 queries of a head, and takes 32 keys
+// at a time.
 #pragma once
 
 #include "attention/tiles.cuh"
@@ -140,7 +140,7 @@ struct RunningRow {
 
 template <class Kernel>
 AttentionVariant floatVariant(const Gpu& gpu, const AttentionOperands& operands, std::string name,
-                              Kernel kernel, size_t sharedBytes) {
+                              Kernel kernel, size_t sharedBytes, int warpgroups = 1) {
   FloatArguments fixed{};
   if (operands.rowTerm.rank > 0) {
     const auto rowsOf = [](const TensorView& term) {
@@ -151,8 +151,8 @@ AttentionVariant floatVariant(const Gpu& gpu, const AttentionOperands& operands,
     fixed.gridColumns = Divisor(operands.columnTerm.sizes[operands.columnTerm.rank - 1]);
   }
   const int64_t* sizes = operands.query.sizes;
-  const LaunchShape shape{dim3(groupsOf(sizes[2], kTileRows), sizes[1], sizes[0]),
-                          dim3(kGroupThreads), sharedBytes};
+  const LaunchShape shape{dim3(groupsOf(sizes[2], warpgroups * kTileRows), sizes[1], sizes[0]),
+                          dim3(warpgroups * kGroupThreads), sharedBytes};
   const auto run = [=](const AttentionOperands& placed, cudaStream_t stream) {
     FloatArguments arguments = fixed;
     arguments.operands = placed;

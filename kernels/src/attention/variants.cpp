@@ -40,9 +40,8 @@ bool splittingPays(const Gpu& gpu) {
 attention::Variants floatVariants(const Gpu& gpu, const AttentionOperands& operands) {
   if (gpu.architecture < 80 || !(operands.tf32 || splittingPays(gpu))) return {};
   attention::Variants variants;
-  if (gpu.architecture == 90 && !operands.tf32 &&
-      attention::widthOf(operands) <= attention::kMostSplitWidth) {
-    variants.push_back(attention::warpgroupSplitVariant(gpu, operands));
+  if (gpu.architecture == 90 && !operands.tf32) {
+    variants = attention::warpgroupSplitVariants(gpu, operands);
   }
   variants.push_back(attention::warpFloatVariant(gpu, operands));
   return variants;
