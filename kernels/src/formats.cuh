@@ -2,7 +2,7 @@
 // which would flush the small parts of small numbers.
 //
 // Three bfloat16 parts hold all 24 bits of a float32, with its range, and six of their nine
-// products give all but 2^-25 of the whole. Two parts of float16 or TF32 lose the last bit, which
+// products give all but 2^-24 of the whole. Two parts of float16 or TF32 lose the last bit, which
 // shows wherever terms cancel, and float16 would need scales too.
 //
 // Tensor cores truncate their sums. So a kernel takes the small products first, while the sum is
