@@ -45,9 +45,13 @@ struct Operands {
         ops::Attention::maskShapeFor(query.layout.shape, key.layout.shape, mask->layout.shape));
   }
 
+  // It overflows on float32's lowest number, with which masks hide keys, and a query that sees no
+  // key then gets zeros for the mean.
   bool suitsCudnn() const {
-    return grid.empty() &&
-           (!mask || mask->layout.shape[0] == 1 || mask->layout.shape[0] == query.layout.shape[0]);
+    if (!mask) return grid.empty();
+    const int64_t images = mask->layout.shape[0];
+    return grid.empty() && mask->layout.type == DType::Float16 &&
+           (images == 1 || images == query.layout.shape[0]);
   }
 };
 

@@ -3,7 +3,6 @@
 #include "lanes.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "graph/ops/custom.hpp"
@@ -20,7 +19,7 @@ constexpr double kLeastShare = 0.01;  // that lanes must save, as they take memo
 constexpr double kOperationsInMicrosecond = 5e8;
 constexpr double kBytesInMicrosecond = 2.5e6;
 // Longer work fills the card, so that nothing is gained by starting other such work beside it.
-double kLongestBeside = getenv("LANE_LONG") ? atof(getenv("LANE_LONG")) : 6;
+constexpr double kLongestBeside = 6;
 
 // Transfers have a queue of their own, and a custom layer may count on the order.
 bool mayHaveNeighbours(const Step& step) {
@@ -148,7 +147,6 @@ bool Milestone::includes(const Milestone& other) const {
 }
 
 void chooseLanes(Plan& plan) {
-  if (getenv("NO_LANES")) return;
   for (size_t first = 0, end = 0; first < plan.steps.size(); first = std::max(end, first + 1)) {
     end = first;
     while (end < plan.steps.size() && mayHaveNeighbours(plan.steps[end])) ++end;

@@ -82,8 +82,9 @@ struct EngineImpl::State {
     return plan;
   }
 
-  std::shared_ptr<Executable> build(const PlanKey& key, Effort effort) {
+  std::shared_ptr<Executable> build(const PlanKey& key, Effort effort, bool joinsLayers = true) {
     Compilation compilation = newCompilation();
+    compilation.joinsLayers = joinsLayers;
     const size_t earlierBytes = devices->weightMemory.bytes();
     auto executable = std::make_shared<Executable>(
         std::make_shared<const Plan>(makePlan(key, compilation)), devices,
@@ -234,7 +235,7 @@ std::shared_ptr<const Executable> EngineImpl::tuned(const PlanKey& key) {
 }
 
 std::shared_ptr<const Executable> EngineImpl::trial(const PlanKey& key) {
-  return state_->build(key, Effort::Reuse);
+  return state_->build(key, Effort::Reuse, /*joinsLayers=*/false);
 }
 
 HalfVerdicts& EngineImpl::halfVerdicts() { return state_->halfVerdicts; }

@@ -148,7 +148,7 @@ void launchPrimitive(const Frame& frame, size_t step) {
     launch.badIndex = &faults.badIndex;
     launch.workspace =
         static_cast<std::byte*>(launch.workspace) + executable.laneWorkspaces[planned.lane];
-    if (!getenv("NO_AHEAD")) launch.upcomingWeights = executable.upcomingWeights[step];
+    launch.upcomingWeights = executable.upcomingWeights[step];
   }
   executable.primitives[step]->run(launch);
 }

@@ -90,6 +90,20 @@ def lost_digits():
     x = uniform(m, 50, 51, 1, 1, 40, 40)
     yield m.returns(convolve(m, m.Relu(m.Conv(x, edges)), 8, 8))
 
+    # The next two round inside one kernel, where no half is stored.
+    m = model("edges_after_an_expansion")
+    x = uniform(m, 0, 1, 1, 8, 20, 20)
+    raised = m.Relu(m.Conv(x, m.weights(32, 8, 1, 1), np.full(32, 100, np.float32)))
+    edges = m.weights(32, 1, 3, 3)
+    edges -= edges.mean(axis=(2, 3), keepdims=True)
+    yield m.returns(convolve(m, m.Relu(m.Conv(raised, edges, group=32)), 32, 8))
+
+    m = model("differences_of_a_hidden_layer")
+    hidden = m.MatMul(uniform(m, 0, 1, 4096, 64), m.weights(64, 256, fan_in=64))
+    differences = m.weights(256, 64, fan_in=256)
+    differences -= differences.mean(axis=0)
+    yield m.returns(m.MatMul(m.Relu(m.Add(hidden, np.full(256, 100, np.float32))), differences))
+
     m = Model(
         "difference_of_near_results", float_ports=True, widens=True, sensitive=True, tolerance=2
     )

@@ -25,7 +25,8 @@ struct Compilation {
   // Whoever keeps the plan keeps these, so that later plans share its weights.
   std::vector<std::shared_ptr<const ConstantFolder::Result>> folded;
   FoldingBudget foldingBudget;
-  WideLayers wide;  // compile() adds those that the graph shows to be at risk
+  WideLayers wide;          // compile() adds those that the graph shows to be at risk
+  bool joinsLayers = true;  // in regions, which round values that they never store
 
   const Target& mainTarget() const { return gpu != nullptr ? *gpu : cpu; }
   bool isForcedToCpu(const Node& node) const;

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostImageChannels = 4;
 
 bool pairsLayers(const Rewrite& at) {
-  return mayFuseRegion(at) && at.compilation.precisionOf(at.node) == Precision::Fp16;
+  return mayJoinLayers(at) && at.compilation.precisionOf(at.node) == Precision::Fp16;
 }
 
 // Whether it is over a plane or a volume of known size, with constant weights and at most an

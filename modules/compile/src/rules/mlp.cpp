@@ -43,7 +43,7 @@ std::optional<DenseLayer> denseLayerOf(const Rewrite& at, const Node* node) {
 // would take longer than computing them.
 Values fuseMlp(Rewrite& at) {
   const std::optional<DenseLayer> second =
-      mayFuseRegion(at) ? denseLayerOf(at, &at.node) : std::nullopt;
+      mayJoinLayers(at) ? denseLayerOf(at, &at.node) : std::nullopt;
   const Node* hidden = second ? at.soleProducer(at.input(ops::kData)) : nullptr;
   const std::optional<DenseLayer> first = denseLayerOf(at, hidden);
   if (!first || hidden->op.name() != at.node.op.name() || first->epilogue.addend() ||
@@ -73,7 +73,7 @@ Values fuseMlp(Rewrite& at) {
 Values joinBottlenecks(Rewrite& at) {
   constexpr int64_t kMostOutputs = 128;
   const std::optional<DenseLayer> second =
-      mayFuseRegion(at) && at.node.op.is<ops::Conv>() ? denseLayerOf(at, &at.node) : std::nullopt;
+      mayJoinLayers(at) && at.node.op.is<ops::Conv>() ? denseLayerOf(at, &at.node) : std::nullopt;
   const ValueId wide = at.input(ops::kData);
   const Node* widening = second && at.usesOf(wide) > 1 ? at.producer<ops::Conv>(wide) : nullptr;
   const std::optional<DenseLayer> first = denseLayerOf(at, widening);
@@ -94,7 +94,7 @@ Values joinBottlenecks(Rewrite& at) {
 // sums.
 Values fuseNormIntoDense(Rewrite& at) {
   const std::optional<DenseLayer> dense =
-      mayFuseRegion(at) && at.node.op.is<ops::MatMul>() ? denseLayerOf(at, &at.node) : std::nullopt;
+      mayJoinLayers(at) && at.node.op.is<ops::MatMul>() ? denseLayerOf(at, &at.node) : std::nullopt;
   const Node* norm = dense ? at.soleProducer(at.input(ops::kData)) : nullptr;
   if (!normalizesRows(at, norm) || at.node.inputs.size() > ops::kBias + 1 ||
       dense->inputs % kRowUnit != 0 ||

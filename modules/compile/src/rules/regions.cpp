@@ -15,6 +15,8 @@ bool mayFuseRegion(const Rewrite& at) {
          at.compilation.options.minSegmentSize <= 1;
 }
 
+bool mayJoinLayers(const Rewrite& at) { return mayFuseRegion(at) && at.compilation.joinsLayers; }
+
 bool hasOrdinarySize(const Rewrite& at, ValueId value) {
   constexpr int64_t kMostElements = INT32_MAX / 4;
   constexpr int kMostAxes = 8;

@@ -8,6 +8,8 @@ namespace saker::rules {
 
 // Whether the visited node runs on a GPU in a plan that may have regions.
 bool mayFuseRegion(const Rewrite& at);
+// For a region that rounds to half between two layers.
+bool mayJoinLayers(const Rewrite& at);
 
 // Whether kernels can count its elements, with room for padding.
 bool hasOrdinarySize(const Rewrite& at, ValueId value);

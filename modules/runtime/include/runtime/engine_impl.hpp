@@ -67,7 +67,7 @@ class EngineImpl {
   std::shared_ptr<const Executable> executable(const PlanKey& key);
   // The same, but tuned for its own sizes unless they lie in a range.
   std::shared_ptr<const Executable> tuned(const PlanKey& key);
-  // An executable for a few runs, which is neither tuned nor kept.
+  // An executable for a few runs, which is neither tuned nor kept. It stores each layer's result.
   std::shared_ptr<const Executable> trial(const PlanKey& key);
 
   // Empties the plan cache. A plan's memory is freed once no context holds it.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/fused.hpp"
 #include "half/magnitudes.hpp"
 #include "half/rounding_audit.hpp"
 
@@ -120,15 +121,28 @@ std::shared_ptr<const Executable> HalfGuard::afterOverflow(const Executable& exe
   return next();
 }
 
-void HalfGuard::audit(const Executable& executable, std::span<const Array> inputs) {
+void HalfGuard::audit(const Executable& running, std::span<const Array> inputs) {
   const bool isFlat = detector_.isFlat();
+  const bool auditsUsual = !isFlat && !verdict_.auditedUsual;
+  const auto auditsFlat = [&] {
+    return !verdict_.probed || (isFlat && !verdict_.auditedFlat && !verdict_.flatIsRisky);
+  };
+  const auto widensFlat = [&] {
+    return verdict_.flatIsRisky && !verdict_.flat && (isFlat || queued_);
+  };
+  if (!auditsUsual && !auditsFlat() && !widensFlat()) return;
+
+  // Only stored values can be dithered, and a region keeps those between its layers to itself.
+  const bool hasRegions = std::ranges::any_of(running.plan->steps, &Op::is<ops::Fused>, &Step::op);
+  const auto unjoined = hasRegions ? engine_.trial(running.key) : nullptr;
+  const Executable& executable = unjoined ? *unjoined : running;
   const Frames present{{inputs.begin(), inputs.end()}};
-  if (!isFlat && !verdict_.auditedUsual) {
+  if (auditsUsual) {
     keep(executable, layersToWiden(executable, present, "the result magnifies its rounding"),
          false);
     note(executable, [](HalfVerdict& verdict) { verdict.auditedUsual = true; });
   }
-  if (!verdict_.probed || (isFlat && !verdict_.auditedFlat && !verdict_.flatIsRisky)) {
+  if (auditsFlat()) {
     const bool risky = (!verdict_.probed && spoils(executable, detector_.blackFrames(inputs))) ||
                        (isFlat && spoils(executable, present));
     note(executable, [&](HalfVerdict& verdict) {
@@ -137,7 +151,7 @@ void HalfGuard::audit(const Executable& executable, std::span<const Array> input
       verdict.flatIsRisky |= risky;
     });
   }
-  if (verdict_.flatIsRisky && !verdict_.flat && (isFlat || queued_)) {
+  if (widensFlat()) {
     Frames frames = detector_.blackFrames(inputs);
     if (isFlat) frames.push_back(present.front());
     keep(executable, layersToWiden(executable, frames, "a flat frame magnifies its rounding"),

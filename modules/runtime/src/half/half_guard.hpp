@@ -34,7 +34,7 @@ class HalfGuard {
 
   std::shared_ptr<const Executable> afterOverflow(const Executable& executable,
                                                   std::span<const Array> inputs);
-  void audit(const Executable& executable, std::span<const Array> inputs);
+  void audit(const Executable& running, std::span<const Array> inputs);
   bool spoils(const Executable& executable, const Frames& frames) const;
   WideLayers layersToWiden(const Executable& executable, const Frames& frames,
                            const std::string& reason) const;
