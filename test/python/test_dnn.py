@@ -14,10 +14,6 @@ import saker
 sys.path.append(str(Path(__file__).parents[1] / "dnn_reference"))
 import seeded_models
 
-pytestmark = pytest.mark.skipif(
-    not cv2.__version__.startswith("4."), reason="the reference is OpenCV 4's dnn"
-)
-
 PICTURE = seeded_models.picture(96, 128)
 BOXES = np.random.default_rng(0).integers(5, 40, (30, 4))
 SCORES = np.random.default_rng(1).random(30, np.float32)
@@ -34,9 +30,11 @@ def assert_same(found, expected, tolerance=1e-3):
         assert found == expected
 
 
-def compare(program, tolerance=1e-3):
-    expected = program(cv2.dnn)
-    assert_same(program(saker.dnn), expected, tolerance)
+def compare(program, tolerance=1e-3, ours=saker.dnn, theirs=cv2.dnn):
+    if not cv2.__version__.startswith("4."):
+        pytest.skip("the reference is OpenCV 4's dnn")
+    expected = program(theirs)
+    assert_same(program(ours), expected, tolerance)
     return expected
 
 
@@ -238,7 +236,7 @@ def test_face_models(tmp_path):
         nothing = finder.detect(PICTURE)
         return status, faces[0], aligned.shape, matcher.match(feature, feature.copy()), nothing
 
-    assert_same(program(saker), program(cv2))
+    compare(program, ours=saker, theirs=cv2)
 
 
 def test_trained_detectors(trained):

@@ -116,20 +116,22 @@ def test_ctrl_c_stops_tuning(python, gpu, tmp_path):
         from onnx import helper
         from small_models import model, noise
 
-        widths = [8 * i for i in range(1, 80)]
-        nodes = [helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(78)]
-        weights = {f"w{i}": noise(widths[i + 1], widths[i], 1, 1) for i in range(78)}
-        data = model(nodes, {"x0": [1, 8, 64, 64]}, {"x78": [1, widths[-1], 64, 64]}, weights)
+        # Tuning these takes far longer than the second after which it first looks for a signal.
+        widths, size = [8 + 4 * i for i in range(79)], [8, 8, 192, 192]
+        links = [([f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(78)]
+        nodes = [helper.make_node("Conv", *link, pads=[1] * 4) for link in links]
+        weights = {f"w{i}": noise(widths[i + 1], widths[i], 3, 3) for i in range(78)}
+        data = model(nodes, {"x0": size}, {"x78": None}, weights)
         engine = saker.Engine.from_bytes("onnx", data, cache_dir=sys.argv[1])
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             engine.prepare()
         except KeyboardInterrupt:
             print("plans:", engine.cache_stats().plans_built)
-        print(engine.run(noise(1, 8, 64, 64), "x1")[0].shape)
+        print(engine.run(noise(*size), "x1")[0].shape)
         """
     ended = python(program, tmp_path, Path(__file__).parent)
-    assert ended.stdout == "plans: 0\n(1, 16, 64, 64)\n"
+    assert ended.stdout == "plans: 0\n(8, 12, 192, 192)\n"
 
 
 def test_shows_a_bar_on_a_terminal_and_wipes_it(convolutional, monkeypatch):
