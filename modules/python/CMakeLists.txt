@@ -22,8 +22,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 # With nanobind's own part in the package nanobind-backend, one build serves every Python from 3.11.
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(saker_python BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
-                    NB_DOMAIN saker NB_SUPPRESS_WARNINGS ${sources})
+# Its name becomes a macro, in which clang-tidy would take a hyphen for a subtraction.
+nanobind_add_module(saker_python BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+                    STABLE_ABI_VERSION 3.11 NB_DOMAIN saker NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(saker_python PRIVATE saker::saker)
 set(package ${PROJECT_BINARY_DIR}/python/saker)
 set_target_properties(saker_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
