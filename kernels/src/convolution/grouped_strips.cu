@@ -1,6 +1,6 @@
-// Grouped 3x3 convolutions in float16. A warp keeps its weights in registers and goes down a strip
-// of 16 columns, so that it reads each row of the input once for three rows of the output. It
-// fetches the coming rows into a ring of its own, and never waits for another warp.
+// Grouped convolutions in float16: 3x3 ones, and long windows over narrow groups. A warp keeps its
+// weights in registers and goes down a strip of 16 columns, so that it reads each row of the input
+// once. It fetches the coming rows into a ring of its own, and never waits for another warp.
 #include <algorithm>
 
 #include "convolution/ahead.cuh"
@@ -17,12 +17,13 @@ namespace {
 constexpr int kLanes = 32;
 constexpr int kWarps = 4;
 constexpr int kStripColumns = 16;
+constexpr int kUsualSide = 3;
 constexpr int kMostStride = 2;
 constexpr int kRowsAhead = 4;
 constexpr int kRingRows = kRowsAhead + 1;
 
-__host__ __device__ constexpr int stagedPixelsOf(int stride) {
-  return (kStripColumns - 1) * stride + kStripSide;
+__host__ __device__ constexpr int stagedPixelsOf(int stride, int taps) {
+  return (kStripColumns - 1) * stride + taps;
 }
 
 // With an odd number of vectors, eight neighbouring pixels lie in different banks.
@@ -73,7 +74,7 @@ struct Strip {
   }
 };
 
-// A zero weight makes a NaN of a neighbouring group's infinity or NaN, so such a strip is made
+// A zero weight makes a NaN of a neighbour's infinity or NaN, so such a strip is made
 // again, each sum of its own terms alone. This also serves any epilogue.
 __device__ __noinline__ void computeSlowly(const Arguments& arguments) {
   const Strip strip(arguments);
@@ -90,18 +91,19 @@ __device__ __noinline__ void computeSlowly(const Arguments& arguments) {
     float sum[1];
     loadBias(arguments.results, channel, sum);
 #pragma unroll 1
-    for (int tap = 0; tap < kStripTaps; ++tap) {
-      const int y =
-          pixel.at[kHeight] * arguments.height.stride - arguments.height.pad + tap / kStripSide;
-      const int x =
-          pixel.at[kWidth] * arguments.width.stride - arguments.width.pad + tap % kStripSide;
+    for (int tap = 0; tap < arguments.height.taps * arguments.width.taps; ++tap) {
+      const int down = tap / arguments.width.taps;
+      const int across = tap % arguments.width.taps;
+      const int y = pixel.at[kHeight] * arguments.height.stride - arguments.height.pad + down;
+      const int x = pixel.at[kWidth] * arguments.width.stride - arguments.width.pad + across;
       if (y < 0 || y >= arguments.height.input || x < 0 || x >= arguments.width.input) continue;
       const __half* inputs = arguments.input +
                              arguments.strides.offsetOf({pixel.image, {0, y, x}}) +
                              channel / bundling.groupOutputs * bundling.groupInputs;
 #pragma unroll 1
       for (int k = 0; k < bundling.groupInputs; ++k) {
-        sum[0] += __half2float(inputs[k]) * __half2float(weights[slabs.placeOf(channel, tap, k)]);
+        sum[0] += __half2float(inputs[k]) *
+                  __half2float(weights[slabs.placeOf(channel, down, across, k)]);
       }
     }
     finish(arguments.results, Destination(arguments.results, pixel, channel), sum);
@@ -109,22 +111,23 @@ __device__ __noinline__ void computeSlowly(const Arguments& arguments) {
 }
 
 // The rows of a strip's input, kVectors of each pixel, on their way through shared memory.
-template <int kVectors>
+template <int kVectors, int kTapRows, int kTapColumns>
 class Ring {
  public:
   static constexpr int kPitch = pitchOf(kVectors);
 
   __device__ __forceinline__ Ring(const Arguments& arguments, const Strip& strip, int firstChannel,
                                   uint32_t shared)
-      : rowBytes_(stagedPixelsOf(arguments.width.stride) * kPitch),
+      : rowBytes_(stagedPixelsOf(arguments.width.stride, kTapColumns) * kPitch),
         start_(shared + threadIdx.x / kLanes * kRingRows * rowBytes_),
         y_(strip.firstRow * arguments.height.stride - arguments.height.pad),
-        end_(y_ + (strip.rows - 1) * arguments.height.stride + kStripSide) {
+        end_(y_ + (strip.rows - 1) * arguments.height.stride + kTapRows) {
     const int pixel = threadIdx.x % kLanes / kVectors;
     const int vector = threadIdx.x % kLanes % kVectors;
     const int channel = firstChannel + vector * kVectorChannels;
     own_ = start_ + pixel * kPitch + vector * kVectorBytes;
-    pixelsLeft_ = pixel < kPassPixels ? stagedPixelsOf(arguments.width.stride) - pixel : 0;
+    pixelsLeft_ =
+        pixel < kPassPixels ? stagedPixelsOf(arguments.width.stride, kTapColumns) - pixel : 0;
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       uint32_t image = strip.firstColumn * arguments.width.stride + pass * kPassPixels + pixel;
@@ -147,7 +150,8 @@ class Ring {
       computeNow(row);
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        if (pass * kPassPixels >= stagedPixelsOf(1) && arguments.width.stride == 1) break;
+        if (pass * kPassPixels >= stagedPixelsOf(1, kTapColumns) && arguments.width.stride == 1)
+          break;
         if (pass * kPassPixels >= pixelsLeft_) continue;
         copyVector(own_ + written_ + pass * kPassPixels * kPitch, row + sources_[pass],
                    isThere && sources_[pass] != kZeros);
@@ -156,6 +160,11 @@ class Ring {
     commitCopies();
     ++y_;
     advance(written_);
+  }
+
+  // Whether the row last taken is more than padding.
+  __device__ __forceinline__ bool hasInput(const Arguments& arguments) const {
+    return static_cast<uint32_t>(y_ - kRingRows) < arguments.height.input;
   }
 
   // Where the next row lies. The one before it is overwritten from now on.
@@ -169,7 +178,8 @@ class Ring {
  private:
   static constexpr uint32_t kZeros = ~15U;
   static constexpr int kPassPixels = kLanes / kVectors;
-  static constexpr int kPasses = (stagedPixelsOf(kMostStride) + kPassPixels - 1) / kPassPixels;
+  static constexpr int kPasses =
+      (stagedPixelsOf(kMostStride, kTapColumns) + kPassPixels - 1) / kPassPixels;
 
   __device__ __forceinline__ void advance(uint32_t& offset) const {
     offset = offset == (kRingRows - 1) * rowBytes_ ? 0 : offset + rowBytes_;
@@ -186,19 +196,19 @@ class Ring {
 };
 
 // A slab is kBundles bundles of kVectors vectors of inputs, with kBlocks blocks of columns of each.
-template <int kVectors, int kBlocks, int kBundles>
+template <int kVectors, int kBlocks, int kBundles, int kTapRows, int kTapColumns>
 struct Slab {
   static constexpr int kAllBlocks = kBlocks * kBundles;
-  static constexpr int kPieces = kStripSide * kVectors;  // in a row of taps
-  static constexpr int kQuads = (kAllBlocks * kStripSide * kPieces + 3) / 4;
-  using Input = Ring<kVectors * kBundles>;
+  static constexpr int kPieces = kTapColumns * kVectors;  // in a row of taps
+  static constexpr int kQuads = (kAllBlocks * kTapRows * kPieces + 3) / 4;
+  using Input = Ring<kVectors * kBundles, kTapRows, kTapColumns>;
   using Sums = float[kAllBlocks][4];
 
   uint4 weights[kQuads];
   uint4 inputs[kBundles][(kPieces + 1) / 2];
 
   __device__ __forceinline__ uint32_t weightOf(int block, int tapRow, int piece) const {
-    const int word = (block * kStripSide + tapRow) * kPieces + piece;
+    const int word = (block * kTapRows + tapRow) * kPieces + piece;
     const uint2 pair = halfOf(weights[word / 4], word / 2 % 2);
     return word % 2 == 0 ? pair.x : pair.y;
   }
@@ -225,23 +235,40 @@ struct Slab {
     }
   }
 
+  __device__ __forceinline__ void addPieces(int tapRow, int piece, Sums& sums) const {
+#pragma unroll
+    for (int block = 0; block < kAllBlocks; ++block) {
+      const uint4& rows = inputs[block / kBlocks][piece / 2];
+      const uint32_t first = weightOf(block, tapRow, piece);
+      if (piece + 1 < kPieces) {
+        multiplyAdd(sums[block], uint2{rows.x, rows.z}, uint2{rows.y, rows.w},
+                    uint2{first, weightOf(block, tapRow, piece + 1)});
+      } else {
+        multiplyAdd(sums[block], rows.x, rows.y, first);
+      }
+    }
+  }
+
+  __device__ __forceinline__ static void copy(const Sums& from, Sums& to) {
+#pragma unroll
+    for (int i = 0; i < 4 * kAllBlocks; ++i) to[i / 4][i % 4] = from[i / 4][i % 4];
+  }
+
   template <int kTapRow>
   __device__ __forceinline__ void multiply(const Sums& before, Sums& sums) const {
+    copy(before, sums);
 #pragma unroll
-    for (int i = 0; i < 4 * kAllBlocks; ++i) sums[i / 4][i % 4] = before[i / 4][i % 4];
+    for (int piece = 0; piece < kPieces; piece += 2) addPieces(kTapRow, piece, sums);
+  }
+
+  // For every other row of taps at once, since one row has too few products to keep the cores busy.
+  template <int kFirst>
+  __device__ __forceinline__ void addEveryOther(Sums (&sums)[kTapRows]) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; piece += 2) {
 #pragma unroll
-      for (int block = 0; block < kAllBlocks; ++block) {
-        const uint4& rows = inputs[block / kBlocks][piece / 2];
-        const uint32_t first = weightOf(block, kTapRow, piece);
-        if (piece + 1 < kPieces) {
-          multiplyAdd(sums[block], uint2{rows.x, rows.z}, uint2{rows.y, rows.w},
-                      uint2{first, weightOf(block, kTapRow, piece + 1)});
-        } else {
-          multiplyAdd(sums[block], rows.x, rows.y, first);
-        }
-      }
+      for (int tapRow = kFirst; tapRow < kTapRows; tapRow += 2)
+        addPieces(tapRow, piece, sums[tapRow]);
     }
   }
 };
@@ -277,10 +304,10 @@ __device__ __forceinline__ float finishRow(const Results& results, float (&sums)
   return totals[0] + totals[1];
 }
 
-template <int kVectors, int kBlocks, int kBundles>
-__global__ void __launch_bounds__(kWarps* kLanes, kVectors == 1 ? 3 : 2)
+template <int kVectors, int kBlocks, int kBundles, int kTapRows, int kTapColumns>
+__global__ void __launch_bounds__(kWarps* kLanes, kVectors == 1 && kTapRows <= kUsualSide ? 3 : 2)
     groupedStrips(const __grid_constant__ Arguments arguments) {
-  using Own = Slab<kVectors, kBlocks, kBundles>;
+  using Own = Slab<kVectors, kBlocks, kBundles, kTapRows, kTapColumns>;
   extern __shared__ __align__(kVectorBytes) char shared[];
   releaseNextKernel();
   const Results& results = arguments.results;
@@ -322,19 +349,32 @@ __global__ void __launch_bounds__(kWarps* kLanes, kVectors == 1 ? 3 : 2)
   computeNow(column);
   auto* output = static_cast<__half*>(results.output.data);
   const typename Own::Sums zeros = {};
-  typename Own::Sums ofOneRow = {};
-  typename Own::Sums ofTwoRows = {};
+  typename Own::Sums sums[kTapRows] = {};  // of the windows that began 0, 1, 2 and more rows ago
   float total = 0;
+  const auto finishWindows = [&](typename Own::Sums& whole) {
+    total += finishRow(results, whole, bias, output, offsets);
+    output += results.output.strides.axes[kHeight];
+  };
 #pragma unroll 1
-  for (uint32_t row = 0; row < last + kStripSide; ++row) {
+  for (uint32_t row = 0; row < last + kTapRows; ++row) {
     slab.read(ring.takeRow(arguments) + column);
-    if (beginsWindow(row - 2)) {
-      slab.template multiply<2>(ofTwoRows, ofTwoRows);
-      total += finishRow(results, ofTwoRows, bias, output, offsets);
-      output += results.output.strides.axes[kHeight];
+    if constexpr (kTapRows == kUsualSide) {
+      if (beginsWindow(row - 2)) {
+        slab.template multiply<2>(sums[1], sums[1]);
+        finishWindows(sums[1]);
+      }
+      if (beginsWindow(row - 1)) slab.template multiply<1>(sums[0], sums[1]);
+      if (beginsWindow(row)) slab.template multiply<0>(zeros, sums[0]);
+    } else {
+      if (ring.hasInput(arguments)) {
+        if (stride == 1 || row % 2 == 0) slab.template addEveryOther<0>(sums);
+        if (stride == 1 || row % 2 == 1) slab.template addEveryOther<1>(sums);
+      }
+      if (beginsWindow(row - (kTapRows - 1))) finishWindows(sums[kTapRows - 1]);
+#pragma unroll
+      for (int i = kTapRows - 1; i > 0; --i) Own::copy(sums[i - 1], sums[i]);
+      Own::copy(zeros, sums[0]);
     }
-    if (beginsWindow(row - 1)) slab.template multiply<1>(ofOneRow, ofTwoRows);
-    if (beginsWindow(row)) slab.template multiply<0>(zeros, ofOneRow);
   }
   if (__builtin_expect(__all_sync(~0U, isfinite(total)), true)) return;
   __syncwarp();
@@ -345,33 +385,43 @@ struct Form {
   int vectors;
   int blocks;
   int bundles;
+  int tapRows;
+  int tapColumns;
   void (*kernel)(Arguments);
 
-  template <int kVectors, int kBlocks, int kBundles>
+  template <int kVectors, int kBlocks, int kBundles, int kTapRows = kUsualSide,
+            int kTapColumns = kUsualSide>
   static Form of() {
-    return {kVectors, kBlocks, kBundles, groupedStrips<kVectors, kBlocks, kBundles>};
+    return {kVectors,    kBlocks,
+            kBundles,    kTapRows,
+            kTapColumns, groupedStrips<kVectors, kBlocks, kBundles, kTapRows, kTapColumns>};
   }
 
-  bool takes(const Bundling& bundling) const {
+  bool takes(const Geometry& geometry, const Bundling& bundling) const {
+    const auto fills = [](const ConvolutionAxis& axis, int taps) {
+      return axis.taps <= taps && 2 * axis.taps > taps;
+    };
     const uint32_t columns = blocks * kBlockColumns;
-    return bundling.vectors.value == static_cast<uint32_t>(vectors) &&
+    return fills(geometry.axes[kHeight], tapRows) && fills(geometry.axes[kWidth], tapColumns) &&
+           bundling.vectors.value == static_cast<uint32_t>(vectors) &&
            (bundles > 1 ? bundling.outputs.value == columns
                         : bundling.outputs.value % columns == 0);
   }
 };
 
 // As many columns as there are registers for the weights of.
-std::optional<Form> formFor(const Bundling& bundling) {
+std::optional<Form> formFor(const Geometry& geometry, const Bundling& bundling) {
   for (const Form& form : {Form::of<1, 1, 4>(), Form::of<2, 2, 2>(), Form::of<3, 3, 1>(),
-                           Form::of<4, 4, 1>(), Form::of<6, 2, 1>(), Form::of<8, 2, 1>()}) {
-    if (form.takes(bundling)) return form;
+                           Form::of<4, 4, 1>(), Form::of<6, 2, 1>(), Form::of<8, 2, 1>(),
+                           Form::of<1, 1, 1, 9, 9>(), Form::of<1, 1, 2, 1, 11>()}) {
+    if (form.takes(geometry, bundling)) return form;
   }
   return std::nullopt;
 }
 
 // An image's last taps may reach into the next one's padding, if they are padding to it too.
 int periodOf(const ConvolutionAxis& width) {
-  const int lastTap = (width.output - 1) * width.stride + kStripSide - 1;
+  const int lastTap = (width.output - 1) * width.stride + width.taps - 1;
   for (int period = width.output;; ++period) {
     const int next = period * width.stride;
     if (lastTap < next || (next >= width.pad + width.input && lastTap < next + width.pad))
@@ -381,7 +431,7 @@ int periodOf(const ConvolutionAxis& width) {
 
 bool suitsStrips(const Geometry& geometry) {
   const auto fits = [](const ConvolutionAxis& axis) {
-    return axis.taps == kStripSide && axis.dilation == 1 && axis.stride <= kMostStride;
+    return axis.dilation == 1 && axis.stride <= kMostStride;
   };
   return geometry.inputType == ElementType::Float16 &&
          geometry.outputType == ElementType::Float16 && !geometry.residualType &&
@@ -396,16 +446,16 @@ Variants groupedStripVariants(const Gpu& gpu, const Geometry& geometry) {
   constexpr int64_t kMostColumns = 1 << 28;
   if (!suitsStrips(geometry)) return {};
   const Bundling bundling(geometry);
-  const std::optional<Form> form = formFor(bundling);
+  const std::optional<Form> form = formFor(geometry, bundling);
   const ConvolutionAxis& height = geometry.axes[kHeight];
   const ConvolutionAxis& width = geometry.axes[kWidth];
   const int period = periodOf(width);
   const int64_t columns = int64_t{geometry.batch - 1} * period + width.output;
   if (!form || geometry.groups % bundling.groups != 0 || columns > kMostColumns) return {};
-  const int sharedBytes =
-      kWarps * kRingRows * stagedPixelsOf(width.stride) * pitchOf(form->vectors * form->bundles);
+  const int sharedBytes = kWarps * kRingRows * stagedPixelsOf(width.stride, form->tapColumns) *
+                          pitchOf(form->vectors * form->bundles);
   if (sharedBytes > gpu.sharedBytesPerBlock) return {};
-  const StripSlabs slabs{bundling, form->blocks * form->bundles};
+  const StripSlabs slabs{bundling, form->blocks * form->bundles, form->tapRows, form->tapColumns};
   const int slabCount = divideUp(geometry.outputChannels, slabs.channels());
   const int strips = divideUp(columns, kStripColumns);
   Arguments fixed{slabs,
@@ -419,8 +469,8 @@ Variants groupedStripVariants(const Gpu& gpu, const Geometry& geometry) {
                   Divisor(slabCount),
                   Divisor(strips)};
   Variants variants;
-  // Short strips fill the GPU, but each reads the weights and two more rows.
-  for (const int warpsEach : {8, 12, 16, 4, 32}) {
+  // Short strips fill the GPU, but each reads the weights and the rows around it.
+  for (const int warpsEach : {8, 12, 16, 4}) {
     const int64_t parts = int64_t{warpsEach} * gpu.multiprocessors / (int64_t{strips} * slabCount);
     fixed.rows = divideUp(height.output, std::max<int64_t>(parts, 1));
     const std::string name = "mma_strips_" + std::to_string(fixed.rows);

@@ -266,9 +266,12 @@ WeightPacking stripWeights(const Geometry& geometry, const StripSlabs& slabs) {
   const auto pack = [=](const float* weights, void* packed) {
     std::memset(packed, 0, bytes);
     for (int channel = 0; channel < geometry.outputChannels; ++channel) {
-      for (int i = 0; i < slabs.bundling.groupInputs * kStripTaps; ++i) {
-        static_cast<uint16_t*>(packed)[slabs.placeOf(channel, i % kStripTaps, i / kStripTaps)] =
-            halfBits(*weights++);
+      for (int i = 0; i < slabs.bundling.groupInputs * geometry.taps(); ++i) {
+        const int tap = i % geometry.taps();
+        const int across = geometry.axes[kWidth].taps;
+        const int64_t place =
+            slabs.placeOf(channel, tap / across, tap % across, i / geometry.taps());
+        static_cast<uint16_t*>(packed)[place] = halfBits(*weights++);
       }
     }
   };
