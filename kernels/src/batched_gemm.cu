@@ -2,6 +2,7 @@
 // way into the registers. An output that lies by columns is computed as the transposed product.
 #include <algorithm>
 
+#include "convolution/ahead.cuh"
 #include "convolution/quick_finish.cuh"
 #include "copy_groups.cuh"
 #include "kernels/batched_gemm.hpp"
@@ -28,7 +29,7 @@ struct Factor {
   int pitch;       // from one line to the next
   int count;       // of its rows or columns: all but the inner axis
   bool innerRuns;  // whether lines run along the inner axis
-  int pieceShift;  // pieces of 4, 8 or 16 bytes move at once
+  int pieceBytes;  // that move at once: 4, 8 or 16
 };
 
 struct Arguments {
@@ -55,26 +56,42 @@ struct Tile {
   static constexpr int kBytes = kCount * kInnerPitch;
   static_assert(kBytes >= kStep * kOuterPitch);
 
-  // `data` is the tile's first element, from which there are `count` by `inner` in the matrix.
+  // `data` is the tile's first element, from which there are `lines` of `length` in the matrix.
+  template <bool kInnerRuns, int kPiece>
+  __device__ __forceinline__ static void fetchLines(const __half* data, int pitch, int lines,
+                                                    int length, uint32_t to) {
+    constexpr int kPitch = kInnerRuns ? kInnerPitch : kOuterPitch;
+    constexpr int kLines = kInnerRuns ? kCount : kStep;
+    constexpr int kPieces = 2 * (kInnerRuns ? kStep : kCount) / kPiece;
+    constexpr int kLinesAtOnce = kThreads / kPieces;
+    uint32_t thread = threadIdx.x;
+    // Or the addresses of every form would be worked out ahead, and fill the registers.
+    convolution::computeNow(thread);
+    const int first = thread / kPieces;
+    const int byte = thread % kPieces * kPiece;
+    const int present = min(max(2 * length - byte, 0), kPiece);
+    const char* from = reinterpret_cast<const char*>(data + first * pitch) + byte;
+    to += first * kPitch + byte;
+    lines -= first;
+#pragma unroll
+    for (int line = 0; line < kLines; line += kLinesAtOnce) {
+      copyPiece(to + line * kPitch, from, kPiece, line < lines ? present : 0);
+      from += int64_t{2 * kLinesAtOnce} * pitch;
+    }
+  }
+
+  template <int kPiece>
+  __device__ __forceinline__ static void fetchPieces(const Factor& factor, const __half* data,
+                                                     int count, int inner, uint32_t to) {
+    if (factor.innerRuns) return fetchLines<true, kPiece>(data, factor.pitch, count, inner, to);
+    fetchLines<false, kPiece>(data, factor.pitch, inner, count, to);
+  }
+
   __device__ __forceinline__ static void fetch(const Factor& factor, const __half* data, int count,
                                                int inner, uint32_t to) {
-    const int lineShift = 31 - __clz(factor.innerRuns ? 2 * kStep : 2 * kCount);
-    const int pitch = factor.innerRuns ? kInnerPitch : kOuterPitch;
-    const int lines = factor.innerRuns ? kCount : kStep;
-    const int linesThere = factor.innerRuns ? count : inner;
-    const int linesAtOnce = kThreads >> (lineShift - factor.pieceShift);
-    const int byte = (threadIdx.x << factor.pieceShift) & ((1 << lineShift) - 1);
-    const int piece = 1 << factor.pieceShift;
-    const int bytesThere = min(max(2 * (factor.innerRuns ? inner : count) - byte, 0), piece);
-    int line = threadIdx.x >> (lineShift - factor.pieceShift);
-    const char* from = reinterpret_cast<const char*>(data + line * factor.pitch) + byte;
-    to += line * pitch + byte;
-#pragma unroll 2
-    for (; line < lines; line += linesAtOnce) {
-      copyPiece(to, from, piece, line < linesThere ? bytesThere : 0);
-      to += linesAtOnce * pitch;
-      from += int64_t{2} * linesAtOnce * factor.pitch;
-    }
+    if (factor.pieceBytes == 16) return fetchPieces<16>(factor, data, count, inner, to);
+    if (factor.pieceBytes == 8) return fetchPieces<8>(factor, data, count, inner, to);
+    fetchPieces<4>(factor, data, count, inner, to);
   }
 
   // Blocks of 16 rows or columns from `first` on, by 16 products: four matrices of each, with its
@@ -281,10 +298,9 @@ int rowAlignmentOf(const TensorView& view, size_t alignment) {
 // `view` has the inner axis last. Its pieces are under 4 bytes if it cannot be read.
 Factor factorOf(const TensorView& view, size_t alignment) {
   const TensorView lines = liesByRows(view) ? view : transposed(view);
-  const int bytes = rowAlignmentOf(lines, alignment);
   return {nullptr, static_cast<int>(lines.strides[view.rank - 2]),
           static_cast<int>(view.sizes[view.rank - 2]), liesByRows(view),
-          bytes == 0 ? 0 : __builtin_ctz(bytes)};
+          rowAlignmentOf(lines, alignment)};
 }
 
 }  // namespace
@@ -293,7 +309,6 @@ std::vector<BatchedGemmVariant> batchedGemmVariants(const Gpu& gpu,
                                                     const BatchedGemmOperands& operands,
                                                     const BatchedGemmAlignments& alignments) {
   constexpr int kPairBytes = 4;
-  constexpr int kPairShift = 2;
   const bool turns = !liesByRows(operands.output);
   const BatchedGemmOperands views = turned(operands);
   const TensorView& output = views.output;
@@ -303,7 +318,7 @@ std::vector<BatchedGemmVariant> batchedGemmVariants(const Gpu& gpu,
                   factorOf(transposed(views.right), turns ? alignments.left : alignments.right),
                   static_cast<int>(views.left.sizes[last])};
   const int outputAlignment = rowAlignmentOf(output, alignments.results);
-  if (std::min(fixed.left.pieceShift, fixed.right.pieceShift) < kPairShift ||
+  if (std::min(fixed.left.pieceBytes, fixed.right.pieceBytes) < kPairBytes ||
       outputAlignment < kPairBytes || output.sizes[last] % 2 != 0 ||
       (residual.rank > 0 && rowAlignmentOf(residual, alignments.results) < kPairBytes) ||
       !convolution::hasQuickForm(views.epilogue.activation)) {
