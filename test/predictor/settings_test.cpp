@@ -97,6 +97,43 @@ TEST(Settings, ComeFromHuggingFacesFiles) {
               AllOf(HasSubstr("preprocessor_config.json"), HasSubstr("-3")));
 }
 
+TEST(Settings, FollowWhatAProcessorDoesBeyondItsFile) {
+  const TemporaryFolder folder;
+  const std::string model = folder.write("a.onnx", meansModel(-1).bytes());
+  const auto with = [&](const std::string& kind, const std::string& entries,
+                        const PredictorOptions& options = {}) {
+    folder.write("preprocessor_config.json",
+                 bytesOf(R"({"image_mean": 0.5, "image_std": 0.25, "image_processor_type": ")" +
+                         kind + R"(ImageProcessor", )" + entries + "}"));
+    return Predictor(model, options, {.device = Device::Cpu});
+  };
+  const auto valueOfWhite = [](const Predictor& predictor) {
+    return (255 - (*predictor.options().mean)[0]) * (*predictor.options().scale)[0];
+  };
+  EXPECT_NEAR(valueOfWhite(with("ViT", R"("size": 8)")), 2, 1e-9);
+  EXPECT_NEAR(valueOfWhite(with("MobileViT", R"("size": 8)")), 1, 1e-9);
+  EXPECT_NEAR(valueOfWhite(with("EfficientNet", R"("size": 8, "include_top": true)")), 8, 1e-9);
+  EXPECT_NEAR(valueOfWhite(with("EfficientNet",
+                                R"("size": 8, "include_top": false, "rescale_offset": true)")),
+              -2, 1e-9);
+
+  // A crop of 7/8 leaves out the red frame, so that the channels' means are equal.
+  cv::Mat3b image(256, 256, cv::Vec3b(0, 0, 255));
+  image({12, 12, 232, 232}) = cv::Vec3b::all(0);
+  const auto redScore = [&](const Predictor& each) { return each.predict(image).scores[0]; };
+  const std::string sizes = R"("size": {"shortest_edge": 224}, "crop_size": 224)";
+  EXPECT_GT(redScore(with("Bit", sizes)), 0.4);
+  EXPECT_NEAR(redScore(with("Levit", sizes)), 1 / 3.0, 1e-5);
+  const PredictorOptions ofFamily{.family = "mobilenet"};
+  EXPECT_NEAR(redScore(with("Bit", sizes, ofFamily)), 1 / 3.0, 1e-5);
+
+  const std::string padded = R"("size": {"shortest_edge": 224}, "crop_size": 256)";
+  EXPECT_THAT(errorOf([&] { with("Perceiver", sizes); }), HasSubstr("give the options"));
+  EXPECT_THAT(errorOf([&] { with("MobileViT", padded); }), HasSubstr("give the options"));
+  EXPECT_EQ(with("MobileViT", padded, {.fit = Fit::Stretch, .scale = 1}).options().fit,
+            Fit::Stretch);
+}
+
 TEST(Settings, IgnoreAnotherProgramsConfig) {
   const TemporaryFolder folder;
   folder.write("config.json", bytesOf("{port: 80,}"));

@@ -68,7 +68,10 @@ Settings statedSettings(const EngineState& engine, const ImagePort& port,
   if (isDarknet(engine.model)) {
     if (options.family.empty()) options.family = "darknet";
   } else if (!options.configFolder.empty() && !(noted && noted->options.task)) {
-    fillIn(settings, settingsInFolder(options.configFolder));
+    Settings beside = settingsInFolder(options.configFolder);
+    // A classifier's family sets its fit only once the task is known.
+    if (!given.family.empty()) beside.options.fit.reset();
+    fillIn(settings, beside);
   }
   return settings;
 }

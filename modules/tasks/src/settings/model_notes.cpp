@@ -50,7 +50,27 @@ cv::Vec2d shareOf(double share) {
   return {share, share};
 }
 
-void readProcessorSize(const Json& data, const std::string& kind, Settings& settings) {
+// Each processor is a program, and many take steps that their files do not show. These are the
+// ones whose steps are known. A file that names none is taken at its word.
+bool isFollowed(std::string_view kind) {
+  constexpr std::string_view kKnown[] = {"Beit",        "Bit",
+                                         "CLIP",        "ConditionalDetr",
+                                         "ConvNext",    "DeformableDetr",
+                                         "DeiT",        "Detr",
+                                         "DPT",         "EfficientNet",
+                                         "Levit",       "MobileNetV1",
+                                         "MobileNetV2", "MobileViT",
+                                         "PoolFormer",  "Pvt",
+                                         "RfDetr",      "RTDetr",
+                                         "Segformer",   "Siglip",
+                                         "ViT",         "Yolos"};
+  const std::string_view name =
+      kind.substr(0, std::min(kind.find("ImageProcessor"), kind.find("FeatureExtractor")));
+  return kind.empty() || std::ranges::count(kKnown, name) > 0;
+}
+
+// False if the crop is larger than the resized image, which the processor then pads.
+bool readProcessorSize(const Json& data, const std::string& kind, Settings& settings) {
   PredictorOptions& options = settings.options;
   const Json& size = data.at("size");
   options.size = sizeIn(size);
@@ -62,14 +82,18 @@ void readProcessorSize(const Json& data, const std::string& kind, Settings& sett
       (size.is_number() && (has(data, "max_size") || has(data, "crop_pct") ||
                             (crops && !kind.starts_with("DeiT") && !kind.starts_with("Beit"))));
   constexpr int kLeastUncroppedSide = 384;  // of ConvNeXt's processor, which ResNets have too
-  if (has(data, "crop_pct") && isShorterSide) {
-    if (options.size->width >= kLeastUncroppedSide) return;
+  const bool isPoolFormer = kind.starts_with("PoolFormer");
+  if (has(data, "crop_pct") && (isShorterSide || isPoolFormer)) {
+    if (options.size->width >= kLeastUncroppedSide && !isPoolFormer) return true;
     options.fit = Fit::Crop;
     settings.cropShare = shareOf(data.at("crop_pct").get<double>());
   } else if (crops) {
     const cv::Size2d crop = sizeIn(data.at("crop_size"));
-    settings.cropShare = {shareOf(crop.width / options.size->width)[0],
-                          shareOf(crop.height / options.size->height)[0]};
+    cv::Size resized = *options.size;
+    if (kind.starts_with("Levit") && isShorterSide) resized = resized * 256 / 224;
+    if (crop.width > resized.width || crop.height > resized.height) return false;
+    settings.cropShare = {shareOf(crop.width / resized.width)[0],
+                          shareOf(crop.height / resized.height)[0]};
     options.size = crop;
     if (isShorterSide) options.fit = Fit::Crop;
   } else if (isShorterSide || valueOr(data, "keep_aspect_ratio", false)) {
@@ -79,32 +103,48 @@ void readProcessorSize(const Json& data, const std::string& kind, Settings& sett
     if (has(data, "ensure_multiple_of"))
       settings.sizeMultiple = sideIn(data.at("ensure_multiple_of"));
   }
+  return true;
+}
+
+void readProcessorValues(const Json& data, const std::string& kind, PredictorOptions& options) {
+  const bool rescales = valueOr(data, "do_rescale", true);
+  const double factor = rescales ? valueOr(data, "rescale_factor", 1 / 255.0) : 1;
+  const bool hasStatistics = has(data, "image_mean") && has(data, "image_std");
+  // MobileViT's files list statistics that its processor does not use.
+  const bool normalizes =
+      valueOr(data, "do_normalize", hasStatistics && !kind.starts_with("MobileViT"));
+  // EfficientNet's processor may subtract 1 first, and divide by the deviation once more.
+  const bool dividesAgain = valueOr(data, "include_top", kind.starts_with("EfficientNet"));
+  if ((normalizes || dividesAgain) && !hasStatistics) return;
+  cv::Scalar mean = cv::Scalar::all(rescales && valueOr(data, "rescale_offset", false) ? 1 : 0);
+  cv::Scalar deviation = cv::Scalar::all(1);
+  if (normalizes) {
+    mean += channelsIn(data.at("image_mean"));
+    deviation = channelsIn(data.at("image_std"));
+  }
+  if (dividesAgain) deviation = deviation.mul(channelsIn(data.at("image_std")));
+  normalize(options, mean * (1 / (255 * factor)), deviation * (1 / (255 * factor)));
 }
 
 Settings settingsOfProcessor(const Json& data) {
   Settings settings;
   const auto kind = valueOr(data, "image_processor_type",
                             valueOr<std::string>(data, "feature_extractor_type", ""));
-  if (kind.empty() && !has(data, "image_mean") && !has(data, "size")) return settings;
+  if (!isFollowed(kind) || (kind.empty() && !has(data, "image_mean") && !has(data, "size")))
+    return {};
   PredictorOptions& options = settings.options;
-  if (has(data, "size") && valueOr(data, "do_resize", true))
-    readProcessorSize(data, kind, settings);
+  if (has(data, "size") && valueOr(data, "do_resize", true) &&
+      !readProcessorSize(data, kind, settings))
+    return {};
   constexpr int kPillowsBilinear = 2;
   constexpr int kPillowsBicubic = 3;
   options.interpolation = valueOr(data, "resample", kPillowsBilinear) == kPillowsBicubic
                               ? Interpolation::AntialiasedCubic
                               : Interpolation::AntialiasedLinear;
-  options.channelOrder =
-      valueOr(data, "do_flip_channel_order", false) ? ChannelOrder::Bgr : ChannelOrder::Rgb;
-  const double factor =
-      valueOr(data, "do_rescale", true) ? valueOr(data, "rescale_factor", 1 / 255.0) : 1;
-  const bool hasStatistics = has(data, "image_mean") && has(data, "image_std");
-  if (!valueOr(data, "do_normalize", hasStatistics)) {
-    options.scale = cv::Scalar::all(factor);
-  } else if (hasStatistics) {
-    normalize(options, channelsIn(data.at("image_mean")) * (1 / (255 * factor)),
-              channelsIn(data.at("image_std")) * (1 / (255 * factor)));
-  }
+  options.channelOrder = valueOr(data, "do_flip_channel_order", kind.starts_with("MobileViT"))
+                             ? ChannelOrder::Bgr
+                             : ChannelOrder::Rgb;
+  readProcessorValues(data, kind, options);
   return settings;
 }
 
