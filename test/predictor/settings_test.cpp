@@ -168,6 +168,7 @@ std::vector<std::string> namesIn(const std::string& file, const std::string& con
 TEST(ClassLists, ComeInEveryUsualForm) {
   const std::vector<std::pair<std::string, std::string>> files{
       {"a.names", "cat\nhot dog, large\nC# book"},
+      {"a.txt", "\"cat\",\n'hot dog, large',\n\"C# book\"\n"},
       {"a.txt", "\xEF\xBB\xBF# pets\r\n\r\n\tcat \r\nhot dog, large\r\n  # others\r\nC# book\r\n"},
       {"synset.txt", "n02121808 cat\nn07697537 hot dog, large\nn02870880 C# book\n"},
       {"a.txt", "0 cat\n1: hot dog, large\n2\tC# book\n"},

@@ -101,6 +101,19 @@ bool isSynset(std::string_view word) {
          word.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 
+// Lines that were pasted from a program's list have quotes and commas.
+NameList unquoted(const NameList& lines) {
+  NameList names;
+  for (std::string_view line : lines) {
+    if (line.ends_with(',')) line.remove_suffix(1);
+    const bool isQuoted = line.size() >= 2 && (line[0] == '"' || line[0] == '\'') &&
+                          line.find(line[0], 1) == line.size() - 1;
+    if (!isQuoted) return lines;
+    names.emplace_back(line.substr(1, line.size() - 2));
+  }
+  return names;
+}
+
 // A blank line is a class without a name, unless it follows a comment or ends the file.
 NameList namesOnLines(const std::string& source) {
   NameList names;
@@ -134,7 +147,7 @@ NameList namesOnLines(const std::string& source) {
       pairs.back().first < 2 * std::ssize(pairs) &&
       std::ranges::adjacent_find(pairs, std::greater_equal(),
                                  &decltype(pairs)::value_type::first) == pairs.end();
-  if (!countsUp) return names;
+  if (!countsUp) return unquoted(names);
   for (const auto& [number, name] : pairs) numbered.add(number, name);
   return numbered.list();
 }
