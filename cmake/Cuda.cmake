@@ -38,6 +38,11 @@ set_target_properties(saker_cudnn PROPERTIES
 
 # sm_80 code also runs on sm_86 and sm_89; the PTX of sm_90 serves later cards.
 set(architectures "75-real;80-real;90")
+# Orin and Blackwell get machine code of their own. Twice the targets make the kernels slow to
+# build, so a build with tests goes without.
+if(NOT SAKER_BUILD_TESTS)
+  list(APPEND architectures 87-real 100-real 120-real)
+endif()
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to build for")
 endif()
