@@ -36,7 +36,7 @@ TEST(Settings, OfAHeadWithoutMetadataComeFromItsGraph) {
   for (const Task task : {Task::Detect, Task::Segment, Task::Pose, Task::Obb}) {
     std::vector<unsigned char> bytes = smallYolo(task).bytes();
     for (const std::string key : {"task", "names", "kpt_shape"})
-      std::ranges::search(bytes, key).front() = '_';
+      *std::search(bytes.begin(), bytes.end(), key.begin(), key.end()) = '_';
     const Engine bare = Engine::fromMemory("onnx", std::string(bytes.begin(), bytes.end()),
                                            {.device = Device::Cpu});
     PredictorOptions options{.thresholds = {0.6F, 0.4F}};

@@ -57,6 +57,7 @@ Shape ImagePort::shapeFor(int64_t count, cv::Size size) const {
 
 std::vector<std::optional<InputSpec>> ImagePort::specsFor(int64_t count, cv::Size size) const {
   std::vector<std::optional<InputSpec>> specs;
+  specs.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     specs.emplace_back(
         InputSpec{computedAs(inputs[i].storedType),

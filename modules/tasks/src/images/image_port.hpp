@@ -11,11 +11,11 @@ struct ImagePort {
   // Fails for a model that takes no image, or has other inputs whose values are unknown.
   explicit ImagePort(const Graph& graph);
 
-  Shape shapeFor(int64_t images, cv::Size size) const;
+  Shape shapeFor(int64_t count, cv::Size size) const;
   // Of all the model's inputs.
-  std::vector<std::optional<InputSpec>> specsFor(int64_t images, cv::Size size) const;
+  std::vector<std::optional<InputSpec>> specsFor(int64_t count, cv::Size size) const;
   // Of one of the others, which all tell the size or the extent of the blobs.
-  HostTensor valuesOf(size_t input, int64_t images, cv::Size size) const;
+  HostTensor valuesOf(size_t input, int64_t count, cv::Size size) const;
 
   std::vector<GraphPort> inputs;
   size_t index = 0;

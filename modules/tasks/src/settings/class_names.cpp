@@ -198,7 +198,7 @@ CsvRows rowsOfCsv(std::string_view source) {
     }
     return rows;
   };
-  return parseCsv(source, std::ranges::max({'\t', ';', '|', ','}, {}, rowsWith));
+  return parseCsv(source, std::ranges::max(std::array{'\t', ';', '|', ','}, {}, rowsWith));
 }
 
 NameList namesInCsv(const std::string& source) {
