@@ -3,6 +3,7 @@ project(saker VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Vision inference with the interface of cv::dnn and a compiling CUDA backend")
 
 set(SAKER_WITH_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO if it can be built")
+option(SAKER_BUILD_DNN "Build Net and the rest of cv::dnn's interface into the library" ON)
 option(SAKER_BUILD_PROGRAM "Build the program `saker`" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_TRITON "Build the backend for Triton Inference Server" ${PROJECT_IS_TOP_LEVEL})
 option(SAKER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

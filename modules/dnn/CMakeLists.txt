@@ -16,9 +16,12 @@ target_include_directories(saker_dnn PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SO
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/modules/tasks/include>
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/modules/core/public>)
 target_compile_features(saker_dnn INTERFACE cxx_std_17)
+if(SAKER_BUILD_DNN)
+  target_link_libraries(saker_dnn PRIVATE saker_dnn_objects)
+endif()
 # Like opencv_dnn, it brings imgproc to the programs that link it.
 target_link_libraries(saker_dnn PUBLIC saker_opencv::core saker_opencv::imgproc
-                      PRIVATE saker_dnn_objects saker_inference_objects saker_tasks_objects)
+                      PRIVATE saker_inference_objects saker_tasks_objects)
 target_link_options(saker_dnn PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
 set_target_properties(saker_dnn PROPERTIES
