@@ -26,7 +26,7 @@ OnnxWriter smallYolo(Task task, int64_t images, bool declaresTable) {
   model.input("images", {images, 3, kYoloSide, kYoloSide});
   model.constant("half", {}, {0.5F}).node("centre", "Sub", {"images", "half"}, {"centred"});
   const auto convolve = [&](const std::string& name, int64_t channels, int64_t stride, float gain) {
-    const std::string each = text(name, stride);
+    std::string each = text(name, stride);
     const float bound = gain / static_cast<float>(stride);
     model.seeded(each + " weights", {channels, 3, stride, stride}, -bound, bound)
         .node(each, "Conv", {"centred", each + " weights"}, {each},

@@ -86,7 +86,7 @@ struct BlobAxis {
     const double width = step > 1 ? step : 1;
     const double reach = isCubic ? 2 * width : width;
     const double centre = (position - start + 0.5) * step;
-    const int32_t first = inside(static_cast<int32_t>(centre - reach + 0.5));
+    const int32_t first = inside(static_cast<int32_t>(floor(centre - reach + 0.5)));
     return {first, inside(static_cast<int32_t>(centre + reach - 0.5)) + 1,
             static_cast<float>(centre - 0.5 - first), static_cast<float>(1 / width), isCubic};
   }
