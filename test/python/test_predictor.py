@@ -7,6 +7,7 @@ import sys
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 from onnx import helper
 from small_models import model
@@ -63,6 +64,16 @@ def assert_finds_the_square(prediction):
     assert [(each.class_id, each.name) for each in prediction.objects] == [(1, "red é")]
     np.testing.assert_allclose(prediction.boxes, [[64, 32, 96, 64]], atol=0.01)
     np.testing.assert_allclose(prediction.scores, [0.9], atol=0.02)
+
+
+def test_keeps_the_depth_of_pillows_images(detector):
+    predictor = saker.Predictor(detector, family="yolov8", device="cpu")
+    grey = np.where(PHOTO[..., 2], 65535, 3000).astype(np.uint16)
+    [found] = predictor([PIL.Image.fromarray(grey)])
+    assert_finds_the_square(found)
+    for dtype in (np.int32, np.float32):
+        with pytest.raises((saker.Error, TypeError)):
+            predictor([PIL.Image.fromarray(grey.astype(dtype))])
 
 
 def test_takes_images_in_every_form(detector, device, tmp_path):

@@ -59,6 +59,13 @@ def _export(array: Array) -> Any:
     return library_of(array).export_to_default_stream(array)
 
 
+def _pixels_of(picture: Any) -> Any:
+    """Of Pillow's image, whose own conversion clips the deep modes at 255."""
+    if picture.mode.startswith("I;16"):
+        return np.asarray(picture).astype(np.uint16)  # in the machine's byte order
+    return np.asarray(picture if picture.mode in ("I", "F") else picture.convert("RGB"))
+
+
 def _native_image(image: Image, order: ChannelOrder) -> tuple[Any, Any, str]:
     if isinstance(image, (str, os.PathLike)):
         return _core.read_image(image), None, "bgr"
@@ -67,8 +74,8 @@ def _native_image(image: Image, order: ChannelOrder) -> tuple[Any, Any, str]:
     if isinstance(image, Nv12):
         chroma = None if image.chroma is None else _export(image.chroma)
         return _export(image.luma), chroma, image.color_space
-    if not is_array(image) and hasattr(image, "getexif"):  # Pillow's, in any mode
-        return np.asarray(image.convert("RGB")), None, "rgb"
+    if not is_array(image) and hasattr(image, "getexif"):
+        return _pixels_of(image), None, "rgb"
     return _export(image), None, order
 
 

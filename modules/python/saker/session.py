@@ -189,6 +189,10 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: object = None,
     ) -> list[Any]:
+        if not isinstance(input_feed, Mapping):
+            raise TypeError(
+                f"expected a dict of inputs by name, found a {type(input_feed).__name__}"
+            )
         feed = dict(input_feed)
         for port in self.engine.inputs:
             if port.name in feed and not is_array(feed[port.name]):  # such as nested lists
