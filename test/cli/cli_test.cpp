@@ -228,12 +228,12 @@ TEST_F(Program, InspectsACudaPlanWithNoGpu) {
   std::vector<std::string> summary;
   for (const Json& step : plan.at("steps")) {
     const std::string op = step.at("op");
-    if (op != "Conv" && op != "MaxPool") continue;
+    if (op != "Stem" && op != "Conv" && op != "MaxPool") continue;
     summary.push_back(text(op, " ", step.at("device").dump(), " ", step.at("layers").at(0).dump(),
                            step.contains("reason") ? " with a reason" : ""));
   }
   EXPECT_THAT(summary,
-              ElementsAre(R"(Conv "cuda" "conv1")", R"(MaxPool "cpu" "pool" with a reason)",
+              ElementsAre(R"(Stem "cuda" "conv1")", R"(MaxPool "cpu" "pool" with a reason)",
                           R"(Conv "cuda" "conv2")"));
   EXPECT_THAT(succeed("inspect conv.onnx --backend cuda --force-cpu pool --dot"),
               AllOf(HasSubstr("digraph"), HasSubstr("orange")));

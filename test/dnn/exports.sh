@@ -5,7 +5,7 @@ set -euo pipefail
 symbols=$(nm --dynamic --defined-only --demangle --format=just-symbols "$1")
 grep --quiet '^saker::dnn::readNet(' <<<"$symbols"
 grep --quiet '^saker::Engine::run(' <<<"$symbols"
-engine='Engine::|ExecutionContext::|Tensor::|(copyAll|readTensor|writeNpy|toString|toPrintable)[[(]'
+engine='Engine::|ExecutionContext::|Tensor::|(copyAll|readTensor|setLogCallback|writeNpy|toString|toPrintable)[[(]'
 tasks='(Predictor|Preprocessor|Image|Mask)::|((decode|read|write)Image|readClassNames|toJson|draw|[a-z]+Named)[[(]'
 # AddressSanitizer exports a marker for each global.
 public="^(((vtable|typeinfo|typeinfo name) for )?saker::(dnn::|$engine|$tasks)|__odr_asan)"

@@ -38,11 +38,11 @@ void checkNodeByNode(const Path& folder, Evaluator evaluate) {
 }
 
 // The label "dynamic" counts the steps, other than views, whose sizes depend on data, and
-// "all" counts every step.
+// "all" counts every step. A Stem, which only FP16 has, counts as a Conv.
 void expectSteps(const Case& testCase, const Plan& plan) {
   for (const auto& expected : testCase.options.steps) {
     const auto counts = [&label = expected.first](const Step& step) {
-      if (label == "all") return true;
+      if (label == "all" || (label == "Conv" && step.label == "Stem")) return true;
       return label == "dynamic" ? step.dynamic && !isViewOp(step.op) : step.label == label;
     };
     EXPECT_EQ(std::ranges::count_if(plan.steps, counts), expected.second) << expected.first;

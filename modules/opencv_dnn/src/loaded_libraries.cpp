@@ -23,6 +23,7 @@ struct DnnUse {
 
 constexpr DnnUse kDnnUses[] = {
     {"_ZN2cv3dnn14dnn", "cv::dnn", true},
+    {"_ZNK2cv3dnn14dnn", "cv::dnn", true},  // const members
     {"_ZN2cv14FaceDetectorYN", "cv::FaceDetectorYN", true},
     {"_ZN2cv16FaceRecognizerSF", "cv::FaceRecognizerSF", true},
     {"_ZN2cv12dnn_superres", "cv::dnn_superres"},
