@@ -130,7 +130,9 @@ TEST(Settings, FollowWhatAProcessorDoesBeyondItsFile) {
   const std::string padded = R"("size": {"shortest_edge": 224}, "crop_size": 256)";
   EXPECT_THAT(errorOf([&] { with("Perceiver", sizes); }), HasSubstr("give the options"));
   EXPECT_THAT(errorOf([&] { with("MobileViT", padded); }), HasSubstr("give the options"));
-  EXPECT_EQ(with("MobileViT", padded, {.fit = Fit::Stretch, .scale = 1}).options().fit,
+  EXPECT_EQ(with("MobileViT", padded, {.size = cv::Size(8, 8), .fit = Fit::Stretch, .scale = 1})
+                .options()
+                .fit,
             Fit::Stretch);
 }
 

@@ -8,6 +8,11 @@ def model(name, widens=True):
     return Model(name, float_ports=True, widens=widens)
 
 
+def cancelling(name):
+    """Its differences magnify float32's rounding too."""
+    return Model(name, float_ports=True, widens=True, sensitive=True, tolerance=2)
+
+
 def uniform(m, low, high, *shape):
     return m.feed(m.random.uniform(low, high, shape).astype(np.float32))
 
@@ -91,22 +96,20 @@ def lost_digits():
     yield m.returns(convolve(m, m.Relu(m.Conv(x, edges)), 8, 8))
 
     # The next two round inside one kernel, where no half is stored.
-    m = model("edges_after_an_expansion")
+    m = cancelling("edges_after_an_expansion")
     x = uniform(m, 0, 1, 1, 8, 20, 20)
     raised = m.Relu(m.Conv(x, m.weights(32, 8, 1, 1), np.full(32, 100, np.float32)))
     edges = m.weights(32, 1, 3, 3)
     edges -= edges.mean(axis=(2, 3), keepdims=True)
     yield m.returns(convolve(m, m.Relu(m.Conv(raised, edges, group=32)), 32, 8))
 
-    m = model("differences_of_a_hidden_layer")
+    m = cancelling("differences_of_a_hidden_layer")
     hidden = m.MatMul(uniform(m, 0, 1, 4096, 64), m.weights(64, 256, fan_in=64))
     differences = m.weights(256, 64, fan_in=256)
     differences -= differences.mean(axis=0)
     yield m.returns(m.MatMul(m.Relu(m.Add(hidden, np.full(256, 100, np.float32))), differences))
 
-    m = Model(
-        "difference_of_near_results", float_ports=True, widens=True, sensitive=True, tolerance=2
-    )
+    m = cancelling("difference_of_near_results")
     x, weights = uniform(m, 0, 1, 16, 32), m.weights(32, 16, fan_in=32)
     nearby = weights + m.weights(32, 16, fan_in=32) / 100
     yield m.returns(m.Mul(m.Sub(m.MatMul(x, weights), m.MatMul(x, nearby)), 100.0))
