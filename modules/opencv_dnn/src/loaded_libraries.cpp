@@ -68,7 +68,7 @@ const Entry* dynamicTableOf(const dl_phdr_info& file, int64_t tag) {
 const DnnUse* firstUseIn(const dl_phdr_info& file) {
   const std::string_view names(dynamicTableOf<char>(file, DT_STRTAB),
                                dynamicEntryOf(file, DT_STRSZ));
-  if (names.find("_ZN2cv") == std::string_view::npos) return nullptr;
+  if (names.find("2cv") == std::string_view::npos) return nullptr;
   const auto* symbols = dynamicTableOf<Elf64_Sym>(file, DT_SYMTAB);
   const DnnUse* first = nullptr;
   for (const auto& [table, bytes] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
