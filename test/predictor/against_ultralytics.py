@@ -38,9 +38,6 @@ MOST_PIXELS, LEAST_IOU, MOST_SCORE = 1, 0.98, 5e-3
 THRESHOLDS = (0.25, 0.9)
 # Rounding decides whether an overlap of 0.7001 suppresses, so an object may agree at one of these.
 BORDERLINE_IOUS = ("0.699", "0.701")
-# Where a letterbox's border ends within a cell of the prototypes, Ultralytics enlarges them in two
-# steps and Saker in one. That moves a few pixels, which small masks feel, so their mean counts.
-RESAMPLED_TWICE = ("landscape.png", "portrait.png", "small.png")
 
 
 def write_frames(folder):
@@ -153,7 +150,7 @@ def compare(case, expected, folder, saker, backend):
             faults += [f"{frame} {line}" for line in odd]
             own = [mask_iou(found, wanted) for found, wanted in twins if "mask" in wanted]
             ious += own
-            if own and (np.mean if frame in RESAMPLED_TWICE else min)(own) < LEAST_IOU:
+            if own and min(own) < LEAST_IOU:
                 faults.append(f"{frame} has masks with an IoU from {min(own):.4f}")
     pixels = max((pixels_apart(*pair) for pair in pairs), default=0)
     scores = max((abs(found["score"] - wanted["score"]) for found, wanted in pairs), default=0)

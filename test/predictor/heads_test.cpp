@@ -74,8 +74,15 @@ Mask maskOf(const cv::Mat1b& pixels) {
   return mask;
 }
 
-// With OpenCV alone. The letterbox of these images leaves a border of whole cells of the
-// prototypes.
+// The part of a map that shows the image, after the least enlargement that lets it be cut out.
+cv::Mat shownPartOf(cv::Mat map, const cv::Rect& area) {
+  int cell = kYoloSide / map.cols;
+  while ((area.x | area.y | area.width | area.height) % cell != 0) cell /= 2;
+  cv::resize(map, map, {kYoloSide / cell, kYoloSide / cell});
+  return map({area.tl() / cell, area.size() / cell}).clone();
+}
+
+// With OpenCV alone. These images shrink or grow to whole pixels.
 Prediction decodedPlainly(Task task, const cv::Mat3b& image) {
   const float factor =
       static_cast<float>(kYoloSide) / static_cast<float>(std::max(image.cols, image.rows));
@@ -123,8 +130,7 @@ Prediction decodedPlainly(Task task, const cv::Mat3b& image) {
     if (task == Task::Segment) {
       const cv::Mat coefficients = row.values.rowRange(4 + kYoloClasses, row.values.rows).t();
       cv::Mat logits = coefficients * outputs[1].toMat().reshape(1, {kYoloPrototypes, 16 * 16});
-      cv::resize(logits.reshape(1, 16)({area.tl() / 4, area.size() / 4}).clone(), logits,
-                 image.size());
+      cv::resize(shownPartOf(logits.reshape(1, 16), area), logits, image.size());
       const auto ceiling = [](cv::Point2f point) {
         return cv::Point(cvCeil(point.x), cvCeil(point.y));
       };
@@ -151,6 +157,20 @@ TEST_P(OnDevice, HeadsGiveWhatAPlainDecodingDoes) {
       EXPECT_GE(expected.objects.size(), 4);
       expectTheSame(predictor.predict(image), expected);
     }
+  }
+}
+
+TEST_P(OnDevice, MasksAreExactWhereABorderEndsWithinACell) {
+  const Predictor predictor = open(smallYolo(Task::Segment), kCrowded);
+  for (const cv::Size size : {cv::Size(320, 180), {220, 320}, {320, 205}, {63, 64}, {64, 38}}) {
+    SCOPED_TRACE(text(size.width, "x", size.height));
+    const cv::Mat3b image = sceneOf(size, size.height);
+    const std::vector<Object> found = predictor.predict(image).objects;
+    const std::vector<Object> expected = decodedPlainly(Task::Segment, image).objects;
+    ASSERT_EQ(found.size(), expected.size());
+    ASSERT_GE(found.size(), 4);
+    for (size_t i = 0; i < found.size(); ++i)
+      EXPECT_LE(cv::countNonZero(found[i].mask.toMat(size) != expected[i].mask.toMat(size)), 1);
   }
 }
 

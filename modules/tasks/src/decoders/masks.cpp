@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "graph/ops/select_boxes.hpp"
 
@@ -24,7 +25,8 @@ MaskPatch patchOf(const MaskSource& source, const cv::Rect& area, int64_t firstW
   MaskPatch patch{.firstWord = static_cast<float>(firstWord),
                   .size = {static_cast<float>(area.width), static_cast<float>(area.height)},
                   .firstMap = static_cast<float>(source.firstMap),
-                  .threshold = source.threshold};
+                  .threshold = source.threshold,
+                  .bevel = static_cast<float>(source.grid.bevel)};
   const MaskGrid& grid = source.grid;
   for (int axis = 0; axis < 2; ++axis) {
     patch.start[axis] =
@@ -34,6 +36,16 @@ MaskPatch patchOf(const MaskSource& source, const cv::Rect& area, int64_t firstW
     patch.most[axis] = static_cast<float>(grid.most[axis]);
   }
   return patch;
+}
+
+// Into how many a cell's side must be cut for the image to begin and end between two of them. It is
+// 1 for cells that are no squares of whole pixels.
+int partsOfCell(const Placement& placement, const Shape& maps) {
+  const cv::Size cells(static_cast<int>(maps.back()), static_cast<int>(maps[maps.size() - 2]));
+  const int stride = placement.blob.width / cells.width;
+  if (cells * stride != placement.blob) return 1;
+  const auto& [x, y, width, height] = placement.area;
+  return stride / std::gcd(stride, std::gcd(std::gcd(x, y), std::gcd(width, height)));
 }
 
 }  // namespace
@@ -48,17 +60,20 @@ MaskGrid MaskGrid::overBox(const cv::Rect2d& box, const Shape& maps) {
           cells - cv::Vec2d(1, 1)};
 }
 
-// Cells that show only a letterbox's border say nothing of the image.
+// A letterbox's border says nothing of the image, and is cut off the maps. Where it ends within a
+// cell, they are enlarged first, which gives the masks that Ultralytics does.
 MaskGrid MaskGrid::overBlob(const Placement& placement, const Shape& maps) {
   MaskGrid grid =
       overBox({placement.toImage({}), placement.toImage(cv::Point(placement.blob))}, maps);
   const cv::Vec2d first(placement.area.x, placement.area.y);
   const cv::Vec2d end(placement.area.br().x, placement.area.br().y);
   const cv::Vec2d pixels(placement.blob.width, placement.blob.height);
+  const int parts = partsOfCell(placement, maps);
+  if (parts % 2 == 0) grid.bevel = 0.5 / parts;
   for (int axis = 0; axis < 2; ++axis) {
-    const double cells = grid.most[axis] + 1;
-    grid.least[axis] = std::floor(first[axis] * cells / pixels[axis]);
-    grid.most[axis] = std::ceil(end[axis] * cells / pixels[axis]) - 1;
+    const double count = (grid.most[axis] + 1) * parts;
+    grid.least[axis] = (std::floor(first[axis] * count / pixels[axis]) + 0.5) / parts - 0.5;
+    grid.most[axis] = (std::ceil(end[axis] * count / pixels[axis]) - 0.5) / parts - 0.5;
   }
   return grid;
 }

@@ -10,8 +10,9 @@ namespace saker::tasks {
 struct MaskGrid {
   cv::Vec2d start;  // of pixel 0
   cv::Vec2d step;
-  cv::Vec2d least;  // the cells that may be read
+  cv::Vec2d least;  // the limits to the places that are sampled
   cv::Vec2d most;
+  double bevel = 0;  // as MaskPatch's
 
   // For maps [...,H,W] that span the network's input, or a box in the image.
   static MaskGrid overBlob(const Placement& placement, const Shape& maps);
