@@ -143,9 +143,9 @@ void CudaStream::wait() {
   SAKER_CHECK(cudaStreamSynchronize(get()));
 }
 
-void CudaStream::makeBlob(const BlobRecipe& recipe, const void* image, void* blob) {
+void CudaStream::makeBlob(std::span<const BlobImage> images) {
   const DeviceGuard guard(context_->device());
-  SAKER_CHECK(kernels::makeBlob(context_->gpu(), get(), recipe, image, blob));
+  SAKER_CHECK(kernels::makeBlob(context_->gpu(), get(), images.data(), images.size()));
 }
 
 void CudaStream::follow(void* callersStream) {

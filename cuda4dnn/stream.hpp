@@ -28,7 +28,7 @@ class CudaStream final : public Stream {
                  Event* end) override;
   void joinCopies() override;
   void wait() override;
-  void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override;
+  void makeBlob(std::span<const BlobImage> images) override;
   void follow(void* callersStream) override;
   void lead(void* callersStream) override;
   void followDefaultStreams() override;

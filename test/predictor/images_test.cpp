@@ -180,6 +180,28 @@ TEST_P(OnDevice, FramesMayLieOnEitherDevice) {
   }
 }
 
+// More images than one launch takes, and enough pixels that a thread has several rows.
+TEST_P(OnDevice, ALargeBatchGivesEachFramesBlob) {
+  const cv::Size size(330, 317);
+  OnnxWriter model;
+  model.input("x", {1, 3, size.height, size.width})
+      .constant("weights", {1, 3, 1, 1}, {1, 2, 4})
+      .node("mix", "Conv", {"x", "weights"}, {"y"})
+      .output("y", {1, 1, size.height, size.width});
+  const PredictorOptions settings{
+      .task = Task::Depth, .fit = Fit::Letterbox, .scale = 1, .maxBatch = 19};
+  const Predictor onCpu(engineOf(model), settings);
+  std::vector<Image> frames;
+  for (int i = 0; i < settings.maxBatch; ++i) {
+    const cv::Size own(400 - 14 * i, 120 + 18 * i);
+    frames.push_back(i < 16 && i % 2 == 0 ? Image::nv12(Tensor(noiseOf(own, CV_8U), GetParam()))
+                                          : Image(noiseOf(own)));
+  }
+  const std::vector<Prediction> found = open(model, settings)(frames);
+  for (size_t i = 0; i < frames.size(); ++i)
+    EXPECT_LT(distance(found[i].depth, onCpu.predict(frames[i]).depth), 0.5) << i;
+}
+
 TEST(Pixels, OfOtherFormsAreRefused) {
   EXPECT_THAT(errorOf([] { Image{cv::Mat()}; }), HasSubstr("empty"));
   EXPECT_THAT(errorOf([] { Image{cv::Mat3f(2, 2)}; }), HasSubstr("uint8 or uint16, found float32"));

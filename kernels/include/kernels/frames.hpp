@@ -9,8 +9,7 @@
 
 namespace saker::kernels {
 
-cudaError_t makeBlob(const Gpu& gpu, cudaStream_t stream, const BlobRecipe& recipe,
-                     const void* image, void* blob);
+cudaError_t makeBlob(const Gpu& gpu, cudaStream_t stream, const BlobImage* images, size_t count);
 
 // As the op SelectBoxes defines them. Views are float32 or float16 with any strides; objectness,
 // classes and angles may have no address.

@@ -151,13 +151,14 @@ struct BlobRecipe {
     }
   }
 
-  bool isPlain() const { return filter == BlobFilter::Linear && !isNv12 && !toGrey; }
+  SAKER_HOST_DEVICE bool isPlain() const {
+    return filter == BlobFilter::Linear && !isNv12 && !toGrey;
+  }
 
   // The same for a recipe that is not plain.
-  SAKER_HOST_DEVICE void writeConvertedPixel(const uint8_t* image, int32_t row, int32_t column,
+  SAKER_HOST_DEVICE void writeConvertedPixel(const uint8_t* image, const PixelPair& rows,
+                                             const PixelPair& columns, int32_t row, int32_t column,
                                              void* blob) const {
-    const PixelPair rows = rowsAt(row);
-    const PixelPair columns = columnsAt(column);
     Colour colour{{border[0], border[1], border[2]}};
     if (!rows.isBorder() && !columns.isBorder()) {
       colour = filter == BlobFilter::Linear ? mixedColour(image, rows, columns)
@@ -273,6 +274,13 @@ struct BlobRecipe {
       return meanOver(columns, [&](int32_t other) { return colourAt(image, each, other); });
     });
   }
+};
+
+// One image of a blob. Both addresses are in the memory of the device that writes it.
+struct BlobImage {
+  BlobRecipe recipe;
+  const void* pixels = nullptr;
+  void* blob = nullptr;
 };
 
 }  // namespace saker

@@ -13,6 +13,28 @@
 namespace saker::cpu {
 namespace {
 
+void writeImage(const BlobRecipe& recipe, const void* image, void* blob) {
+  constexpr int64_t kCostOfPixel = 16;
+  const int32_t width = recipe.x.blobSize;
+  const auto* pixels = static_cast<const uint8_t*>(image);
+  const bool isPlain = recipe.isPlain();
+  std::vector<PixelPair> columns(width);
+  for (int32_t x = 0; x < width; ++x) columns[x] = recipe.columnsAt(x);
+  parallelFor(recipe.y.blobSize, kCostOfPixel * width, [&](int64_t begin, int64_t end) {
+    const BlobRecipe own = recipe;  // which the stores below cannot change
+    for (int64_t y = begin; y < end; ++y) {
+      const PixelPair rows = own.rowsAt(static_cast<int32_t>(y));
+      for (int32_t x = 0; x < width; ++x) {
+        if (isPlain) {
+          own.writePixel(pixels, rows, columns[x], y * width + x, blob);
+        } else {
+          own.writeConvertedPixel(pixels, rows, columns[x], static_cast<int32_t>(y), x, blob);
+        }
+      }
+    }
+  });
+}
+
 struct CpuEvent final : Event {
   std::chrono::steady_clock::time_point time;
 
@@ -36,26 +58,8 @@ class CpuStream final : public Stream {
   void joinCopies() override {}
   void wait() override {}
 
-  void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) override {
-    constexpr int64_t kCostOfPixel = 16;
-    const int32_t width = recipe.x.blobSize;
-    const auto* pixels = static_cast<const uint8_t*>(image);
-    const bool isPlain = recipe.isPlain();
-    std::vector<PixelPair> columns(width);
-    for (int32_t x = 0; x < width; ++x) columns[x] = recipe.columnsAt(x);
-    parallelFor(recipe.y.blobSize, kCostOfPixel * width, [&](int64_t begin, int64_t end) {
-      const BlobRecipe own = recipe;  // which the stores below cannot change
-      for (int64_t y = begin; y < end; ++y) {
-        const PixelPair rows = own.rowsAt(static_cast<int32_t>(y));
-        for (int32_t x = 0; x < width; ++x) {
-          if (isPlain) {
-            own.writePixel(pixels, rows, columns[x], y * width + x, blob);
-          } else {
-            own.writeConvertedPixel(pixels, static_cast<int32_t>(y), x, blob);
-          }
-        }
-      }
-    });
+  void makeBlob(std::span<const BlobImage> images) override {
+    for (const BlobImage& image : images) writeImage(image.recipe, image.pixels, image.blob);
   }
 
   void survey(const void* floats, const Layout& layout, Peaks* peaks,

@@ -116,10 +116,14 @@ size_t IoBinding::makeBlob(size_t input) {
     stream.copy(pixels, array.memory.get(), sent);
   }
   auto* blob = static_cast<std::byte*>(addresses_.inputs[input]);
+  std::vector<BlobImage> placed;
+  placed.reserve(images.batch.size());
   for (const auto& [recipe, onGpu, offset] : images.batch) {
-    stream.makeBlob(recipe, onGpu ? onGpu.get() : static_cast<std::byte*>(pixels) + offset, blob);
+    placed.push_back(
+        {recipe, onGpu ? onGpu.get() : static_cast<std::byte*>(pixels) + offset, blob});
     blob += array.bytes() / images.batch.size();
   }
+  stream.makeBlob(placed);
   return sent;
 }
 

@@ -29,12 +29,11 @@ std::vector<Tensor> Preprocessor::operator()(const Image& image) const {
   const Images::Image& source = staged.images->batch[0];
   const cv::Size size = placed.placement.blob;
   const HostTensor blob(port.type, port.shapeFor(port.images, size));
-  const std::shared_ptr<Backend> backend = cpu::createBackend();
-  for (int64_t copy = 0; copy < port.images; ++copy) {
-    backend->newStream()->makeBlob(
-        source.recipe, static_cast<const char*>(staged.memory.get()) + source.offset,
-        static_cast<char*>(blob.data()) + copy * blob.bytes() / port.images);
-  }
+  std::vector<BlobImage> copies(
+      port.images, {source.recipe, static_cast<const char*>(staged.memory.get()) + source.offset});
+  for (size_t i = 0; i < copies.size(); ++i)
+    copies[i].blob = static_cast<char*>(blob.data()) + i * blob.bytes() / copies.size();
+  cpu::createBackend()->newStream()->makeBlob(copies);
   std::vector<Tensor> inputs;
   inputs.reserve(port.inputs.size());
   for (size_t i = 0; i < port.inputs.size(); ++i) {

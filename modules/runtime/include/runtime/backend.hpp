@@ -12,7 +12,7 @@ namespace saker {
 
 using Memory = std::shared_ptr<void>;
 
-struct BlobRecipe;
+struct BlobImage;
 class ExitGate;
 
 // A moment in a stream's work.
@@ -50,8 +50,8 @@ class Stream {
   virtual void joinCopies() = 0;
   virtual void wait() = 0;
 
-  // Writes one image of a blob. Both are in this device's memory.
-  virtual void makeBlob(const BlobRecipe& recipe, const void* image, void* blob) = 0;
+  // Writes the images of one blob.
+  virtual void makeBlob(std::span<const BlobImage> images) = 0;
 
   // Order the work of this stream and of a caller's, given by the device's own handle, without
   // making the host wait: what is queued from now on starts after what the other has queued so far.
