@@ -39,6 +39,7 @@ if(SAKER_HAS_CUDA)
     add_dependencies(saker_dnn saker_cuda)  # nothing links it, so a parent's target would lack it
   endif()
 endif()
+add_subdirectory(modules/notation EXCLUDE_FROM_ALL)
 if(SAKER_BUILD_PROGRAM)
   add_subdirectory(modules/cli)
 endif()

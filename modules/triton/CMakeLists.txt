@@ -4,7 +4,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(triton_saker MODULE ${sources})
-target_link_libraries(triton_saker PRIVATE saker::saker nlohmann_json::nlohmann_json)
+target_link_libraries(triton_saker PRIVATE saker::saker saker_notation nlohmann_json::nlohmann_json)
 target_compile_definitions(triton_saker PRIVATE SAKER_HAS_CUDA=$<BOOL:${SAKER_HAS_CUDA}>)
 # Triton closes a backend when it stops, while OpenMP's threads still wait in their library.
 target_link_options(triton_saker PRIVATE LINKER:-z,nodelete LINKER:--as-needed)

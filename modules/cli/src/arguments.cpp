@@ -2,7 +2,8 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
+
+#include "notation/notation.hpp"
 
 namespace saker::cli {
 namespace {
@@ -77,65 +78,23 @@ void addParsed(CLI::App& command, const std::string& flag, std::optional<Value>&
   command.add_option_function<std::string>(flag, take, help)->type_name(form);
 }
 
-double parseNumber(const std::string& word) {
-  if (const size_t slash = word.find('/'); slash != std::string::npos) {
-    return parseNumber(word.substr(0, slash)) / parseNumber(word.substr(slash + 1));
-  }
-  const std::string digits = CLI::detail::trim_copy(word);
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size()) {
-    throw UsageError("expected a number such as 0.5 or 1/255, found '" + word + "'");
-  }
-  return number;
-}
-
-float parseShare(const std::string& word) {
-  const double share = parseNumber(word);
-  if (!(share >= 0 && share <= 1)) throw UsageError("expected 0 to 1, found '" + word + "'");
-  return static_cast<float>(share);
-}
-
-cv::Scalar parseChannels(const std::string& word) {
-  const std::vector<std::string> parts = CLI::detail::split(word, ',');
-  if (parts.size() == 1) return cv::Scalar::all(parseNumber(word));
-  if (parts.size() != 3) throw UsageError("expected one number or three, found '" + word + "'");
-  // A fourth value keeps "1,0,0" from standing for one number.
-  return {parseNumber(parts[0]), parseNumber(parts[1]), parseNumber(parts[2]), 1};
-}
-
-cv::Size parseSize(const std::string& word) {
-  const std::vector<std::string> sides = CLI::detail::split(word, 'x');
-  cv::Size size;
-  if (sides.size() > 2 || !CLI::detail::lexical_cast(sides.front(), size.width) ||
-      !CLI::detail::lexical_cast(sides.back(), size.height) || size.empty()) {
-    throw UsageError("expected a width and a height such as 640x480, found '" + word + "'");
-  }
-  return size;
-}
-
-ChannelOrder parseChannelOrder(const std::string& word) {
-  if (word != "rgb" && word != "bgr") throw UsageError("expected rgb|bgr, found '" + word + "'");
-  return word == "rgb" ? ChannelOrder::Rgb : ChannelOrder::Bgr;
-}
-
 void addImageOptions(CLI::App& command, PredictorOptions& to) {
   command.option_defaults()->group("For images, where the model does not tell");
   addParsed(command, "--task", to.task, "NAME",
             "classify, detect, segment, pose, obb, semantic or depth", taskNamed);
   addPath(command, "--family", to.family, "NAME",
           "The usual settings of yolov8, ssd, imagenet and so on");
-  addParsed(command, "--size", to.size, "WIDTHxHEIGHT", "The network's input", parseSize);
+  addParsed(command, "--size", to.size, "WIDTHxHEIGHT", "The network's input", notation::parseSize);
   addParsed(command, "--fit", to.fit, "NAME",
             "stretch, letterbox, letterbox-top-left, crop or cover", fitNamed);
   addParsed(command, "--interpolation", to.interpolation, "NAME",
             "linear, antialiased-linear or antialiased-cubic", interpolationNamed);
   addParsed(command, "--channels", to.channelOrder, "rgb|bgr", "Their order in the input",
-            parseChannelOrder);
+            notation::parseChannelOrder);
   addParsed(command, "--mean", to.mean, "X[,Y,Z]", "Is subtracted from pixels of 0 to 255",
-            parseChannels);
+            notation::parseChannels);
   addParsed(command, "--scale", to.scale, "X[,Y,Z]", "Multiplies them afterwards, as 1/255",
-            parseChannels);
+            notation::parseChannels);
   command.option_defaults()->group(command.get_option("--config")->get_group());
 }
 
@@ -191,9 +150,9 @@ void addPredictCommand(CLI::App& app, Arguments& to) {
   command.add_flag("--rle", to.runLengths, "Add each mask in COCO's run-length form")->needs(json);
   PredictorOptions& options = to.predictor;
   addParsed(command, "--threshold", options.thresholds.score, "SCORE", "That an object must exceed",
-            parseShare);
+            notation::parseShare);
   addParsed(command, "--iou", options.thresholds.iou, "SHARE",
-            "Over which a box suppresses another", parseShare);
+            "Over which a box suppresses another", notation::parseShare);
   command.add_flag("--across-classes", options.suppressAcrossClasses,
                    "Let a box suppress those of other classes");
   command.add_option("--max-objects", options.maxObjects, "In one image; 300 by default")

@@ -2,12 +2,12 @@
 #include "inputs.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <opencv2/core.hpp>
 #include <span>
 
 #include "images.hpp"
+#include "notation/notation.hpp"
 
 namespace saker::cli {
 namespace {
@@ -15,30 +15,13 @@ namespace {
 // Inputs with no more elements than this hold sizes and scales, which noise would make invalid.
 constexpr size_t kMaxParameterCount = 16;
 
-Shape parseShape(const std::string& word, std::string_view flag) {
-  Shape shape;
-  const char* const end = word.data() + word.size();
-  for (const char* next = word.data(); next <= end;) {
-    int64_t size = 0;
-    const auto [stop, error] = std::from_chars(next, end, size);
-    if (error != std::errc() || size < 0 || (stop != end && *stop != 'x')) {
-      throw UsageError(text(flag, ": expected sizes such as 1x3x224x224, found '", word, "'"));
-    }
-    shape.push_back(size);
-    next = stop + 1;
+template <class Parse>
+auto parseFlag(std::string_view flag, const std::string& word, Parse parse) {
+  try {
+    return parse(word);
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(text(flag, ": ", error.what()));
   }
-  return shape;
-}
-
-Options::ShapeRange parseRange(const std::string& word) {
-  if (std::ranges::count(word, ':') != 2) {
-    throw UsageError("--range: expected three shapes as MIN:OPTIMAL:MAX, found '" + word + "'");
-  }
-  const size_t first = word.find(':');
-  const size_t last = word.rfind(':');
-  return {parseShape(word.substr(0, first), "--range"),
-          parseShape(word.substr(first + 1, last - first - 1), "--range"),
-          parseShape(word.substr(last + 1), "--range")};
 }
 
 // Names and paths may both hold '='.
@@ -120,7 +103,9 @@ std::map<std::string, Options::ShapeRange> findRanges(const Arguments& arguments
   std::map<std::string, Options::ShapeRange> ranges;
   const auto words = distribute(arguments.ranges, "--range", engine);
   for (size_t i = 0; i < words.size(); ++i) {
-    if (const auto& word = words[i]) ranges[engine.inputs()[i].name] = parseRange(*word);
+    if (const auto& word = words[i]) {
+      ranges[engine.inputs()[i].name] = parseFlag("--range", *word, notation::parseRange);
+    }
   }
   return ranges;
 }
@@ -139,7 +124,7 @@ InputSources findInputs(const Arguments& arguments, const Engine& engine) {
     const Port& port = engine.inputs()[i];
     std::optional<Shape> shape = engine.defaultShape(port.name);
     if (arguments.command == Command::Run) shape.reset();  // it makes up no values unless asked to
-    if (shapes[i]) shape = parseShape(*shapes[i], "--shape");
+    if (shapes[i]) shape = parseFlag("--shape", *shapes[i], notation::parseShape);
     if (files[i] || !fromImage.empty()) {
       const std::string& file = files[i] ? *files[i] : **image;
       sources[i] = isImageFile(file)

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "calibration.hpp"
+#include "notation/notation.hpp"
 #include "output_folder.hpp"
 
 namespace saker::cli {
@@ -17,14 +18,6 @@ std::optional<Device> deviceFor(const Arguments& arguments) {
   if (arguments.backend == "cpu" || (inspects && arguments.inputs.empty())) return Device::Cpu;
   if (inspects || arguments.command == Command::Build) return std::nullopt;
   return Device::Cuda;
-}
-
-std::optional<Precision> precisionNamed(const std::string& name) {
-  using enum Precision;
-  for (const Precision precision : {Fp32, Tf32, Fp16, Int8}) {
-    if (toString(precision) == name) return precision;
-  }
-  return std::nullopt;
 }
 
 void refuseAny(const Names& inputs, const std::string& output) {
@@ -51,7 +44,9 @@ Engine openModel(const Arguments& arguments) {
       .cacheDir = arguments.cacheDir,
       .tuningProgress = [](double share) { tell("tuning, ", std::lround(share * 100), "% done"); }};
   // INT8 has to wait for its scales.
-  if (arguments.calibrationFolder.empty()) options.precision = precisionNamed(arguments.precision);
+  if (arguments.calibrationFolder.empty() && !arguments.precision.empty()) {
+    options.precision = notation::parsePrecision(arguments.precision);
+  }
   if (arguments.workspaceMiB) {
     options.workspaceLimit = static_cast<size_t>(*arguments.workspaceMiB * (1 << 20));
   }

@@ -5,39 +5,22 @@
 #include <nlohmann/json.hpp>
 
 #include "errors.hpp"
+#include "notation/notation.hpp"
 
 namespace saker::triton {
 namespace {
 
-using Words = std::vector<std::string>;
+using namespace notation;
 
 constexpr std::string_view kRangeOfInput = "range.";
 
-// Empty ones too.
-Words wordsIn(const std::string& value, char separator) {
-  Words words(1);
-  for (const char letter : value) {
-    if (letter == separator) {
-      words.emplace_back();
-    } else {
-      words.back() += letter;
-    }
-  }
-  return words;
-}
-
-template <class Number>
-Number numberIn(const std::string& word, Number least, Number most) {
-  Number number{};
-  const char* const end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, number);
-  expect(error == std::errc() && stop == end && number >= least && number <= most,
-         "expected a number from ", least, " to ", most, ", found '", word, "'");
-  return number;
-}
-
 int64_t countIn(const std::string& word, int64_t least = 1) {
-  return numberIn<int64_t>(word, least, INT32_MAX);
+  int32_t count = 0;
+  const char* const end = word.data() + word.size();
+  const auto [stop, error] = std::from_chars(word.data(), end, count);
+  expect(error == std::errc() && stop == end && count >= least, "expected a number from ", least,
+         " to ", INT32_MAX, ", found '", word, "'");
+  return count;
 }
 
 size_t mebibytesIn(const std::string& word) { return static_cast<size_t>(countIn(word)) << 20; }
@@ -47,57 +30,6 @@ bool flagIn(const std::string& word) {
   return word == "true";
 }
 
-Shape shapeIn(const std::string& word) {
-  Shape shape;
-  for (const std::string& size : wordsIn(word, 'x')) shape.push_back(countIn(size));
-  return shape;
-}
-
-Options::ShapeRange rangeIn(const std::string& value) {
-  const Words shapes = wordsIn(value, ':');
-  expect(shapes.size() == 3, "expected MIN:OPTIMAL:MAX, such as 1x3x64x64:1x3x224x224:8x3x448x448",
-         ", found '", value, "'");
-  return {shapeIn(shapes[0]), shapeIn(shapes[1]), shapeIn(shapes[2])};
-}
-
-Precision precisionIn(const std::string& word) {
-  for (const Precision each :
-       {Precision::Fp32, Precision::Tf32, Precision::Fp16, Precision::Int8}) {
-    if (toString(each) == word) return each;
-  }
-  throw std::invalid_argument(text("expected fp32, tf32, fp16 or int8, found '", word, "'"));
-}
-
-// Such as 0.5 or 1/255.
-double quotientIn(const std::string& word) {
-  constexpr double kMost = 1e9;
-  const size_t slash = word.find('/');
-  const double dividend = numberIn(word.substr(0, slash), -kMost, kMost);
-  if (slash == std::string::npos) return dividend;
-  return dividend / numberIn(word.substr(slash + 1), 1 / kMost, kMost);
-}
-
-cv::Scalar channelsIn(const std::string& value) {
-  const Words words = wordsIn(value, ',');
-  if (words.size() == 1) return cv::Scalar::all(quotientIn(value));
-  expect(words.size() == 3, "expected one number or three, found '", value, "'");
-  // The fourth keeps "1,0,0" from standing for one number.
-  return {quotientIn(words[0]), quotientIn(words[1]), quotientIn(words[2]), 1};
-}
-
-cv::Size sizeIn(const std::string& word) {
-  const Shape sides = shapeIn(word);
-  expect(sides.size() <= 2, "expected WIDTHxHEIGHT, found '", word, "'");
-  return {static_cast<int>(sides.front()), static_cast<int>(sides.back())};
-}
-
-ChannelOrder channelOrderIn(const std::string& word) {
-  expect(word == "rgb" || word == "bgr", "expected rgb or bgr, found '", word, "'");
-  return word == "rgb" ? ChannelOrder::Rgb : ChannelOrder::Bgr;
-}
-
-float shareIn(const std::string& word) { return numberIn(word, 0.0F, 1.0F); }
-
 struct Parameter {
   std::string_view name;
   void (*read)(const std::string& value, Settings& to);
@@ -105,8 +37,8 @@ struct Parameter {
 
 // Those from "classes" on are named after the flags of `saker predict`.
 constexpr Parameter kParameters[] = {
-    {"precision", [](auto& v, auto& to) { to.options.precision = precisionIn(v); }},
-    {"range", [](auto& v, auto& to) { to.firstRange = rangeIn(v); }},
+    {"precision", [](auto& v, auto& to) { to.options.precision = parsePrecision(v); }},
+    {"range", [](auto& v, auto& to) { to.firstRange = parseRange(v); }},
     {"cache_dir", [](auto& v, auto& to) { to.options.cacheDir = v; }},
     {"allow_fallback", [](auto& v, auto& to) { to.options.allowFallback = flagIn(v); }},
     {"workspace_mib", [](auto& v, auto& to) { to.options.workspaceLimit = mebibytesIn(v); }},
@@ -115,20 +47,20 @@ constexpr Parameter kParameters[] = {
     {"predict", [](auto& v, auto& to) { to.predicts = flagIn(v); }},
     {"max_image_pixels", [](auto& v, auto& to) { to.maxImagePixels = countIn(v); }},
     {"classes", [](auto& v, auto& to) { to.classes = v; }},
-    {"threshold", [](auto& v, auto& to) { to.predictor.thresholds.score = shareIn(v); }},
-    {"iou", [](auto& v, auto& to) { to.predictor.thresholds.iou = shareIn(v); }},
+    {"threshold", [](auto& v, auto& to) { to.predictor.thresholds.score = parseShare(v); }},
+    {"iou", [](auto& v, auto& to) { to.predictor.thresholds.iou = parseShare(v); }},
     {"across_classes", [](auto& v, auto& to) { to.predictor.suppressAcrossClasses = flagIn(v); }},
     {"max_objects", [](auto& v, auto& to) { to.predictor.maxObjects = countIn(v); }},
     {"rle", [](auto& v, auto& to) { to.json.runLengths = flagIn(v); }},
     {"task", [](auto& v, auto& to) { to.predictor.task = taskNamed(v); }},
     {"family", [](auto& v, auto& to) { to.predictor.family = v; }},
-    {"size", [](auto& v, auto& to) { to.predictor.size = sizeIn(v); }},
+    {"size", [](auto& v, auto& to) { to.predictor.size = parseSize(v); }},
     {"fit", [](auto& v, auto& to) { to.predictor.fit = fitNamed(v); }},
     {"interpolation",
      [](auto& v, auto& to) { to.predictor.interpolation = interpolationNamed(v); }},
-    {"channels", [](auto& v, auto& to) { to.predictor.channelOrder = channelOrderIn(v); }},
-    {"mean", [](auto& v, auto& to) { to.predictor.mean = channelsIn(v); }},
-    {"scale", [](auto& v, auto& to) { to.predictor.scale = channelsIn(v); }},
+    {"channels", [](auto& v, auto& to) { to.predictor.channelOrder = parseChannelOrder(v); }},
+    {"mean", [](auto& v, auto& to) { to.predictor.mean = parseChannels(v); }},
+    {"scale", [](auto& v, auto& to) { to.predictor.scale = parseChannels(v); }},
 };
 
 // The server mixes its own settings in, and spells them with hyphens. A misspelt one of Saker's is
@@ -141,7 +73,7 @@ bool isTritonsOwn(std::string name) {
 
 void readParameter(const std::string& name, const std::string& value, Settings& settings) {
   if (name.starts_with(kRangeOfInput)) {
-    settings.options.shapeRanges[name.substr(kRangeOfInput.size())] = rangeIn(value);
+    settings.options.shapeRanges[name.substr(kRangeOfInput.size())] = parseRange(value);
     return;
   }
   std::string known;

@@ -1,0 +1,1 @@
+saker_module(notation PUBLIC saker::saker)
