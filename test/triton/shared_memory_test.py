@@ -74,6 +74,30 @@ class SharedMemory(Case):
             x = noise(rows, rows, 3, 16, 16)
             found = self.infer("any", x, place, place, offset)
             self.assert_close(found, {"maps": self.expected({"x": x})["maps"]})
+        [error] = at_once([partial(self.infer, "any", x, place, place, spare=-4)])
+        self.assertRegex(error.message(), "shared memory size")
+
+    def check_reply_over_request(self, place):
+        """The reply starts within the input. Later, its memory is the client's own again."""
+        x, shape, offset = noise(0, 1, 3, 16, 16), (1, 8, 16, 16), 256
+        size = 4 * int(np.prod(shape))
+        with self.server.client() as client, ExitStack() as stack:
+            name, handle, memory = self.region(stack, client, place, offset + size)
+            sent, wanted = http.InferInput("x", x.shape, "FP32"), http.InferRequestedOutput("maps")
+            wanted.set_shared_memory(name, size, offset)
+            memory.set_shared_memory_region(handle, [x])
+            for is_shared in (True, False):
+                if is_shared:
+                    sent.set_shared_memory(name, x.nbytes)
+                else:
+                    sent.set_data_from_numpy(x)
+                client.infer("any", [sent], outputs=[wanted])
+                for _ in range(4):
+                    self.server.infer("any", {"x": -x}, outputs=["scores"])
+                whole = memory.get_contents_as_numpy(handle, np.float32, [(offset + size) // 4])
+                found = {"maps": whole[offset // 4 :].reshape(shape).copy()}
+                del whole  # a region with a view cannot be closed
+                self.assert_close(found, {"maps": self.expected({"x": x})["maps"]})
 
     def check_mixed_batch(self, model, place, tolerance=1e-4):
         """The last request has too little room for its output."""
@@ -90,11 +114,13 @@ class SharedMemory(Case):
 
     def test_on_the_host(self):
         self.check_alone("host")
+        self.check_reply_over_request("host")
         self.check_mixed_batch("six", "host")
 
     def test_on_the_gpu(self):
         self.require_gpu()
         self.check_alone("gpu")
+        self.check_reply_over_request("gpu")
         self.check_mixed_batch("six", "gpu")
         self.check_mixed_batch("half", "gpu", tolerance=1e-2)
         self.check_mixed_batch("on_cpu", "gpu")

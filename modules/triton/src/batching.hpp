@@ -28,7 +28,7 @@ class Runner {
   virtual bool admitsSlowly() const = 0;
   virtual bool fitTogether(const Job& first, const Job& second) const = 0;
   // Gives each request its outputs or fails it, and notes when the computing starts and ends. If it
-  // throws before that end, it has touched no request.
+  // throws before that end, it has touched no request but a lone one.
   virtual void run(std::span<Job> jobs, Times& times) = 0;
 };
 

@@ -68,6 +68,12 @@ bool haveSameRow(const Tensor& first, const Tensor& second, size_t row) {
 
 bool isFixed(const Shape& shape) { return std::ranges::count(shape, -1) == 0; }
 
+bool isDynamic(const PlanInfo& plan) {
+  return std::ranges::any_of(plan.steps, [](const PlanStep& step) {
+    return !std::ranges::all_of(step.outputs, isFixed, &TensorLayout::shape);
+  });
+}
+
 Shape withBatchAxis(Shape ofOneRow, size_t rank) {
   if (ofOneRow.size() + 1 == rank) ofOneRow.insert(ofOneRow.begin(), 1);
   return ofOneRow;
@@ -111,10 +117,7 @@ std::vector<Tensor> Probe::run(const std::vector<int>& seeds) const {
 }
 
 std::vector<Port> Probe::outputs(bool forPair) const {
-  const auto dependsOnData = [](const PlanStep& step) {
-    return !std::ranges::all_of(step.outputs, isFixed, &TensorLayout::shape);
-  };
-  const bool mayChange = std::ranges::any_of(plan_.steps, dependsOnData);
+  const bool mayChange = isDynamic(plan_);
   std::vector<Port> ports;
   for (const Tensor& output : run(forPair ? std::vector{1, 2} : std::vector<int>())) {
     ports.push_back({.type = output.type(), .shape = output.shape()});

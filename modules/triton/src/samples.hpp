@@ -8,6 +8,8 @@
 namespace saker::triton {
 
 bool isFixed(const Shape& shape);
+// Whether any size in it depends on data.
+bool isDynamic(const PlanInfo& plan);
 // Darknet's detectors drop the axis of a batch of one, and so do models that squeeze their results.
 Shape withBatchAxis(Shape ofOneRow, size_t rank);
 

@@ -1,6 +1,7 @@
 #include "tensor_runner.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "samples.hpp"
@@ -21,9 +22,13 @@ size_t bytesOfAll(const std::vector<Tensor>& tensors) {
   return bytes;
 }
 
-bool liesReady(const Split& split, const Place& place, ElementType type) {
-  return split.pieces.size() == 1 && split.pieces[0].place == place && split.pieces[0].bytes > 0 &&
-         reinterpret_cast<uintptr_t>(split.pieces[0].data) % bytesOf(type) == 0;
+bool liesReady(const Buffer& buffer, const Place& place, ElementType type) {
+  return buffer.place == place && buffer.bytes > 0 &&
+         reinterpret_cast<uintptr_t>(buffer.data) % bytesOf(type) == 0;
+}
+
+bool overlap(const Buffer& a, const Buffer& b) {
+  return std::less()(a.data, b.data + b.bytes) && std::less()(b.data, a.data + a.bytes);
 }
 
 }  // namespace
@@ -34,7 +39,9 @@ TensorRunner::TensorRunner(const Engine& engine, Signature signature, size_t max
       place_(placeOf(engine)),
       context_(engine),
       runOptions_{.outputDevice = engine.device()},
-      staging_(signature_.inputs.size()) {
+      staging_(signature_.inputs.size()),
+      outputs_(signature_.outputs.size()),
+      wasAsStated_(outputs_.size()) {
   for (const Port& output : signature_.outputs) runOptions_.outputs.push_back(output.name);
   if (const std::optional<std::vector<Port>> inputs = usualInputs()) {
     preparePlans(*inputs);
@@ -91,11 +98,13 @@ void TensorRunner::warmUp(const std::vector<Port>& inputs) {
     for (const Port& input : withRows(inputs, rows)) {
       tensors.push_back(tensorOver(bufferOf(memory[tensors.size()]), input.type, input.shape));
     }
-    compute(tensors, rows);
+    compute(tensors, rows, Replies(outputs_.size()));
   };
   const int64_t most = std::max<int64_t>(signature_.maxBatch, 1);
   try {
     runAt(staged, most);
+    sizesAreFixed_ = !isDynamic(context_.plan()) &&
+                     std::ranges::all_of(withRows(signature_.inputs, 1), isFixed, &Port::shape);
     if (!isOnGpu) return;
     copier_.reserve(std::max(bytesOfAll(staged), bytesOfAll(outputs_)));
     for (int pass = 1; pass <= kWarmUpsOnGpu; ++pass) {
@@ -141,9 +150,11 @@ void TensorRunner::run(std::span<Job> jobs, Times& times) {
   int64_t rows = 0;
   for (const Job& job : jobs) rows += job.rows;
   const std::vector<Tensor> inputs = gather(jobs, rows);
+  const Replies replies = jobs.size() == 1 ? openReplies(jobs[0]) : Replies(outputs_.size());
+  std::vector<Tensor> results;
   times.computeStart = Times::now();
   try {
-    compute(inputs, rows);
+    results = compute(inputs, rows, replies);
   } catch (const cv::Exception&) {
     // Shapes that have no plan are the client's fault.
     std::vector<Port> ports = signature_.inputs;
@@ -154,7 +165,7 @@ void TensorRunner::run(std::span<Job> jobs, Times& times) {
     throw;
   }
   times.computeEnd = Times::now();
-  scatter(jobs, rows);
+  scatter(jobs, rows, results, replies);
 }
 
 Buffer TensorRunner::stagingFor(size_t input, size_t bytes) {
@@ -181,7 +192,7 @@ std::vector<Tensor> TensorRunner::gather(std::span<const Job> jobs, int64_t rows
       split.pieces.insert(split.pieces.end(), input.pieces.begin(), input.pieces.end());
       bytes += input.bytes;
     }
-    if (liesReady(split, place_, type)) {
+    if (split.pieces.size() == 1 && liesReady(split.pieces[0], place_, type)) {
       tensors.push_back(tensorOver(split.pieces[0], type, shape));
     } else {
       split.whole = stagingFor(i, bytes);
@@ -193,38 +204,86 @@ std::vector<Tensor> TensorRunner::gather(std::span<const Job> jobs, int64_t rows
   return tensors;
 }
 
+Shape TensorRunner::statedShape(size_t output, int64_t rows) const {
+  Shape shape = signature_.outputs[output].shape;
+  if (isBatched()) shape[0] = rows;
+  return shape;
+}
+
 // Triton has no scalars.
-Shape TensorRunner::shapeOfOutput(size_t output, int64_t rows) const {
-  const Shape& shape = outputs_[output].shape();
+Shape TensorRunner::shapeOf(const Tensor& result, size_t output, int64_t rows) const {
+  const Shape& shape = result.shape();
   if (shape.empty()) return {1};
   const size_t rank = signature_.outputs[output].shape.size();
   return isBatched() && rows == 1 ? withBatchAxis(shape, rank) : shape;
 }
 
-// All outputs are computed whichever are asked for, as each choice would need plans of its own.
-void TensorRunner::compute(const std::vector<Tensor>& inputs, int64_t rows) {
-  context_.run(inputs, outputs_, runOptions_);
-  for (size_t i = 0; i < outputs_.size(); ++i) {
+TensorRunner::Replies TensorRunner::openReplies(const Job& job) const {
+  Replies replies(outputs_.size());
+  if (std::getenv("SAKER_X_LATE_REPLIES") != nullptr) return replies;  // TEMPORARY, for measuring
+  for (size_t i = 0; i < replies.size(); ++i) {
     const Port& port = signature_.outputs[i];
-    const Shape shape = shapeOfOutput(i, rows);
-    if (outputs_[i].type() != port.type) {
+    if (!sizesAreFixed_ || !wasAsStated_[i] || !job.request->wants(port.name)) continue;
+    const Shape shape = statedShape(i, job.rows);
+    const size_t bytes =
+        std::accumulate(shape.begin(), shape.end(), bytesOf(port.type), std::multiplies());
+    replies[i] = job.request->addOutput(port.name, dataTypeOf(port.type), shape, bytes, place_);
+  }
+  return replies;
+}
+
+// All outputs are computed whichever are asked for, as each choice would need plans of its own.
+// They go straight into the replies, unless the client has put those over its other tensors.
+std::vector<Tensor> TensorRunner::compute(const std::vector<Tensor>& inputs, int64_t rows,
+                                          const Replies& replies) {
+  std::vector<Buffer> taken(inputs.size());
+  std::ranges::transform(inputs, taken.begin(), bufferOf);
+  std::vector<Tensor> results = outputs_;
+  for (size_t i = 0; i < replies.size(); ++i) {
+    const Buffer reply = replies[i].value_or(Buffer());
+    const ElementType type = signature_.outputs[i].type;
+    if (!liesReady(reply, place_, type) ||
+        std::ranges::any_of(taken, std::bind_front(overlap, reply))) {
+      continue;
+    }
+    results[i] = tensorOver(reply, type, statedShape(i, rows));
+    taken.push_back(reply);
+  }
+  context_.run(inputs, results, runOptions_);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].data() != replies[i].value_or(Buffer()).data) outputs_[i] = results[i];
+    const Port& port = signature_.outputs[i];
+    const Shape shape = shapeOf(results[i], i, rows);
+    wasAsStated_[i] = results[i].type() == port.type && shape == statedShape(i, rows);
+    if (results[i].type() != port.type) {
       throw std::runtime_error(text("output '", port.name, "' is ", configNameOf(port.type),
-                                    " in config.pbtxt, but ", configNameOf(outputs_[i].type()),
+                                    " in config.pbtxt, but ", configNameOf(results[i].type()),
                                     " in the model"));
     }
     if (isBatched() && shape[0] != rows) {
       throw std::runtime_error(text("output '", port.name, "' is ", shape, " for a batch of ", rows,
                                     ", so it has no batch axis: remove max_batch_size"));
     }
+    if (replies[i] && !wasAsStated_[i]) {
+      throw std::runtime_error(text("output '", port.name, "' is ", statedShape(i, rows),
+                                    " in config.pbtxt, but ", shape, " for this request: give ",
+                                    "it -1 where its size varies"));
+    }
   }
+  return results;
 }
 
-void TensorRunner::scatter(std::span<const Job> jobs, int64_t rows) {
+void TensorRunner::scatter(std::span<const Job> jobs, int64_t rows,
+                           const std::vector<Tensor>& results, const Replies& replies) {
   std::vector<Split> splits;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
+  for (size_t i = 0; i < results.size(); ++i) {
     const auto& [name, type, sizes] = signature_.outputs[i];
-    Split& split = splits.emplace_back(Split{bufferOf(outputs_[i])});
-    Shape shape = shapeOfOutput(i, rows);
+    Split& split = splits.emplace_back(Split{bufferOf(results[i])});
+    if (const std::optional<Buffer>& reply = replies[i]) {
+      if (reply->data != split.whole.data) split.pieces.push_back(*reply);
+      continue;
+    }
+    Shape shape = shapeOf(results[i], i, rows);
     for (const Job& job : jobs) {
       if (isBatched()) shape[0] = job.rows;
       Buffer piece{.bytes = split.whole.bytes / rows * job.rows};

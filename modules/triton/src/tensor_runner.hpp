@@ -18,13 +18,20 @@ class TensorRunner : public Runner {
   void run(std::span<Job> jobs, Times& times) override;
 
  private:
+  // For each output, the place in a lone request's reply, if that was made before the run.
+  using Replies = std::vector<std::optional<Buffer>>;
+
   bool isBatched() const { return signature_.maxBatch > 0; }
   // On the engine's device.
   Buffer stagingFor(size_t input, size_t bytes);
   std::vector<Tensor> gather(std::span<const Job> jobs, int64_t rows);
-  Shape shapeOfOutput(size_t output, int64_t rows) const;
-  void compute(const std::vector<Tensor>& inputs, int64_t rows);
-  void scatter(std::span<const Job> jobs, int64_t rows);
+  Shape statedShape(size_t output, int64_t rows) const;
+  Shape shapeOf(const Tensor& result, size_t output, int64_t rows) const;
+  Replies openReplies(const Job& job) const;
+  std::vector<Tensor> compute(const std::vector<Tensor>& inputs, int64_t rows,
+                              const Replies& replies);
+  void scatter(std::span<const Job> jobs, int64_t rows, const std::vector<Tensor>& results,
+               const Replies& replies);
 
   // At the largest batch. Absent if a size is open.
   std::optional<std::vector<Port>> usualInputs() const;
@@ -39,7 +46,9 @@ class TensorRunner : public Runner {
   Copier copier_{context_};
   RunOptions runOptions_;
   std::vector<Tensor> staging_;
-  std::vector<Tensor> outputs_;
+  std::vector<Tensor> outputs_;    // never a client's memory
+  bool sizesAreFixed_ = false;     // but for the batch axis
+  std::vector<bool> wasAsStated_;  // whether an output had config.pbtxt's shape in the last run
 };
 
 }  // namespace saker::triton
