@@ -1,7 +1,10 @@
 """Arrays of PyTorch, CuPy and JAX. A test skips where its library is not installed."""
 
+import sys
+
 import numpy as np
 import pytest
+from test_process import resident_bytes
 from small_models import assert_close, difference, noise, reference
 
 import saker
@@ -63,6 +66,21 @@ def test_refuses_tensors_that_it_cannot_read(torch, convolutional, device):
     for tensor in image.to("meta"), image.to_sparse(), image.cfloat(), image.long():
         with pytest.raises((RuntimeError, BufferError, TypeError)):
             engine.run(tensor)
+
+
+def test_100_000_calls_on_the_gpus_tensors_leave_memory_flat(torch, subtract):
+    context, b = saker.ExecutionContext(subtract), torch.ones(2, 4, device="cuda")
+
+    def state_after(calls):
+        for _ in range(calls // 2):
+            [result] = context.enqueue([subtract.run([b.clone(), b])[0], b])
+        assert result.tolist() == [[-1] * 4] * 2
+        on_gpu = subtract.device_info().gpu_bytes_in_use, torch.cuda.memory_allocated()
+        return resident_bytes(), subtract.cache_stats().allocations, on_gpu, sys.getrefcount(b)
+
+    before, after = state_after(2000), state_after(100_000)
+    assert after[0] - before[0] < 1 << 20
+    assert after[1:] == before[1:]
 
 
 def test_an_engine_on_the_cpu_refuses_the_gpus_tensors(torch, gpu, convolutional):

@@ -117,6 +117,30 @@ def test_says_what_is_wrong_with_inputs_and_goes_on(convolutional, device, input
     assert_close(engine.run(IMAGE), reference(convolutional, IMAGE))
 
 
+def test_says_that_several_inputs_go_in_a_list():
+    engine, a = engine_of(difference(), "cpu"), noise(2, 4)
+    for run in engine.run, engine.profile, saker.ExecutionContext(engine).enqueue:
+        for second in a, [a], a[:0], 1:
+            with pytest.raises(TypeError, match=r"as in run\(\[x, y\]\)"):
+                run(a, second)
+
+
+@pytest.mark.parametrize("rows", [5_000, 70_001, 1_200_003])
+def test_large_arrays_arrive_whole_in_every_thread(device, rows):
+    """On a GPU they go through pinned memory, which the largest fill several times."""
+    engine = engine_of(difference(), device)
+
+    def check(seed):
+        a, b = noise(rows, 4, seed=seed), noise(rows + 1, 4, seed=seed + 3)[1:]
+        for _ in range(4):
+            a += 1
+            assert np.array_equal(engine.run([a, b])[0], a - b)
+
+    check(0)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(check, range(3)))
+
+
 def test_says_what_is_wrong_with_files_and_options(convolutional, tmp_path):
     with pytest.raises(saker.Error, match="absent.onnx"):
         saker.Engine(tmp_path / "absent.onnx")

@@ -131,6 +131,17 @@ def test_draws_a_mask_whose_rows_are_padded():
     assert (prediction.draw(photo)[60, 100] != photo[60, 100]).any()
 
 
+def test_draws_on_an_image_in_any_form_that_it_takes(tmp_path):
+    pillow = pytest.importorskip("PIL.Image")
+    path = tmp_path / "photo.png"
+    cv2.imwrite(str(path), PHOTO)
+    [prediction] = saker.Predictor(saker.Engine.from_bytes("onnx", red_cells(masks=True)))(path)
+    for image in path, str(path), path.read_bytes(), pillow.open(path):
+        np.testing.assert_array_equal(prediction.draw(image), prediction.draw(PHOTO))
+    with pytest.raises(TypeError, match="NV12"):
+        prediction.draw(saker.Nv12(PHOTO[..., 0]))
+
+
 def test_classifies_and_is_pickled_with_what_lay_beside_its_model(tmp_path):
     nodes = [helper.make_node("ReduceMean", ["x"], ["logits"], axes=[2, 3], keepdims=0)]
     (tmp_path / "model.onnx").write_bytes(model(nodes, {"x": [1, 3, 8, 8]}, {"logits": [1, 3]}))

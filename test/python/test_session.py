@@ -74,6 +74,16 @@ def test_takes_the_first_provider_that_is_there(caplog):
     assert session.get_providers() == CPU
 
 
+def test_the_default_severity_silences_warnings(caplog):
+    caplog.set_level("DEBUG", "saker")  # and restores it afterwards
+    for severity, warns in (3, False), (2, True):
+        saker.set_default_logger_severity(severity)
+        saker.InferenceSession(difference(), providers=["CoreMLExecutionProvider"])
+        assert ("is not available" in caplog.text) == warns
+    with pytest.raises(ValueError, match="from 0 to 4; found -1"):
+        saker.set_default_logger_severity(-1)
+
+
 def test_the_backend_runs_a_node():
     node = helper.make_node("Clip", ["x", "", "most"], ["y"])
     outputs = saker.onnx_backend.run_node(node, [noise(5), np.float32(0.25)])

@@ -3,10 +3,11 @@
 from saker import _core, _cuda, _reporting, dnn
 from saker._core import decode_image, read_class_names, read_image, set_num_threads, write_image
 from saker._core.dnn import FaceDetectorYN, FaceRecognizerSF
+from saker._images import Nv12
 from saker._reporting import Error, set_progress
 from saker.engine import Engine, ExecutionContext, Options
 from saker.prediction import Mask, Object, Prediction
-from saker.predictor import Nv12, Predictor, PredictorOptions
+from saker.predictor import Predictor, PredictorOptions
 from saker.records import CalibrationReport, Plan, Port, ProfileRow
 from saker.session import (
     ExecutionMode,
@@ -16,6 +17,7 @@ from saker.session import (
     SessionOptions,
     get_available_providers,
     get_device,
+    set_default_logger_severity,
 )
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "get_device",
     "read_class_names",
     "read_image",
+    "set_default_logger_severity",
     "set_num_threads",
     "set_progress",
     "write_image",

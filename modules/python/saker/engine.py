@@ -1,6 +1,7 @@
 """The engine: a model that any thread can run, and the contexts that it runs in."""
 
 import os
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from saker import _core
-from saker._arrays import NUMPY, Array, export_all, library_of, library_of_type
+from saker._arrays import NUMPY, Array, export_all, is_array, library_of, library_of_type
 from saker.records import (
     CacheStats,
     CalibrationReport,
@@ -62,7 +63,16 @@ def _native_options(options: Options) -> _core.Options:
 
 
 def _names_of(outputs: str | Sequence[str] | None) -> Sequence[str]:
-    return () if outputs is None else (outputs,) if isinstance(outputs, str) else outputs
+    if outputs is None:
+        return ()
+    is_one = isinstance(outputs, str) or is_array(outputs) or not isinstance(outputs, Iterable)
+    names: list[Any] = [outputs] if is_one else list(outputs)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"`outputs` must be a name or a list of names, found {reprlib.repr(outputs)}; "
+            "several inputs go in one list, as in run([x, y])"
+        )
+    return names
 
 
 def _plan_of(fields: tuple[Any, ...]) -> Plan:

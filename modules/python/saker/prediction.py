@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saker import _core
+from saker._images import Image, bgr_on_host
 
 
 @dataclass(eq=False)
@@ -63,9 +64,9 @@ class Prediction:
     def class_ids(self) -> NDArray[np.int32]:
         return np.array([each.class_id for each in self.objects], np.int32)
 
-    def draw(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """A copy of its image, which is BGR, with the objects drawn in."""
-        return _core.draw(self._fields(), image)
+    def draw(self, image: Image) -> NDArray[np.uint8]:
+        """A copy of its image in BGR, with the objects drawn in. An array must be BGR too."""
+        return _core.draw(self._fields(), bgr_on_host(image))
 
     def to_json(self, image: str = "", *, run_lengths: bool = False) -> str:
         """As an entry of `saker predict --json`, for an image of that name."""

@@ -2,33 +2,13 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack, cast
 
-import numpy as np
-
 from saker import _core
-from saker._arrays import Array, is_array, library_of
+from saker._arrays import is_array
+from saker._images import BYTES, ChannelOrder, Image, native_image
 from saker.engine import Engine, Options, StrPath, refuse_unknown
 from saker.prediction import Prediction, prediction_of
-
-ChannelOrder = Literal["bgr", "rgb"]
-_BYTES = (bytes, bytearray, memoryview)
-
-
-@dataclass(frozen=True)
-class Nv12:
-    """A decoder's surface. With no `chroma`, `luma` has both: [height * 3 / 2, width]."""
-
-    luma: Array
-    chroma: Array | None = None
-    color_space: Literal["by-size", "bt601", "bt709", "bt601-full-range", "bt709-full-range"] = (
-        "by-size"
-    )
-
-
-# A file, its bytes, or an array of [height, width] or [height, width, channels] on either device.
-Image = StrPath | bytes | Nv12 | Array
 
 
 class _OwnOptions(TypedDict, total=False):
@@ -53,30 +33,6 @@ class _OwnOptions(TypedDict, total=False):
 
 class PredictorOptions(_OwnOptions, Options, total=False):
     """A predictor's keywords, as in `saker/predictor.hpp`, and those of its engine."""
-
-
-def _export(array: Array) -> Any:
-    return library_of(array).export_to_default_stream(array)
-
-
-def _pixels_of(picture: Any) -> Any:
-    """Of Pillow's image, whose own conversion clips the deep modes at 255."""
-    if picture.mode.startswith("I;16"):
-        return np.asarray(picture).astype(np.uint16)  # in the machine's byte order
-    return np.asarray(picture if picture.mode in ("I", "F") else picture.convert("RGB"))
-
-
-def _native_image(image: Image, order: ChannelOrder) -> tuple[Any, Any, str]:
-    if isinstance(image, (str, os.PathLike)):
-        return _core.read_image(image), None, "bgr"
-    if isinstance(image, _BYTES):
-        return _core.decode_image(bytes(image)), None, "bgr"
-    if isinstance(image, Nv12):
-        chroma = None if image.chroma is None else _export(image.chroma)
-        return _export(image.luma), chroma, image.color_space
-    if not is_array(image) and hasattr(image, "getexif"):
-        return _pixels_of(image), None, "rgb"
-    return _export(image), None, order
 
 
 class Predictor:
@@ -124,10 +80,10 @@ class Predictor:
         if order not in ("bgr", "rgb"):
             raise ValueError(f"order must be bgr or rgb; found {order!r}")
         given: Any = images
-        is_one = isinstance(given, (str, *_BYTES)) or not isinstance(given, Iterable)
+        is_one = isinstance(given, (str, *BYTES)) or not isinstance(given, Iterable)
         if is_one or (is_array(given) and len(given.shape) != 4):
             given = [given]
-        native = [_native_image(image, order) for image in given]
+        native = [native_image(image, order) for image in given]
         return [prediction_of(fields) for fields in self._native.predict(native, score, iou)]
 
     def __getstate__(self) -> tuple[Engine, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The calls of ONNX Runtime's that applications use."""
 
 import enum
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
@@ -19,6 +20,7 @@ Provider = str | tuple[str, Mapping[str, Any]]
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _TENSORRT = "TensorrtExecutionProvider"
+_SEVERITIES = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -73,6 +75,13 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     return "GPU" if _CUDA in get_available_providers() else "CPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Sets the level of the logger `saker`: 0 verbose, 1 info, 2 warning, 3 error and 4 fatal."""
+    if severity not in range(len(_SEVERITIES)):
+        raise ValueError(f"severity must be from 0 to 4; found {severity!r}")
+    logger.setLevel(_SEVERITIES[severity])
 
 
 def _options_for(providers: Sequence[Provider], settings: Sequence[Mapping[str, Any]]) -> Options:
