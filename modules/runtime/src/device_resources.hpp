@@ -30,6 +30,8 @@ class DeviceResources {
   Device mainDevice() const { return gpu_ ? Device::Cuda : Device::Cpu; }
   Stream& stream(Device device) const { return *streams_[device]; }
   Stream& mainStream() const { return stream(mainDevice()); }
+  // True of pinned memory, and false of the host's other.
+  bool gpuReaches(const void* address) const { return gpu_->reaches(address); }
 
   // Host memory is of the kind that the GPU, if there is one, copies at full speed.
   Memory allocate(Device device, size_t bytes) const;

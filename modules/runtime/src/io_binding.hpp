@@ -3,6 +3,7 @@
 
 #include "executor.hpp"
 #include "runtime/context_impl.hpp"
+#include "uploader.hpp"
 
 namespace saker {
 
@@ -11,6 +12,7 @@ struct Staging {
   std::vector<GrowingMemory> inputs;
   std::vector<PerDevice<GrowingMemory>> outputs;
   GrowingMemory pixels;  // of the images that an input is made from
+  Uploader uploader;
 };
 
 class IoBinding {
