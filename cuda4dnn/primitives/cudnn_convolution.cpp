@@ -59,6 +59,11 @@ Ints withLeading(Ints values, std::initializer_list<int64_t> leading) {
   return values;
 }
 
+bool worksInPlace(const Step& step) {
+  const BufferId written = step.outputs[0].buffer;
+  return written != kNoBuffer && std::ranges::count(step.inputs, written, &Operand::buffer) > 0;
+}
+
 class CudnnRoutes {
  public:
   explicit CudnnRoutes(const Step& step)
@@ -67,7 +72,8 @@ class CudnnRoutes {
         window_(geometryOf(step)),
         data_(Place::input(step, ops::kData)),
         weights_(weightsOf(step)),
-        tail_(step) {
+        tail_(step),
+        inPlace_(worksInPlace(step)) {
     evenOutPads(window_, transposed_);
   }
 
@@ -79,11 +85,12 @@ class CudnnRoutes {
     return {Staging::Packed};
   }
 
-  // The tail, if cuDNN could do all of it.
+  // The tail, if cuDNN could do all of it. It makes no promise for a result that overwrites the
+  // residual.
   std::optional<Tail::Fusable> fusable() const {
     std::optional<Tail::Fusable> parts = tail_.fusable();
-    const bool fits = parts && !transposed_ && !tail_.empty() && activationOf(*parts) &&
-                      tail_.output.layout.type == data_.layout.type &&
+    const bool fits = parts && !inPlace_ && !transposed_ && !tail_.empty() &&
+                      activationOf(*parts) && tail_.output.layout.type == data_.layout.type &&
                       isChannelsLastAndAligned(tail_.output) &&
                       (!parts->residual || isChannelsLastAndAligned(*parts->residual));
     return fits ? parts : std::nullopt;
@@ -220,6 +227,7 @@ class CudnnRoutes {
   Place data_;
   Place weights_;
   Tail tail_;
+  bool inPlace_;
 };
 
 bool hasPrecompiledEngines(const Tail::Fusable& parts) {

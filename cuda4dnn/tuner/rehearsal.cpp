@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "compile/packing.hpp"
 #include "stream.hpp"
 #include "tuner/scratch.hpp"
 #include "tuner/stopwatch.hpp"
@@ -18,6 +19,8 @@ constexpr size_t kMostPasses = 3;
 constexpr int kRehearsalRounds = 7;
 // Smaller gains are noise.
 constexpr double kLeastGain = 3e-4;
+// Memory counts a little: a workspace as large as the arena must save this share of the time.
+constexpr double kPriceOfMemory = 0.05;
 
 // One of the plan's buffers, as far as the steps tell.
 struct Use {
@@ -46,24 +49,18 @@ std::map<BufferId, Use> usesOf(const std::vector<Contest>& contests) {
 
 // Buffers share memory as they do in a real arena, since that decides what the cache still holds.
 size_t placeByLifetime(std::map<BufferId, Use>& uses) {
-  std::vector<Use*> largestFirst;
-  largestFirst.reserve(uses.size());
-  for (auto& [id, use] : uses) largestFirst.push_back(&use);
-  std::ranges::stable_sort(largestFirst, std::greater(), &Use::bytes);
-  std::multimap<size_t, const Use*> placed;
-  size_t total = 0;
-  for (Use* use : largestFirst) {
-    use->bytes = roundUp(static_cast<int64_t>(use->bytes), kBufferAlignment);
-    for (const auto& [offset, other] : placed) {
-      const bool apart = other->lastStep < use->firstStep || use->lastStep < other->firstStep;
-      if (apart && !use->given && !other->given) continue;
-      if (offset >= use->offset + use->bytes) break;
-      use->offset = std::max(use->offset, offset + other->bytes);
-    }
-    placed.emplace(use->offset, use);
-    total = std::max(total, use->offset + use->bytes);
+  std::vector<Use*> all;
+  std::vector<size_t> sizes;
+  for (auto& [id, use] : uses) {
+    all.push_back(&use);
+    sizes.push_back(roundUp(static_cast<int64_t>(use.bytes), kBufferAlignment));
   }
-  return total;
+  const Packing packing = packLargestFirst(sizes, [&](size_t a, size_t b) {
+    const bool apart = all[a]->lastStep < all[b]->firstStep || all[b]->lastStep < all[a]->firstStep;
+    return apart && !all[a]->given && !all[b]->given;
+  });
+  for (size_t i = 0; i < all.size(); ++i) all[i]->offset = packing.offsets[i];
+  return packing.bytes;
 }
 
 class Stage {
@@ -111,6 +108,17 @@ class Stage {
       times.push_back((each[1] + each[2] + each[3]) / 3);  // noise mostly adds time
     }
     return times;
+  }
+
+  // The workspace that the kernel needs beyond what other steps do, as a share of the arena.
+  double addedMemory(const Contest& varied, const Kernel& kernel) const {
+    size_t others = 0;
+    for (const Contest& contest : contests_) {
+      if (contest.key != varied.key)
+        others = std::max(others, contest.kernels.front().kernel.workspaceBytes);
+    }
+    return static_cast<double>(std::max(kernel.workspaceBytes, others) - others) /
+           static_cast<double>(std::max<size_t>(workspaceOffset_, 1));
   }
 
  private:
@@ -172,14 +180,15 @@ void promote(std::vector<Contest>& contests, const std::string& key, const std::
 
 // The name of the kernel with which the plan is fastest, unless that is the first.
 std::optional<std::string> betterKernelOf(Stage& stage, const Contest& contest) {
-  const std::vector<double> times = stage.time(contest);
-  const size_t best = std::ranges::min_element(times) - times.begin();
+  std::vector<double> times = stage.time(contest);
   std::string report = text("the whole plan by its ", contest.step->label, " to ",
                             contest.step->outputs[0].layout.shape, ":");
   for (size_t i = 0; i < times.size(); ++i) {
     report += text("  ", contest.kernels[i].name, " ", std::round(times[i] * 10) / 10, " us");
+    times[i] *= 1 + kPriceOfMemory * stage.addedMemory(contest, contest.kernels[i].kernel);
   }
   logDebug(report);
+  const size_t best = std::ranges::min_element(times) - times.begin();
   if (times[best] >= times[0] * (1 - kLeastGain)) return std::nullopt;
   return contest.kernels[best].name;
 }

@@ -165,6 +165,33 @@ TEST(Memory, AChainUsesTwoBuffersHoweverLongItIs) {
   EXPECT_EQ(checkedPlan(s).gpuArenaBytes, 2 * 16 * 16 * 16 * sizeOf(DType::Float16));
 }
 
+TEST(Memory, AGapThatIsTooSmallIsNotLeftBehind) {
+  Sketch s;
+  ValueId x = s.input({1, 16, 16, 16});
+  for (const int channels : {24, 32, 64, 16, 8}) x = s.apply(F::Tanh, {s.conv(x, channels, {3})});
+  s.output(x);
+  // The widest layer and its input.
+  EXPECT_EQ(checkedPlan(s).gpuArenaBytes, (64 + 32) * 16 * 16 * sizeOf(DType::Float16));
+}
+
+TEST(Memory, APointwiseLayerOverwritesAResidualThatNothingElseReads) {
+  Sketch s;
+  ValueId x = s.apply(F::Relu, {s.conv(s.input({2, 8, 5, 5}), 32, {3})});
+  const ValueId first = x;
+  for (const int size : {1, 1, 3}) {
+    const ValueId narrow = s.apply(F::Relu, {s.conv(x, 8, {3})});
+    x = s.apply(F::Relu, {s.apply(F::Add, {s.conv(narrow, 32, {size}), x})});
+  }
+  s.output(s.conv(x, 8));
+  s.output(s.conv(s.apply(F::Mul, {x, first}), 8));
+  std::vector<bool> inPlace;
+  for (const Step& step : checkedPlan(s).steps) {
+    if (step.op.is<ops::Conv>() && step.has(ops::epilogueOperand(1)))
+      inPlace.push_back(step.inputs.back().buffer == step.outputs[0].buffer);
+  }
+  EXPECT_THAT(inPlace, ElementsAre(false, true, false));
+}
+
 ValueId chainOf(Sketch& s, ValueId x, int length) {
   for (int i = 0; i < length; ++i)
     x = s.apply(F::Tanh, {s.conv(s.add(ops::Softmax{1}, {x}), 8, {3})});
@@ -184,6 +211,14 @@ TEST(Lanes, HeadsRunBesideTheTrunkInMemoryOfTheirOwn) {
   s.output(s.conv(s.concat(heads, 1), 8));
   s.output(heads[1]);
   EXPECT_EQ(lanesOf(checkedPlan(s)), kMostLanes);
+}
+
+TEST(Lanes, BranchesWithTimeToSpareShareOne) {
+  Sketch s;
+  const ValueId start = chainOf(s, s.input({1, 8, 6, 6}), 1);
+  s.output(chainOf(s, start, 12));
+  for (int head = 0; head < 3; ++head) s.output(chainOf(s, s.conv(start, 8, {1 + 2 * head}), 1));
+  EXPECT_EQ(lanesOf(checkedPlan(s)), 2U);
 }
 
 TEST(Lanes, AChainHasOne) {

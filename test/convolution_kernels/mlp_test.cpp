@@ -164,6 +164,12 @@ TEST_P(Perceptrons, MatchPlainLoops) {
             {{floats(0), c.first, kLow, kHigh}, {floats(1), c.second, kLow, kHigh}},
             hidden};
         operands.epilogues[c.showsHidden ? 0 : 1].residual = added;
+        if (c.showsHidden && c.residual != Residual::None && c.storage.gap == 0) {
+          // As in a plan, the sum overwrites the residual.
+          operands.epilogues[0].residual = added.at(hidden);
+          EXPECT_EQ(cudaMemcpy(hidden, residual.get(), shortcut.stored().size(), cudaMemcpyDefault),
+                    cudaSuccess);
+        }
         return variant.launch(operands, nullptr);
       };
       const auto checkOutput = [&](void* hidden) {

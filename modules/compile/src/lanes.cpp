@@ -16,6 +16,7 @@ namespace {
 constexpr double kLatency = 3;
 constexpr double kCrossing = 0.5;     // from one lane to another
 constexpr double kLeastShare = 0.01;  // that lanes must save, as they take memory
+constexpr double kSpentSlack = 0.7;   // not all, as the durations are rough
 constexpr double kOperationsInMicrosecond = 5e8;
 constexpr double kBytesInMicrosecond = 2.5e6;
 // Longer work fills the card, so that nothing is gained by starting other such work beside it.
@@ -41,6 +42,7 @@ class Timetable {
     for (size_t index = first; index < end; ++index) {
       for (const Operand& output : plan.steps[index].outputs) lastWriters_[output.buffer] = index;
     }
+    findTails();
     finishes_.push_back(0);
     last_.fill(first);
     for (size_t index = first + 1; index < end; ++index) add(index);
@@ -57,6 +59,34 @@ class Timetable {
 
  private:
   double finishOf(size_t step) const { return finishes_[step - first_]; }
+
+  void findTails() {
+    std::map<BufferId, double> ofReaders;
+    tails_.resize(end_ - first_);
+    for (size_t index = end_; --index > first_;) {
+      const Step& step = plan_.steps[index];
+      double& tail = tails_[index - first_];
+      for (const Operand& output : step.outputs) tail = std::max(tail, ofReaders[output.buffer]);
+      tail += kLatency + workOf(step);
+      for (const Operand& input : step.inputs)
+        ofReaders[input.buffer] = std::max(ofReaders[input.buffer], tail);
+      longest_ = std::max(longest_, tail);
+    }
+  }
+
+  // Branches that have time to spare take turns, and so can share their memory.
+  size_t laneFor(size_t index, const Milestone& needs) const {
+    size_t soonest = 0;
+    for (size_t other = 1; other < kMostLanes; ++other) {
+      if (startIn(other, needs) + kCrossing / 2 < startIn(soonest, needs)) soonest = other;
+    }
+    const double start = startIn(soonest, needs);
+    const double slack = longest_ - tails_[index - first_] - start;
+    for (size_t lane = 1; lane < soonest && !getenv("T_EAGER"); ++lane) {
+      if (startIn(lane, needs) - start <= kSpentSlack * slack) return lane;
+    }
+    return soonest;
+  }
 
   // An element is written once, unless a step works in place. So the parts of a concat need no
   // order among them, but that an output is checked as a whole behind its last writer.
@@ -86,10 +116,9 @@ class Timetable {
     Step& step = plan_.steps[index];
     const Milestone needs = needsOf(index);
     const double work = workOf(step);
-    size_t lane = 0;
-    for (size_t other = 1; other < kMostLanes && work <= kLongestBeside; ++other) {
-      if (startIn(other, needs) + kCrossing / 2 < startIn(lane, needs)) lane = other;
-    }
+    const size_t lane = work <= (getenv("T_BESIDE") ? atof(getenv("T_BESIDE")) : kLongestBeside)
+                            ? laneFor(index, needs)
+                            : 0;
     finishes_.push_back(startIn(lane, needs) + kLatency + work);
     inTurn_ += kLatency + work;
     step.lane = lane;
@@ -127,6 +156,8 @@ class Timetable {
   std::map<size_t, Milestone> reached_;  // when each step ends
   std::array<size_t, kMostLanes> last_{};
   std::vector<double> finishes_;
+  std::vector<double> tails_;  // the longest way from each step's start to the end
+  double longest_ = 0;
   double inTurn_ = 0;
 };
 

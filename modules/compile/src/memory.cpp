@@ -3,6 +3,9 @@
 #include <map>
 #include <set>
 
+#include "compile/packing.hpp"
+#include "graph/ops/fused.hpp"
+#include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/views.hpp"
@@ -112,25 +115,46 @@ std::vector<Lifetime> lifetimesOf(const Plan& plan) {
   return lives;
 }
 
-bool canOverwriteResidual(const Plan& plan, size_t index, const std::vector<Lifetime>& lives) {
+// An operand of the epilogue that writes the first output. Float layers with a window are left out,
+// as they would lose cuDNN's fused engines, and their maps are seldom the widest.
+std::optional<size_t> residualOf(const Step& step) {
+  const size_t operand = ops::epilogueOperand(1);
+  const auto ifPresent = [&](size_t input) {
+    return step.has(input) ? std::optional(input) : std::nullopt;
+  };
+  if (!isCapturable(step)) return std::nullopt;
+  if (step.op.is<ops::QuantizedConv>()) return ifPresent(ops::kResidual);
+  if (step.op.is<ops::MatMul>()) return ifPresent(operand);
+  if (step.op.is<ops::Conv>()) {
+    const Shape& weights = step.inputs[ops::kWeights].layout.shape;
+    const bool isPointwise = elementCount(weights) == weights[0] * weights[1];
+    return isPointwise ? ifPresent(operand) : std::nullopt;
+  }
+  const auto* region = step.op.as<ops::Fused>();
+  if (region == nullptr || region->pattern != ops::Fused::Pattern::Mlp || !region->showsMiddle)
+    return std::nullopt;
+  const Ints& read = region->body.front().inputs;
+  const bool adds = read.size() > operand && read[operand] != read[ops::kData];
+  return adds ? ifPresent(read[operand]) : std::nullopt;
+}
+
+bool canOverwrite(const Plan& plan, size_t index, const Operand& residual,
+                  const std::vector<Lifetime>& lives) {
   const Step& step = plan.steps[index];
-  if (!step.op.is<ops::QuantizedConv>() || !isCapturable(step) || !step.has(ops::kResidual))
-    return false;
-  const Operand& residual = step.inputs[ops::kResidual];
+  if (residual.buffer == kNoBuffer) return false;
   const Operand& output = step.outputs[0];
   const Buffer& old = plan.buffers[residual.buffer];
   const Buffer& fresh = plan.buffers[output.buffer];
   return old.kind == Buffer::Kind::Arena && fresh.kind == Buffer::Kind::Arena &&
          old.bytes == fresh.bytes && residual.layout == output.layout &&
-         residual.offset == output.offset && residual.buffer != step.inputs[ops::kData].buffer &&
+         residual.offset == output.offset &&
+         std::ranges::count(step.inputs, residual.buffer, &Operand::buffer) == 1 &&
          lives[residual.buffer].last == index && lives[output.buffer].first == index;
 }
 
-// The GPU's 8-bit convolutions read each element of the residual before they write its result. In
+// The GPU's convolutions read each element of the residual before they write its result. In
 // one buffer, the two take half the room in the cache.
 void overwriteDeadResiduals(Plan& plan) {
-  const auto isQuantized = [](const Step& step) { return step.op.is<ops::QuantizedConv>(); };
-  if (std::ranges::none_of(plan.steps, isQuantized)) return;
   std::vector<Lifetime> lives = lifetimesOf(plan);
   std::map<BufferId, BufferId> moved;
   const auto follow = [&](std::vector<Operand>& operands) {
@@ -142,8 +166,9 @@ void overwriteDeadResiduals(Plan& plan) {
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     Step& step = plan.steps[index];
     follow(step.inputs);
-    if (canOverwriteResidual(plan, index, lives)) {
-      const BufferId old = step.inputs[ops::kResidual].buffer;
+    const std::optional<size_t> residual = residualOf(step);
+    if (residual && canOverwrite(plan, index, step.inputs[*residual], lives)) {
+      const BufferId old = step.inputs[*residual].buffer;
       moved[step.outputs[0].buffer] = old;
       lives[old].last = lives[step.outputs[0].buffer].last;
     }
@@ -182,6 +207,33 @@ size_t paddedBytes(const Buffer& buffer) {
   return roundUp(std::max<int64_t>(static_cast<int64_t>(buffer.bytes), 1), kBufferAlignment);
 }
 
+// Gaps that are handed out in the order of the steps can leave twice the room that is needed.
+void repack(Plan& plan, const std::vector<Lifetime>& lives, const std::vector<Tenancy>& tenancies) {
+  constexpr size_t kMostBuffers = 2000;
+  std::vector<BufferId> ids;
+  std::vector<size_t> sizes;
+  for (BufferId id = 0; id < std::ssize(lives); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    if (buffer.kind != Buffer::Kind::Arena || buffer.device != Device::Cuda ||
+        lives[id].first >= plan.steps.size()) {
+      continue;
+    }
+    ids.push_back(id);
+    sizes.push_back(paddedBytes(buffer));
+  }
+  if (ids.size() > kMostBuffers) return;
+  const auto precedes = [&](BufferId one, BufferId other) {
+    return lives[one].last < lives[other].first &&
+           tenancies[other].begin.value().includes(tenancies[one].end);
+  };
+  const Packing packing = packLargestFirst(sizes, [&](size_t a, size_t b) {
+    return precedes(ids[a], ids[b]) || precedes(ids[b], ids[a]);
+  });
+  if (packing.bytes >= plan.gpuArenaBytes) return;
+  for (size_t i = 0; i < ids.size(); ++i) plan.buffers[ids[i]].place = packing.offsets[i];
+  plan.gpuArenaBytes = packing.bytes;
+}
+
 }  // namespace
 
 void planMemory(Plan& plan) {
@@ -218,6 +270,7 @@ void planMemory(Plan& plan) {
   }
   plan.hostArenaBytes = host.size();
   plan.gpuArenaBytes = gpu.size();
+  repack(plan, lives, tenancies);
 }
 
 }  // namespace saker

@@ -80,7 +80,7 @@ bool IoBinding::fits(size_t output, const Layout& layout) const {
 void IoBinding::makeFit(size_t output, const Layout& dense) {
   if (fits(output, dense)) return;
   outputs_[output] = {dense.type, dense.shape, where_,
-                      resources_.resultPool(where_).take(dense.packedBytes())};
+                      resources_.resultPool(where_).takeSnugly(dense.packedBytes())};
 }
 
 TensorView IoBinding::placeOutput(size_t index, const Layout& dense) {
@@ -96,7 +96,7 @@ void IoBinding::bindOutput(size_t index, GrowingMemory& standIn) {
   const size_t bytes = reserved_.outputs[index];
   if (!fits(index, layout)) {
     outputs_[index] = {layout.type, layout.shape, where_,
-                       resources_.resultPool(where_).take(bytes)};
+                       resources_.resultPool(where_).takeSnugly(bytes)};
   }
   const Device device = deviceOf(plan_.outputs[index]);
   addresses_.outputs[index] =

@@ -1,34 +1,34 @@
 // Free lists by size.
 #include "memory_pool.hpp"
 
-#include <array>
 #include <bit>
+#include <map>
 #include <mutex>
 
 namespace saker {
 
 struct MemoryPool::Shelves {
-  void put(Memory block, int sizeClass) {
+  void put(Memory block, size_t capacity) {
     const std::lock_guard lock(mutex);
     if (waitsForDevice) {
-      waiting.emplace_back(sizeClass, std::move(block));
+      waiting.emplace_back(capacity, std::move(block));
     } else {
-      free[sizeClass].push_back(std::move(block));
+      free[capacity].push_back(std::move(block));
     }
   }
 
-  Memory pop(int sizeClass) {
+  Memory pop(size_t capacity) {
     const std::lock_guard lock(mutex);
-    if (free[sizeClass].empty()) return nullptr;
-    Memory block = std::move(free[sizeClass].back());
-    free[sizeClass].pop_back();
+    if (free[capacity].empty()) return nullptr;
+    Memory block = std::move(free[capacity].back());
+    free[capacity].pop_back();
     return block;
   }
 
   bool waitsForDevice = false;
   std::mutex mutex;
-  std::array<std::vector<Memory>, 64> free;
-  std::vector<std::pair<int, Memory>> waiting;
+  std::map<size_t, std::vector<Memory>> free;
+  std::vector<std::pair<size_t, Memory>> waiting;
 };
 
 MemoryPool::MemoryPool(std::function<Memory(size_t)> allocate, bool waitsForDevice)
@@ -40,21 +40,28 @@ size_t MemoryPool::capacityFor(size_t bytes) {
   return std::bit_ceil(std::max(bytes, kBufferAlignment));
 }
 
-Memory MemoryPool::take(size_t bytes) {
-  const int sizeClass = std::countr_zero(capacityFor(bytes));
-  Memory block = shelves_->pop(sizeClass);
-  if (!block) block = allocate_(capacityFor(bytes));
+Memory MemoryPool::take(size_t bytes) { return takeExactly(capacityFor(bytes)); }
+
+Memory MemoryPool::takeSnugly(size_t bytes) {
+  size_t& snug = snugSizes_.at(std::countr_zero(capacityFor(bytes)));
+  if (snug == 0) snug = std::max(bytes, kBufferAlignment);
+  return takeExactly(bytes <= snug ? snug : capacityFor(bytes));
+}
+
+Memory MemoryPool::takeExactly(size_t capacity) {
+  Memory block = shelves_->pop(capacity);
+  if (!block) block = allocate_(capacity);
   void* address = block.get();
   return {address, [home = std::weak_ptr(shelves_), block = std::move(block),
-                    sizeClass](void* /*address*/) mutable {
-            if (const auto shelves = home.lock()) shelves->put(std::move(block), sizeClass);
+                    capacity](void* /*address*/) mutable {
+            if (const auto shelves = home.lock()) shelves->put(std::move(block), capacity);
           }};
 }
 
 void MemoryPool::recycle() {
   const std::lock_guard lock(shelves_->mutex);
-  for (auto& [sizeClass, block] : shelves_->waiting) {
-    shelves_->free[sizeClass].push_back(std::move(block));
+  for (auto& [capacity, block] : shelves_->waiting) {
+    shelves_->free[capacity].push_back(std::move(block));
   }
   shelves_->waiting.clear();
 }

@@ -158,20 +158,25 @@ WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
   }
   std::ranges::sort(shares);
   WideLayers wide;
-  std::vector<bool> widened(plan_.buffers.size());
+  std::vector<bool> isCulprit(plan_.steps.size());
   double left = 0;
   for (const auto& [share, index] : shares) {
     left = std::hypot(left, share);
     if (left <= target) continue;
     wide.add(plan_.steps[index].layers, reason);
-    for (const Operand& output : plan_.steps[index].outputs) {
-      if (holdsHalves(output)) widened[output.buffer] = true;
-    }
+    isCulprit[index] = true;
   }
   // A reader in half would round the value again.
-  for (const Step& step : plan_.steps) {
+  std::vector<bool> widened(plan_.buffers.size());
+  for (size_t index = 0; index < plan_.steps.size(); ++index) {
+    const Step& step = plan_.steps[index];
     const auto isWidened = [&](const Operand& in) { return holdsHalves(in) && widened[in.buffer]; };
     if (std::ranges::any_of(step.inputs, isWidened)) wide.add(step.layers, reason);
+    for (const Operand& output : step.outputs) {
+      if (!holdsHalves(output)) continue;
+      const bool overwrites = std::ranges::count(step.inputs, output.buffer, &Operand::buffer) > 0;
+      widened[output.buffer] = isCulprit[index] || (widened[output.buffer] && !overwrites);
+    }
   }
   return wide;
 }
