@@ -120,6 +120,7 @@ std::vector<NamedKernel> tune(const Offer& offer, std::vector<Attempt> attempts,
   field.requireSome();
   if (switches.verify) verifyKernels(bed, field.kernels);
   keepPreferred(field, switches.preferred);
+  if (!switches.times) field.kernels.resize(1);
   return takeContenders(field, bed);
 }
 
@@ -424,7 +425,8 @@ size_t largestWorkspace(const std::vector<NamedKernel>& kernels) {
 
 TuningSwitches TuningSwitches::fromEnvironment() {
   const std::string verify = environmentVariable("SAKER_CUDA_VERIFY");
-  return {environmentVariable("SAKER_CUDA_CANDIDATES"), !verify.empty() && verify != "0"};
+  return {environmentVariable("SAKER_CUDA_CANDIDATES"), !verify.empty() && verify != "0",
+          verify != "untimed"};
 }
 
 Tuner::Tuner(std::shared_ptr<Context> context, TuningSwitches switches)

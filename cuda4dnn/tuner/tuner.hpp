@@ -11,6 +11,7 @@ namespace saker::cuda {
 struct TuningSwitches {
   std::string preferred;  // candidates whose name holds this win, where one of them applies
   bool verify = false;    // see verifyKernels
+  bool times = true;      // or else the first candidate wins
 
   // SAKER_CUDA_CANDIDATES and SAKER_CUDA_VERIFY.
   static TuningSwitches fromEnvironment();
