@@ -7,6 +7,7 @@ PyTorch.
 
 import argparse
 import copy
+import gc
 import json
 import multiprocessing
 import os
@@ -15,9 +16,12 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import ChainMap
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from queue import Queue
 from threading import Barrier
 from typing import Any
 
@@ -62,12 +66,15 @@ def missed_share(found: Outputs, expected: Outputs) -> float:
     return 1 - float(min(twins.any(dim=0).float().mean(), twins.any(dim=1).float().mean()))
 
 
-def export(network: nn.Module, x: Tensor, folder: Path) -> None:
+def export(network: nn.Module, x: Tensor, folder: Path, dynamo: bool = False) -> None:
     np.save(folder / "input.npy", x.cpu().numpy())
     if isinstance(network, networks.Rcnn):  # torchvision exports its mask pasting on the CPU only
         network, x = copy.deepcopy(network).cpu(), x.cpu()
     torch.backends.mha.set_fastpath_enabled(False)  # fused attention cannot be exported
-    torch.onnx.export(network, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
+    opset = 18 if dynamo else 17
+    torch.onnx.export(
+        network, (x,), folder / "model.onnx", opset_version=opset, dynamo=dynamo, verbose=False
+    )
     torch.backends.mha.set_fastpath_enabled(True)
 
 
@@ -92,50 +99,82 @@ class PeerFigures:
     peak_bytes: int
 
 
+@dataclass
+class PreparedPeer:
+    ways: list[Callable[[], peer.Call]]
+    expected: Outputs
+    peak_bytes: int
+
+
+def allow_tf32(allowed: bool) -> None:
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allowed
+
+
+def prepare_peer(folder: Path, arguments: argparse.Namespace) -> PreparedPeer:
+    on_gpu, precision = not arguments.cpu, arguments.precision
+    case = networks.case_named(folder.name)
+    network, x = networks.build(case, "cuda" if on_gpu else "cpu")
+    allow_tf32(False)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = on_host(network(x))
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, output in enumerate(expected):
+        np.save(folder / f"expected_{index}.npy", output.numpy())
+    export(network, x, folder)
+    allow_tf32(precision != "fp32")
+    peak = peer.peak_bytes(network, x, precision, case.channels_first) if on_gpu else 0
+    return PreparedPeer(peer.ways(network, x, precision, case.channels_first), expected, peak)
+
+
 @torch.no_grad()
-def time_peer(
-    folder: Path,
+def time_some_peers(
+    waiting: Queue[Path | None],
     arguments: argparse.Namespace,
-    prepared: Barrier,
+    all_prepared: Barrier,
     turn: AbstractContextManager[Any],
-) -> PeerFigures | str:
+) -> dict[str, PeerFigures | str]:
     """Cases are exported and compiled side by side, then timed in turn. A text is a failure."""
     warnings.simplefilter("ignore")
-    on_gpu, precision = not arguments.cpu, arguments.precision
-    if on_gpu:
+    if not arguments.cpu:
         torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
-    try:
+    # Past its limit, torch.compile would silently leave a class of network as it is.
+    torch._dynamo.config.recompile_limit = sys.maxsize
+    results: dict[str, PeerFigures | str] = {}
+    prepared = {}
+    for folder in iter(waiting.get, None):
         try:
-            case = networks.case_named(folder.name)
-            network, x = networks.build(case, "cuda" if on_gpu else "cpu")
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                expected = on_host(network(x))
-            folder.mkdir(parents=True, exist_ok=True)
-            for index, output in enumerate(expected):
-                np.save(folder / f"expected_{index}.npy", output.numpy())
-            export(network, x, folder)
-            torch.backends.cudnn.allow_tf32 = precision != "fp32"
-            torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
-            peak = peer.peak_bytes(network, x, precision, case.channels_first) if on_gpu else 0
-            ways = peer.ways(network, x, precision, case.channels_first)
-        finally:
-            prepared.wait()
-        with turn:
-            ms, outputs = peer.fastest(ways, on_gpu, arguments.seconds)
-        print(f"{folder.name}: PyTorch takes {ms:.4f} ms", file=sys.stderr, flush=True)
-        return PeerFigures(ms, error_of(outputs, expected)[1], peak)
-    except Exception as error:  # the other cases keep their figures
-        return str(error)
+            prepared[folder.name] = prepare_peer(folder, arguments)
+            print(f"{folder.name} is compiled", file=sys.stderr, flush=True)
+        except Exception as error:  # the other cases keep their figures
+            results[folder.name] = str(error)
+        gc.collect()  # or its tensors would be freed while the next one's are counted
+    allow_tf32(arguments.precision != "fp32")
+    all_prepared.wait()
+    with turn:
+        for name, each in prepared.items():
+            try:
+                ms, outputs = peer.fastest(each.ways, not arguments.cpu, arguments.seconds)
+                print(f"{name}: PyTorch takes {ms:.4f} ms", file=sys.stderr, flush=True)
+                error_text = error_of(outputs, each.expected)[1]
+                results[name] = PeerFigures(ms, error_text, each.peak_bytes)
+            except Exception as error:
+                results[name] = str(error)
+    return results
 
 
 def time_peers(folders: list[Path], arguments: argparse.Namespace) -> list[PeerFigures | str]:
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // len(folders)))
+    jobs = min(arguments.jobs, len(folders))
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, (os.cpu_count() or 1) // jobs))
     os.environ["TORCHINDUCTOR_FREEZING"] = "1"
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as shared, context.Pool(len(folders)) as pool:
-        turns = (shared.Barrier(len(folders)), shared.Lock())
-        return pool.starmap(time_peer, [(each, arguments, *turns) for each in folders], chunksize=1)
+    with context.Manager() as shared, context.Pool(jobs) as pool:
+        waiting = shared.Queue()
+        for item in [*folders, *[None] * jobs]:
+            waiting.put(item)
+        work = [(waiting, arguments, shared.Barrier(jobs), shared.Lock())] * jobs
+        results = ChainMap(*pool.starmap(time_some_peers, work, chunksize=1))
+    return [results[folder.name] for folder in folders]
 
 
 def bench(folder: Path, io: str, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -184,12 +223,9 @@ def row_of(
 
 
 def compare(names: list[str], root: Path, arguments: argparse.Namespace) -> list[report.Row | str]:
-    results = []
-    for first in range(0, len(names), arguments.jobs):
-        folders = [root / name for name in names[first : first + arguments.jobs]]
-        for folder, peers in zip(folders, time_peers(folders, arguments), strict=True):
-            results.append(row_of(folder, peers, arguments))
-    return results
+    folders = [root / name for name in names]
+    peers = time_peers(folders, arguments)
+    return [row_of(*each, arguments) for each in zip(folders, peers, strict=True)]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -201,7 +237,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--keep", type=Path, help="an empty folder for the exports and tuning")
     parser.add_argument("--seconds", type=float, default=1, help="how long each figure is timed")
-    parser.add_argument("--jobs", type=int, default=2, help="cases at once; each takes up to 5 GB")
+    parser.add_argument("--jobs", type=int, default=2, help="cases that compile at once")
     parser.add_argument("--json", type=Path, help="a file for the figures")
     parser.add_argument("--chart", type=Path, help="an .svg or .png file for the ratios")
     arguments = parser.parse_args()

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,38 +57,31 @@ class Step:
 
 
 @torch.no_grad()
-def export(name: str, batch: int, folder: Path) -> None:
+def export(name: str, batch: int, folder: Path, dynamo: bool) -> None:
     if (folder / "expected.npy").exists():
         return
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     network, x = networks.build(networks.timm_case(name, batch), "cpu")
     folder.mkdir(parents=True, exist_ok=True)
-    compare.export(network, x, folder)
+    compare.export(network, x, folder, dynamo)
     np.save(folder / "expected.npy", network(x).numpy())
 
 
-def call(saker: Path, command: str, folder: Path, *flags: str | Path) -> bytes:
-    words = [saker, command, folder / "model.onnx", "--input", folder / "input.npy", *flags]
-    return subprocess.check_output([*words, "--backend", "cuda", "--precision", "fp16"])
-
-
-def fault_of(saker: Path, folder: Path) -> str:
-    """Tunes the network, and says what is wrong with its result, if anything."""
+def profile(saker: Path, folder: Path) -> list[Step] | str:
+    """A text says what is wrong."""
+    command: list[str | Path] = [saker, "profile", folder / "model.onnx", "--json"]
+    command += ["--input", folder / "input.npy"]
+    command += ["--backend", "cuda", "--precision", "fp16", "--no-fallback", "--out-dir", folder]
     try:
-        call(saker, "run", folder, "--no-fallback", "--out-dir", folder / "out")
+        printed = subprocess.check_output(command)
     except subprocess.CalledProcessError:
         return f"{folder.name} does not run"
-    found, expected = (np.load(folder / file) for file in ("out/output_0.npy", "expected.npy"))
-    error = compare.relative_error(torch.from_numpy(found), torch.from_numpy(expected))
-    return (
-        "" if error <= compare.MAX_ERROR["fp16"] else f"{folder.name} has an error of {error:.0e}"
-    )
-
-
-def profile(saker: Path, folder: Path) -> list[Step]:
-    printed = call(saker, "profile", folder, "--json")
     (folder / "profile.json").write_bytes(printed)
+    found, expected = (np.load(folder / file) for file in ("output_0.npy", "expected.npy"))
+    error = compare.relative_error(torch.from_numpy(found), torch.from_numpy(expected))
+    if not error <= compare.MAX_ERROR["fp16"]:
+        return f"{folder.name} has an error of {error:.0e}"
     rows = [row for row in json.loads(printed)["steps"] if not row["transfer"] and row["ms"] > 0]
     total = sum(row["ms"] for row in rows)
     print(f"{folder.name}: {len(rows)} steps, {total:.3f} ms", file=sys.stderr, flush=True)
@@ -113,8 +105,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--saker", type=Path, default=compare.BUILT_PROGRAM)
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--rows", type=int, default=30, help="how many steps are listed")
-    parser.add_argument("--jobs", type=int, default=1, help="networks tuned at once; 1 tunes best")
     parser.add_argument("--keep", type=Path, help="a folder for the exports and their profiles")
+    parser.add_argument("--dynamo", action="store_true", help="export with PyTorch's new exporter")
     parser.add_argument("--export-only", action="store_true", help="which needs no GPU")
     return parser.parse_args()
 
@@ -123,16 +115,15 @@ def survey(arguments: argparse.Namespace, root: Path) -> int:
     folders = [root / f"{name}_b{arguments.batch}" for name in arguments.models]
     with multiprocessing.get_context("spawn").Pool() as pool:
         work = [
-            (name, arguments.batch, folder)
+            (name, arguments.batch, folder, arguments.dynamo)
             for name, folder in zip(arguments.models, folders, strict=True)
         ]
         pool.starmap(export, work, chunksize=1)
     if arguments.export_only:
         return 0
-    with ThreadPoolExecutor(arguments.jobs) as threads:
-        faults = list(threads.map(lambda folder: fault_of(arguments.saker, folder), folders))
-    right = [folder for folder, fault in zip(folders, faults, strict=True) if not fault]
-    steps = [step for folder in right for step in profile(arguments.saker, folder)]
+    results = [profile(arguments.saker, folder) for folder in folders]
+    right = [result for result in results if not isinstance(result, str)]
+    steps = [step for result in right for step in result]
     steps.sort(key=lambda step: -step.excess)
     outliers = sum(step.share > LEAST_SHARE and step.excess > 0 for step in steps)
 
@@ -141,7 +132,7 @@ def survey(arguments: argparse.Namespace, root: Path) -> int:
     )
     print(*(step.line() for step in steps[: arguments.rows]), sep="\n")
     print(f"\n{len(right)} of {len(folders)} networks are right, with {outliers} outliers")
-    print(*filter(None, faults), sep="\n", file=sys.stderr)
+    print(*(each for each in results if isinstance(each, str)), sep="\n", file=sys.stderr)
     return 0 if len(right) == len(folders) else 1
 
 

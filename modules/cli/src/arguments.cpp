@@ -183,6 +183,7 @@ void addCommands(CLI::App& app, Arguments& to) {
   CLI::App& profile = addCommand(app, Command::Profile, "profile", "Time each layer", to);
   addChoice(profile, "--io", to.io, "host|device", "Where inputs and outputs lie; host by default");
   addPath(profile, "--trace", to.trace, "FILE", "Write a trace that Perfetto opens");
+  addPath(profile, "--out-dir", to.outDir, "DIR", "Gets the outputs");
   addJsonFlag(profile, to);
 
   CLI::App& build = addCommand(app, Command::Build, "build", "Write an engine file", to);

@@ -61,6 +61,7 @@ std::string inspectCommand(Model& model, const Arguments& arguments) {
 std::string profileCommand(Model& model, const Arguments& arguments) {
   model.refuseAsOutput(arguments.trace);
   const Profile result = profile(model);
+  if (!arguments.outDir.empty()) model.writeOutputs(arguments.outDir);
   if (!arguments.trace.empty()) {
     const std::string trace = toTrace(result);
     const File file(std::fopen(arguments.trace.c_str(), "w"), std::fclose);
