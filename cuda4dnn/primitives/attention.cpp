@@ -26,7 +26,8 @@ struct Operands {
   Place key;
   Place value;
   std::optional<Place> mask;  // broadcast to the scores of as many images as it has
-  std::vector<Place> grid;    // the terms of its rows and its columns
+  bool maskIsConstant = false;
+  std::vector<Place> grid;  // the terms of its rows and its columns
   Place output;
   float scale;
   Precision precision;
@@ -41,6 +42,7 @@ struct Operands {
     if (step.has(kRowTerm)) grid = {Place::input(step, kRowTerm), Place::input(step, kColumnTerm)};
     if (!step.has(kMask)) return;
     mask = Place::input(step, kMask);
+    maskIsConstant = static_cast<bool>(step.constant(kMask));
     mask->layout = mask->layout.broadcastTo(
         ops::Attention::maskShapeFor(query.layout.shape, key.layout.shape, mask->layout.shape));
   }
@@ -185,6 +187,7 @@ struct OwnOperands {
              .scale = operands.scale,
              .tf32 = operands.precision == Precision::Tf32};
     if (operands.mask) views.mask = viewAt(inputs.emplace_back(*operands.mask));
+    views.maskIsConstant = operands.maskIsConstant;
     if (operands.grid.empty()) return;
     views.rowTerm = viewAt(inputs.emplace_back(operands.grid[0]));
     views.columnTerm = viewAt(inputs.emplace_back(operands.grid[1]));

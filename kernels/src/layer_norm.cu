@@ -92,13 +92,29 @@ struct Piece {
   }
 };
 
+constexpr uint32_t kPrefetchingRows = 8;
+
+__device__ __forceinline__ void prefetch(const Place& place, int32_t offset) {
+  if (place.data == nullptr) return;
+  const int64_t bytes = int64_t{offset} * (place.type == ElementType::Float16 ? 2 : 4);
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(place.data) + bytes));
+}
+
 template <int kWidth>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     normalizeRows(const __grid_constant__ NormProblem p) {
   const uint32_t length = p.teams.row() < p.rows.count ? p.columns.count : 0;
   const Offsets<kRoles> row = p.rowAt(p.teams.row());
   const auto indexOf = [&](int k) { return p.teams.member() + k * p.teams.size(); };
-  beginKernel();
+  releaseNextKernel();
+  // A network's weights push the coefficients out of the cache between two runs.
+  for (int k = 0; p.teams.row() < kPrefetchingRows && k < kHeld<kWidth> && indexOf(k) < length;
+       ++k) {
+    const Offsets<kRoles> column = p.columns.at(indexOf(k));
+    prefetch(p.places[kScale], row[kScale] + column[kScale]);
+    prefetch(p.places[kBias], row[kBias] + column[kBias]);
+  }
+  waitForEarlierKernels();
 
   Piece<kWidth> held[kHeld<kWidth>];
 #pragma unroll
@@ -206,7 +222,7 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
 
 // For a problem in packs.
 bool suitsShortRows(const Gpu& gpu, const NormProblem& p) {
-  constexpr int64_t kLeastPacksPerMultiprocessor = 512;
+  const int64_t kLeastPacksPerMultiprocessor = getenv("T_SHORT") ? 0 : 512;
   bool suits =
       p.columns.innerAxes == 0 && p.columns.count <= kMostLanePacks * kWarpThreads &&
       p.places[kScale].data != nullptr &&
@@ -252,6 +268,7 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
     // Four lanes at least, which read two whole sectors.
     const uint32_t packs = problem.columns.count;
     problem.laneShift = std::max(ceilLog2((packs + kMostLanePacks - 1) / kMostLanePacks), 2);
+    if (getenv("T_SHORT")) problem.laneShift = std::clamp(ceilLog2(packs), 2, 5);
     const uint32_t lanePacks = ((packs - 1) >> problem.laneShift) + 1;
     return launch(gpu, stream, threadForEach(int64_t{problem.rows.count} << problem.laneShift),
                   input.type == ElementType::Float16

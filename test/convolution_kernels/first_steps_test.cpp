@@ -19,6 +19,8 @@ std::vector<Case> imageCases() {
     {"dilated", 1, 2, 6, {19, 21}, {2, 5}, 3, 2, 5, 1, 1, Mish, Residual::None, kSlice, kPlanes},
     {"volume", 2, 1, 40, {7, 9, 13}, {3, 3, 3}, 1, 1, 1, 1, 1, Relu, Residual::None, kPlanes},
     {"strided_volume", 1, 3, 45, {9, 14, 11}, {2, 5, 3}, 2, 2, 2, 1, 1, Gelu, Residual::None, kPlanes},
+    {"twins", 2, 3, 16, {23, 38}, {7, 7}, 1, 1, 3, 3, 1, Relu, Residual::None, kPlanes},
+    {"strided_twins", 1, 3, 8, {5, 9, 27}, {2, 3, 3}, 2, 1, 1, 1, 1, Silu, Residual::None, kPlanes},
     {"pointwise", 1, 4, 8, {3, 2}, {1, 1}, 1, 1, 0, 0, 1, HardSwish, Residual::None, kSpacedImages},
   };
 }
@@ -29,6 +31,7 @@ std::vector<Case> rowCases() {
     {"short_rows", 2, 24, 40, {37, 1}, {1, 1}},
     {"tokens", 2, 200, 392, {197, 1}, {1, 1}, 1, 1, 0, 0, 1, Gelu, Residual::None, kSlice, kSlice},
     {"long_rows", 1, 1064, 72, {75, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, {}, {}, false},
+    {"runs_of_tiles", 1, 72, 520, {1100, 1}, {1, 1}, 1, 1, 0, 0, 1, Gelu},
     {"any_results", 1, 96, 131, {300, 1}, {1, 1}, 1, 1, 0, 0, 1, Mish, Residual::None, {}, kPlanes},
   };
 }

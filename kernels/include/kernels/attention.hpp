@@ -21,7 +21,8 @@ struct AttentionOperands {
   TensorView columnTerm;
   TensorView output;
   float scale = 1;
-  bool tf32 = false;  // float32 operands may be rounded for tensor cores
+  bool tf32 = false;            // float32 operands may be rounded for tensor cores
+  bool maskIsConstant = false;  // so it may be read while earlier kernels still run
 };
 
 struct AttentionVariant {

@@ -24,18 +24,20 @@ __global__ void __launch_bounds__(kGroupThreads, kWidth == 32 ? kBlocksPerMultip
     Window::stage(to + 2 * Window::kBytes, Head(operands.value, image, head), 0, threadIdx.x,
                   kGroupThreads);
   };
-  beginKernel();
+  releaseNextKernel();
   uint32_t current = sharedAddressOf(shared);
   uint32_t next = current + kStageBytes;
-  stage(blockIdx.y, current);
   float terms[kScores];
   if (operands.mask.data != nullptr) {
+    if (!operands.maskIsConstant) waitForEarlierKernels();
     MaskRows(operands.mask, blockIdx.y, head, 0).load(0, terms);
   } else {
 #pragma unroll
     for (int i = 0; i < kScores; ++i)
       terms[i] = columnOfSum(i) < operands.key.sizes[2] ? 0 : -INFINITY;
   }
+  waitForEarlierKernels();
+  stage(blockIdx.y, current);
 
 #pragma unroll 1
   for (int image = blockIdx.y; image < images; image += gridDim.y) {

@@ -3,16 +3,22 @@
 
 #include <numeric>
 
+#include "convolution/weights.hpp"
+
 namespace saker::kernels::convolution {
 namespace {
 
 constexpr int kMostPixelBytes = 64;
 
-// Only 8-bit kernels let several of their channels share a bias.
+bool hasWholeGroups(const Geometry& geometry, int pixels) {
+  return !geometry.residualType && geometry.axes[kWidth].output % pixels == 0 &&
+         geometry.output.channel == 1 && geometry.output.axes[kWidth] == geometry.outputChannels;
+}
+
+// Of the matrix kernels, only the 8-bit ones let several of their channels share a bias.
 bool canGroupOutput(const Geometry& geometry, int pixels) {
   return geometry.isQuantized() && geometry.inputChannels < kVectorBytes &&
-         !geometry.residualType && geometry.axes[kWidth].output % pixels == 0 &&
-         geometry.output.channel == 1 && geometry.output.axes[kWidth] == geometry.outputChannels;
+         hasWholeGroups(geometry, pixels);
 }
 
 }  // namespace
@@ -43,6 +49,22 @@ std::optional<Rewriting> Rewriting::inGroups(const Geometry& original) {
   return Rewriting{original, geometry, inputs, outputs};
 }
 
+std::optional<Rewriting> Rewriting::inTwins(const Geometry& original) {
+  const ConvolutionAxis& width = original.axes[kWidth];
+  if (2 * original.outputChannels > kColumnGroup || width.dilation != 1 ||
+      width.stride >= width.taps || !hasWholeGroups(original, 2)) {
+    return std::nullopt;
+  }
+  Geometry geometry = original;
+  geometry.outputChannels *= 2;
+  geometry.output.axes[kWidth] *= 2;
+  geometry.groupedOutputs = 2;
+  geometry.axes[kWidth].output /= 2;
+  geometry.axes[kWidth].taps += width.stride;
+  geometry.axes[kWidth].stride *= 2;
+  return Rewriting{original, geometry, 1, 2};
+}
+
 std::optional<Rewriting> Rewriting::inPatches(const Geometry& original) {
   const auto tiles = [](const ConvolutionAxis& axis) {
     return axis.taps > 2 && axis.taps == axis.stride && axis.dilation == 1 && axis.pad == 0 &&
@@ -68,12 +90,12 @@ std::optional<Rewriting> Rewriting::inPatches(const Geometry& original) {
 
 std::string Rewriting::suffix() const {
   if (linesAreDeep) return "_tiled";
-  if (inputPixels == 1) return "";
+  if (inputPixels == 1) return outputPixels == 1 ? "" : "_twins";
   return inputPixels == 2 ? "_pairs" : "_quads";
 }
 
 WeightPacking Rewriting::weights(const WeightPacking& rewritten) const {
-  if (inputPixels == 1) return rewritten;
+  if (inputPixels == 1 && outputPixels == 1) return rewritten;
   const ConvolutionAxis width = original.axes[kWidth];
   const int lead = geometry.axes[kWidth].pad * inputPixels - width.pad;
   const auto pack = [*this, width, lead, rewritten](const float* weights, void* packed) {

@@ -19,6 +19,9 @@ struct Rewriting {
   // output is grouped too.
   static std::optional<Rewriting> inGroups(const Geometry& original);
 
+  // For so few output channels that two pixels fit the columns of one product.
+  static std::optional<Rewriting> inTwins(const Geometry& original);
+
   // For windows that tile a plane: each of a window's lines is a pixel, and they lie along the
   // depth.
   static std::optional<Rewriting> inPatches(const Geometry& original);

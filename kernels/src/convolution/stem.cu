@@ -66,9 +66,9 @@ __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, cha
   }
 #pragma unroll 1
   for (int i = threadIdx.x; i < arguments.columnGroups.value * kColumnGroup; i += kThreads) {
-    float bias[1];
-    loadBias(arguments.results, i, bias);
-    reinterpret_cast<float*>(shared + arguments.biasOffset)[i] = bias[0];
+    const Results& results = arguments.results;
+    reinterpret_cast<float*>(shared + arguments.biasOffset)[i] =
+        results.bias != nullptr ? results.bias[filterOf(results, i)] : 0;
   }
 #pragma unroll 1
   for (int i = threadIdx.x; i < arguments.steps * kStepTaps; i += kThreads) {
@@ -236,8 +236,9 @@ __global__ void __launch_bounds__(kThreads, 6)
 }
 
 // Lane t of an instruction has all channels of its tap t.
-WeightPacking weightsOf(Geometry geometry, int filterChannels, int steps) {
-  geometry.inputChannels = filterChannels;
+WeightPacking weightsOf(Rewriting rewriting, int filterChannels, int steps) {
+  Geometry& geometry = rewriting.geometry;
+  geometry.inputChannels = rewriting.original.inputChannels = filterChannels;
   geometry.inputType = ElementType::Float16;
   ProductOrder order("a tap to a lane", geometry);
   for (int i = 0; i < steps * kStepTaps * kPixelChannels; ++i) {
@@ -245,7 +246,7 @@ WeightPacking weightsOf(Geometry geometry, int filterChannels, int steps) {
     const int first = i / kPixelChannels - slot;
     order.add(geometry, first + slot % 2 * 4 + slot / 2, i % kPixelChannels);
   }
-  return fragmentWeights(std::move(order));
+  return rewriting.weights(fragmentWeights(std::move(order)));
 }
 
 Arguments argumentsOf(const Geometry& geometry) {
@@ -305,9 +306,11 @@ std::vector<PairTiling> tilingsOf(const Gpu& gpu, Geometry geometry, const Argum
 
 }  // namespace
 
-Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChannels) {
+Variants stemVariants(const Gpu& gpu, const Geometry& original, int filterChannels) {
   constexpr int kMostWeights = 1 << 16;
   constexpr int kMostReach = 1 << 10;
+  const Rewriting rewriting = Rewriting::inTwins(original).value_or(Rewriting{original});
+  const Geometry& geometry = rewriting.geometry;
   const auto isNear = [](const ConvolutionAxis& axis) { return reachOf(axis, 2) <= kMostReach; };
   if (geometry.groups != 1 || geometry.isQuantized() || geometry.inputChannels > kPixelChannels ||
       !std::all_of(geometry.axes, geometry.axes + kAxes, isNear) ||
@@ -315,7 +318,7 @@ Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChanne
     return {};
   }
   Arguments fixed = argumentsOf(geometry);
-  const WeightPacking weights = weightsOf(geometry, filterChannels, fixed.steps);
+  const WeightPacking weights = weightsOf(rewriting, filterChannels, fixed.steps);
   const auto kernel =
       geometry.inputType == ElementType::Float16 ? stemConvolution<__half> : stemConvolution<float>;
   Variants variants;
@@ -335,7 +338,7 @@ Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChanne
       arguments.finishesQuickly = finishesQuickly(arguments.results);
       return launch(gpu, stream, shape, kernel, arguments);
     };
-    variants.push_back({"mma_stem_" + tiling.name(), weights, run});
+    variants.push_back({"mma_stem_" + tiling.name() + rewriting.suffix(), weights, run});
   }
   return variants;
 }

@@ -32,16 +32,25 @@ struct Block {
   int rank;  // in the cluster
   int firstTile;
   int tileStride;
+  int endTile;
   int firstLoad;
   int loads;
 
-  __device__ __forceinline__ Block(const GemmArguments& arguments, char* shared)
+  __device__ __forceinline__ Block(const GemmArguments& arguments, char* shared, bool takesRuns)
       : memory(shared), address(static_cast<uint32_t>(__cvta_generic_to_shared(shared))) {
     const Divisor& splits = arguments.splits;
     uint32_t cluster = blockIdx.x;
     rank = splits.split(cluster);
     firstTile = cluster;
     tileStride = splits.divide(gridDim.x);
+    endTile = arguments.tiles;
+    if (takesRuns) {
+      const int each = arguments.tiles / gridDim.x;
+      const int longer = arguments.tiles % gridDim.x;
+      firstTile = cluster * each + min(firstTile, longer);
+      endTile = firstTile + each + (cluster < longer ? 1 : 0);
+      tileStride = 1;
+    }
     firstLoad = splits.divide(rank * arguments.loads);
     loads = splits.divide((rank + 1) * arguments.loads) - firstLoad;
   }

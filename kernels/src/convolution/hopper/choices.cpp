@@ -19,6 +19,7 @@ struct Choice {
 constexpr double kStepCycles = 36;        // between two steps of a quick tile
 constexpr double kSplitStepCycles = 150;  // for splitting rows, and waiting for their products
 constexpr double kMomentCycles = 32;  // for the rows of one instruction, where they are normalised
+constexpr double kNewRowsInRuns = 0.3;  // as a share of the tiles
 constexpr double kBytesPerCycle = 69;
 constexpr double kCyclesPerShortPixel = 2.8;  // for the copy engine to find one in a window
 constexpr double kGatherSlowdown = 2.2;
@@ -55,9 +56,9 @@ StepCycles cyclesOfSteps(const GemmPlan& plan, double steps) {
   // An instruction is bound by its products, or by reading its operands at 128 bytes a cycle.
   const double instructions = steps * plan.tile.rows / kBlockRows * plan.arguments.rowBytes / 32;
   const double products = instructions * std::max(columns / 2, 16 + columns / 4);
-  const double moments = plan.arguments.norm.applies ? instructions * kMomentCycles : 0;
-  return {std::max(products, moments),
-          std::max(products, moments) + (plan.tile.isQuick() ? steps * kStepCycles : 0)};
+  const double newRows = plan.arguments.takesRuns ? kNewRowsInRuns : 1;
+  const double moments = plan.arguments.norm.applies ? instructions * kMomentCycles * newRows : 0;
+  return {products + moments, products + moments + (plan.tile.isQuick() ? steps * kStepCycles : 0)};
 }
 
 // Rough cycles of the busiest multiprocessor. It only ranks the choices; the caller times them.
@@ -126,8 +127,11 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
       if (teamwork == Teamwork::Alternating && format == OperandFormat::Split) continue;
       for (const int splits : {1, 2, 3, 4, 6, 8}) {
         for (const int blocks : {1, 2, 3}) {
-          tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false});
-          tilings.push_back({tile, teamwork, warpgroups, splits, blocks, true});
+          for (const bool stages : {false, true}) {
+            tilings.push_back({tile, teamwork, warpgroups, splits, blocks, stages});
+            if (geometry.norm.applies)
+              tilings.push_back({tile, teamwork, warpgroups, splits, blocks, stages, true});
+          }
         }
       }
     }
@@ -143,6 +147,7 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
 //   line         how pixels are loaded; formulation.cpp lists the ways
 //   short        a step takes 32 bytes of a row, where others take 64 or 128
 //   staged       the residual and the output go through shared memory and TMA
+//   runs         a block's tiles follow each other, and share the moments of their rows
 //   k2           a cluster of two blocks splits the sum
 //   b224         blocks in the grid
 //   s3+5         stages in the rings of pixels and of weights
@@ -158,6 +163,7 @@ std::string nameOf(const Choice& choice) {
   name += choice.formulation->name;
   if (arguments.rowBytes == kShortRowBytes) name += "_short";
   if (arguments.stagesResults) name += "_staged";
+  if (arguments.takesRuns) name += "_runs";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +
          to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);

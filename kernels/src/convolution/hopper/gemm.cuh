@@ -95,7 +95,7 @@ class Multiplier {
     for (int done = warmsUp ? -1 : 0;; ++done) {
       const int turn = (alternates_ ? warpgroup_ : 0) + max(done, 0) * turnStride;
       const int tile = block_.firstTile + turn * block_.tileStride;
-      if (tile >= arguments_.tiles) break;
+      if (tile >= block_.endTile) break;
       const TilePlace place{firstRowOf(arguments_, tile) + rowOffset_,
                             firstColumnOf(arguments_, tile, kColumns), rowOffset_, done,
                             tile + turnStride * block_.tileStride};
@@ -107,13 +107,16 @@ class Multiplier {
 
  private:
   template <ElementType kType, class Sums>
-  __device__ __forceinline__ void multiplyAs(int tile, int turn, int done, Sums& sums) const {
-    const int passing =
-        alternates_ && tile + block_.tileStride < arguments_.tiles ? warpgroup_ : -1;
+  __device__ __forceinline__ void multiplyAs(int tile, int turn, int done, Sums& sums) {
+    const int passing = alternates_ && tile + block_.tileStride < block_.endTile ? warpgroup_ : -1;
     const auto run = [&](auto hasWeights) {
       constexpr bool kHasWeights = decltype(hasWeights)::value;
       if constexpr (kNormalizes) {
-        multiplyNormalized<kHasWeights>(arguments_, block_, turn, rowOffset_, passing, sums);
+        const int before = tile - (alternates_ ? 2 : 1) * block_.tileStride;
+        const bool hasNewRows =
+            done == 0 || firstRowOf(arguments_, tile) != firstRowOf(arguments_, before);
+        multiplyNormalized<kHasWeights>(arguments_, block_, turn, rowOffset_, passing, hasNewRows,
+                                        factors_, sums);
       } else {
         multiplyTile<kType, kHasWeights>(arguments_, block_, turn, rowOffset_, passing, sums);
       }
@@ -127,7 +130,7 @@ class Multiplier {
 
   // `done` counts the tiles that this warp has had before.
   template <class Sums>
-  __device__ __forceinline__ void multiply(int tile, int turn, int done, Sums& sums) const {
+  __device__ __forceinline__ void multiply(int tile, int turn, int done, Sums& sums) {
     if (done == 0 && arguments_.weightsComeEarly) {
 #pragma unroll 1
       for (int step = 0; step < block_.loads * arguments_.stepsPerLoad; ++step) {
@@ -163,6 +166,7 @@ class Multiplier {
   Ownership ownership_;
   bool owns_;
   Epilogue epilogue_;
+  float factors_[2 * kBlocks] = {};  // that normalise the rows of the last tile
 };
 
 template <OperandFormat kFormat, int kRows, int kColumns, bool kNormalizes>
@@ -174,7 +178,7 @@ __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads()
   constexpr BlockLimits kLimits = limitsOf(kFormat, {kRows, kColumns});
   extern __shared__ __align__(kStageAlignment) char stages[];
   releaseNextKernel();
-  const Block block(arguments, stages);
+  const Block block(arguments, stages, kNormalizes && arguments.takesRuns);
   const bool gathers = arguments.loader == PixelLoader::Gather;
   // The shuffle tells the compiler that whole warps branch together.
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);

@@ -195,6 +195,9 @@ struct GemmArguments {
   const void* weights = nullptr;
   PixelNorm norm;
   float channelShare = 0;
+  // A block's tiles follow each other, and do not lie a grid apart. So most have the rows of the
+  // one before, whose moments are known.
+  bool takesRuns = false;
   Results results;
   // Whether the unrolled epilogue applies. The rest goes pack by pack through a loop.
   bool storesDirectly = false;

@@ -14,7 +14,7 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
   const uint32_t stages = block.address + arguments.weightsOffset;
   RingPosition ring;
   int loaded = 0;
-  for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
+  for (int tile = block.firstTile; tile < block.endTile; tile += block.tileStride) {
     const int column = firstColumnOf(arguments, tile, tileColumns);
     const int bytes = min(tileColumns, arguments.paddedColumns - column) * arguments.columnBytes;
     const char* source = static_cast<const char*>(arguments.weights) +
@@ -81,7 +81,7 @@ __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const
   prefetchMap(map);
   const LoadCounter first(arguments, block.firstLoad);
   RingPosition ring;
-  for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
+  for (int tile = block.firstTile; tile < block.endTile; tile += block.tileStride) {
     const int row = firstRowOf(arguments, tile);
     const Pixel corner = windowCorner(arguments, row);
     LoadCounter counter = first;
@@ -172,7 +172,7 @@ __device__ __forceinline__ void gatherPixels(const GemmArguments& arguments, con
   const auto* table = reinterpret_cast<const GatherPiece*>(block.memory + arguments.tableOffset);
   RingPosition ring;
   waitForEarlierKernels();
-  for (int tile = block.firstTile; tile < arguments.tiles; tile += block.tileStride) {
+  for (int tile = block.firstTile; tile < block.endTile; tile += block.tileStride) {
     const int firstRow = firstRowOf(arguments, tile);
 #pragma unroll 1
     for (int load = block.firstLoad; load < block.firstLoad + block.loads; ++load) {

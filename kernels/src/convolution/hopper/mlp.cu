@@ -1,6 +1,7 @@
 // A perceptron of two layers. A warpgroup has 64 rows in shared memory, and takes 64 hidden units
 // at a time: their sums are activated in registers, and are then the rows of the second product.
-// The warpgroups of a block share a ring of weights, and one multiplies while another activates.
+// The warpgroups of a block share the weights, and one multiplies while another activates. Weights
+// that do not all fit pass through a ring, which takes a warp to fill.
 #include <algorithm>
 
 #include "convolution/ahead.cuh"
@@ -19,7 +20,8 @@ constexpr int kLanes = 32;
 constexpr int kChunk = 64;  // hidden units, and the columns of a panel
 constexpr int kLineBytes = kChunk * sizeof(__half);
 constexpr int kPanelBytes = kBlockRows * kLineBytes;
-constexpr int kMostStages = 4;
+constexpr int kMostStages = 8;
+constexpr int kRingStages = 4;
 
 // Shared memory holds each warpgroup's rows, the ring, the hidden biases as the sums start with
 // them, the norm's scales and biases, and the barriers.
@@ -29,6 +31,7 @@ struct Arguments : Perceptron {
   int panels;
   int chunks;
   Divisor stages;
+  bool weightsStay;
   int stageBytes;
   int ringOffset;
   int biasOffset;
@@ -73,6 +76,7 @@ __device__ __forceinline__ void streamWeights(const Arguments& arguments, uint32
       copyBytes(stage + firstBytes, arguments.weights[1] + chunk * secondBytes, secondBytes,
                 full[ring.stage]);
     }
+    if (arguments.weightsStay) return;
   }
 }
 
@@ -177,12 +181,12 @@ __device__ __forceinline__ void sumHidden(const Arguments& arguments, uint32_t r
   computeNow(sums);
 }
 
-// As many as have the registers.
+// As many as have the registers. A warp that fills the ring takes the place of one.
 constexpr int mostWarpgroupsOf(int outputs, bool showsHidden) {
-  return outputs <= (showsHidden ? 64 : 128) ? 3 : 2;
+  return outputs <= (showsHidden ? 64 : 128) ? 4 : 3;
 }
 template <int kOutputs, bool kShowsHidden>
-constexpr int kMostThreads = mostWarpgroupsOf(kOutputs, kShowsHidden) * kWarpgroupThreads + kLanes;
+constexpr int kMostThreads = mostWarpgroupsOf(kOutputs, kShowsHidden) * kWarpgroupThreads;
 
 template <int kOutputs, bool kShowsHidden>
 __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
@@ -200,9 +204,10 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
   }
   loadCoefficients(arguments, shared);
   __syncthreads();
-  if (warp == 4 * arguments.warpgroups) {
+  if (warp == (arguments.weightsStay ? 0 : 4 * arguments.warpgroups)) {
     if (electOne()) streamWeights(arguments, sharedAddressOf(shared), full, empty);
-    return waitForEarlierKernels();
+    __syncwarp();
+    if (!arguments.weightsStay) return waitForEarlierKernels();
   }
 
   const int lane = threadIdx.x % kLanes;
@@ -243,7 +248,7 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     do {
       const uint32_t stage =
           sharedAddressOf(shared) + arguments.ringOffset + ring.stage * arguments.stageBytes;
-      full[ring.stage].wait(ring.parity);
+      full[ring.stage].wait(arguments.weightsStay ? 0 : ring.parity);
       float sums[kChunk / 2];
       startHidden(reinterpret_cast<const float4*>(shared + arguments.biasOffset) +
                       chunk * kChunk / 2 + lane % 4,
@@ -271,7 +276,7 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
       for (int i = 0; kShowsHidden && i < 2; ++i)
         HiddenPack(ownRow, 2 * chunk + i).store(arguments, hidden[2 * i]);
       outputs.add(hidden, stage + arguments.panels * kPanelBytes);
-      empty[ring.stage].arriveIf(lane == 0);
+      empty[ring.stage].arriveIf(lane == 0 && !arguments.weightsStay);
       ring.advance(arguments.stages);
     } while (++chunk < arguments.chunks);
     outputs.store(arguments);
@@ -300,15 +305,19 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
   const int biasBytes = fixed.chunks * kChunk * 2 * sizeof(float);
   const int normBytes = problem.inputs * 2 * sizeof(float);
   const int lastBytes = biasBytes + normBytes + 2 * kMostStages * sizeof(uint64_t);
-  const int stages = std::min(
-      kMostStages, (gpu.sharedBytesPerBlock - fixed.ringOffset - lastBytes) / fixed.stageBytes);
-  if (stages < 2) return std::nullopt;
+  const int room = (gpu.sharedBytesPerBlock - fixed.ringOffset - lastBytes) / fixed.stageBytes;
+  fixed.weightsStay = fixed.chunks <= std::min(room, kMostStages);
+  const int stages = fixed.weightsStay ? fixed.chunks : std::min(room, kRingStages);
+  if (!fixed.weightsStay &&
+      (stages < 2 || warpgroups == mostWarpgroupsOf(instance.outputs, problem.showsHidden))) {
+    return std::nullopt;
+  }
   fixed.stages = Divisor(stages);
   fixed.biasOffset = fixed.ringOffset + stages * fixed.stageBytes;
   fixed.normOffset = fixed.biasOffset + biasBytes;
   fixed.barrierOffset = fixed.normOffset + normBytes;
   const LaunchShape shape{dim3(std::min(fixed.tiles, gpu.multiprocessors)),
-                          dim3(warpgroups * kWarpgroupThreads + kLanes),
+                          dim3(warpgroups * kWarpgroupThreads + (fixed.weightsStay ? 0 : kLanes)),
                           static_cast<size_t>(fixed.biasOffset + lastBytes)};
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;

@@ -174,8 +174,10 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   if (tiling.teamwork == Teamwork::Alternating && tilesPerBlock == 1) return false;
   // Weights can stay only in a block whose tiles all have the same columns.
   const int aligned = clusters / columnTiles * columnTiles;
+  if (tiling.takesRuns && (tilesPerBlock <= 2 || columnTiles == 1)) return false;
   const bool keepsColumns =
-      aligned > 0 && divideUp(arguments.tiles, aligned) <= tilesPerBlock + tilesPerBlock / 16;
+      !tiling.takesRuns && aligned > 0 &&
+      divideUp(arguments.tiles, aligned) <= tilesPerBlock + tilesPerBlock / 16;
   const std::optional<Stages> stages =
       divideMemory(arguments, bytes, weightStageBytes, divideUp(arguments.loads, tiling.splits),
                    tilesPerBlock, keepsColumns);
@@ -227,6 +229,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   if (tiling.stagesResults && !canStage(formulation, tiling)) return std::nullopt;
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;
+  arguments.takesRuns = tiling.takesRuns;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
   arguments.splits = Divisor(tiling.splits);
   arguments.threadChannels = threadChannelsFor(formulation.geometry, tiling.tile);

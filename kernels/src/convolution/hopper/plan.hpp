@@ -15,6 +15,7 @@ struct Tiling {
   // A block leaves room for this many in all, be they its own kernel's or the next one's.
   int blocksPerMultiprocessor = 1;
   bool stagesResults = false;
+  bool takesRuns = false;  // see GemmArguments
 };
 
 // Nothing if the tiling does not fit the hardware, or makes no sense for the problem.

@@ -142,19 +142,24 @@ __device__ __forceinline__ void multiplyTile(const GemmArguments& arguments, con
   }
 }
 
-// For rows of float16 that are normalised. The sums must start as zeros.
+// For rows of float16 that are normalised. The sums must start as zeros. New rows get new factors.
 template <bool kHasWeights, int kBlocks, int kCount>
 __device__ __forceinline__ void multiplyNormalized(const GemmArguments& arguments,
                                                    const Block& block, int turn, int rowOffset,
-                                                   int passingWarpgroup,
+                                                   int passingWarpgroup, bool hasNewRows,
+                                                   float (&factors)[2 * kBlocks],
                                                    float (&sums)[kBlocks][kCount]) {
   constexpr int kRowBytes = 128;
   const int lane = threadIdx.x % kWarpSize;
   // The order within a row does not matter, so odd rows avoid the banks of the even ones.
   const int first = (threadIdx.x / kWarpSize % kWarpgroupWarps * kWarpRows + lane / 4) * kRowBytes +
                     lane % 8 * kVectorBytes;
+  // Old factors wait in the registers of the moments.
   Moments moments[2 * kBlocks];
+#pragma unroll
+  for (int row = 0; row < 2 * kBlocks; ++row) moments[row].sum = hasNewRows ? 0 : factors[row];
   const auto addRows = [&](uint32_t address) {
+    if (!hasNewRows) return;
 #pragma unroll
     for (int i = 0; i < 4 * kBlocks; ++i) {
       const int row = i / 4 * kBlockRows + i / 2 % 2 * 8;
@@ -166,10 +171,12 @@ __device__ __forceinline__ void multiplyNormalized(const GemmArguments& argument
   computeNow(sums);
 #pragma unroll
   for (int row = 0; row < 2 * kBlocks; ++row) {
-    const float factor =
+    const float found =
         moments[row].inQuad().inverseDeviation(arguments.norm, arguments.channelShare);
+    factors[row] = hasNewRows ? found : moments[row].sum;
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) sums[row / 2][i / 2 * 4 + row % 2 * 2 + i % 2] *= factor;
+    for (int i = 0; i < kCount / 2; ++i)
+      sums[row / 2][i / 2 * 4 + row % 2 * 2 + i % 2] *= factors[row];
   }
 }
 
