@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from test_process import resident_bytes
 from small_models import assert_close, difference, noise, reference
+from test_process import resident_bytes
 
 import saker
 
