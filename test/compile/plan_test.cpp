@@ -63,6 +63,14 @@ TEST(Layouts, AProjectionShortcutJoinsTheLastConvolution) {
   EXPECT_EQ(stepsWith(2, true, 128, 127), (Labels{"Stem", "Conv", "Concat", "Conv"}));
 }
 
+TEST(Layouts, LayersOnSharesOfTheChannelsBecomeOne) {
+  Sketch s;
+  const ValueId x = s.apply(F::Relu, {s.conv(s.input({2, 8, 5, 5}), 24, {3})});
+  const Values parts{s.conv(s.slice(x, 1, 0, 8), 16), s.conv(s.slice(x, 1, 8, 24), 8)};
+  s.output(s.conv(s.apply(F::Relu, {s.concat(parts, 1)}), 8, {3}));
+  EXPECT_EQ(std::ranges::count_if(checkedPlan(s).steps, &Op::is<ops::Conv>, &Step::op), 3);
+}
+
 TEST(Layouts, ChannelsLastInputIsNotTransposed) {
   Sketch s;
   s.output(s.conv(s.transpose(s.input({2, 5, 4, 8}), {0, 3, 1, 2}), 8, {3}));

@@ -32,6 +32,7 @@ const std::vector<Pass>& passes() {
        {dropNoOp, mergeTransposes, mergeReshapes, sinkTransposeBelowElementwise,
         sinkTransposeBelowPad, sinkTransposeBelowConcat, sinkTransposeBelowSplitAxes,
         sinkTransposeBelowProduct, sliceBeforeCopy}},
+      {"join split layers", true, {joinSplitLayers}},
       {"fold into weights",
        true,
        {foldPadIntoWindow, foldScaleAndShift, foldScaleAndShiftIntoNorm,

@@ -70,6 +70,23 @@ def branches():
     yield m.returns(conv(m, y, 24, 8))
 
 
+def split_layers():
+    for name, shares, order in (
+        ("halves", [16, 16], [0, 1]),
+        ("uneven", [5, 20, 7], [0, 1, 2]),
+        ("exchanged", [16, 16], [1, 0]),
+        ("with_one_left_out", [8, 16, 8], [0, 1]),
+    ):
+        m = Model(f"split_layers_{name}")
+        x = m.Relu(conv(m, m.input(2, 8, 7, 6), 8, 32))
+        parts = m.Split(x, shares, axis=1, outputs=len(shares))
+        first, *others = order
+        results = [m.Conv(parts[first], m.weights(12, shares[first], 1, 1))]
+        results += [conv(m, parts[each], shares[each], 20) for each in others]
+        width = 12 + 20 * len(others)
+        yield m.returns(m.Relu(batch_norm(m, m.Concat(*results, axis=1), width)))
+
+
 def odd_channels():
     m = Model("odd_channels_through_layers")
     x = m.Relu(conv(m, m.input(2, 8, 10, 12), 8, 21))
@@ -304,6 +321,7 @@ def cases():
         deformable_attention,
         squeeze_and_excite,
         branches,
+        split_layers,
         odd_channels,
         windows,
         perceptrons,

@@ -74,6 +74,9 @@ Values mergeBranches(Rewrite& at);
 Values foldScaleAndShiftAhead(Rewrite& at);
 Values distributeOverConcat(Rewrite& at);
 
+// split_layers.cpp
+Values joinSplitLayers(Rewrite& at);
+
 // rows.cpp
 Values gatherRowsOfNorm(Rewrite& at);
 Values gatherRowsIntoNorm(Rewrite& at);
