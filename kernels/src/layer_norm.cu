@@ -92,29 +92,13 @@ struct Piece {
   }
 };
 
-constexpr uint32_t kPrefetchingRows = 8;
-
-__device__ __forceinline__ void prefetch(const Place& place, int32_t offset) {
-  if (place.data == nullptr) return;
-  const int64_t bytes = int64_t{offset} * (place.type == ElementType::Float16 ? 2 : 4);
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(place.data) + bytes));
-}
-
 template <int kWidth>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     normalizeRows(const __grid_constant__ NormProblem p) {
   const uint32_t length = p.teams.row() < p.rows.count ? p.columns.count : 0;
   const Offsets<kRoles> row = p.rowAt(p.teams.row());
   const auto indexOf = [&](int k) { return p.teams.member() + k * p.teams.size(); };
-  releaseNextKernel();
-  // A network's weights push the coefficients out of the cache between two runs.
-  for (int k = 0; p.teams.row() < kPrefetchingRows && k < kHeld<kWidth> && indexOf(k) < length;
-       ++k) {
-    const Offsets<kRoles> column = p.columns.at(indexOf(k));
-    prefetch(p.places[kScale], row[kScale] + column[kScale]);
-    prefetch(p.places[kBias], row[kBias] + column[kBias]);
-  }
-  waitForEarlierKernels();
+  beginKernel();
 
   Piece<kWidth> held[kHeld<kWidth>];
 #pragma unroll
@@ -160,8 +144,17 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
 
 constexpr int kMostLanePacks = 4;
 
-// For many rows of one type, each in one run of memory and short enough for a warp. With nothing
-// else to decide, it needs so few registers that a multiprocessor has dozens of rows in flight.
+// A network's weights push the coefficients out of the cache between two runs. The first block asks
+// for them while the earlier kernel finishes.
+__device__ __forceinline__ void prefetch(const Place& place, int32_t offset) {
+  if (place.data == nullptr) return;
+  const int64_t bytes = int64_t{offset} * (place.type == ElementType::Float16 ? 2 : 4);
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(place.data) + bytes));
+}
+
+// For rows of one type, each in one run of memory and short enough for a warp. With nothing else to
+// decide, it needs so few registers that a multiprocessor has dozens of rows in flight, and so few
+// instructions that a small step ends a microsecond sooner.
 template <ElementType kType, int kLanePacks>
 __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ? 8 : 6)
     normalizeShortRows(const __grid_constant__ NormProblem p) {
@@ -173,7 +166,12 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
   const auto offsetOf = [&](Role role, int k) {
     return row[role] + static_cast<int32_t>(lane + k * lanes) * kPackSize;
   };
-  beginKernel();
+  releaseNextKernel();
+  for (int k = 0; blockIdx.x == 0 && k < kLanePacks && has(k); ++k) {
+    prefetch(p.places[kScale], offsetOf(kScale, k));
+    prefetch(p.places[kBias], offsetOf(kBias, k));
+  }
+  waitForEarlierKernels();
 
   float values[kLanePacks][kPackSize] = {};
   const auto addRow = [&](Role role) {
@@ -207,9 +205,11 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
     if (p.places[kSum].data != nullptr) {
       storePack(p.places[kSum].data, kType, offsetOf(kSum, k), values[k]);
     }
-    float scale[kPackSize];
+    float scale[kPackSize] = {1, 1, 1, 1, 1, 1, 1, 1};
     float results[kPackSize] = {};
-    loadPack(p.places[kScale].data, p.places[kScale].type, offsetOf(kScale, k), scale);
+    if (p.places[kScale].data != nullptr) {
+      loadPack(p.places[kScale].data, p.places[kScale].type, offsetOf(kScale, k), scale);
+    }
     if (p.places[kBias].data != nullptr) {
       loadPack(p.places[kBias].data, p.places[kBias].type, offsetOf(kBias, k), results);
     }
@@ -221,15 +221,14 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
 }
 
 // For a problem in packs.
-bool suitsShortRows(const Gpu& gpu, const NormProblem& p) {
-  const int64_t kLeastPacksPerMultiprocessor = getenv("T_SHORT") ? 0 : 512;
-  bool suits =
-      p.columns.innerAxes == 0 && p.columns.count <= kMostLanePacks * kWarpThreads &&
-      p.places[kScale].data != nullptr &&
-      int64_t{p.rows.count} * p.columns.count >= kLeastPacksPerMultiprocessor * gpu.multiprocessors;
-  for (const Role role : {kInput, kResidual, kOutput, kSum}) {
-    suits =
-        suits && (p.places[role].data == nullptr || p.places[role].type == p.places[kInput].type);
+bool suitsShortRows(const NormProblem& p) {
+  bool suits = p.columns.innerAxes == 0 && p.columns.count > 0 &&
+               p.columns.count <= kMostLanePacks * kWarpThreads;
+  for (int role = 0; role < kRoles; ++role) {
+    const Place& place = p.places[role];
+    if (place.data == nullptr) continue;
+    const bool isOneRun = p.columns.count == 1 || p.columns.slowestStrides[role] == kPackSize;
+    suits &= isOneRun && (role == kScale || role == kBias || place.type == p.places[kInput].type);
   }
   return suits;
 }
@@ -264,11 +263,13 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
   problem.subtractMean = subtractMean;
   problem.inputRows = inputRows;
   problem.inputPitch = static_cast<int32_t>(input.strides[0]);
-  if (inPacks && suitsShortRows(gpu, problem)) {
-    // Four lanes at least, which read two whole sectors.
+  if (inPacks && suitsShortRows(problem)) {
+    // Few rows take as many lanes as they can use. Four at least read two whole sectors.
+    constexpr int64_t kPacksThatFill = 512;  // a multiprocessor
     const uint32_t packs = problem.columns.count;
-    problem.laneShift = std::max(ceilLog2((packs + kMostLanePacks - 1) / kMostLanePacks), 2);
-    if (getenv("T_SHORT")) problem.laneShift = std::clamp(ceilLog2(packs), 2, 5);
+    const bool fills = int64_t{problem.rows.count} * packs >= kPacksThatFill * gpu.multiprocessors;
+    const uint32_t lanes = fills ? (packs + kMostLanePacks - 1) / kMostLanePacks : packs;
+    problem.laneShift = std::clamp(ceilLog2(lanes), 2, 5);
     const uint32_t lanePacks = ((packs - 1) >> problem.laneShift) + 1;
     return launch(gpu, stream, threadForEach(int64_t{problem.rows.count} << problem.laneShift),
                   input.type == ElementType::Float16

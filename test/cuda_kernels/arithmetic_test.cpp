@@ -135,6 +135,8 @@ TEST_F(KernelTest, LayerNorm) {
         2);
   check(ops::LayerNorm{.subtractMean = false}, {floats({2, 651, 136}), floats({136})});
   check(ops::LayerNorm{2}, {floats({2, 16, 5, 8}), floats({16, 1, 1}), {}, floats({8})});
+  // A row is five packs, and each has the same coefficients.
+  check(ops::LayerNorm{1}, {floats({3, 5, 8}), floats({8}), floats({8})});
 }
 
 TEST_F(KernelTest, GroupNorm) {

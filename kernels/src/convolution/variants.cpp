@@ -222,11 +222,6 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   if (variants.empty() && (hasNoOtherWay || groupChannels == 1 ||
                            int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts)) {
     variants = convolution::directVariants(gpu, geometry);
-  } else if (geometry.groups == 1 && geometry.pixelBytes() * geometry.taps() < kVectorBytes &&
-             !suitsTiles(geometry)) {
-    // Matrix kernels have to gather such short rows, which is most of a small layer's time.
-    const Variants direct = convolution::directVariants(gpu, geometry);
-    variants.insert(variants.begin(), direct.begin(), direct.end());
   }
   variants.resize(std::min(variants.size(), most));
   return variants;

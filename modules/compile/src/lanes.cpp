@@ -82,7 +82,7 @@ class Timetable {
     }
     const double start = startIn(soonest, needs);
     const double slack = longest_ - tails_[index - first_] - start;
-    for (size_t lane = 1; lane < soonest && !getenv("T_EAGER"); ++lane) {
+    for (size_t lane = 1; lane < soonest; ++lane) {
       if (startIn(lane, needs) - start <= kSpentSlack * slack) return lane;
     }
     return soonest;
@@ -116,9 +116,7 @@ class Timetable {
     Step& step = plan_.steps[index];
     const Milestone needs = needsOf(index);
     const double work = workOf(step);
-    const size_t lane = work <= (getenv("T_BESIDE") ? atof(getenv("T_BESIDE")) : kLongestBeside)
-                            ? laneFor(index, needs)
-                            : 0;
+    const size_t lane = work <= kLongestBeside ? laneFor(index, needs) : 0;
     finishes_.push_back(startIn(lane, needs) + kLatency + work);
     inTurn_ += kLatency + work;
     step.lane = lane;
