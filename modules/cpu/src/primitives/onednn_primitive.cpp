@@ -3,6 +3,7 @@
 // A fused activation clamps with minima and maxima, which drop a NaN. A pass over the values to
 // look for one would cost as much as fusing saves, but the processor flags those operations for
 // free.
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <mutex>
@@ -43,6 +44,7 @@ class WatchedKernel final : public Primitive {
   bool isImplemented() const { return usual_ != nullptr; }
 
   void run(const Launch& launch) const override {
+    if (std::ranges::count(launch.inputs, launch.outputs[0]) > 0) return runWithCopy(launch);
     int threads = std::min(threads_, threadCount());
     const Primitive* kernel = threads == threads_ ? usual_.get() : variant(threads, true);
     if (kernel == nullptr) {
@@ -58,6 +60,15 @@ class WatchedKernel final : public Primitive {
   std::string kernelName() const override { return usual_->kernelName(); }
 
  private:
+  // A plan for CUDA may write a result over its residual, which these kernels read after writing.
+  void runWithCopy(const Launch& launch) const {
+    const HostTensor copy = HostTensor::fromBytes(DType::Float32, problem_.result.shape,
+                                                  launch.outputs[0], problem_.result.packedBytes());
+    std::vector<const void*> inputs(launch.inputs.begin(), launch.inputs.end());
+    std::ranges::replace(inputs, launch.outputs[0], copy.data());
+    run({inputs, launch.outputs, launch.workspace, launch.stream});
+  }
+
   const Primitive* variant(int threads, bool withEpilogue) const {
     const std::lock_guard lock(mutex_);
     const std::pair key(threads, withEpilogue);
