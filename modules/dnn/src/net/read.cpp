@@ -1,7 +1,10 @@
 // The readNet family.
 #include "saker/dnn/read.hpp"
 
+#include <unistd.h>
+
 #include "core/exact_conversion.hpp"
+#include "core/letters.hpp"
 #include "import/import.hpp"
 #include "layers/layer_params.hpp"
 #include "net/access.hpp"
@@ -15,8 +18,23 @@ Net netOf(LoadedModel model) {
   return detail::Access::makeNet(std::move(model));
 }
 
-Net fromFiles(const std::string& model, const std::string& config, const std::string& format) {
+// In cv::dnn, these two readers have codes of their own for a file that they cannot open.
+void giveCodeIfUnopened(cv::Exception& error, const std::filesystem::path& file,
+                        const std::string& format) {
+  if (file.empty() || access(file.c_str(), R_OK) == 0) return;
+  const std::string kind = inLowerCase(format.empty() ? file.extension().string() : format);
+  if (kind == "onnx" || kind == ".onnx") error.code = cv::Error::StsBadArg;
+  if (kind == "darknet" || kind == ".cfg" || kind == ".weights") {
+    error.code = cv::Error::StsParseError;
+  }
+}
+
+Net fromFiles(const std::string& model, const std::string& config, const std::string& format) try {
   return netOf(readModelFiles(model, config, format));
+} catch (cv::Exception& error) {
+  giveCodeIfUnopened(error, model, format);
+  giveCodeIfUnopened(error, config, format);
+  throw;
 }
 
 Net fromMemory(const std::string& format, std::string_view weights, std::string_view config = {}) {
@@ -126,7 +144,7 @@ Net readNetFromModelOptimizer(const uchar* /*bufferModelConfigPtr*/,
   return readNetFromModelOptimizer(cv::String());
 }
 
-cv::Mat readTensorFromONNX(const cv::String& path) {
+cv::Mat readTensorFromONNX(const cv::String& path) try {
   HostTensor values = readTensorFile(path);
   if (isInteger(values.type()) && sizeOf(values.type()) > 1) {
     values = withContext([&] { return text("'", path, "'"); },
@@ -135,6 +153,9 @@ cv::Mat readTensorFromONNX(const cv::String& path) {
   cv::Mat mat = matOfBlob(values);
   if (mat.depth() == CV_64F) mat.convertTo(mat, CV_32F);
   return mat;
+} catch (cv::Exception& error) {
+  giveCodeIfUnopened(error, path, "onnx");
+  throw;
 }
 
 }  // namespace saker::dnn
