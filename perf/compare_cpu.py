@@ -142,20 +142,29 @@ def compare(case: Case, arguments: argparse.Namespace, folder: Path) -> bool:
     return is_right
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("cases", nargs="+", type=Path)
+def add_timing_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--saker", type=Path, default=BUILT_PROGRAM, help="the program to time")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3, help="turns of each contender")
     parser.add_argument("--seconds", type=float, default=0.5, help="the least length of a turn")
+
+
+def checked_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     arguments = parser.parse_args()
     if not arguments.saker.is_file():
         parser.error(f"{arguments.saker} is not there: build it, or name it with --saker")
     if min(arguments.threads, arguments.rounds, arguments.seconds) <= 0:
         parser.error("--threads, --rounds and --seconds must be positive")
+    return arguments
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="+", type=Path)
+    add_timing_flags(parser)
+    arguments = checked_arguments(parser)
     cases = [read_case(path) for path in arguments.cases]
 
     cv2.setNumThreads(arguments.threads)

@@ -6,3 +6,7 @@ target_compile_options(saker_cpu PRIVATE -fwrapv -fno-math-errno -fno-trapping-m
 
 # These loops are of use only with their sums in registers and their multiplications fused.
 set_source_files_properties(src/winograd/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(src/integer/kernels.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# Most of these loops have one instruction to do, and would spend as long on counting.
+set_source_files_properties(src/elementwise/block_functions.cpp PROPERTIES COMPILE_OPTIONS -funroll-loops)

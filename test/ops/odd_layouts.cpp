@@ -7,17 +7,10 @@
 
 #include "cpu/cpu.hpp"
 #include "support/harness.hpp"
+#include "support/unshared_weights.hpp"
 
 namespace saker::test {
 namespace {
-
-class UnsharedWeights final : public WeightStore {
- public:
-  Memory get(const HostTensor& /*constant*/, const std::string& /*form*/,
-             const std::function<HostTensor()>& pack) override {
-    return pack().storage();
-  }
-};
 
 // A view into poisoned memory.
 struct OddOperand {

@@ -141,6 +141,13 @@ def extremes(kind, odd):
         x = image_with(m, shape, odd)
         yield m.returns(*(m.node(op, x, axes) for axes in ([1], [3], [2, 3])))
 
+    # The CPU takes long lines in pieces, and tells a NaN by its bits, of either sign.
+    m = model(f"{kind}_extremes_of_long_lines")
+    lines = m.values(5, 40_003, low=-2, high=-1)
+    lines[0, 4096], lines[1, -1], lines[2, 20_000] = odd, -odd, 3
+    x = m.feed(lines)
+    yield m.returns(m.ReduceMax(x, [1]), m.ReduceMin(x, [1]), m.ReduceMax(m.input(40_003)))
+
     m = model(f"{kind}_softmax")
     x = image_with(m, shape, odd)
     yield m.returns(m.Softmax(x, axis=1), m.Softmax(x, axis=3))

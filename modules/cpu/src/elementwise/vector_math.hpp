@@ -5,10 +5,10 @@
 #include <bit>
 #include <cstdint>
 
-// Compiles a function again for AVX2 and AVX-512, to be chosen when the program loads. Clang cannot
-// do that to templates, and ThreadSanitizer has not started when the choice is made.
+// Compiles a function again for AVX2 with FMA and for AVX-512, to be chosen when the program loads.
+// Clang cannot do that to templates, and ThreadSanitizer has not started when the choice is made.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "avx2", "avx512f")))
+#define SAKER_WIDE_VECTORS __attribute__((target_clones("default", "arch=x86-64-v3", "avx512f")))
 #else
 #define SAKER_WIDE_VECTORS
 #endif

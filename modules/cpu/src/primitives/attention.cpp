@@ -65,20 +65,30 @@ class AttentionPrimitive final : public Primitive {
               const onednn::Matrix& scores) const {
     onednn::multiply(rowsOf(inputs_[0], launch.inputs[0], head, first, scores.rows),
                      rowsOf(inputs_[1], launch.inputs[1], head, 0, keys_), true, scale_, scores);
-    std::vector<float> mask(mask_ ? keys_ : 0);
+    if (mask_) addMask(launch.inputs[kMask], head % maskHeads_ * queries_ + first, scores);
     for (int64_t query = 0; query < scores.rows; ++query) {
       float* row = scores.values + query * keys_;
-      if (mask_) {
-        const int64_t start = (head % maskHeads_ * queries_ + first + query) * keys_;
-        mask_->read(launch.inputs[kMask], start, keys_, mask.data());
-#pragma omp simd
-        for (int64_t key = 0; key < keys_; ++key) row[key] += mask[key];
-      }
       if (inputs_.size() > kRowTerm) addGridTerms(launch, head * queries_ + first + query, row);
       softmaxOfRow(row, row, keys_, false);
     }
     onednn::multiply(scores, rowsOf(inputs_[2], launch.inputs[2], head, 0, keys_), false, 1,
                      rowsOf(output_, launch.outputs[0], head, first, scores.rows));
+  }
+
+  void addMask(const void* mask, int64_t firstRow, const onednn::Matrix& scores) const {
+    const auto add = [](const float* terms, int64_t count, float* sums) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
+    };
+    if (const auto offset = mask_->contiguousAt(firstRow * keys_, scores.rows * keys_)) {
+      const float* terms = static_cast<const float*>(mask) + *offset / int64_t{sizeof(float)};
+      return add(terms, scores.rows * keys_, scores.values);
+    }
+    std::vector<float> row(keys_);
+    for (int64_t query = 0; query < scores.rows; ++query) {
+      mask_->read(mask, (firstRow + query) * keys_, keys_, row.data());
+      add(row.data(), keys_, scores.values + query * keys_);
+    }
   }
 
   void addGridTerms(const Launch& launch, int64_t query, float* scores) const {

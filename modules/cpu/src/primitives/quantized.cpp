@@ -1,23 +1,18 @@
 // Quantising, and 8-bit convolutions with exact sums. oneDNN's own saturate on processors without
-// VNNI, so there the sums are float products, in slices short enough that float32 holds each
-// exactly.
+// VNNI, so there Saker's kernels make them, or for groups a float convolution.
 #include "graph/ops/quantized.hpp"
 
-#include <algorithm>
-#include <cstring>
-
-#include "parallel.hpp"
+#include "integer/convolution.hpp"
 #include "primitives/epilogue.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/onednn.hpp"
-#include "sliding_window.hpp"
 
 namespace saker::cpu {
 namespace {
 
+// Float32 holds any sum of so many products exactly.
 constexpr int64_t kExactDepth = 512;
 static_assert(kExactDepth * 255 * 128 <= 1 << 24);
-constexpr int64_t kPixelsAtOnce = 192;
 
 class QuantizePrimitive final : public Primitive {
  public:
@@ -41,69 +36,6 @@ class QuantizePrimitive final : public Primitive {
   ElementLoop values_;
   std::optional<ElementLoop> zeros_;
   int64_t zerosOffset_ = 0;
-};
-
-// The data is packed channels-last floats, and so are the weights.
-class IntegerConvolution final : public Primitive {
- public:
-  IntegerConvolution(const WindowGeometry& geometry, const Shape& weightsShape, Memory weights,
-                     const Layout& sums)
-      : window_(geometry),
-        filters_(weightsShape[0]),
-        channels_(weightsShape[1]),
-        pixels_(sums.count() / filters_),
-        weights_(std::move(weights)) {}
-
-  void run(const Launch& launch) const override {
-    auto* sums = static_cast<int32_t*>(launch.outputs[0]);
-    const auto* data = static_cast<const float*>(launch.inputs[ops::kData]);
-    parallelFor(ceilDiv(pixels_, kPixelsAtOnce), kPixelsAtOnce * depth() * filters_,
-                [&](int64_t begin, int64_t end) {
-                  sum(data, begin * kPixelsAtOnce, std::min(end * kPixelsAtOnce, pixels_), sums);
-                });
-  }
-
-  std::string kernelName() const override { return "int8 product"; }
-
- private:
-  int64_t depth() const { return window_.taps() * channels_; }
-
-  void gatherPatch(const float* data, int64_t pixel, float* patch) const {
-    const float* image = data + pixel / window_.outputPixels() * window_.inputPixels() * channels_;
-    std::fill_n(patch, depth(), 0.0F);
-    window_.forEachTap(pixel % window_.outputPixels(), [&](int64_t covered, int64_t tap) {
-      std::copy_n(image + covered * channels_, channels_, patch + tap * channels_);
-    });
-  }
-
-  void sum(const float* data, int64_t begin, int64_t end, int32_t* sums) const {
-    const int64_t mostRows = std::min(kPixelsAtOnce, end - begin);
-    std::vector<float> patches(mostRows * depth());
-    std::vector<float> partial(mostRows * filters_);
-    const float* slice = partial.data();
-    for (int64_t first = begin; first < end; first += kPixelsAtOnce) {
-      const int64_t rows = std::min(kPixelsAtOnce, end - first);
-      for (int64_t row = 0; row < rows; ++row)
-        gatherPatch(data, first + row, &patches[row * depth()]);
-      int32_t* totals = sums + first * filters_;
-      const int64_t count = rows * filters_;
-      std::fill_n(totals, count, 0);
-      for (int64_t k = 0; k < depth(); k += kExactDepth) {
-        const int64_t length = std::min(kExactDepth, depth() - k);
-        onednn::multiply({&patches[k], rows, length, depth()},
-                         {static_cast<float*>(weights_.get()) + k, filters_, length, depth()}, true,
-                         1, {partial.data(), rows, filters_, filters_});
-#pragma omp simd
-        for (int64_t i = 0; i < count; ++i) totals[i] += static_cast<int32_t>(slice[i]);
-      }
-    }
-  }
-
-  SlidingWindow window_;
-  int64_t filters_;
-  int64_t channels_;
-  int64_t pixels_;  // of all images
-  Memory weights_;
 };
 
 // In the types of `data` and `sums`, which are channels-last.
@@ -138,17 +70,15 @@ Sums fastestSums(const ops::QuantizedConv& op, const Step& step, WeightStore& we
   const HostTensor filters = step.constant(ops::kWeights);
   const Layout bytes = Layout::channelsLast(given.type, given.shape);
   const Layout floats = Layout::channelsLast(DType::Float32, given.shape);
-  const Layout asIntegers = Layout::channelsLast(DType::Int32, step.outputs[0].layout.shape);
-  const Layout asFloats = Layout::channelsLast(DType::Float32, asIntegers.shape);
+  const Layout asFloats = Layout::channelsLast(DType::Float32, step.outputs[0].layout.shape);
   if (PrimitivePtr found = sumsByOneDnn(op, bytes, filters, asFloats, weights)) {
     return {found, bytes, asFloats};
   }
-  if (op.groups == 1) {
-    const Layout packed = Layout::channelsLast(DType::Float32, filters.shape());
-    return {std::make_shared<IntegerConvolution>(op.geometry(given.shape, filters.shape()),
-                                                 filters.shape(), weights.get(filters, packed),
-                                                 asIntegers),
-            floats, asIntegers};
+  const std::vector<integer::Kernel>& kernels = integer::kernelsForThisProcessor();
+  if (op.groups == 1 && !kernels.empty()) {
+    const WindowGeometry geometry = op.geometry(given.shape, filters.shape());
+    return {integer::makeConvolution(geometry, bytes, filters, weights, kernels.front()), bytes,
+            asFloats};
   }
   if (filters.count() / filters.shape()[0] > kExactDepth) return {};
   return {sumsByOneDnn(op, floats, filters.converted(DType::Float32), asFloats, weights), floats,

@@ -49,18 +49,36 @@ void combineAlong(const T* data, const AroundAxis& split, Wide neutral, Combine 
   });
 }
 
-// Of a contiguous line. Dynamic quantisation takes both of every layer's input.
+// Of contiguous values. Dynamic quantisation takes both of every layer's input.
 template <bool largest>
 SAKER_WIDE_VECTORS float extremeOf(const float* values, int64_t count) {
-  constexpr float kSign = largest ? 1 : -1;
-  float best = -INFINITY;
-  int32_t hasNan = 0;
-#pragma omp simd reduction(max : best) reduction(| : hasNan)
+  // As integers in the floats' order, which compare in a cycle, and have the NaNs at both ends.
+  const auto ordered = [](int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); };
+  int32_t least = ordered(std::bit_cast<int32_t>(INFINITY));
+  int32_t most = ordered(std::bit_cast<int32_t>(-INFINITY));
+#pragma omp simd reduction(min : least) reduction(max : most)
   for (int64_t i = 0; i < count; ++i) {
-    best = kSign * values[i] > best ? kSign * values[i] : best;
-    hasNan |= std::isnan(values[i]) ? 1 : 0;
+    const int32_t key = ordered(std::bit_cast<int32_t>(values[i]));
+    least = key < least ? key : least;
+    most = key > most ? key : most;
   }
-  return hasNan != 0 ? NAN : kSign * best;
+  const auto low = std::bit_cast<float>(ordered(least));
+  const auto high = std::bit_cast<float>(ordered(most));
+  return std::isunordered(low, high) ? NAN : (largest ? high : low);
+}
+
+// A long line goes in pieces, which threads share.
+template <bool largest>
+float extremeOfLine(const float* values, int64_t count) {
+  constexpr int64_t kPiece = 4096;
+  if (count <= kPiece) return extremeOf<largest>(values, count);
+  std::vector<float> extremes(ceilDiv(count, kPiece));
+  parallelFor(std::ssize(extremes), kPiece, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      extremes[i] = extremeOf<largest>(values + i * kPiece, std::min(kPiece, count - i * kPiece));
+    }
+  });
+  return extremeOf<largest>(extremes.data(), std::ssize(extremes));
 }
 
 // `original` is the type whose limits stand for the largest and smallest of no elements.
@@ -72,7 +90,7 @@ void reduceAlong(Kind kind, DType original, const T* data, const AroundAxis& spl
   });
   if constexpr (std::is_same_v<T, float>) {
     if (split.inner == 1 && (kind == Kind::Max || kind == Kind::Min)) {
-      const auto extreme = kind == Kind::Max ? &extremeOf<true> : &extremeOf<false>;
+      const auto extreme = kind == Kind::Max ? &extremeOfLine<true> : &extremeOfLine<false>;
       forEachStrip(split, [&](int64_t line, int64_t /*column*/, int64_t /*width*/) {
         result[line] = extreme(data + line * split.size, split.size);
       });
