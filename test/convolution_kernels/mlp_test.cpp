@@ -151,7 +151,7 @@ TEST_P(Perceptrons, MatchPlainLoops) {
   };
   const TensorView added =
       shortcut.view.at(c.residual == Residual::None ? nullptr : residual.get());
-  for (const Gpu& gpu : {narrow, older}) {
+  for (const Gpu& gpu : {whole, narrow, older}) {
     for (const MlpVariant& variant : mlpVariants(gpu, example.problem())) {
       const auto first = upload(packed(variant.weights[0], example.first.weights));
       const auto second = upload(packed(variant.weights[1], example.second.weights));

@@ -197,15 +197,17 @@ struct PerceptronOutputs {
     }
   }
 
-  __device__ __forceinline__ void start(const Perceptron& arguments) {
+  // From the bias and the residual, or from zeros where another block `owns` the rows.
+  __device__ __forceinline__ void start(const Perceptron& arguments, bool owns = true) {
     const Results& results = arguments.results;
     uint4 residual[kPacks][2];
     float4 quads[kPacks][2];
 #pragma unroll
     for (int i = 0; i < 2 * kPacks; ++i) {
-      const bool adds = results.addsBefore && has(arguments.problem, i % 2, i / 2);
+      const bool adds = owns && results.addsBefore && has(arguments.problem, i % 2, i / 2);
       residual[i / 2][i % 2] = *(adds ? residualAt(arguments, i % 2, i / 2) : &kZeroVector);
-      const bool isBiased = results.bias != nullptr && channelOf(i / 2) < arguments.problem.outputs;
+      const bool isBiased =
+          owns && results.bias != nullptr && channelOf(i / 2) < arguments.problem.outputs;
       const void* quad = results.bias + channelOf(i / 2) + i % 2 * 4;
       quads[i / 2][i % 2] = *static_cast<const float4*>(isBiased ? quad : &kZeroVector);
     }
@@ -226,7 +228,7 @@ struct PerceptronOutputs {
   __device__ __forceinline__ void store(const Perceptron& arguments) {
     withQuickActivation(arguments.results, [&](auto function) {
 #pragma unroll
-      for (float& sum : sums) sum = function(sum);
+      for (int i = 0; i < kOutputs / 2; ++i) sums[i] = function(sums[i]);
     });
 #pragma unroll
     for (int i = 0; i < 2 * kPacks; ++i) {

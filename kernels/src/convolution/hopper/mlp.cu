@@ -1,13 +1,15 @@
 // A perceptron of two layers. A warpgroup has 64 rows in shared memory, and takes 64 hidden units
 // at a time: their sums are activated in registers, and are then the rows of the second product.
 // The warpgroups of a block share the weights, and one multiplies while another activates. Weights
-// that do not all fit pass through a ring, which takes a warp to fill.
+// that do not all fit pass through a ring, which takes a warp to fill. Where there are few rows,
+// the blocks of a cluster split the hidden units, and so each reads only a share of the weights.
 #include <algorithm>
 
 #include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
 #include "convolution/hopper/async.cuh"
 #include "convolution/hopper/gemm.hpp"
+#include "convolution/hopper/partial_sums.cuh"
 #include "convolution/hopper/wgmma.cuh"
 #include "convolution/perceptron.cuh"
 #include "convolution/weights.hpp"
@@ -22,6 +24,8 @@ constexpr int kLineBytes = kChunk * sizeof(__half);
 constexpr int kPanelBytes = kBlockRows * kLineBytes;
 constexpr int kMostStages = 8;
 constexpr int kRingStages = 4;
+constexpr int kMostWarps = 16;
+constexpr int kBarriers = 2 * kMostStages + kMostWarps;
 
 // Shared memory holds each warpgroup's rows, the ring, the hidden biases as the sums start with
 // them, the norm's scales and biases, and the barriers.
@@ -30,6 +34,7 @@ struct Arguments : Perceptron {
   int tiles;
   int panels;
   int chunks;
+  Divisor splits;
   Divisor stages;
   bool weightsStay;
   int stageBytes;
@@ -37,6 +42,27 @@ struct Arguments : Perceptron {
   int biasOffset;
   int normOffset;
   int barrierOffset;
+};
+
+// A block's tiles, and its chunks of each.
+struct Share {
+  int rank;
+  int firstTile;
+  int tileStride;
+  int firstChunk;
+  int endChunk;
+
+  template <bool kSplits>
+  __device__ __forceinline__ static Share of(const Arguments& arguments) {
+    if (!kSplits)
+      return {0, static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), 0, arguments.chunks};
+    uint32_t tile = blockIdx.x;
+    const int rank = arguments.splits.split(tile);
+    const auto chunkOf = [&](int block) -> int {
+      return arguments.splits.divide(block * arguments.chunks);
+    };
+    return {rank, static_cast<int>(tile), arguments.tiles, chunkOf(rank), chunkOf(rank + 1)};
+  }
 };
 
 __device__ __forceinline__ uint32_t placeOf(int row, int vector) {
@@ -62,13 +88,14 @@ __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, cha
   loadNormCoefficients(arguments, reinterpret_cast<float*>(shared + arguments.normOffset));
 }
 
-__device__ __forceinline__ void streamWeights(const Arguments& arguments, uint32_t shared,
-                                              Barrier full, Barrier empty) {
+__device__ __forceinline__ void streamWeights(const Arguments& arguments, const Share& share,
+                                              uint32_t shared, Barrier full, Barrier empty) {
   const int firstBytes = arguments.panels * kPanelBytes;
   const int secondBytes = arguments.stageBytes - firstBytes;
   RingPosition ring;
-  for (int tile = blockIdx.x; tile < arguments.tiles; tile += gridDim.x) {
-    for (int chunk = 0; chunk < arguments.chunks; ++chunk, ring.advance(arguments.stages)) {
+  for (int tile = share.firstTile; tile < arguments.tiles; tile += share.tileStride) {
+    for (int chunk = share.firstChunk; chunk < share.endChunk;
+         ++chunk, ring.advance(arguments.stages)) {
       const uint32_t stage = shared + arguments.ringOffset + ring.stage * arguments.stageBytes;
       empty[ring.stage].wait(ring.parity ^ 1);
       full[ring.stage].arriveExpecting(arguments.stageBytes);
@@ -188,24 +215,26 @@ constexpr int mostWarpgroupsOf(int outputs, bool showsHidden) {
 template <int kOutputs, bool kShowsHidden>
 constexpr int kMostThreads = mostWarpgroupsOf(kOutputs, kShowsHidden) * kWarpgroupThreads;
 
-template <int kOutputs, bool kShowsHidden>
+template <int kOutputs, bool kShowsHidden, bool kSplits>
 __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     perceptron(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kStageAlignment) char shared[];
   releaseNextKernel();
   const Barrier full{sharedAddressOf(shared) + arguments.barrierOffset};
   const Barrier empty = full[kMostStages];
+  const Barrier collected = empty[kMostStages];
+  const Share share = Share::of<kSplits>(arguments);
   // The shuffle tells the compiler that whole warps branch together.
   const int warp = __shfl_sync(~0U, threadIdx.x / kLanes, 0);
-  if (threadIdx.x < kMostStages) {
-    full[threadIdx.x].initialise(1);
-    empty[threadIdx.x].initialise(4 * arguments.warpgroups);
+  if (threadIdx.x < (kSplits ? kBarriers : 2 * kMostStages)) {
+    const bool isEmpty = threadIdx.x / kMostStages == 1;
+    full[threadIdx.x].initialise(isEmpty ? 4 * arguments.warpgroups : 1);
     publishBarriers();
   }
   loadCoefficients(arguments, shared);
   __syncthreads();
   if (warp == (arguments.weightsStay ? 0 : 4 * arguments.warpgroups)) {
-    if (electOne()) streamWeights(arguments, sharedAddressOf(shared), full, empty);
+    if (electOne()) streamWeights(arguments, share, sharedAddressOf(shared), full, empty);
     __syncwarp();
     if (!arguments.weightsStay) return waitForEarlierKernels();
   }
@@ -215,9 +244,11 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
   const auto firstRowOf = [&](int tile) { return tile * tileRows + warp / 4 * kBlockRows; };
   const Rows rows(arguments, shared, warp);
   waitForEarlierKernels();
-  rows.request(firstRowOf(blockIdx.x));
+  rows.request(firstRowOf(share.firstTile));
   RingPosition ring;
   Outputs<kOutputs> outputs;
+  const Ownership ownership(arguments.splits, warp);
+  const bool owns = !kSplits || ownership.owner == share.rank;
   const auto upperRowOf = [&](int tile) {
     return firstRowOf(tile) + warp % 4 * kWarpRows + lane / 4;
   };
@@ -228,22 +259,22 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
       HiddenPack(upperRowOf(tile), 2 * chunk + i).load(arguments, residual[i]);
   };
   if constexpr (kShowsHidden) {
-    requestResidual(blockIdx.x, 0);
-    HiddenPack::prefetchResidual(arguments, upperRowOf(blockIdx.x));
+    requestResidual(share.firstTile, share.firstChunk);
+    if (!kSplits) HiddenPack::prefetchResidual(arguments, upperRowOf(share.firstTile));
   }
-  for (int tile = blockIdx.x; tile < arguments.tiles; tile += gridDim.x) {
+  for (int tile = share.firstTile; tile < arguments.tiles; tile += share.tileStride) {
     const int ownRow = upperRowOf(tile);
     if constexpr (kShowsHidden)
-      HiddenPack::prefetchResidual(arguments, upperRowOf(tile + gridDim.x));
-    outputs.firstRow = ownRow + gridDim.x * tileRows;
+      HiddenPack::prefetchResidual(arguments, upperRowOf(tile + share.tileStride));
+    outputs.firstRow = ownRow + share.tileStride * tileRows;
     outputs.prefetchResidual(arguments);
     outputs.firstRow = ownRow;
-    outputs.start(arguments);
+    outputs.start(arguments, owns);
     waitForCopies();
     if (arguments.norm.applies) rows.normalize();
     fenceAsyncProxy();
     syncWarpgroup(warp / 4);
-    int chunk = 0;
+    int chunk = share.firstChunk;
 #pragma unroll 1
     do {
       const uint32_t stage =
@@ -256,13 +287,13 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
       if constexpr (kShowsHidden) {
 #pragma unroll
         for (int i = 0; i < 2; ++i) HiddenPack::add(residual[i], sums + 16 * i);
-        const bool isLast = chunk + 1 == arguments.chunks;
-        requestResidual(isLast ? tile + gridDim.x : tile, isLast ? 0 : chunk + 1);
+        const bool isLast = chunk + 1 == share.endChunk;
+        requestResidual(isLast ? tile + share.tileStride : tile, isLast ? 0 : chunk + 1);
       }
       sumHidden(arguments, rows.address(), stage, sums);
-      if (chunk + 1 == arguments.chunks && tile + gridDim.x < arguments.tiles) {
+      if (chunk + 1 == share.endChunk && tile + share.tileStride < arguments.tiles) {
         syncWarpgroup(warp / 4);
-        rows.request(firstRowOf(tile + gridDim.x));
+        rows.request(firstRowOf(tile + share.tileStride));
       }
       withQuickActivation(arguments.hidden, [&](auto function) {
 #pragma unroll
@@ -278,54 +309,75 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
       outputs.add(hidden, stage + arguments.panels * kPanelBytes);
       empty[ring.stage].arriveIf(lane == 0 && !arguments.weightsStay);
       ring.advance(arguments.stages);
-    } while (++chunk < arguments.chunks);
-    outputs.store(arguments);
+    } while (++chunk < share.endChunk);
+    if constexpr (kSplits) {
+      // The partial sums take the place of rows and weights, once all are done with those.
+      arriveInCluster();
+      waitForCluster();
+      exchangePartials(arguments.splits.value, share.rank, ownership,
+                       {shared, sharedAddressOf(shared), collected[warp]}, outputs.sums);
+    }
+    if (owns) outputs.store(arguments);
+    if (kSplits) return;
   }
 }
 
 struct Instance {
   int outputs;
-  void (*kernel)(Arguments);
-  void (*showing)(Arguments) = nullptr;
+  bool showsHidden;
+  void (*whole)(Arguments);
+  void (*splitting)(Arguments);
 };
-const Instance kInstances[] = {{64, perceptron<64, false>, perceptron<64, true>},
-                               {96, perceptron<96, false>},
-                               {128, perceptron<128, false>, perceptron<128, true>},
-                               {192, perceptron<192, false>}};
+
+template <int kOutputs, bool kShowsHidden>
+constexpr Instance instance() {
+  return {kOutputs, kShowsHidden, perceptron<kOutputs, kShowsHidden, false>,
+          perceptron<kOutputs, kShowsHidden, true>};
+}
+
+const Instance kInstances[] = {instance<64, false>(),  instance<96, false>(),
+                               instance<128, false>(), instance<192, false>(),
+                               instance<64, true>(),   instance<128, true>()};
 
 std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
-                                    const Instance& instance, int warpgroups) {
+                                    const Instance& instance, int warpgroups, int splits) {
   Arguments fixed{{problem},
                   warpgroups,
                   divideUp(problem.rows, warpgroups * kBlockRows),
                   divideUp(problem.inputs, kChunk),
-                  divideUp(problem.hidden, kChunk)};
+                  divideUp(problem.hidden, kChunk),
+                  Divisor(splits)};
+  if (splits > 1 && (splits > fixed.chunks || fixed.tiles > gpu.multiprocessors / splits))
+    return std::nullopt;
   fixed.stageBytes = fixed.panels * kPanelBytes + instance.outputs * kLineBytes;
   fixed.ringOffset = warpgroups * fixed.panels * kPanelBytes;
   const int biasBytes = fixed.chunks * kChunk * 2 * sizeof(float);
   const int normBytes = problem.inputs * 2 * sizeof(float);
-  const int lastBytes = biasBytes + normBytes + 2 * kMostStages * sizeof(uint64_t);
+  const int lastBytes = biasBytes + normBytes + kBarriers * sizeof(uint64_t);
   const int room = (gpu.sharedBytesPerBlock - fixed.ringOffset - lastBytes) / fixed.stageBytes;
-  fixed.weightsStay = fixed.chunks <= std::min(room, kMostStages);
-  const int stages = fixed.weightsStay ? fixed.chunks : std::min(room, kRingStages);
-  if (!fixed.weightsStay &&
-      (stages < 2 || warpgroups == mostWarpgroupsOf(instance.outputs, problem.showsHidden))) {
+  const int chunks = divideUp(fixed.chunks, splits);
+  fixed.weightsStay = chunks <= std::min(room, kMostStages);
+  const int stages = fixed.weightsStay ? chunks : std::min(room, kRingStages);
+  const int partialBytes = divideUp(4 * warpgroups, splits) * (splits - 1) * kWarpRows *
+                           instance.outputs * sizeof(float);
+  fixed.biasOffset = std::max(fixed.ringOffset + stages * fixed.stageBytes, partialBytes);
+  const bool hasRing =
+      stages >= 2 && warpgroups < mostWarpgroupsOf(instance.outputs, problem.showsHidden);
+  if (!(fixed.weightsStay || hasRing) || fixed.biasOffset + lastBytes > gpu.sharedBytesPerBlock)
     return std::nullopt;
-  }
   fixed.stages = Divisor(stages);
-  fixed.biasOffset = fixed.ringOffset + stages * fixed.stageBytes;
   fixed.normOffset = fixed.biasOffset + biasBytes;
   fixed.barrierOffset = fixed.normOffset + normBytes;
-  const LaunchShape shape{dim3(std::min(fixed.tiles, gpu.multiprocessors)),
+  const LaunchShape shape{dim3(std::min(fixed.tiles, gpu.multiprocessors) * splits),
                           dim3(warpgroups * kWarpgroupThreads + (fixed.weightsStay ? 0 : kLanes)),
-                          static_cast<size_t>(fixed.biasOffset + lastBytes)};
+                          static_cast<size_t>(fixed.biasOffset + lastBytes), dim3(splits)};
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.place(operands);
-    return launch(gpu, stream, shape, problem.showsHidden ? instance.showing : instance.kernel,
-                  arguments);
+    return launch(gpu, stream, shape, splits > 1 ? instance.splitting : instance.whole, arguments);
   };
-  return MlpVariant{"wgmma_mlp_" + std::to_string(warpgroups * kBlockRows),
+  return MlpVariant{"wgmma_mlp_" + std::to_string(warpgroups * kBlockRows) +
+                        (splits > 1 ? "_k" + std::to_string(splits) : ""),
                     {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk,
                                     kLineBytes, false),
                      blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput,
@@ -338,15 +390,17 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
 std::vector<MlpVariant> hopperMlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   const Instance& instance =
       *std::find_if(std::begin(kInstances), std::end(kInstances), [&](const Instance& each) {
-        return each.outputs >= problem.outputs && (each.showing != nullptr || !problem.showsHidden);
+        return each.outputs >= problem.outputs && each.showsHidden == problem.showsHidden;
       });
   std::vector<MlpVariant> variants;
   for (int warpgroups = 1; warpgroups <= mostWarpgroupsOf(instance.outputs, problem.showsHidden);
        ++warpgroups) {
-    const std::optional<MlpVariant> variant = variantOf(gpu, problem, instance, warpgroups);
     // More of them promise more, once fewer leave a second turn.
     const bool promises = problem.rows > (warpgroups - 1) * kBlockRows * gpu.multiprocessors;
-    if (variant) variants.insert(promises ? variants.begin() : variants.end(), *variant);
+    for (const int splits : {1, 2, 3, 4}) {
+      if (const auto variant = variantOf(gpu, problem, instance, warpgroups, splits))
+        variants.insert(promises && splits == 1 ? variants.begin() : variants.end(), *variant);
+    }
   }
   return variants;
 }
