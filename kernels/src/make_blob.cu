@@ -18,14 +18,35 @@ struct BlobProblem {
   uint32_t blocksInRow;
 };
 
-// The conversions take registers, so a batch that needs none has a kernel without them.
-template <bool kAllPlain>
+// Asking a recipe about each pixel costs more than the pixel does, so a batch whose images are all
+// plain, or all a decoder's frames, has a kernel that knows it.
+enum class Recipes : uint8_t { Plain, Video, Any };
+
+bool isPlain(const BlobImage& image) { return image.recipe.isPlain(); }
+
+bool isVideo(const BlobImage& image) {
+  const BlobRecipe& recipe = image.recipe;
+  return recipe.isNv12 && recipe.filter == BlobFilter::Linear && recipe.channels == 3 &&
+         !recipe.asBytes && !recipe.channelsLast;
+}
+
+// The same values, of which the compiler now knows some.
+__device__ __forceinline__ BlobRecipe asVideo(BlobRecipe recipe) {
+  recipe.isNv12 = true;
+  recipe.filter = BlobFilter::Linear;
+  recipe.channels = 3;
+  recipe.toGrey = recipe.asBytes = recipe.channelsLast = false;
+  return recipe;
+}
+
+template <Recipes kRecipes>
 __global__ void __launch_bounds__(kBlobThreads)
     writeBlobPixels(const __grid_constant__ BlobProblem p) {
   extern __shared__ PixelPair rows[];
   const BlobImage& image = p.images[blockIdx.y];
   const BlobRecipe& recipe = image.recipe;
   const auto* pixels = static_cast<const uint8_t*>(image.pixels);
+  void* blob = image.blob;
   const auto column = static_cast<int32_t>(blockIdx.x % p.blocksInRow * kBlobThreads + threadIdx.x);
   const auto first = static_cast<int32_t>(blockIdx.x / p.blocksInRow) * p.rowsInBlock;
   const int32_t count = min(p.rowsInBlock, recipe.y.blobSize - first);
@@ -35,15 +56,14 @@ __global__ void __launch_bounds__(kBlobThreads)
   __syncthreads();
   beginKernel();
   if (column >= recipe.x.blobSize) return;
-  if (kAllPlain || recipe.isPlain()) {
-    for (int32_t i = 0; i < count; ++i) {
-      recipe.writePixel(pixels, rows[i], columns, (first + i) * recipe.x.blobSize + column,
-                        image.blob);
-    }
-  } else {
+  const auto convertBy = [&](const BlobRecipe& known) {
     for (int32_t i = 0; i < count; ++i)
-      recipe.writeConvertedPixel(pixels, rows[i], columns, first + i, column, image.blob);
-  }
+      known.writeConvertedPixel(pixels, rows[i], columns, first + i, column, blob);
+  };
+  if (kRecipes == Recipes::Video) return convertBy(asVideo(recipe));
+  if (kRecipes == Recipes::Any && !recipe.isPlain()) return convertBy(recipe);
+  for (int32_t i = 0; i < count; ++i)
+    recipe.writePixel(pixels, rows[i], columns, (first + i) * recipe.x.blobSize + column, blob);
 }
 
 cudaError_t writeImages(const Gpu& gpu, cudaStream_t stream, const BlobImage* images,
@@ -60,12 +80,13 @@ cudaError_t writeImages(const Gpu& gpu, cudaStream_t stream, const BlobImage* im
                       static_cast<int32_t>(rows),
                       static_cast<uint32_t>((width + kBlobThreads - 1) / kBlobThreads)};
   std::copy_n(images, count, problem.images);
-  const bool allPlain = std::all_of(images, images + count,
-                                    [](const BlobImage& image) { return image.recipe.isPlain(); });
+  auto* kernel = writeBlobPixels<Recipes::Any>;
+  if (std::all_of(images, images + count, isPlain)) kernel = writeBlobPixels<Recipes::Plain>;
+  if (std::all_of(images, images + count, isVideo)) kernel = writeBlobPixels<Recipes::Video>;
   const dim3 grid(problem.blocksInRow * static_cast<uint32_t>((height + rows - 1) / rows),
                   static_cast<uint32_t>(count));
-  return launch(gpu, stream, {grid, dim3(kBlobThreads), kMostRows * sizeof(PixelPair)},
-                allPlain ? writeBlobPixels<true> : writeBlobPixels<false>, problem);
+  return launch(gpu, stream, {grid, dim3(kBlobThreads), kMostRows * sizeof(PixelPair)}, kernel,
+                problem);
 }
 
 }  // namespace

@@ -193,9 +193,10 @@ TEST_P(OnDevice, ALargeBatchGivesEachFramesBlob) {
   const Predictor onCpu(engineOf(model), settings);
   std::vector<Image> frames;
   for (int i = 0; i < settings.maxBatch; ++i) {
-    const cv::Size own(400 - 14 * i, 120 + 18 * i);
-    frames.push_back(i < 16 && i % 2 == 0 ? Image::nv12(Tensor(noiseOf(own, CV_8U), GetParam()))
-                                          : Image(noiseOf(own)));
+    // The first is not resized. The first launch has only NV12, and the second both kinds.
+    const cv::Size own(330 - 14 * i, 120 + 18 * i);
+    frames.push_back(i != 17 ? Image::nv12(Tensor(noiseOf(own, CV_8U), GetParam()))
+                             : Image(noiseOf(own)));
   }
   const std::vector<Prediction> found = open(model, settings)(frames);
   for (size_t i = 0; i < frames.size(); ++i)

@@ -236,6 +236,8 @@ struct BlobRecipe {
 
   SAKER_HOST_DEVICE Colour mixedColour(const uint8_t* image, const PixelPair& rows,
                                        const PixelPair& columns) const {
+    if (rows.secondWeight == 0 && columns.secondWeight == 0)
+      return colourAt(image, rows.first, columns.first);
     const auto along = [&](int32_t row, int32_t weight) {
       Colour shares{};
       if (weight == 0) return shares;

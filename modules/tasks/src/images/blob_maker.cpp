@@ -138,7 +138,10 @@ Array stageImages(std::span<const PlacedImage> batch, const ImagePort& port,
     if (!onGpu) addCopy(copyOf(pixels, recipe, offset));
     if (recipe.isNv12) {
       const Plane chroma = planeOf(placed.image->chroma(), gpu != nullptr);
-      require(!onGpu || gpu->reaches(chroma.data()),
+      // The context asks the driver about the luma, which goes for all of one surface.
+      const bool isOneSurface =
+          chroma.data() == pixels.data() + pixels.tensor.shape()[0] * pixels.strides[0];
+      require(!onGpu || isOneSurface || gpu->reaches(chroma.data()),
               "an image's chroma is not in the memory of the network's GPU");
       const auto addressOf = [](const Plane& plane) {
         return reinterpret_cast<int64_t>(plane.data());
