@@ -7,8 +7,9 @@ namespace saker::kernels {
 namespace {
 
 constexpr uint32_t kScoringThreads = 256;
-// Enough to share the classes, and few enough that a warp reads several boxes' at once.
-constexpr uint32_t kThreadsPerBox = 8;
+// Enough to share the classes, and few enough that a warp reads whole sectors of one class.
+constexpr int32_t kThreadsPerBox = 4;
+constexpr int32_t kScoresInFlight = 20;
 constexpr uint32_t kSelectedColumns = 7;
 
 struct Rows {
@@ -78,15 +79,31 @@ __global__ void __launch_bounds__(kScoringThreads)
   beginKernel();
   float best = -INFINITY;
   int32_t label = 0;
-#pragma unroll 5
-  for (int32_t each = member; each < p.classCount; each += kThreadsPerBox) {
-    if (const float score = p.scores.at(image, row, each); score > best) {
-      best = score;
-      label = each;
+  const auto scan = [&](const auto* scores) {
+    scores += image * p.scores.imageStride + row * p.scores.rowStride;
+    for (int32_t first = member; first < p.classCount; first += kScoresInFlight * kThreadsPerBox) {
+      float loaded[kScoresInFlight];
+#pragma unroll
+      for (int32_t i = 0; i < kScoresInFlight; ++i) {
+        const int32_t each = first + i * kThreadsPerBox;
+        loaded[i] = each < p.classCount ? static_cast<float>(scores[each * p.scores.columnStride])
+                                        : -INFINITY;
+      }
+#pragma unroll
+      for (int32_t i = 0; i < kScoresInFlight; ++i) {
+        if (!(loaded[i] > best)) continue;
+        best = loaded[i];
+        label = first + i * kThreadsPerBox;
+      }
     }
+  };
+  if (p.scores.place.type == ElementType::Float16) {
+    scan(static_cast<const __half*>(p.scores.place.data));
+  } else {
+    scan(static_cast<const float*>(p.scores.place.data));
   }
 #pragma unroll
-  for (uint32_t distance = 1; distance < kThreadsPerBox; distance *= 2) {
+  for (int32_t distance = 1; distance < kThreadsPerBox; distance *= 2) {
     const float other = __shfl_xor_sync(kWholeWarp, best, distance);
     const int32_t otherLabel = __shfl_xor_sync(kWholeWarp, label, distance);
     if (other > best || (other == best && otherLabel < label)) {

@@ -59,9 +59,12 @@ class DetectorDecoder final : public Decoder {
 
   void read(const Fetched& fetched, Prediction& prediction) const override {
     const size_t width = fetched.tensors[0].shape[2];
-    for (std::span rows = fetched.part<float>(0); !rows.empty() && rows[0] >= 0;
-         rows = rows.subspan(width)) {
-      const std::span row = rows.first(width);
+    const std::span rows = fetched.part<float>(0);
+    size_t count = 0;
+    while (count * width < rows.size() && rows[count * width] >= 0) ++count;
+    prediction.objects.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      const std::span row = rows.subspan(i * width, width);
       checkFinite(row);
       checkScore(outputs_, row[ops::kScoreColumn]);
       Object& object = prediction.objects.emplace_back();
