@@ -6,6 +6,30 @@
 #include "support/harness.hpp"
 
 namespace saker::test {
+namespace {
+
+constexpr double kScoreSlack = 1e-4;
+
+double distanceOf(const cv::Rect2f& one, const cv::Rect2f& other) {
+  return cv::norm(one.tl() - other.tl()) + cv::norm(one.br() - other.br());
+}
+
+// The first, or a nearer one with its score: in a flat image, rounding decides the order of those.
+Object takeTwinOf(const Object& object, std::vector<Object>& rest) {
+  const auto isTied = [&](const Object& each) {
+    return std::abs(each.score - object.score) <= kScoreSlack;
+  };
+  const auto twin = std::ranges::min_element(
+      rest.begin(), std::find_if_not(rest.begin() + 1, rest.end(), isTied), {},
+      [&](const Object& each) {
+        return std::pair(each.classId != object.classId, distanceOf(each.box, object.box));
+      });
+  Object taken = *twin;
+  rest.erase(twin);
+  return taken;
+}
+
+}  // namespace
 
 cv::Mat3b sceneOf(cv::Size size, int seed) {
   cv::Mat3b blotches(9, 9);
@@ -101,14 +125,14 @@ void expectTheSame(const Prediction& found, const Prediction& expected) {
   const double slack = 1e-4 * std::max({size.width, size.height, 100});
   ASSERT_EQ(found.imageSize, size);
   ASSERT_EQ(found.objects.size(), expected.objects.size());
+  std::vector<Object> rest = expected.objects;
   for (size_t i = 0; i < found.objects.size(); ++i) {
     SCOPED_TRACE(text("object ", i, " in ", size.width, "x", size.height));
     const Object& one = found.objects[i];
-    const Object& other = expected.objects[i];
-    EXPECT_EQ(one.classId, other.classId);
-    EXPECT_NEAR(one.score, other.score, 1e-4);
-    EXPECT_LE(cv::norm(one.box.tl() - other.box.tl()) + cv::norm(one.box.br() - other.box.br()),
-              slack);
+    const Object other = takeTwinOf(one, rest);
+    ASSERT_NEAR(one.score, expected.objects[i].score, kScoreSlack);
+    ASSERT_EQ(one.classId, other.classId);
+    ASSERT_LE(distanceOf(one.box, other.box), slack);
     ASSERT_EQ(one.corners.size(), other.corners.size());
     for (size_t k = 0; k < one.corners.size(); ++k)
       EXPECT_LE(cv::norm(one.corners[k] - other.corners[k]), slack);
