@@ -125,7 +125,7 @@ def test_says_that_several_inputs_go_in_a_list():
                 run(a, second)
 
 
-@pytest.mark.parametrize("rows", [5_000, 70_001, 1_200_003])
+@pytest.mark.parametrize("rows", [9_001, 140_001, 1_200_003])
 def test_large_arrays_arrive_whole_in_every_thread(device, rows):
     """On a GPU they go through pinned memory, which the largest fill several times."""
     engine = engine_of(difference(), device)

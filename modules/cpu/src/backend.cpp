@@ -9,6 +9,7 @@
 #include "inspection.hpp"
 #include "parallel.hpp"
 #include "primitives/table.hpp"
+#include "runtime/thread_limit.hpp"
 
 namespace saker::cpu {
 namespace {
@@ -91,7 +92,7 @@ Memory allocateAligned(size_t bytes) {
   return {address, [](void* memory) { ::operator delete(memory, kAlignment); }};
 }
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public Backend, public ThreadLimit {
  public:
   explicit CpuBackend(bool winograd) : winograd_(winograd) {}
 
@@ -105,6 +106,8 @@ class CpuBackend final : public Backend {
   }
   Memory allocateHost(size_t bytes) override { return allocateAligned(bytes); }
   size_t bytesInUse() const override { return *bytesInUse_; }
+
+  int allowedThreads() const override { return threadCount(); }
 
   std::unique_ptr<Stream> newStream() override { return std::make_unique<CpuStream>(); }
 

@@ -2,8 +2,10 @@
 #include "copy_team.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
+#include <utility>
+
+#include "runtime/forks.hpp"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -12,31 +14,25 @@
 namespace saker {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // To wake a thread takes longer than a small copy, so the helpers spin between frames this close.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 constexpr size_t kBytesWorthWaking = size_t{2} << 20;
 
-bool streams = false;
-
-void copyBytes(std::byte* to, const std::byte* from, size_t bytes) {
+// The GPU reads lines faster from memory than from the caches of several cores.
+void copyPastCaches(std::byte* to, const std::byte* from, size_t bytes) {
   size_t done = 0;
 #ifdef __x86_64__
-  if (streams) {
-    for (; done + 64 <= bytes; done += 64) {
-      for (size_t i = done; i < done + 64; i += 16) {
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + i),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)));
-      }
-    }
-    _mm_sfence();
+  for (; done + 4 * sizeof(__m128i) <= bytes; done += 4 * sizeof(__m128i)) {
+    auto* line = reinterpret_cast<__m128i*>(to + done);
+    const auto* source = reinterpret_cast<const __m128i_u*>(from + done);
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(line + i, _mm_loadu_si128(source + i));
   }
+  _mm_sfence();
 #endif
   std::memcpy(to + done, from + done, bytes - done);
 }
 
-void relax() {
+void spinOnce() {
 #ifdef __x86_64__
   _mm_pause();
 #endif
@@ -44,67 +40,62 @@ void relax() {
 
 }  // namespace
 
-int uploadSwitch(const char* name, int usual) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : usual;
-}
-
 CopyTeam::Job::Job(CopyTeam& team, std::byte* to, const std::byte* from, size_t bytes)
-    : team_(team), turn_(team.turn_, std::try_to_lock), to_(to), from_(from), bytes_(bytes) {
-  if (turn_) team.post(to, from, bytes);
+    : team_(team) {
+  team.to_ = to;
+  team.from_ = from;
+  team.bytes_ = bytes;
+  for (size_t i = 0; i < team.chunks(); ++i) {
+    team.isCopied_[i].store(false, std::memory_order_relaxed);
+  }
+  team.chunksLeft_ = team.chunks();
+  team.wakeHelpers();
 }
 
 // The helpers must be done with the caller's memory.
-CopyTeam::Job::~Job() { await(bytes_); }
+CopyTeam::Job::~Job() { await(team_.bytes_); }
 
 void CopyTeam::Job::await(size_t bytes) {
-  if (!turn_ && done_ < bytes) {
-    copyBytes(to_ + done_, from_ + done_, bytes - done_);
-    done_ = bytes;
-  }
   while (done_ < bytes) {
     if (team_.isCopied_[done_ / kChunkBytes].load(std::memory_order_acquire)) {
       done_ += kChunkBytes;
     } else if (!team_.copyChunk()) {
-      relax();
+      spinOnce();
     }
   }
 }
 
-std::shared_ptr<CopyTeam> CopyTeam::shared() {
+std::shared_ptr<CopyTeam> CopyTeam::shared(int helpers) {
   static std::mutex mutex;
   static std::weak_ptr<CopyTeam> last;
   const std::lock_guard lock(mutex);
-  std::shared_ptr<CopyTeam> team = last.lock();
-  streams = uploadSwitch("SAKER_X_NT", 0) != 0;
-  if (!team) last = team = std::make_shared<CopyTeam>(uploadSwitch("SAKER_X_HELPERS", 0));
+  if (std::shared_ptr<CopyTeam> team = last.lock()) return team;
+  std::shared_ptr<CopyTeam> team(new CopyTeam(helpers), [depth = forkDepth()](CopyTeam* unused) {
+    if (forkDepth() == depth) delete unused;  // a child of fork has no helpers to join
+  });
+  last = team;
   return team;
-}
-
-CopyTeam::CopyTeam(int helpers) {
-  for (int i = 0; i < helpers; ++i) helpers_.emplace_back([this] { help(); });
 }
 
 CopyTeam::~CopyTeam() {
   closing_ = true;
-  ++alarms_;
-  alarms_.notify_all();
+  wakeHelpers();
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void CopyTeam::post(std::byte* to, const std::byte* from, size_t bytes) {
-  to_ = to;
-  from_ = from;
-  bytes_ = bytes;
-  const size_t chunks = (bytes + kChunkBytes - 1) / kChunkBytes;
-  for (size_t i = 0; i < chunks; ++i) isCopied_[i].store(false, std::memory_order_relaxed);
-  chunksLeft_ = chunks;
-  const Clock::time_point now = Clock::now();
-  if (bytes >= kBytesWorthWaking || now - lastPosted_ < kSpinTime) {
-    ++alarms_;
-    alarms_.notify_all();
-  }
-  lastPosted_ = now;
+CopyTeam::Turn CopyTeam::takeTurn(size_t bytes) {
+  Turn turn(turn_, std::try_to_lock);
+  if (!turn || helperCount_ == 0) return {};
+  const auto now = std::chrono::steady_clock::now();
+  const bool comesSoon = now - std::exchange(lastAsked_, now) < kSpinTime;
+  if (!comesSoon && bytes < kBytesWorthWaking) return {};
+  while (helpers_.size() < helperCount_) helpers_.emplace_back([this] { help(); });
+  return turn;
+}
+
+void CopyTeam::wakeHelpers() {
+  ++alarms_;
+  alarms_.notify_all();
 }
 
 bool CopyTeam::copyChunk() {
@@ -112,19 +103,20 @@ bool CopyTeam::copyChunk() {
   do {
     if (left == 0) return false;
   } while (!chunksLeft_.compare_exchange_weak(left, left - 1));
-  const size_t chunk = (bytes_ + kChunkBytes - 1) / kChunkBytes - left;
+  const size_t chunk = chunks() - left;
   const size_t offset = chunk * kChunkBytes;
-  copyBytes(to_ + offset, from_ + offset, std::min(kChunkBytes, bytes_ - offset));
+  copyPastCaches(to_ + offset, from_ + offset, std::min(kChunkBytes, bytes_ - offset));
   isCopied_[chunk].store(true, std::memory_order_release);
   return true;
 }
 
 void CopyTeam::help() {
+  const auto now = std::chrono::steady_clock::now;
   while (true) {
     const uint32_t alarms = alarms_;
     if (closing_) return;
-    for (Clock::time_point busy = Clock::now(); Clock::now() - busy < kSpinTime; relax()) {
-      while (copyChunk()) busy = Clock::now();
+    for (auto busy = now(); now() - busy < kSpinTime; spinOnce()) {
+      while (copyChunk()) busy = now();
     }
     alarms_.wait(alarms);
   }

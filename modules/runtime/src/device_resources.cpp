@@ -17,6 +17,7 @@ DeviceResources::DeviceResources(const EngineSetup& setup, MemoryGauge gauge)
   startPools();
   if (!gpu_) return;
   streams_[Device::Cuda] = gpu_->newStream();
+  uploader_ = std::make_unique<Uploader>(*cpu_, *gpu_, mainStream());
   board_ = std::make_shared<FaultBoard>();
   board_->memory = gpu_->allocateHost(sizeof(Faults));
   board_->faults() = {};
@@ -78,6 +79,7 @@ void DeviceResources::wait() {
   mainStream().wait();
   downloading_ = false;
   pool(Device::Cpu).recycle();
+  if (uploader_) uploader_->recycle();
 }
 
 void DeviceResources::setPoisoning(bool poisons) {

@@ -4,6 +4,7 @@
 #include "executable.hpp"
 #include "memory_pool.hpp"
 #include "runtime/tensor_use.hpp"
+#include "uploader.hpp"
 
 namespace saker {
 
@@ -30,8 +31,10 @@ class DeviceResources {
   Device mainDevice() const { return gpu_ ? Device::Cuda : Device::Cpu; }
   Stream& stream(Device device) const { return *streams_[device]; }
   Stream& mainStream() const { return stream(mainDevice()); }
-  // True of pinned memory, and false of the host's other.
-  bool gpuReaches(const void* address) const { return gpu_->reaches(address); }
+  // Queues a copy from any memory of the host's to the GPU.
+  void upload(void* destination, const void* source, size_t bytes) {
+    uploader_->send(destination, source, bytes);
+  }
 
   // Host memory is of the kind that the GPU, if there is one, copies at full speed.
   Memory allocate(Device device, size_t bytes) const;
@@ -81,6 +84,7 @@ class DeviceResources {
   std::shared_ptr<FaultBoard> board_;
   Memory poison_;
   PerDevice<std::unique_ptr<Stream>> streams_;
+  std::unique_ptr<Uploader> uploader_;  // with a GPU
   bool downloading_ = false;
 };
 

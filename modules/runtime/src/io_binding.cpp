@@ -53,8 +53,7 @@ IoBinding::IoBinding(const Executable& executable, DeviceResources& resources, S
     addresses.inputs[i] =
         !inputs[i].images && servesAsBuffer(inputs[i], device)
             ? inputs[i].memory.get()
-            : resources.reserve(staging.inputs[i],
-                                staging.uploader.mode == 2 ? Device::Cpu : device,
+            : resources.reserve(staging.inputs[i], device,
                                 std::max(inputs[i].spannedBytes(), reserved_.inputs[i]));
   }
   outputs.resize(plan_.outputs.size());
@@ -130,7 +129,6 @@ size_t IoBinding::makeBlob(size_t input) {
 
 size_t IoBinding::sendInputs() {
   size_t sent = 0;
-  staging_.uploader.rewind();  // a run with an input on the host is waited for
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (addresses_.inputs[i] == nullptr || addresses_.inputs[i] == inputs_[i].memory.get())
       continue;
@@ -142,7 +140,7 @@ size_t IoBinding::sendInputs() {
     if (inputs_[i].device == deviceOf(plan_.inputs[i])) {
       resources_.mainStream().copy(addresses_.inputs[i], inputs_[i].memory.get(), bytes);
     } else {
-      staging_.uploader.send(resources_, addresses_.inputs[i], inputs_[i].memory.get(), bytes);
+      resources_.upload(addresses_.inputs[i], inputs_[i].memory.get(), bytes);
       sent += bytes;
     }
   }

@@ -3,7 +3,6 @@
 
 #include "executor.hpp"
 #include "runtime/context_impl.hpp"
-#include "uploader.hpp"
 
 namespace saker {
 
@@ -12,7 +11,6 @@ struct Staging {
   std::vector<GrowingMemory> inputs;
   std::vector<PerDevice<GrowingMemory>> outputs;
   GrowingMemory pixels;  // of the images that an input is made from
-  Uploader uploader;
 };
 
 class IoBinding {

@@ -1,42 +1,60 @@
-// The GPU fetches one piece while the host copies the next.
+// The GPU fetches one piece while the host copies the next. One thread alone does no better than
+// the driver.
 #include "uploader.hpp"
 
 #include <algorithm>
 #include <bit>
 
+#include "copy_team.hpp"
+#include "runtime/thread_limit.hpp"
+
 namespace saker {
 namespace {
 
-// The driver puts as much into its queue of commands.
-constexpr size_t kMostBytesForDriver = size_t{64} << 10;
+constexpr size_t kFewestBytesToShare = size_t{128} << 10;
+constexpr size_t kPieceBytes = size_t{320} << 10;  // more transfers cost more than they hide
+constexpr int kThreadsPerHelper = 3;
+constexpr int kMostHelpers = 5;  // these fill the bus
 
 }  // namespace
 
-void Uploader::send(DeviceResources& resources, void* destination, const void* source,
-                    size_t bytes) {
-  Stream& stream = resources.mainStream();
-  if (mode == 0 || bytes <= kMostBytesForDriver || resources.gpuReaches(source)) {
-    return stream.copy(destination, source, bytes);
+CopyTeam& Uploader::team() {
+  if (!team_) {
+    const auto* limit = dynamic_cast<const ThreadLimit*>(&cpu_);
+    const int threads = limit != nullptr ? limit->allowedThreads() : 1;
+    team_ = CopyTeam::shared(std::min(threads / kThreadsPerHelper, kMostHelpers));
   }
-  if (!team_) team_ = CopyTeam::shared();
-  auto* to = static_cast<std::byte*>(destination);
-  const auto* from = static_cast<const std::byte*>(source);
-  if (mode == 2) return CopyTeam::Job(*team_, to, from, bytes).await(bytes);
+  return *team_;
+}
+
+std::byte* Uploader::takePinned(size_t bytes) {
+  const size_t end = used_ + bytes;
+  if (end > capacity_) {
+    stream_.wait();
+    recycle();
+    if (const size_t wanted = std::min(std::bit_ceil(end), CopyTeam::kMostBytes);
+        wanted > capacity_) {
+      pinned_ = gpu_.allocateHost(wanted);
+      capacity_ = wanted;
+    }
+  }
+  std::byte* taken = static_cast<std::byte*>(pinned_.get()) + used_;
+  used_ += roundUp(static_cast<int64_t>(bytes), kBufferAlignment);
+  return taken;
+}
+
+void Uploader::send(void* destination, const void* source, size_t bytes) {
+  const bool isForDriver = bytes < kFewestBytesToShare || gpu_.reaches(source);
+  const CopyTeam::Turn turn = isForDriver ? CopyTeam::Turn() : team().takeTurn(bytes);
+  if (!turn) return stream_.copy(destination, source, bytes);
   for (size_t start = 0; start < bytes; start += CopyTeam::kMostBytes) {
     const size_t length = std::min(bytes - start, CopyTeam::kMostBytes);
-    if (used_ + length > pinned_.bytes) {
-      stream.wait();
-      resources.reserve(pinned_, Device::Cpu,
-                        std::min(std::bit_ceil(used_ + length), CopyTeam::kMostBytes));
-      rewind();
-    }
-    std::byte* pinned = static_cast<std::byte*>(pinned_.memory.get()) + used_;
-    used_ += roundUp(static_cast<int64_t>(length), kBufferAlignment);
-    CopyTeam::Job job(*team_, pinned, from + start, length);
-    for (size_t sent = 0; sent < length; sent += piece_) {
-      const size_t piece = std::min(length - sent, piece_);
+    std::byte* pinned = takePinned(length);
+    CopyTeam::Job job(*team_, pinned, static_cast<const std::byte*>(source) + start, length);
+    for (size_t sent = 0; sent < length; sent += kPieceBytes) {
+      const size_t piece = std::min(length - sent, kPieceBytes);
       job.await(sent + piece);
-      stream.copy(to + start + sent, pinned + sent, piece);
+      stream_.copy(static_cast<std::byte*>(destination) + start + sent, pinned + sent, piece);
     }
   }
 }
