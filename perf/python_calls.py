@@ -1,6 +1,7 @@
 """Times saker.Engine from Python beside the same calls from C++, in FP16 on a GPU.
 
-The model takes one float32 input of a declared shape. It needs PyTorch.
+The model takes one float32 input of a declared shape. It needs PyTorch. The programs take turns,
+and each figure is the median of the rounds' medians.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +21,25 @@ import torch
 import saker
 
 Call = Callable[[], object]
-WARM_UP_SECONDS = 0.15
-SECONDS = 0.5
+WARM_UP_SECONDS = 0.05
+SECONDS = 0.2
+ROUNDS = 3
 
 
-def times_of(call: Call, seconds: float) -> list[float]:
-    marks = [time.perf_counter()]
-    while marks[-1] - marks[0] < seconds:
+def times_of(call: Call, seconds: float, untimed: Call | None = None) -> list[float]:
+    times, end = [], time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        if untimed is not None:
+            untimed()
+        start = time.perf_counter()
         _ = call()  # held through the next call, as in a program's loop
-        marks.append(time.perf_counter())
-    return np.diff(marks).tolist()
+        times.append(time.perf_counter() - start)
+    return times
 
 
-def median_us(call: Call) -> float:
-    times_of(call, WARM_UP_SECONDS)
-    return 1e6 * statistics.median(times_of(call, SECONDS))
+def median_us(call: Call, untimed: Call | None = None) -> float:
+    times_of(call, WARM_UP_SECONDS, untimed)
+    return 1e6 * statistics.median(times_of(call, SECONDS, untimed))
 
 
 def calls_a_second(calls: list[Call]) -> float:
@@ -63,34 +69,26 @@ def main() -> None:
     array = np.random.default_rng(0).random(engine.inputs[0].shape, np.float32)
     pinned, tensor = engine.empty(array.shape), torch.from_numpy(array).cuda()
     pinned[:] = array
-    context = saker.ExecutionContext(engine)
+    frame = array.copy()
     engine.run(array)
-
-    def enqueue_and_wait() -> None:
-        context.enqueue(tensor)
-        torch.cuda.synchronize()
-
-    print(f"{engine.device_info().name}, median us a call")
-    calls: dict[str, dict[str, Call]] = {
-        "device": {
-            "run(tensor)": lambda: engine.run(tensor),
-            "the same, with results let go at once": lambda: len(engine.run(tensor)),
-            "enqueue and wait": enqueue_and_wait,
-        },
-        "host": {
-            "run(array)": lambda: engine.run(array),
-            "run(pinned)": lambda: engine.run(pinned),
-        },
+    on_gpu, on_host = partial(engine.run, tensor), partial(engine.run, array)
+    bench = partial(bench_us, arguments.programs, arguments.model)
+    rows: dict[str, Callable[[], float]] = {
+        "saker bench --io device": partial(bench, "device"),
+        "  run(tensor)": partial(median_us, on_gpu),
+        "saker bench --io host": partial(bench, "host"),
+        "  run(pinned)": partial(median_us, partial(engine.run, pinned)),
+        "  run(array)": partial(median_us, on_host),
+        "  the same, just written": partial(median_us, on_host, partial(np.copyto, array, frame)),
+        "  the same, after a pause": partial(median_us, on_host, partial(time.sleep, 1e-3)),
     }
-    for io, group in calls.items():
-        print(f"  saker bench --io {io}: {bench_us(arguments.programs, arguments.model, io):.1f}")
-        for name, call in group.items():
-            print(f"    {name}: {median_us(call):.1f}", flush=True)
+    rounds = [{name: measure() for name, measure in rows.items()} for _ in range(ROUNDS)]
+    print(f"{engine.device_info().name}, us a call")
+    for name in rows:
+        times = [each[name] for each in rounds]
+        print(f"{name}: {statistics.median(times):.1f} ({min(times):.1f} to {max(times):.1f})")
 
-    for name, call in (
-        ("host", calls["host"]["run(array)"]),
-        ("GPU", calls["device"]["run(tensor)"]),
-    ):
+    for name, call in ("host", on_host), ("GPU", on_gpu):
         one, four = calls_a_second([call]), calls_a_second([call] * 4)
         print(f"On the {name}: {one:.0f}/s in one thread, {four:.0f} in four: {four / one:.2f}x")
     print("C++:", flush=True)

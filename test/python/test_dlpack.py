@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from small_models import assert_close, difference, noise, reference
+from small_models import assert_close, difference, identity, noise, reference
 from test_process import resident_bytes
 
 import saker
@@ -54,6 +54,29 @@ def test_torch_gets_tensors_on_its_device(torch, convolutional, device):
         assert_close([tensor.cpu().numpy() for tensor in found], expected)
 
 
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16"])
+def test_a_tensor_gives_the_same_alone_and_in_a_list(torch, device, dtype, shape):
+    engine = saker.Engine.from_bytes("onnx", identity(dtype, shape), device=device)
+    tensor = torch.tensor(abs(5 * noise(*shape)).astype(dtype), device=device)
+    references = sys.getrefcount(tensor)
+    found = engine.run(tensor) + engine.run([tensor])
+    del engine
+    assert sys.getrefcount(tensor) == references
+    for result in found:
+        torch.testing.assert_close(result, tensor, rtol=0, atol=0)
+
+
+def test_a_lone_tensor_comes_after_its_streams_work(torch, gpu):
+    engine = saker.Engine.from_bytes("onnx", identity(), device="cuda")
+    for stream in torch.cuda.current_stream(), torch.cuda.Stream():
+        with torch.cuda.stream(stream):
+            for i in range(4):
+                tensor = torch.zeros(2, 4, device="cuda")
+                torch.cuda._sleep(LONG_SLEEP // 10)
+                assert engine.run(tensor.add_(i))[0].tolist() == [[i] * 4] * 2
+
+
 def test_refuses_tensors_that_it_cannot_read(torch, convolutional, device):
     engine = saker.Engine(convolutional, device=device)
     freed = torch.zeros(IMAGE.shape, device=device)
@@ -71,14 +94,17 @@ def test_refuses_tensors_that_it_cannot_read(torch, convolutional, device):
 def test_100_000_calls_on_the_gpus_tensors_leave_memory_flat(torch, subtract):
     context, b = saker.ExecutionContext(subtract), torch.ones(2, 4, device="cuda")
 
-    def state_after(calls):
-        for _ in range(calls // 2):
-            [result] = context.enqueue([subtract.run([b.clone(), b])[0], b])
+    copy = saker.Engine.from_bytes("onnx", identity(), device="cuda")
+
+    def state_after(rounds):
+        for _ in range(rounds):
+            [result] = context.enqueue([subtract.run([*copy.run(b.clone()), b])[0], b])
         assert result.tolist() == [[-1] * 4] * 2
         on_gpu = subtract.device_info().gpu_bytes_in_use, torch.cuda.memory_allocated()
-        return resident_bytes(), subtract.cache_stats().allocations, on_gpu, sys.getrefcount(b)
+        allocations = [engine.cache_stats().allocations for engine in (copy, subtract)]
+        return resident_bytes(), allocations, on_gpu, sys.getrefcount(b)
 
-    before, after = state_after(2000), state_after(100_000)
+    before, after = state_after(1000), state_after(100_000)
     assert after[0] - before[0] < 1 << 20
     assert after[1:] == before[1:]
 

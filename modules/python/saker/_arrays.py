@@ -12,12 +12,17 @@ Array = Any
 
 _ON_GPU = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
 _LEGACY_STREAM = 1  # in DLPack's numbering
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Library:
     """Any producer of DLPack. It orders its work before the default stream's, which runs follow."""
 
     has_streams = False  # later work on a result comes in the order of `stream`
+    exchange: Any = None  # DLPack's table of C functions, which takes what `readable` gives
+
+    def readable(self, array: Array) -> Array:
+        return array
 
     def export(self, array: Array) -> Any:
         return self.export_to_default_stream(array)
@@ -40,6 +45,8 @@ class Library:
 
 class _Numpy(Library):
     def export(self, array: Array) -> Any:
+        if type(array) is np.ndarray and array.dtype is _FLOAT32 and array.flags.aligned:
+            return array  # the usual case, for which the rest would add a microsecond
         if type(array) is not np.ndarray and np.ma.is_masked(array):
             raise TypeError("a masked array has holes: give its filled() instead")
         array = np.asarray(array)
@@ -74,11 +81,15 @@ class _Torch(Library):
         self._to_dlpack = self._torch.utils.dlpack.to_dlpack
         self._from_dlpack = self._torch._C._from_dlpack
         self._current_stream = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
+        self.exchange = getattr(self._torch.Tensor, "__dlpack_c_exchange_api__", None)
 
-    def export(self, array: Array) -> Any:
+    def readable(self, array: Array) -> Array:
         if not array.untyped_storage().nbytes() and array.numel():  # as FSDP leaves parameters
             raise ValueError("the tensor's storage has been freed")
-        return self._to_dlpack(array.resolve_neg() if array.is_neg() else array)
+        return array.resolve_neg() if array.is_neg() else array
+
+    def export(self, array: Array) -> Any:
+        return self._to_dlpack(self.readable(array))
 
     def export_to_default_stream(self, array: Array) -> Any:
         exported, cuda = self.export(array), self._torch.cuda

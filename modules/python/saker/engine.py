@@ -162,11 +162,13 @@ class Engine:
         inputs' library on their device, and no later call writes to them.
         """
         library = library_of_type(inputs.__class__)
+        names = () if outputs is None else _names_of(outputs)
         if library is None:
             exported, library, stream = export_all(self._in_order(inputs))
+        elif library.exchange is not None:
+            return self._native.run_exchanged(library.exchange, library.readable(inputs), names)
         else:  # one array, for which the general way would add a microsecond
             exported, stream = [library.export(inputs)], library.stream(inputs) or 0
-        names = () if outputs is None else _names_of(outputs)
         return list(map(library.adopt, self._native.run(exported, names, stream, library is NUMPY)))
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float32) -> NDArray[Any]:

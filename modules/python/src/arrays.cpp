@@ -158,17 +158,20 @@ std::vector<cv::Mat> imagesOver(const std::vector<HostArray>& arrays) {
   return mats;
 }
 
+nb::dlpack::dtype dlpackTypeOf(const Tensor& tensor) {
+  return rowWith(tensor.type(), &TypeRow::type).dtype();
+}
+
+nb::dlpack::device dlpackDeviceOf(const Tensor& tensor) {
+  if (tensor.device() == Device::Cpu) return {nb::device::cpu::value, 0};
+  return {nb::device::cuda::value, tensor.deviceIndex()};
+}
+
 nb::ndarray<nb::array_api> toDlpack(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const bool isOnGpu = tensor.device() == Device::Cuda;
-  return {tensor.data(),
-          shape.size(),
-          shape.data(),
-          ownerOf(tensor),
-          tensor.strides().data(),
-          rowWith(tensor.type(), &TypeRow::type).dtype(),
-          isOnGpu ? nb::device::cuda::value : nb::device::cpu::value,
-          isOnGpu ? tensor.deviceIndex() : 0};
+  const auto [deviceType, deviceIndex] = dlpackDeviceOf(tensor);
+  return {tensor.data(),           shape.size(),         shape.data(), ownerOf(tensor),
+          tensor.strides().data(), dlpackTypeOf(tensor), deviceType,   deviceIndex};
 }
 
 nb::object toNumpy(const cv::Mat& mat) {

@@ -22,6 +22,9 @@ cv::Mat imageOver(const HostArray& array);
 std::vector<cv::Mat> blobsOver(const std::vector<HostArray>& arrays);
 std::vector<cv::Mat> imagesOver(const std::vector<HostArray>& arrays);
 
+nb::dlpack::dtype dlpackTypeOf(const Tensor& tensor);
+nb::dlpack::device dlpackDeviceOf(const Tensor& tensor);
+
 // Each keeps the memory alive. An empty Mat without axes is None.
 nb::ndarray<nb::array_api> toDlpack(const Tensor& tensor);
 nb::object toNumpy(const cv::Mat& mat);

@@ -4,6 +4,7 @@
 #include <saker/inference.hpp>
 
 #include "bindings.hpp"
+#include "exchange.hpp"
 
 namespace saker::python {
 namespace {
@@ -291,6 +292,7 @@ void bindEngine(nb::module_& module) {
           "format"_a, "model"_a, "config"_a, "options"_a)
       .def("with_options", &Engine::withOptions, "options"_a, WithoutGil())
       .def("run", runEngine, "inputs"_a, "names"_a, "stream"_a, "for_numpy"_a)
+      .def("run_exchanged", runExchanged, "table"_a, "input"_a, "names"_a)
       .def(
           "prepare",
           [](const Engine& self, const std::vector<PortTuple>& inputs, const Names& outputs) {
