@@ -2,7 +2,8 @@
 
 The model has one float32 input and a batch axis. With none it is ResNet-50, which needs torch,
 torchvision and onnx to export. Needs tritonclient, on a GPU with its extra `cuda`; for --chart,
-matplotlib too. Each client sends its next request as soon as it has a reply.
+matplotlib too. Each client sends its next request as soon as it has a reply. At the end the server
+is held to one core, where its threads have no idle core to wake.
 """
 
 import argparse
@@ -30,6 +31,7 @@ HOST = "127.0.0.1"
 MAX_BATCH = 32
 ROWS_IN_FLIGHT = 128  # at most
 ROWS_PER_REQUEST = (1, 8, MAX_BATCH)
+LOADS_ON_ONE_CORE = ((1, 1), (1, 16), (MAX_BATCH, 1), (MAX_BATCH, 4))  # rows and clients
 CLIENT_PROCESSES = 4
 WARM_UP_SHARE = 0.2
 Floats = NDArray[np.float32]
@@ -163,6 +165,8 @@ class Experiment:
             for first in range(min(clients, CLIENT_PROCESSES))
         ]
         latencies = np.concatenate(self.workers.starmap(keep_asking, shares, chunksize=1))
+        if not latencies.size:
+            raise SystemExit(f"No reply came within {seconds} s: give more --seconds.")
         batches, *sums = self.totals() - before
         expected = self.outputs.row.ravel()
         errors = np.linalg.norm(self.outputs.read(rows * clients) - expected, axis=1)
@@ -174,8 +178,10 @@ class Experiment:
 
 
 @contextmanager
-def serving(model: Path, arguments: argparse.Namespace, log_file: Path) -> Iterator[Any]:
-    """Gives a client of the server."""
+def serving(
+    model: Path, arguments: argparse.Namespace, log_file: Path
+) -> Iterator[tuple[Any, int]]:
+    """Gives a client of the server, and the server's process id."""
     command: list[str | Path] = [
         ROOT / "scripts/serve.sh",
         model,
@@ -196,7 +202,7 @@ def serving(model: Path, arguments: argparse.Namespace, log_file: Path) -> Itera
             with triton.InferenceServerClient(f"{HOST}:{arguments.port}") as client:
                 if not client.is_model_ready(model.stem):
                     raise SystemExit(log_file.read_text())
-                yield client
+                yield client, server.pid
         finally:
             server.terminate()
 
@@ -221,7 +227,7 @@ def export_resnet(folder: Path) -> Path:
 
 def measure_all(arguments: argparse.Namespace, folder: Path, workers: Pool) -> None:
     model = arguments.model or export_resnet(folder)
-    with serving(model, arguments, folder / "log") as client, ExitStack() as stack:
+    with serving(model, arguments, folder / "log") as (client, server), ExitStack() as stack:
         config = client.get_model_config(model.stem)
         row = np.random.default_rng(1).random(config["input"][0]["dims"], np.float32)
         alone = {rows: bench(model, row, rows, folder, arguments) for rows in (MAX_BATCH, 1)}
@@ -236,20 +242,25 @@ def measure_all(arguments: argparse.Namespace, folder: Path, workers: Pool) -> N
             for rows in ROWS_PER_REQUEST
             for power in range((ROWS_IN_FLIGHT // rows).bit_length())
         ]
+        core = str(max(os.sched_getaffinity(server)))
+        pin = ["taskset", "--all-tasks", "--cpu-list", "--pid", core, str(server)]
+        subprocess.run(pin, check=True, stdout=subprocess.DEVNULL)
+        pinned = [experiment.measure(*load, arguments.seconds) for load in LOADS_ON_ONE_CORE]
         figures = {
             "device": alone[1]["gpu"] or "the CPU",
             "precision": alone[1]["precision"],
             "bench_ms": {str(rows): result["median_ms"] for rows, result in alone.items()},
             "points": [asdict(point) for point in points],
+            "points_on_one_core": [asdict(point) for point in pinned],
         }
         report(figures, arguments)  # now, as the server takes a while to stop
 
 
-def print_table(figures: dict[str, Any]) -> None:
-    print(f"{figures['precision']} on {figures['device']}\n")
+def print_table(figures: dict[str, Any], key: str, cores: str) -> None:
+    print(f"{figures['precision']} on {figures['device']}, with the server on {cores}\n")
     print("| Images a request | Clients | Images/s | Median ms | p99 ms | Mean batch ", end="")
     print("| Input, compute, output ms |\n" + "|---:" * 7 + "|")
-    points = [Point(**point) for point in figures["points"]]
+    points = [Point(**point) for point in figures[key]]
     for p in points:
         print(
             f"| {p.rows} | {p.clients} | {p.rows_per_second:,.0f} | {p.median_ms:.2f} "
@@ -260,7 +271,7 @@ def print_table(figures: dict[str, Any]) -> None:
     shares = [p.rows_per_second * full / MAX_BATCH / 1000 for p in points if p.rows == MAX_BATCH]
     print(f"\nBatch 1: {single:.3f} ms in saker bench, plus {points[0].median_ms - single:.3f} ms")
     print(f"Batch {MAX_BATCH}: {full:.3f} ms in saker bench; of its throughput, ", end="")
-    print(f"{shares[0]:.0%} with one client and {max(shares):.0%} at best")
+    print(f"{shares[0]:.0%} with one client and {max(shares):.0%} at best\n")
 
 
 def draw_chart(figures: dict[str, Any], path: Path) -> None:
@@ -286,7 +297,8 @@ def draw_chart(figures: dict[str, Any], path: Path) -> None:
 
 
 def report(figures: dict[str, Any], arguments: argparse.Namespace) -> None:
-    print_table(figures)
+    print_table(figures, "points", "all cores")
+    print_table(figures, "points_on_one_core", "one core")
     if arguments.json:
         arguments.json.write_text(json.dumps(figures))
     if arguments.chart:

@@ -220,7 +220,6 @@ Shape TensorRunner::shapeOf(const Tensor& result, size_t output, int64_t rows) c
 
 TensorRunner::Replies TensorRunner::openReplies(const Job& job) const {
   Replies replies(outputs_.size());
-  if (std::getenv("SAKER_X_LATE_REPLIES") != nullptr) return replies;  // TEMPORARY, for measuring
   for (size_t i = 0; i < replies.size(); ++i) {
     const Port& port = signature_.outputs[i];
     if (!sizesAreFixed_ || !wasAsStated_[i] || !job.request->wants(port.name)) continue;
