@@ -51,7 +51,7 @@ int operationsPerCycle(int architecture, Precision precision) {
   for (const Throughput& row : kThroughputs) {
     if (row.architecture != architecture) continue;
     if (precision == Precision::Fp32) return std::max(row.fp32, row.fp16 / kSplitProducts);
-    if (precision == Precision::Int8) return 2 * row.fp16;
+    if (isQuantized(precision)) return 2 * row.fp16;
     return precision == Precision::Tf32 ? row.tf32 : row.fp16;
   }
   return 0;
@@ -105,7 +105,8 @@ class CudaBackend final : public Backend {
     return {.name = context_->deviceName(),
             .bytesPerSecond = transfersPerSecond * busBytes,
             .operationsPerSecond = cyclesPerSecond * gpu.multiprocessors *
-                                   operationsPerCycle(gpu.architecture, precision)};
+                                   operationsPerCycle(gpu.architecture, precision),
+            .architecture = gpu.architecture};
   }
 
  private:

@@ -4,6 +4,10 @@ saker_module(kernels PUBLIC CUDA::cudart saker_device_headers)
 set_source_files_properties(src/convolution/warp_gemm.cu src/convolution/depthwise_pair.cu
                             PROPERTIES COMPILE_OPTIONS --use_fast_math)
 
+# Elsewhere sm_89 runs the code of sm_80, which has no FP8.
+set_source_files_properties(src/convolution/ampere/gemm_float8.cu src/convolution/direct.cu
+                            PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_89,code=sm_89)
+
 # Code with wgmma exists for sm_90a alone.
 get_target_property(portable_sources saker_kernels SOURCES)
 set(hopper_sources ${portable_sources})

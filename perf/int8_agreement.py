@@ -1,11 +1,11 @@
-"""Checks what trained models still get right in INT8. It exits with 1 if a check fails.
+"""Checks what trained models still get right in 8 bits. It exits with 1 if a check fails.
 
-classifier    how often timm's resnet18.a1_in1k keeps float32's top class
+classifier    how often a classifier from the model hub keeps float32's top class
 detectors     whether ultraface and YOLOX-nano still find what they find in float32
 onnxruntime   a ResNet that ONNX Runtime has quantised, against ONNX Runtime's outputs
 
-Needs OpenCV, torch, timm and onnxruntime for Python. The photos are those that scikit-image,
-scikit-learn and matplotlib install; none serves both to calibrate and to test.
+Needs OpenCV, torch, timm, transformers and onnxruntime for Python. The photos are those that
+scikit-image, scikit-learn and matplotlib install; none serves both to calibrate and to test.
 """
 
 import argparse
@@ -38,6 +38,7 @@ TEST_PHOTOS = tuple(
     f"skimage/data/{name}" for name in ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg")
 )
 CALIBRATION_CROPS = 40
+VIT = "google/vit-base-patch16-224"
 LEAST_AGREEMENT = 0.95
 LEAST_OVERLAP = 0.7
 LEAST_SCORE = 0.4
@@ -58,7 +59,7 @@ class Saker:
 
     def calibrate(self, model: Path, samples: Iterable[Array], options: list[str]) -> Path:
         folder = self.folder / model.stem
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         for number, sample in enumerate(samples):
             np.save(folder / f"{number:03}.npy", sample)
         engine = folder.with_suffix(".saker")
@@ -114,6 +115,11 @@ def imagenet_blob(photo: Array) -> Array:
     return as_blob((rgb - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
 
 
+def vit_blob(photo: Array) -> Array:
+    rgb = cv2.resize(photo, (224, 224), interpolation=cv2.INTER_AREA)[..., ::-1]
+    return as_blob(rgb / 127.5 - 1)
+
+
 def ultraface_blob(photo: Array) -> Array:
     return as_blob((cv2.resize(photo, (320, 240))[..., ::-1] - 127.0) / 128)
 
@@ -146,14 +152,23 @@ def overlap(first: Array, second: Array) -> float:
     return float(common.prod() / (areas - common.prod()))
 
 
-def resnet_file(arguments: argparse.Namespace, folder: Path) -> Path:
-    if arguments.resnet:
-        return arguments.resnet
+def pretrained(name: str) -> Any:
+    if name == VIT:
+        from transformers import ViTForImageClassification
+
+        return ViTForImageClassification.from_pretrained(name, attn_implementation="eager")
     import timm
+
+    return timm.create_model(name, pretrained=True)
+
+
+def classifier_file(arguments: argparse.Namespace, folder: Path) -> Path:
+    if arguments.onnx:
+        return arguments.onnx
     import torch
 
-    file = folder / "resnet18.onnx"
-    network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    file = folder / "classifier.onnx"
+    network = pretrained(arguments.network).eval()
     names = {"input_names": ["image"], "dynamic_axes": {"image": {0: "batch"}}}
     torch.onnx.export(network, (torch.zeros(1, 3, 224, 224),), file, dynamo=False, **names)
     return file
@@ -183,13 +198,19 @@ def compare_classes(name: str, found: Array, expected: Array) -> tuple[float, fl
 
 
 def check_classifier(saker: Saker, arguments: argparse.Namespace) -> bool:
-    model = resnet_file(arguments, saker.folder)
-    samples = map(imagenet_blob, crops(arguments.calibration, CALIBRATION_CROPS))
-    engine = saker.calibrate(model, samples, arguments.options)
-    blobs = [imagenet_blob(crop) for crop in crops(arguments.test, 400)]
-    found, expected = saker_outputs(saker, engine, blobs), onnxruntime_outputs(model, blobs)
-    print(dict(Counter(saker.steps(engine))))
-    return compare_classes("INT8 against float32", found, expected)[0] >= LEAST_AGREEMENT
+    model = classifier_file(arguments, saker.folder)
+    to_blob = vit_blob if arguments.network == VIT else imagenet_blob
+    blobs = [to_blob(crop) for crop in crops(arguments.test, arguments.crops)]
+    expected = onnxruntime_outputs(model, blobs)
+    agrees = True
+    for precision in arguments.precision:
+        samples = map(to_blob, crops(arguments.calibration, arguments.samples))
+        engine = saker.calibrate(model, samples, ["--precision", precision, *arguments.options])
+        print(dict(Counter(saker.steps(engine))))
+        found = saker_outputs(saker, engine, blobs)
+        share, _ = compare_classes(f"{precision} against float32", found, expected)
+        agrees &= share >= LEAST_AGREEMENT
+    return agrees
 
 
 def check_detector(
@@ -234,7 +255,7 @@ def check_onnxruntime(saker: Saker, arguments: argparse.Namespace) -> bool:
     import onnx
     from onnxruntime import quantization
 
-    model = resnet_file(arguments, saker.folder)
+    model = classifier_file(arguments, saker.folder)
     name = onnx.load(model).graph.input[0].name
     blobs = [imagenet_blob(crop) for crop in crops(arguments.test, 16)]
     in_float = onnxruntime_outputs(model, blobs)
@@ -287,7 +308,11 @@ def main() -> None:
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--saker", type=Path, default=BUILT_PROGRAM)
     parser.add_argument("--backend", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--resnet", type=Path, help="an ONNX file, in place of timm's download")
+    parser.add_argument("--network", default="resnet18.a1_in1k", help=f"one of timm's, or {VIT}")
+    parser.add_argument("--onnx", type=Path, help="its export, in place of the download")
+    parser.add_argument("--precision", nargs="+", choices=("int8", "fp8"), default=["int8"])
+    parser.add_argument("--samples", type=int, default=CALIBRATION_CROPS, help="for a classifier")
+    parser.add_argument("--crops", type=int, default=400, help="that it is tested on")
     parser.add_argument("--ultraface", type=Path, help="version-RFB-320.onnx")
     parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx")
     parser.add_argument("--yolox-budget", default="0.05")

@@ -11,7 +11,7 @@
 #   --address ADDRESS  where they listen (127.0.0.1); Triton asks nobody for a password
 #   --config FILE      the second file of the model before it, if its stem is another
 #   --max-batch N      for the models whose requests can be batched (16)
-#   --precision NAME   fp32, tf32, fp16 or int8
+#   --precision NAME   fp32, tf32, fp16, bf16, int8 or fp8
 #   --predict          requests are JPEG or PNG files, and replies are what is in them, as JSON
 #   --set NAME=VALUE   any parameter of docs/triton.md, for all models
 #   --backends FOLDER  has saker/libtriton_saker.so, so that nothing is built or installed

@@ -14,13 +14,19 @@ constexpr uint64_t kMostWorkspaceBytes = uint64_t{32} << 20;
 
 Layout transposed(const Layout& matrix) { return matrix.transposed({0, 2, 1}); }
 
+cudaDataType dataTypeOf(DType type) {
+  if (type == DType::UInt8) return CUDA_R_8F_E4M3;
+  if (type == DType::BFloat16) return CUDA_R_16BF;
+  return type == DType::Float16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
 // Describes the memory as it lies, with the contiguous axis as the rows.
 void describeMatrix(cublasLtMatrixLayoutOpaque_t& description, const Layout& matrix) {
   const Layout stored = isRowMajor(matrix) ? matrix : transposed(matrix);
   const int64_t length = stored.shape[2];
   const int64_t pitch = stored.shape[1] == 1 ? length : stored.strides[1];
-  const cudaDataType type = matrix.type == DType::Float16 ? CUDA_R_16F : CUDA_R_32F;
-  SAKER_CHECK(cublasLtMatrixLayoutInit(&description, type, length, stored.shape[1], pitch));
+  SAKER_CHECK(cublasLtMatrixLayoutInit(&description, dataTypeOf(matrix.type), length,
+                                       stored.shape[1], pitch));
   if (matrix.shape[0] == 1) return;
   require(matrix.shape[0] <= INT32_MAX, "too many matrices for cuBLASLt: ", matrix.shape);
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
@@ -65,7 +71,15 @@ struct Description {
     if (bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
     describeMatrix(a, product.right.layout);
     describeMatrix(b, product.left.layout);
-    describeMatrix(c, addendOf(product).layout);
+    Layout addend = addendOf(product).layout;
+    if (product.left.layout.type == DType::UInt8) {
+      set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+      if (product.bias) set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{CUDA_R_16F});
+      if (product.outputFactor)
+        set(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, product.outputFactor.get());
+      addend.type = DType::Float16;
+    }
+    describeMatrix(c, addend);
     describeMatrix(d, product.output.layout);
   }
 };
@@ -138,7 +152,8 @@ std::optional<Kernel> ltKernel(Context& context, const LtProduct& product, size_
   const auto run = [handle, product, chosen](const Launch& launch, cudaStream_t stream) {
     Description description(product, product.bias ? launch.inputs[2] : nullptr);
     const float addendScale = product.residual ? 1 : 0;
-    const void* addend = product.residual ? launch.inputs.back() : launch.outputs[0];
+    const void* unread = product.outputFactor ? nullptr : launch.outputs[0];
+    const void* addend = product.residual ? launch.inputs.back() : unread;
     SAKER_CHECK(cublasLtMatmul(handle, &description.operation, &product.scale, launch.inputs[1],
                                &description.a, launch.inputs[0], &description.b, &addendScale,
                                addend, &description.c, launch.outputs[0], &description.d,

@@ -18,6 +18,9 @@ struct LtProduct {
   Activation activation = Activation::None;
   float scale = 1;
   bool tf32 = false;
+  // UInt8 stands for FP8, with a bias of float16. An output of it needs this device pointer to what
+  // the results are multiplied by.
+  Memory outputFactor;
 };
 
 // Whether cuBLASLt can walk a [batch, rows, columns] layout by rows; or by rows or by columns.

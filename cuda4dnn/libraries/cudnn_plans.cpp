@@ -53,6 +53,7 @@ class Description {
 
  private:
   static fe::DataType_t typeOf(DType type) {
+    if (type == DType::BFloat16) return fe::DataType_t::BFLOAT16;
     return type == DType::Float16 ? fe::DataType_t::HALF : fe::DataType_t::FLOAT;
   }
 
@@ -101,7 +102,7 @@ void describe(Graph& graph, const CudnnConvolution& convolution) {
 }
 
 void describe(Graph& graph, const CudnnAttention& attention) {
-  Description description(graph, DType::Float16);
+  Description description(graph, attention.query.type);
   const Value query = description.input(attention.query);
   const Value key = description.input(attention.key);
   const Value value = description.input(attention.value);

@@ -33,7 +33,7 @@ struct CudnnConvolution {
   bool compiledEngines = false;  // each takes half a second to build
 };
 
-// softmax(query x transposed key * scale + mask) x value, in float16.
+// softmax(query x transposed key * scale + mask) x value, in 16 bits.
 // Operands: query, key, value, mask where present, output.
 struct CudnnAttention {
   Layout query;

@@ -1,4 +1,4 @@
-// Attention: fused by our kernels or, in FP16, by cuDNN; and as two products around a softmax.
+// Attention: fused by our kernels or, in 16 bits, by cuDNN; and as two products around a softmax.
 #include "graph/ops/attention.hpp"
 
 #include <algorithm>
@@ -11,6 +11,8 @@
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
 #include "primitives/product.hpp"
+#include "primitives/quantized.hpp"
+#include "primitives/regions.hpp"
 
 namespace saker::cuda {
 namespace {
@@ -194,20 +196,26 @@ struct OwnOperands {
   }
 };
 
+// `input` gives the address of each input that there is, by its number among those.
+template <class Input>
+kernels::AttentionOperands placedAt(kernels::AttentionOperands views, Input input, void* output) {
+  size_t next = 0;
+  for (kernels::TensorView* view :
+       {&views.query, &views.key, &views.value, &views.mask, &views.rowTerm, &views.columnTerm}) {
+    if (view->rank > 0) *view = view->at(input(next++));
+  }
+  views.output = views.output.at(output);
+  return views;
+}
+
 Kernel ownAttentionKernel(const Preparation& preparation, const Operands& operands,
                           const kernels::AttentionVariant& variant) {
   Sequence sequence(preparation);
   const OwnOperands own(operands, &sequence);
   const auto run = [views = own.views, start = variant.launch](const Launch& launch,
                                                                cudaStream_t stream) {
-    kernels::AttentionOperands placed = views;
-    size_t next = 0;
-    for (kernels::TensorView* view : {&placed.query, &placed.key, &placed.value, &placed.mask,
-                                      &placed.rowTerm, &placed.columnTerm}) {
-      if (view->rank > 0) *view = view->at(launch.inputs[next++]);
-    }
-    placed.output = placed.output.at(launch.outputs[0]);
-    SAKER_CHECK(start(placed, stream));
+    const auto input = [&](size_t i) { return launch.inputs[i]; };
+    SAKER_CHECK(start(placedAt(views, input, launch.outputs[0]), stream));
   };
   sequence.add({run}, own.inputs, {own.result});
   if (!suitsOwnKernels(operands.output)) {
@@ -250,7 +258,7 @@ Candidates attentionCandidates(const Preparation& preparation) {
                    });
   }
   // cuDNN compiles its kernel for each shape, which a run cannot wait for.
-  if (step.precision == Precision::Fp16 && !step.dynamic && operands.suitsCudnn()) {
+  if (hasSixteenBits(step.precision) && !step.dynamic && operands.suitsCudnn()) {
     const size_t first = candidates.size();
     offerSequences(candidates, preparation, "cudnn attention", kFusedEngines,
                    [operands](Sequence& sequence, size_t engine) {
@@ -262,6 +270,42 @@ Candidates attentionCandidates(const Preparation& preparation) {
 }
 
 }  // namespace
+
+// Only where the kernels can read and write the operands as they lie.
+Candidates attentionQuantizeCandidates(const Preparation& preparation, const Body& body) {
+  const Step& region = preparation.step;
+  Operands operands(body->front());
+  operands.output = Place::output(region, 0);
+  const auto isNarrow = [](const Operand& each) { return each.layout.count() <= INT32_MAX / 4; };
+  if (!std::ranges::all_of(
+          std::array{operands.query, operands.key, operands.value, operands.output},
+          suitsOwnKernels) ||
+      !std::ranges::all_of(region.inputs, isNarrow) || operands.key.layout.count() == 0 ||
+      (operands.mask && operands.mask->layout.count() > INT32_MAX)) {
+    return {};
+  }
+  const QuantizedOutput bytes(body->back());
+  kernels::AttentionOperands views = OwnOperands(operands, nullptr).views;
+  views.output = bytes.view;
+  views.quantizing = bytes.quantizing;
+  std::vector<size_t> sources;  // of the inputs that it has
+  for (size_t i = 0; i < body->front().inputs.size(); ++i) {
+    if (const std::optional<size_t> input = regionInputOf(region, 0, i)) sources.push_back(*input);
+  }
+  Candidates candidates;
+  for (const kernels::AttentionVariant& variant :
+       kernels::attentionVariants(preparation.gpu, views)) {
+    const auto run = [views, sources, start = variant.launch](const Launch& launch,
+                                                              cudaStream_t stream) {
+      kernels::AttentionOperands placed = placedAt(
+          views, [&](size_t i) { return launch.inputs[sources[i]]; }, launch.outputs[0]);
+      placed.quantizing.notFinite = launch.notFinite;
+      SAKER_CHECK(start(placed, stream));
+    };
+    candidates.push_back(only(variant.name, {run}).front());
+  }
+  return reportingOverflow(std::move(candidates));
+}
 
 void addAttentionFactories(FactoryTable& table) { table.add<ops::Attention>(attentionCandidates); }
 

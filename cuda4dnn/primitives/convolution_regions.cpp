@@ -3,11 +3,13 @@
 
 #include "csl/check.hpp"
 #include "graph/ops/linear.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/spatial.hpp"
 #include "kernels/layer_pairs.hpp"
 #include "kernels/squeeze_excite.hpp"
 #include "primitives/lowered_epilogue.hpp"
 #include "primitives/own_convolution.hpp"
+#include "primitives/quantized.hpp"
 #include "primitives/regions.hpp"
 
 namespace saker::cuda {
@@ -63,17 +65,27 @@ Kernel squeezeExciteKernel(const std::vector<Step>& body, const Step& scaling,
           .overflowHandling = LoweredEpilogue::overflowHandlingOf(scaling)};
 }
 
-// For kernels that take the region's first input, and the weights and epilogue of one part.
-Candidates candidatesOf(const std::vector<kernels::ConvolutionVariant>& variants, const Body& body,
-                        size_t part, WeightStore& store) {
+// For kernels that take the region's first input, and the weights and epilogue of its second part.
+// They also do a Quantize that comes last.
+Candidates stemCandidatesOf(std::vector<kernels::ConvolutionVariant> variants, const Body& body,
+                            WeightStore& store) {
+  const auto* quantize = body->back().op.as<ops::Quantize>();
   Candidates candidates;
-  for (const kernels::ConvolutionVariant& variant : variants) {
-    const auto build = [body, part, variant, &store] {
-      return std::optional(convolutionKernel((*body)[part], variant, store));
+  for (kernels::ConvolutionVariant& variant : variants) {
+    if (quantize != nullptr) {
+      variant.launch = [to = quantize->to, start = variant.launch](
+                           kernels::ConvolutionOperands operands, cudaStream_t stream) {
+        operands.epilogue.outputScale = to.scale;
+        operands.epilogue.zeroPoint = to.zeroPoint;
+        return start(operands, stream);
+      };
+    }
+    const auto build = [body, variant, &store] {
+      return std::optional(convolutionKernel((*body)[1], variant, store));
     };
     candidates.push_back({variant.name, build, BuildCost::Slight});
   }
-  return candidates;
+  return quantize != nullptr ? reportingOverflow(candidates) : candidates;
 }
 
 }  // namespace
@@ -93,25 +105,27 @@ Candidates convDepthwiseCandidates(const Preparation& preparation, const Body& b
 
 Candidates convPoolCandidates(const Preparation& preparation, const Body& body) {
   const Step& stem = (*body)[1];
-  const Step& pool = body->back();
+  const Step& pool = (*body)[2];
   kernels::PooledStemProblem problem{
       .convolution = convolutionProblemOf(stem),
       .filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]),
       .maximum =
           windowProblemOf(pool, pool.op.get<ops::Pool>().geometry(pool.inputs[0].layout.shape))};
   problem.convolution.input = viewOf(preparation.step.inputs[ops::kData].layout);
-  return candidatesOf(kernels::pooledStemVariants(preparation.gpu, problem), body, 1,
-                      preparation.weights);
+  problem.maximum.output = viewOf(preparation.step.outputs[0].layout);
+  return stemCandidatesOf(kernels::pooledStemVariants(preparation.gpu, problem), body,
+                          preparation.weights);
 }
 
 Candidates stemCandidates(const Preparation& preparation, const Body& body) {
-  const Step& stem = body->back();
+  const Step& stem = (*body)[1];
   const Operand& image = preparation.step.inputs[ops::kData];
   kernels::ConvolutionProblem problem = convolutionProblemOf(stem);
   problem.input = viewOf(image.layout);
+  problem.output = viewOf(preparation.step.outputs[0].layout);
   const auto filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]);
-  return candidatesOf(kernels::stemVariants(preparation.gpu, problem, filterChannels), body, 1,
-                      preparation.weights);
+  return stemCandidatesOf(kernels::stemVariants(preparation.gpu, problem, filterChannels), body,
+                          preparation.weights);
 }
 
 Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& body) {

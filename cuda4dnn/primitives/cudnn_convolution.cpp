@@ -278,7 +278,7 @@ void offerCudnn(Candidates& candidates, const Preparation& preparation) {
 void offerCompiledCudnn(Candidates& candidates, const Preparation& preparation) {
   const Step& step = preparation.step;
   // On Hopper, our own kernels are as fast and take no compiling.
-  if (preparation.gpu.architecture == 90 || step.precision != Precision::Fp16 || step.dynamic ||
+  if (preparation.gpu.architecture == 90 || !hasSixteenBits(step.precision) || step.dynamic ||
       costOf(step).operations < kHeavyOperations) {
     return;
   }

@@ -27,8 +27,10 @@ kernels::Activation activationFor(Function function) {
   }
 }
 
-bool isFloat32OrHalf(const Operand& operand) {
-  return operand.layout.type == DType::Float32 || operand.layout.type == DType::Float16;
+// Not every kernel takes BFloat16.
+bool suitsKernels(const Operand& operand, Precision precision) {
+  const DType type = operand.layout.type;
+  return type == DType::Float32 || type == DType::Float16 || type == operandTypeOf(precision);
 }
 
 }  // namespace
@@ -38,7 +40,8 @@ bool LoweredEpilogue::fits(const Step& step) {
   const std::optional<SimpleEpilogue> simple = simpleEpilogueOf(step);
   if (!simple) return false;
   const std::optional<size_t> residual = residualInputOf(*simple);
-  return isFloat32OrHalf(step.outputs[0]) && (!residual || isFloat32OrHalf(step.inputs[*residual]));
+  return suitsKernels(step.outputs[0], step.precision) &&
+         (!residual || suitsKernels(step.inputs[*residual], step.precision));
 }
 
 kernels::Activation LoweredEpilogue::activationOf(const Step& step) {

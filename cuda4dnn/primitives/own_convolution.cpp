@@ -24,6 +24,9 @@ kernels::ConvolutionProblem problemOf(const Step& step, const Convolution& conv)
   problem.tf32 = step.precision == Precision::Tf32;
   if constexpr (!std::is_same_v<Convolution, ops::QuantizedConv>) {
     if (LoweredEpilogue::fits(step)) problem.activation = LoweredEpilogue::activationOf(step);
+  } else if (conv.inFloat8) {
+    problem.input.type = kernels::ElementType::Float8;
+    if (conv.result) problem.output.type = kernels::ElementType::Float8;
   }
   problem.groups = narrowed(conv.groups);
   problem.transposed = std::is_same_v<Convolution, ops::ConvTranspose>;

@@ -114,7 +114,7 @@ void offerProducts(Candidates& candidates, const Preparation& preparation, const
   }
   // An output that is to be float32 is not rounded to half on the way.
   const DType type =
-      tail.output.layout.type == DType::Float16 ? product.left.layout.type : DType::Float32;
+      isStorageOnly(tail.output.layout.type) ? product.left.layout.type : DType::Float32;
   offerSequences(candidates, preparation, "cublaslt+elementwise", fuses ? 1 : kMostLtAlgorithms / 2,
                  [product, tail, type](Sequence& sequence, size_t algorithm) {
                    const std::optional<Place> sums = addSums(sequence, product, type, algorithm);

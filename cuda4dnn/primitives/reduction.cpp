@@ -8,6 +8,7 @@
 #include "kernels/reduce.hpp"
 #include "primitives/factories.hpp"
 #include "primitives/own_kernel.hpp"
+#include "primitives/quantized.hpp"
 #include "primitives/regions.hpp"
 
 namespace saker::cuda {
@@ -54,25 +55,27 @@ struct NormInputs {
 
 // `data` is how the first input lies.
 Candidates normKernel(const Preparation& preparation, const Step& step, const Layout& data,
-                      const NormInputs& inputs) {
+                      const NormInputs& inputs, const std::optional<QuantizedOutput>& bytes = {}) {
   const auto op = step.op.get<ops::LayerNorm>();
   const kernels::LayerNormOperands views{.input = narrowViewOf(data),
                                          .residual = broadcastView(step, 3),
                                          .scale = broadcastView(step, 1),
                                          .bias = broadcastView(step, 2),
-                                         .output = outputView(step, 0),
+                                         .output = bytes ? bytes->view : outputView(step, 0),
                                          .sum = outputView(step, 1)};
   const int axis = normalizeAxis(op.axis, views.input.rank);
   return ownKernel(preparation, "layer_norm", [=](const Call& call) {
     const auto input = [&](std::optional<size_t> index) {
       return index ? call.input(*index) : nullptr;
     };
+    kernels::Quantizing quantizing = bytes ? bytes->quantizing : kernels::Quantizing();
+    quantizing.notFinite = call.launch.notFinite;
     return kernels::layerNorm(
         call.gpu, call.stream,
         {views.input.at(call.input(0)), views.residual.at(input(inputs.residual)),
          views.scale.at(input(inputs.scale)), views.bias.at(input(inputs.bias)),
          views.output.at(call.output(0)), views.sum.at(call.output(1)),
-         static_cast<const int32_t*>(input(inputs.rows))},
+         static_cast<const int32_t*>(input(inputs.rows)), quantizing},
         axis, op.epsilon, op.subtractMean);
   });
 }
@@ -122,6 +125,14 @@ Candidates gatherNormCandidates(const Preparation& preparation, const Body& body
   return normKernel(preparation, body->back(), data,
                     {regionInputOf(region, 1, 1), regionInputOf(region, 1, 2),
                      regionInputOf(region, 1, 3), regionInputOf(region, 0, 1)});
+}
+
+Candidates normQuantizeCandidates(const Preparation& preparation, const Body& body) {
+  const Step& region = preparation.step;
+  return reportingOverflow(normKernel(
+      preparation, body->front(), region.inputs[0].layout,
+      {regionInputOf(region, 0, 1), regionInputOf(region, 0, 2), regionInputOf(region, 0, 3)},
+      QuantizedOutput(body->back())));
 }
 
 Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body) {

@@ -34,6 +34,10 @@ Candidates kernelsOfPattern(const Preparation& preparation, const Body& body) {
       return normAttentionCandidates(preparation, body);
     case ops::Fused::Pattern::TalkingHeads:
       return talkingHeadsCandidates(preparation, body);
+    case ops::Fused::Pattern::NormQuantize:
+      return normQuantizeCandidates(preparation, body);
+    case ops::Fused::Pattern::AttentionQuantize:
+      return attentionQuantizeCandidates(preparation, body);
   }
   return {};
 }

@@ -29,8 +29,12 @@ Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& b
 
 // reduction.cpp
 Candidates gatherNormCandidates(const Preparation& preparation, const Body& body);
+Candidates normQuantizeCandidates(const Preparation& preparation, const Body& body);
 Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body);
 Candidates expectationCandidates(const Preparation& preparation, const Body& body);
+
+// attention.cpp
+Candidates attentionQuantizeCandidates(const Preparation& preparation, const Body& body);
 
 // sampling.cpp
 Candidates sumOfSamplesCandidates(const Preparation& preparation, const Body& body);

@@ -35,10 +35,7 @@ struct Tail {
   std::optional<Fusable> fusable() const;
 };
 
-// Float16 in a plan of that precision, else Float32.
-inline DType computeTypeOf(const Step& step) {
-  return step.precision == Precision::Fp16 ? DType::Float16 : DType::Float32;
-}
+inline DType computeTypeOf(const Step& step) { return operandTypeOf(step.precision); }
 
 // For a step whose data has no elements, so that every sum is 0.
 Candidates emptySumCandidates(const Preparation& preparation);

@@ -67,6 +67,7 @@ HostTensor sampleValues(DType type, const Shape& shape, uint32_t seed) {
     state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's congruential generator
     value = static_cast<float>(state >> 40) * 0x1p-23F - 1;
     if (isByte) value = value * 127 + (type == DType::UInt8 ? 128.0F : 0.0F);
+    if (type == DType::UInt8 && static_cast<int>(value) % 128 == 127) value -= 1;  // a NaN in FP8
   }
   return values.converted(type);
 }

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/float8.hpp"
+#include "graph/ops/fused.hpp"
 #include "graph/ops/quantized.hpp"
 #include "tuner/test_bed.hpp"
 
@@ -84,8 +86,25 @@ std::string difference(const HostTensor& found, const HostTensor& expected, doub
               left[wrong[0]], " for ", right[wrong[0]]);
 }
 
-std::string difference(const Outputs& found, const Outputs& expected, Precision precision) {
-  const double tolerance = precision == Precision::Fp32 ? 2e-4 : 1e-2;
+bool writesFloat8(const Step& step) {
+  const auto* conv = step.op.as<ops::QuantizedConv>();
+  const auto* quantize = ops::lastOpOf(step.op).as<ops::Quantize>();
+  return conv != nullptr ? conv->inFloat8 && conv->result
+                         : quantize != nullptr && quantize->to.isFloat8;
+}
+
+HostTensor decodedFloat8(const HostTensor& bits) {
+  HostTensor values(DType::Float32, bits.shape());
+  std::ranges::transform(bits.values<const uint8_t>(), values.values<float>().begin(), fromFloat8);
+  return values;
+}
+
+std::string difference(const Outputs& found, const Outputs& expected, const Step& step) {
+  constexpr double kFloat8Step = 0.125;
+  if (writesFloat8(step))
+    return difference(decodedFloat8(found[0]), decodedFloat8(expected[0]), kFloat8Step);
+  double tolerance = step.precision == Precision::Fp32 ? 2e-4 : 1e-2;
+  if (step.precision == Precision::Bf16) tolerance = 3e-2;
   for (size_t i = 0; i < found.size(); ++i) {
     std::string message = difference(found[i], expected[i], tolerance);
     if (!message.empty()) return message;
@@ -101,12 +120,12 @@ struct Party {
 };
 
 // Blames all but the largest party.
-std::string describeDissent(std::vector<Party> parties, Precision precision) {
+std::string describeDissent(std::vector<Party> parties, const Step& step) {
   std::ranges::stable_sort(parties, std::greater(), &Party::members);
   std::string message;
   for (size_t i = 1; i < parties.size(); ++i) {
     message += text("\n  ", parties[i].names, " against ", parties[0].names, ": ",
-                    difference(parties[i].outputs, parties[0].outputs, precision));
+                    difference(parties[i].outputs, parties[0].outputs, step));
   }
   return message;
 }
@@ -114,7 +133,6 @@ std::string describeDissent(std::vector<Party> parties, Precision precision) {
 }  // namespace
 
 void verifyKernels(TestBed& bed, const std::vector<NamedKernel>& kernels) {
-  const Precision precision = bed.step().precision;
   const Image start = startingImage(bed);
   std::vector<Party> parties;
   std::string faults;
@@ -122,7 +140,7 @@ void verifyKernels(TestBed& bed, const std::vector<NamedKernel>& kernels) {
     try {
       Outputs outputs = runTwice(bed, named.kernel, start);
       auto party = std::ranges::find_if(parties, [&](const Party& each) {
-        return difference(outputs, each.outputs, precision).empty();
+        return difference(outputs, each.outputs, bed.step()).empty();
       });
       if (party == parties.end()) party = parties.insert(party, {std::move(outputs)});
       party->names += text(party->members++ == 0 ? "" : ", ", named.name);
@@ -130,7 +148,7 @@ void verifyKernels(TestBed& bed, const std::vector<NamedKernel>& kernels) {
       faults += text("\n  ", named.name, ": ", error.what());
     }
   }
-  faults += describeDissent(std::move(parties), precision);
+  faults += describeDissent(std::move(parties), bed.step());
   require(faults.empty(), "candidates failed their verification:", faults);
 }
 

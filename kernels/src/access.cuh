@@ -1,5 +1,5 @@
-// Reading and writing floats that are stored as float32 or float16. The type is the same for a
-// whole launch, so the branch costs little and one kernel serves every mix of operands.
+// Reading and writing floats that are stored as float32, float16 or bfloat16. The type is the
+// same for a whole launch, so the branch costs little and one kernel serves every mix of operands.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -8,15 +8,36 @@
 
 namespace saker::kernels {
 
+__host__ __device__ constexpr bool hasSixteenBits(ElementType type) {
+  return type == ElementType::Float16 || type == ElementType::BFloat16;
+}
+
+// Only from sm_80 on.
+__device__ __forceinline__ uint32_t packBFloats(float low, float high) {
+  uint32_t pair = 0;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+#endif
+  return pair;
+}
+
+// `type` has 16 bits.
+__device__ __forceinline__ float widened(ElementType type, uint16_t bits) {
+  return type == ElementType::Float16 ? __half2float(__ushort_as_half(bits))
+                                      : __uint_as_float(uint32_t{bits} << 16);
+}
+
 __device__ __forceinline__ float loadFloat(const void* data, ElementType type, int64_t offset) {
-  return type == ElementType::Float16 ? __half2float(static_cast<const __half*>(data)[offset])
-                                      : static_cast<const float*>(data)[offset];
+  return hasSixteenBits(type) ? widened(type, static_cast<const uint16_t*>(data)[offset])
+                              : static_cast<const float*>(data)[offset];
 }
 
 __device__ __forceinline__ void storeFloat(void* data, ElementType type, int64_t offset,
                                            float value) {
   if (type == ElementType::Float16) {
     static_cast<__half*>(data)[offset] = __float2half_rn(value);
+  } else if (type == ElementType::BFloat16) {
+    static_cast<uint16_t*>(data)[offset] = static_cast<uint16_t>(packBFloats(value, 0));
   } else {
     static_cast<float*>(data)[offset] = value;
   }
@@ -40,12 +61,31 @@ __device__ __forceinline__ uint32_t packHalves(float low, float high) {
   return *reinterpret_cast<const uint32_t*>(&pair);
 }
 
+__device__ __forceinline__ void unpackBFloats(const uint4& bits, float (&values)[kPackSize]) {
+  const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+#pragma unroll
+  for (int i = 0; i < kPackSize / 2; ++i) {
+    values[2 * i] = __uint_as_float(words[i] << 16);
+    values[2 * i + 1] = __uint_as_float(words[i] & 0xFFFF0000);
+  }
+}
+
+// In these two, `type` has 16 bits.
+__device__ __forceinline__ void unpackAs(ElementType type, const uint4& bits,
+                                         float (&values)[kPackSize]) {
+  type == ElementType::Float16 ? unpackHalves(bits, values) : unpackBFloats(bits, values);
+}
+
+__device__ __forceinline__ uint32_t packAs(ElementType type, float low, float high) {
+  return type == ElementType::Float16 ? packHalves(low, high) : packBFloats(low, high);
+}
+
 // The address must be a multiple of 16.
 __device__ __forceinline__ void loadPack(const void* data, ElementType type, int64_t offset,
                                          float (&values)[kPackSize]) {
-  if (type == ElementType::Float16) {
+  if (hasSixteenBits(type)) {
     const uint4 bits = *reinterpret_cast<const uint4*>(static_cast<const __half*>(data) + offset);
-    unpackHalves(bits, values);
+    unpackAs(type, bits, values);
     return;
   }
   const auto* quads = reinterpret_cast<const float4*>(static_cast<const float*>(data) + offset);
@@ -61,12 +101,13 @@ __device__ __forceinline__ void loadPack(const void* data, ElementType type, int
 
 __device__ __forceinline__ void storePack(void* data, ElementType type, int64_t offset,
                                           const float (&v)[kPackSize]) {
-  if (type == ElementType::Float16) {
+  const auto storeAs = [&](ElementType as) {
     *reinterpret_cast<uint4*>(static_cast<__half*>(data) + offset) = {
-        packHalves(v[0], v[1]), packHalves(v[2], v[3]), packHalves(v[4], v[5]),
-        packHalves(v[6], v[7])};
-    return;
-  }
+        packAs(as, v[0], v[1]), packAs(as, v[2], v[3]), packAs(as, v[4], v[5]),
+        packAs(as, v[6], v[7])};
+  };
+  if (type == ElementType::Float16) return storeAs(ElementType::Float16);
+  if (type == ElementType::BFloat16) return storeAs(ElementType::BFloat16);
   auto* quads = reinterpret_cast<float4*>(static_cast<float*>(data) + offset);
   quads[0] = {v[0], v[1], v[2], v[3]};
   quads[1] = {v[4], v[5], v[6], v[7]};
@@ -74,7 +115,7 @@ __device__ __forceinline__ void storePack(void* data, ElementType type, int64_t 
 
 // Whether loadPack and storePack can walk `axis` of a view that has its address.
 inline bool movesInPacks(const TensorView& view, int axis) {
-  const int64_t unit = view.type == ElementType::Float16 ? 8 : 4;
+  const int64_t unit = hasSixteenBits(view.type) ? 8 : 4;
   bool fits = view.strides[axis] == 1 && view.sizes[axis] % kPackSize == 0 &&
               reinterpret_cast<uintptr_t>(view.data) % 16 == 0;
   for (int i = 0; i < view.rank; ++i) {

@@ -6,16 +6,16 @@
 namespace saker::kernels {
 
 __host__ __device__ constexpr bool holdsBytes(ElementType type) {
-  return type == ElementType::Int8 || type == ElementType::UInt8;
+  return type == ElementType::Int8 || type == ElementType::UInt8 || type == ElementType::Float8;
 }
 
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kWordBytes = 4;
 
-// For float32, float16 and the 8-bit types.
+// For float32, the 16-bit floats and the 8-bit types.
 constexpr int elementBytesOf(ElementType type) {
   if (holdsBytes(type)) return 1;
-  return type == ElementType::Float16 ? 2 : 4;
+  return type == ElementType::Float32 ? 4 : 2;
 }
 
 inline constexpr float kByteLift = 32768;

@@ -1,7 +1,8 @@
-// Working on 8-bit integers a word at a time, without the slow conversion instructions.
+// Working on 8-bit elements a word at a time, without the slow conversion instructions.
 #pragma once
 
 #include "byte_types.hpp"
+#include "kernels/quantize.hpp"
 
 namespace saker::kernels {
 
@@ -60,6 +61,60 @@ __device__ __forceinline__ uint32_t roundToBytes(ElementType type, float a, floa
   return type == ElementType::Int8 ? roundToBytes<true>(a, b, c, d)
                                    : roundToBytes<false>(a, b, c, d);
 }
+
+// Rounds to nearest, ties to even, and saturates. A NaN stays one.
+__device__ __forceinline__ uint32_t roundToFloat8(float a, float b, float c, float d) {
+#if __CUDA_ARCH__ >= 890
+  uint32_t word;
+  asm("{ .reg .b16 low, high;\n"
+      "cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;\n"
+      "mov.b32 %0, {low, high}; }"
+      : "=r"(word)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return word;
+#else
+  // Floats near the anchor are spaced as the results are, so the addition does the rounding.
+  const auto bitsOf = [](float x) {
+    constexpr uint32_t kSmallestNormal = 121U << 23;
+    const float size = fminf(fabsf(x), 448);
+    const uint32_t exponent = max(__float_as_uint(size) & 0x7F800000, kSmallestNormal);
+    const uint32_t anchor = exponent + (20U << 23);
+    const uint32_t steps = __float_as_uint(__fadd_rn(size, __uint_as_float(anchor))) - anchor;
+    const uint32_t magnitude = x != x ? 0x7F : steps + ((exponent - kSmallestNormal) >> 20);
+    return magnitude | (__float_as_uint(x) >> 24 & 0x80);
+  };
+  return bitsOf(a) | bitsOf(b) << 8 | bitsOf(c) << 16 | bitsOf(d) << 24;
+#endif
+}
+
+__device__ __forceinline__ uint32_t roundToEightBits(ElementType type, float a, float b, float c,
+                                                     float d) {
+  return type == ElementType::Float8 ? roundToFloat8(a, b, c, d) : roundToBytes(type, a, b, c, d);
+}
+
+// Quantizing, for a kernel that does it to its results.
+struct ByteStore {
+  float inverseScale = 1;
+  float zeroPoint = 0;
+  uint32_t* notFinite = nullptr;
+
+  static ByteStore of(const Quantizing& quantizing) {
+    return {1 / quantizing.scale, static_cast<float>(quantizing.zeroPoint), quantizing.notFinite};
+  }
+
+  // Of values times `factor`.
+  __device__ __forceinline__ uint32_t word(ElementType type, float a, float b, float c, float d,
+                                           float factor = 1) const {
+    const float step = factor * inverseScale;
+    return roundToEightBits(type, a * step + zeroPoint, b * step + zeroPoint, c * step + zeroPoint,
+                            d * step + zeroPoint);
+  }
+
+  __device__ __forceinline__ void reportUnlessFinite(float value) const {
+    if (__builtin_expect(!isfinite(value), false) && notFinite != nullptr) *notFinite = 1;
+  }
+};
 
 // Exclusive-ored into four elements, it makes them unsigned and keeps their order.
 __device__ __forceinline__ uint32_t signBitsOf(ElementType type) {

@@ -355,9 +355,6 @@ Crops cropsOf(const TensorView& input, const Boxes& boxes, const TensorView& out
           Divisor(accesses / lanes)};
 }
 
-constexpr ElementType kHalf = ElementType::Float16;
-constexpr ElementType kFloat = ElementType::Float32;
-
 }  // namespace
 
 cudaError_t cropAndResize(const Gpu& gpu, cudaStream_t stream, const Cropping& settings,
@@ -365,11 +362,11 @@ cudaError_t cropAndResize(const Gpu& gpu, cudaStream_t stream, const Cropping& s
   constexpr int kMostRowsPerThread = 8;
   const bool inPacks = cutsInPacks(input, output);
   const Crops crops = cropsOf(input, boxes, output, kMostRowsPerThread, inPacks);
-  const bool isHalf = input.type == kHalf;
-  const auto packs = isHalf ? resizeCrops<kPackSize, kHalf> : resizeCrops<kPackSize, kFloat>;
-  const auto elements = isHalf ? resizeCrops<1, kHalf> : resizeCrops<1, kFloat>;
-  return launch(gpu, stream, threadForEach(crops.threads), inPacks ? packs : elements, crops,
-                settings);
+  const auto kernel = withFloatType(input.type, [inPacks](auto type) {
+    constexpr ElementType kType = decltype(type)::value;
+    return inPacks ? &resizeCrops<kPackSize, kType> : &resizeCrops<1, kType>;
+  });
+  return launch(gpu, stream, threadForEach(crops.threads), kernel, crops, settings);
 }
 
 cudaError_t roiPooling(const Gpu& gpu, cudaStream_t stream, float spatialScale,
@@ -384,11 +381,11 @@ cudaError_t roiAlign(const Gpu& gpu, cudaStream_t stream, const RoiAligning& set
                      const TensorView& input, const Boxes& boxes, const TensorView& output) {
   const bool inPacks = cutsInPacks(input, output);
   const Crops crops = cropsOf(input, boxes, output, 1, inPacks);
-  const bool isHalf = input.type == kHalf;
-  const auto packs = isHalf ? alignBins<kPackSize, kHalf> : alignBins<kPackSize, kFloat>;
-  const auto elements = isHalf ? alignBins<1, kHalf> : alignBins<1, kFloat>;
-  return launch(gpu, stream, threadForEach(crops.threads), inPacks ? packs : elements, crops,
-                settings);
+  const auto kernel = withFloatType(input.type, [inPacks](auto type) {
+    constexpr ElementType kType = decltype(type)::value;
+    return inPacks ? &alignBins<kPackSize, kType> : &alignBins<1, kType>;
+  });
+  return launch(gpu, stream, threadForEach(crops.threads), kernel, crops, settings);
 }
 
 cudaError_t pyramidRoiAlign(const Gpu& gpu, cudaStream_t stream,
@@ -402,12 +399,11 @@ cudaError_t pyramidRoiAlign(const Gpu& gpu, cudaStream_t stream,
     pyramid.crops[i] = cropsOf(levels[i].map, boxes, output, 1, inPacks);
     pyramid.settings[i] = levels[i].settings;
   }
-  const bool isHalf = levels[0].map.type == kHalf;
-  const auto packs =
-      isHalf ? alignBinsOfLevels<kPackSize, kHalf> : alignBinsOfLevels<kPackSize, kFloat>;
-  const auto elements = isHalf ? alignBinsOfLevels<1, kHalf> : alignBinsOfLevels<1, kFloat>;
-  return launch(gpu, stream, threadForEach(pyramid.crops[0].threads), inPacks ? packs : elements,
-                pyramid);
+  const auto kernel = withFloatType(levels[0].map.type, [inPacks](auto type) {
+    constexpr ElementType kType = decltype(type)::value;
+    return inPacks ? &alignBinsOfLevels<kPackSize, kType> : &alignBinsOfLevels<1, kType>;
+  });
+  return launch(gpu, stream, threadForEach(pyramid.crops[0].threads), kernel, pyramid);
 }
 
 }  // namespace saker::kernels

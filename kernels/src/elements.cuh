@@ -1,6 +1,8 @@
 // Reading, writing and moving elements whose type is known only at run time.
 #pragma once
 
+#include <type_traits>
+
 #include "access.cuh"
 #include "walk.cuh"
 
@@ -15,7 +17,17 @@ struct Place {
 inline Place placeOf(const TensorView& view) { return {view.data, view.type}; }
 
 __host__ __device__ constexpr bool holdsFloats(ElementType type) {
-  return type == ElementType::Float32 || type == ElementType::Float16;
+  return type == ElementType::Float32 || hasSixteenBits(type);
+}
+
+// For kernels that are compiled for each of those types: calls `pick` with it as a constant.
+template <class Pick>
+auto withFloatType(ElementType type, Pick pick) {
+  if (type == ElementType::Float16)
+    return pick(std::integral_constant<ElementType, ElementType::Float16>());
+  if (type == ElementType::BFloat16)
+    return pick(std::integral_constant<ElementType, ElementType::BFloat16>());
+  return pick(std::integral_constant<ElementType, ElementType::Float32>());
 }
 
 __host__ __device__ constexpr bool isSignedInteger(ElementType type) {
@@ -42,7 +54,7 @@ struct Floats {
   uint32_t words[kWidth];
 
   __device__ __forceinline__ void fetch(Place from, int32_t offset) {
-    const bool isHalf = from.type == ElementType::Float16;
+    const bool isHalf = hasSixteenBits(from.type);
     const char* address = static_cast<const char*>(from.data) + int64_t{offset} * (isHalf ? 2 : 4);
     if constexpr (kWidth == 1) {
       words[0] = isHalf ? *reinterpret_cast<const uint16_t*>(address)
@@ -54,13 +66,13 @@ struct Floats {
   }
 
   __device__ __forceinline__ void unpack(ElementType type, float (&values)[kWidth]) const {
-    if (type != ElementType::Float16) {
+    if (!hasSixteenBits(type)) {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) values[i] = __uint_as_float(words[i]);
     } else if constexpr (kWidth == 1) {
-      values[0] = __half2float(__ushort_as_half(static_cast<uint16_t>(words[0])));
+      values[0] = widened(type, static_cast<uint16_t>(words[0]));
     } else {
-      unpackHalves({words[0], words[1], words[2], words[3]}, values);
+      unpackAs(type, {words[0], words[1], words[2], words[3]}, values);
     }
   }
 
@@ -116,7 +128,7 @@ __device__ __forceinline__ T smaller(T a, T b) {
 
 __host__ __device__ __forceinline__ int bytesOf(ElementType type) {
   // A digit for each type, the first type's last.
-  constexpr uint64_t kSizes = 0x2'2'1'8'4'2'1'8'4'2'1'8'4;
+  constexpr uint64_t kSizes = 0x1'2'2'1'8'4'2'1'8'4'2'1'8'4;
   return static_cast<int>(kSizes >> (4 * static_cast<int>(type)) & 0xF);
 }
 

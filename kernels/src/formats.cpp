@@ -1,4 +1,4 @@
-// Puts weights into the formats for float32.
+// Puts weights into the formats that have float32's range.
 #include "formats.hpp"
 
 #include <algorithm>
@@ -27,6 +27,12 @@ uint32_t specialBits(float value) {
 
 uint32_t tf32Bits(float value) {
   return std::isfinite(value) ? rounded(value, 0x1FFF) : specialBits(value);
+}
+
+uint16_t bfloatBits(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t toEven = bits + 0x7FFF + (bits >> 16 & 1);
+  return static_cast<uint16_t>((std::isfinite(value) ? toEven : specialBits(value)) >> 16);
 }
 
 std::array<uint16_t, kSplitParts> splitBits(float value) {

@@ -1,4 +1,5 @@
 // Layer normalisation. A team holds its row in registers, and reads again only what won't fit.
+#include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/normalize.hpp"
 #include "teams.cuh"
@@ -22,12 +23,25 @@ struct NormProblem {
   const int32_t* inputRows;
   int32_t inputPitch;
   int laneShift;  // of the lanes that share a short row
+  ByteStore bytes;
 
   __device__ __forceinline__ Offsets<kRoles> rowAt(uint32_t index) const {
     Offsets<kRoles> row = rows.atOrFirst(index);
     if (inputRows != nullptr && index < rows.count)
       row.values[kInput] = inputRows[index] * inputPitch;
     return row;
+  }
+
+  template <int kWidth>
+  __device__ __forceinline__ void storeBytes(int32_t offset, const float (&v)[kWidth]) const {
+    const ElementType type = places[kOutput].type;
+    uint8_t* to = static_cast<uint8_t*>(places[kOutput].data) + offset;
+    if constexpr (kWidth == 1) {
+      *to = static_cast<uint8_t>(bytes.word(type, v[0], 0, 0, 0));
+    } else {
+      *reinterpret_cast<uint2*>(to) = {bytes.word(type, v[0], v[1], v[2], v[3]),
+                                       bytes.word(type, v[4], v[5], v[6], v[7])};
+    }
   }
 };
 
@@ -79,6 +93,7 @@ struct Piece {
     bias.fetch(p, row, column);
   }
 
+  template <bool kToBytes>
   __device__ __forceinline__ void store(const NormProblem& p, const Offsets<kRoles>& row,
                                         float mean, float inverseDeviation) {
     if (p.places[kSum].data != nullptr) {
@@ -88,11 +103,15 @@ struct Piece {
     for (int i = 0; i < kWidth; ++i) values[i] = (values[i] - mean) * inverseDeviation;
     scale.applyTo(p, values, [](float a, float b) { return a * b; });
     bias.applyTo(p, values, Add{});
-    Floats<kWidth>::store(p.places[kOutput], row[kOutput] + column[kOutput], values);
+    if constexpr (kToBytes) {
+      p.storeBytes(row[kOutput] + column[kOutput], values);
+    } else {
+      Floats<kWidth>::store(p.places[kOutput], row[kOutput] + column[kOutput], values);
+    }
   }
 };
 
-template <int kWidth>
+template <int kWidth, bool kToBytes>
 __global__ void __launch_bounds__(kMaxTeamBlock)
     normalizeRows(const __grid_constant__ NormProblem p) {
   const uint32_t length = p.teams.row() < p.rows.count ? p.columns.count : 0;
@@ -135,10 +154,13 @@ __global__ void __launch_bounds__(kMaxTeamBlock)
   const float mean = p.subtractMean ? average([](float x) { return x; }) : 0;
   const float variance = average([mean](float x) { return (x - mean) * (x - mean); });
   const float inverseDeviation = rsqrtf(variance + p.epsilon);
-  forEachHeld([&](Piece<kWidth>& piece) { piece.store(p, row, mean, inverseDeviation); });
+  if constexpr (kToBytes) p.bytes.reportUnlessFinite(variance);
+  forEachHeld([&](Piece<kWidth>& piece) {
+    piece.template store<kToBytes>(p, row, mean, inverseDeviation);
+  });
   forEachOther([&](Piece<kWidth>& piece) {
     piece.fetchAffine(p, row);
-    piece.store(p, row, mean, inverseDeviation);
+    piece.template store<kToBytes>(p, row, mean, inverseDeviation);
   });
 }
 
@@ -148,15 +170,15 @@ constexpr int kMostLanePacks = 4;
 // for them while the earlier kernel finishes.
 __device__ __forceinline__ void prefetch(const Place& place, int32_t offset) {
   if (place.data == nullptr) return;
-  const int64_t bytes = int64_t{offset} * (place.type == ElementType::Float16 ? 2 : 4);
+  const int64_t bytes = int64_t{offset} * (hasSixteenBits(place.type) ? 2 : 4);
   asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(place.data) + bytes));
 }
 
 // For rows of one type, each in one run of memory and short enough for a warp. With nothing else to
 // decide, it needs so few registers that a multiprocessor has dozens of rows in flight, and so few
 // instructions that a small step ends a microsecond sooner.
-template <ElementType kType, int kLanePacks>
-__global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ? 8 : 6)
+template <ElementType kType, int kLanePacks, bool kToBytes>
+__global__ void __launch_bounds__(kBlockThreads, hasSixteenBits(kType) ? 8 : 6)
     normalizeShortRows(const __grid_constant__ NormProblem p) {
   const uint32_t lanes = 1U << p.laneShift;
   const uint32_t lane = threadIdx.x & (lanes - 1);
@@ -199,6 +221,7 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
   const float mean = p.subtractMean ? average([](float x) { return x; }) : 0;
   const float variance = average([mean](float x) { return (x - mean) * (x - mean); });
   const float inverseDeviation = rsqrtf(variance + p.epsilon);
+  if constexpr (kToBytes) p.bytes.reportUnlessFinite(variance);
 #pragma unroll
   for (int k = 0; k < kLanePacks; ++k) {
     if (!has(k)) break;
@@ -208,15 +231,19 @@ __global__ void __launch_bounds__(kBlockThreads, kType == ElementType::Float16 ?
     float scale[kPackSize] = {1, 1, 1, 1, 1, 1, 1, 1};
     float results[kPackSize] = {};
     if (p.places[kScale].data != nullptr) {
-      loadPack(p.places[kScale].data, p.places[kScale].type, offsetOf(kScale, k), scale);
+      loadPack(p.places[kScale].data, ElementType::Float32, offsetOf(kScale, k), scale);
     }
     if (p.places[kBias].data != nullptr) {
-      loadPack(p.places[kBias].data, p.places[kBias].type, offsetOf(kBias, k), results);
+      loadPack(p.places[kBias].data, ElementType::Float32, offsetOf(kBias, k), results);
     }
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i)
       results[i] += (values[k][i] - mean) * inverseDeviation * scale[i];
-    storePack(p.places[kOutput].data, kType, offsetOf(kOutput, k), results);
+    if constexpr (kToBytes) {
+      p.storeBytes(offsetOf(kOutput, k), results);
+    } else {
+      storePack(p.places[kOutput].data, kType, offsetOf(kOutput, k), results);
+    }
   }
 }
 
@@ -228,16 +255,19 @@ bool suitsShortRows(const NormProblem& p) {
     const Place& place = p.places[role];
     if (place.data == nullptr) continue;
     const bool isOneRun = p.columns.count == 1 || p.columns.slowestStrides[role] == kPackSize;
-    suits &= isOneRun && (role == kScale || role == kBias || place.type == p.places[kInput].type);
+    const ElementType type =
+        role == kScale || role == kBias ? ElementType::Float32 : p.places[kInput].type;
+    const bool quantizes = type == ElementType::Float16 && holdsBytes(place.type);
+    suits &= isOneRun && (place.type == type || quantizes);
   }
   return suits;
 }
 
-template <ElementType kType>
+template <ElementType kType, bool kToBytes = false>
 auto shortRowKernel(uint32_t lanePacks) {
   constexpr void (*kKernels[])(NormProblem) = {
-      normalizeShortRows<kType, 1>, normalizeShortRows<kType, 2>, normalizeShortRows<kType, 3>,
-      normalizeShortRows<kType, 4>};
+      normalizeShortRows<kType, 1, kToBytes>, normalizeShortRows<kType, 2, kToBytes>,
+      normalizeShortRows<kType, 3, kToBytes>, normalizeShortRows<kType, 4, kToBytes>};
   return kKernels[lanePacks - 1];
 }
 
@@ -245,11 +275,12 @@ auto shortRowKernel(uint32_t lanePacks) {
 
 cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperands& operands,
                       int firstAxis, float epsilon, bool subtractMean) {
-  const auto& [input, residual, scale, bias, output, sum, inputRows] = operands;
+  const auto& [input, residual, scale, bias, output, sum, inputRows, quantizing] = operands;
   Views<kRoles> views{input, residual, scale, bias, output, sum};
   const uint32_t axes = ~0U << firstAxis;
-  const int packed = packAxis(input, residual, scale, bias, output, sum);
-  const bool inPacks = packed >= firstAxis;
+  const bool toBytes = holdsBytes(output.type);
+  const int packed = packAxis(input, residual, scale, bias, toBytes ? TensorView() : output, sum);
+  const bool inPacks = packed >= firstAxis && (!toBytes || movesBytesBy(output, packed, kPackSize));
   if (inPacks) groupAlong(views, packed, kPackSize);
 
   NormProblem problem;
@@ -262,6 +293,7 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
   problem.epsilon = epsilon;
   problem.subtractMean = subtractMean;
   problem.inputRows = inputRows;
+  problem.bytes = ByteStore::of(quantizing);
   problem.inputPitch = static_cast<int32_t>(input.strides[0]);
   if (inPacks && suitsShortRows(problem)) {
     // Few rows take as many lanes as they can use. Four at least read two whole sectors.
@@ -271,14 +303,15 @@ cudaError_t layerNorm(const Gpu& gpu, cudaStream_t stream, const LayerNormOperan
     const uint32_t lanes = fills ? (packs + kMostLanePacks - 1) / kMostLanePacks : packs;
     problem.laneShift = std::clamp(ceilLog2(lanes), 2, 5);
     const uint32_t lanePacks = ((packs - 1) >> problem.laneShift) + 1;
+    auto kernel = withFloatType(
+        input.type, [&](auto type) { return shortRowKernel<decltype(type)::value>(lanePacks); });
+    if (toBytes) kernel = shortRowKernel<ElementType::Float16, true>(lanePacks);
     return launch(gpu, stream, threadForEach(int64_t{problem.rows.count} << problem.laneShift),
-                  input.type == ElementType::Float16
-                      ? shortRowKernel<ElementType::Float16>(lanePacks)
-                      : shortRowKernel<ElementType::Float32>(lanePacks),
-                  problem);
+                  kernel, problem);
   }
-  return launch(gpu, stream, problem.teams.launchShape(),
-                inPacks ? normalizeRows<kPackSize> : normalizeRows<1>, problem);
+  auto kernel = inPacks ? normalizeRows<kPackSize, false> : normalizeRows<1, false>;
+  if (toBytes) kernel = inPacks ? normalizeRows<kPackSize, true> : normalizeRows<1, true>;
+  return launch(gpu, stream, problem.teams.launchShape(), kernel, problem);
 }
 
 }  // namespace saker::kernels

@@ -97,9 +97,9 @@ __global__ void __launch_bounds__(kBlockThreads)
     float v[kGroupChannels][1];
 #pragma unroll
     for (int c = 0; c < kGroupChannels; ++c) stored[k][c].unpack(kInputType, v[c]);
-    if (p.output.type == ElementType::Float16) {
+    if (hasSixteenBits(p.output.type)) {
       *reinterpret_cast<uint2*>(static_cast<__half*>(p.output.data) + at[k][kOutput]) = {
-          packHalves(*v[0], *v[1]), packHalves(*v[2], *v[3])};
+          packAs(p.output.type, *v[0], *v[1]), packAs(p.output.type, *v[2], *v[3])};
     } else {
       *reinterpret_cast<float4*>(static_cast<float*>(p.output.data) + at[k][kOutput]) = {
           *v[0], *v[1], *v[2], *v[3]};
@@ -132,8 +132,8 @@ cudaError_t launchAppending(const Gpu& gpu, cudaStream_t stream, const TensorVie
   const ChannelProblem problem{placeOf(input), placeOf(output), walkOver(views),
                                static_cast<int>(input.sizes[channels]),
                                static_cast<int32_t>(input.strides[channels])};
-  const auto kernel = input.type == ElementType::Float16 ? appendZeroChannels<ElementType::Float16>
-                                                         : appendZeroChannels<ElementType::Float32>;
+  const auto kernel = withFloatType(
+      input.type, [](auto type) { return &appendZeroChannels<decltype(type)::value>; });
   return launch(gpu, stream, threadForEach(problem.groups.count, kGroupsPerThread), kernel,
                 problem);
 }

@@ -190,6 +190,22 @@ struct MostHalves {
   __device__ __forceinline__ uint4 result() const { return most; }
 };
 
+struct MostBFloats : MostHalves {
+  using MostHalves::MostHalves;
+
+  __device__ __forceinline__ void take(const uint4& bits, bool isFirst) {
+    const auto larger = [](uint32_t a, uint32_t b) {
+#if __CUDA_ARCH__ >= 800
+      asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+#endif
+      return a;
+    };
+    most = isFirst ? bits
+                   : uint4{larger(most.x, bits.x), larger(most.y, bits.y), larger(most.z, bits.z),
+                           larger(most.w, bits.w)};
+  }
+};
+
 // A maximum of 16-bit numbers is one instruction, and goes by their high bytes.
 struct MostBytes {
   static constexpr int kElementBytes = 1;
@@ -315,6 +331,7 @@ using PoolKernel = void (*)(PoolProblem);
 
 template <int kDepth, int kSide>
 PoolKernel maxPoolOf(ElementType type) {
+  if (type == ElementType::BFloat16) return maxPoolVectors<MostBFloats, kDepth, kSide>;
   return holdsBytes(type) ? maxPoolVectors<MostBytes, kDepth, kSide>
                           : maxPoolVectors<MostHalves, kDepth, kSide>;
 }
@@ -322,7 +339,8 @@ PoolKernel maxPoolOf(ElementType type) {
 // Null unless there is an unrolled kernel for the window.
 PoolKernel unrolledKernel(const PoolProblem& p, bool average) {
   const ElementType type = p.input.type;
-  bool fits = type != ElementType::Float32 && p.output.type == type;
+  bool fits = (average ? type == ElementType::Float16 : type != ElementType::Float32) &&
+              p.output.type == type;
   for (const SlidingAxis& axis : p.axes) {
     const PoolAxis& window = axis.window;
     fits = fits && window.dilation == 1 && window.padBegin < window.kernel &&

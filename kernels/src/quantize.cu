@@ -1,4 +1,4 @@
-// Rounding floats to 8-bit integers, with a thread for each word or vector of the output.
+// Rounding floats to 8 bits, with a thread for each word or vector of the output.
 #include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/quantize.hpp"
@@ -22,6 +22,8 @@ struct QuantizeProblem {
   // Adding 1.5 * 2^23 rounds to an integer, and values too large for that saturate anyway.
   __device__ __forceinline__ float steps(float x, int channel) const {
     constexpr float kRounder = 12582912;
+    if (!isfinite(x) && quantizing.notFinite != nullptr) *quantizing.notFinite = 1;
+    if (output.type == ElementType::Float8) return x / quantizing.scale;
     const float rounded = __fadd_rn(x / quantizing.scale, kRounder);
     return channel < channels ? __fadd_rn(rounded, quantizing.zeroPoint - kRounder) : 0;
   }
@@ -52,8 +54,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
   const auto word = [&](int first) {
     const auto steps = [&](int i) { return p.steps(values[i % kWidth], channelOf(i % kWidth)); };
-    return roundToBytes(p.output.type, steps(first), steps(first + 1), steps(first + 2),
-                        steps(first + 3));
+    return roundToEightBits(p.output.type, steps(first), steps(first + 1), steps(first + 2),
+                            steps(first + 3));
   };
   void* to = static_cast<char*>(p.output.data) + at[kOutput];
   if constexpr (kWidth == kVectorBytes) {
@@ -81,7 +83,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
   const auto word = [&](float float4::*pixel) {
     const auto steps = [&](int i) { return i < p.channels ? p.steps(planes[i].*pixel, i) : 0; };
-    return roundToBytes(p.output.type, steps(0), steps(1), steps(2), steps(3));
+    return roundToEightBits(p.output.type, steps(0), steps(1), steps(2), steps(3));
   };
   *reinterpret_cast<uint4*>(static_cast<char*>(p.output.data) + at[kOutput]) = {
       word(&float4::x), word(&float4::y), word(&float4::z), word(&float4::w)};

@@ -252,19 +252,19 @@ int rowsPerThreadFor(const Gpu& gpu, int64_t accesses, int64_t rows, bool inPack
 template <int kWidth>
 cudaError_t launchResize(const Gpu& gpu, cudaStream_t stream, const Resizing& resizing,
                          ResizeProblem problem, Views<kRoles> views) {
-  constexpr ElementType kHalf = ElementType::Float16;
-  constexpr ElementType kFloat = ElementType::Float32;
   const bool nearest = hasTapsPerOutput(resizing, 1);
   const bool cubic = hasTapsPerOutput(resizing, kCubicTaps);
   const bool isPlane = resizing.axisCount == 2 && holdsFloats(problem.input.type);
-  const bool isHalf = problem.input.type == kHalf;
   auto kernel = nearest ? resizeByMoving<kWidth> : resizeByTaps<kWidth>;
   if (isPlane && nearest) {
-    kernel = isHalf ? resizeNearest<kWidth, kHalf> : resizeNearest<kWidth, kFloat>;
+    kernel = withFloatType(problem.input.type,
+                           [](auto type) { return &resizeNearest<kWidth, decltype(type)::value>; });
     groupAlong(views, resizing.axes[0].axis, kNearestRowsPerThread);
   } else if (isPlane && (cubic || hasTapsPerOutput(resizing, 2))) {
-    kernel = isHalf ? resizeBilinear<kWidth, kHalf> : resizeBilinear<kWidth, kFloat>;
-    if (cubic) kernel = isHalf ? resizeBicubic<kWidth, kHalf> : resizeBicubic<kWidth, kFloat>;
+    kernel = withFloatType(problem.input.type, [cubic](auto type) {
+      constexpr ElementType kType = decltype(type)::value;
+      return cubic ? &resizeBicubic<kWidth, kType> : &resizeBilinear<kWidth, kType>;
+    });
     problem.rowsPerThread =
         rowsPerThreadFor(gpu, countAlong(views[kOutput]), problem.axes[0].outputSize, kWidth > 1);
     groupAlong(views, resizing.axes[0].axis, problem.rowsPerThread);

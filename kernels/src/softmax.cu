@@ -194,8 +194,8 @@ cudaError_t launchSoftmax(const Gpu& gpu, cudaStream_t stream, const TensorView&
       static_cast<int32_t>(output.strides[axis] * kWidth),
       logarithm};
   if (input.sizes[axis] <= kShortRow && !logarithm) {
-    const auto kernel = input.type == ElementType::Float16 ? softmaxShortRows<ElementType::Float16>
-                                                           : softmaxShortRows<ElementType::Float32>;
+    const auto kernel = withFloatType(
+        input.type, [](auto type) { return &softmaxShortRows<decltype(type)::value>; });
     return launch(gpu, stream, threadForEach(rows.count, kShortRowsPerThread), kernel, problem);
   }
   return launch(gpu, stream, problem.teams.launchShape(), softmaxRows<kWidth>, problem);

@@ -14,6 +14,8 @@ constexpr Storage kUnsignedSlice{ElementType::UInt8, true, 16, 32};
 constexpr Storage kOddSlice{ElementType::UInt8, true, 8};
 constexpr Storage kSignedPlanes{ElementType::Int8, false};
 constexpr Storage kHalf;
+constexpr Storage kFloat8{ElementType::Float8};
+constexpr Storage kFloat8Slice{ElementType::Float8, true, 48};
 
 // clang-format off
 const std::vector<Case>& cases() {
@@ -130,6 +132,17 @@ const std::vector<Case>& cases() {
     {"half_to_int8_two_rows", 2, 600, 20, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
     {"half_to_int8_depthwise", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kHalf, kUnsigned},
     {"half_to_int8_depthwise_5", 1, 6, 6, {9, 10}, {5, 5}, 1, 1, 2, 2, 6, None, Residual::Before, kHalf, kSigned},
+
+    {"fp8_pointwise", 1, 64, 64, {8, 8}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::None, kFloat8, kFloat8},
+    {"fp8_pointwise_deep", 1, 2064, 48, {7, 7}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before, kFloat8, kHalf},
+    {"fp8_pointwise_wide", 3, 272, 400, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Gelu, Residual::None, kFloat8Slice, kFloat8Slice},
+    {"fp8_pointwise_wide_to_half", 2, 144, 392, {19, 13}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::After, kFloat8, kSlice},
+    {"fp8_pointwise_adding_half", 2, 32, 136, {15, 14}, {1, 1}, 1, 1, 0, 0, 1, Clip, Residual::Before, kFloat8, kFloat8, true, false, kHalf},
+    {"fp8_pointwise_to_float", 5, 208, 1000, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::Before, kFloat8, kSingle},
+    {"fp8_window", 3, 64, 80, {17, 21}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::None, kFloat8Slice, kFloat8},
+    {"fp8_window_16_channels", 2, 16, 64, {14, 19}, {5, 3}, 1, 1, 0, 0, 1, LeakyRelu, Residual::None, kFloat8, kHalf, false},
+    {"fp8_window_mish", 1, 48, 35, {9, 12}, {3, 3}, 2, 2, -1, -1, 1, Mish, Residual::After, kFloat8, kFloat8, true, false, kSingle},
+    {"fp8_odd_channels", 1, 67, 5, {6, 5}, {3, 3}, 1, 1, 1, 1, 1, None, Residual::None, kFloat8, kFloat8},
   };
   return all;
 }
@@ -146,6 +159,18 @@ std::vector<Case> casesInFloat32(bool tf32) {
     c.input.type = c.output.type = ElementType::Float32;
     c.tf32 = tf32;
     all.push_back(c);
+  }
+  return all;
+}
+
+// The cases that read float16, with BF16 in its place.
+std::vector<Case> casesInBFloat() {
+  std::vector<Case> all;
+  for (Case c : cases()) {
+    if (c.input.type != ElementType::Float16 || c.added) continue;
+    c.input.type = ElementType::BFloat16;
+    if (c.output.type == ElementType::Float16) c.output.type = ElementType::BFloat16;
+    if (c.output.type == c.input.type || c.output.type == ElementType::Float32) all.push_back(c);
   }
   return all;
 }
@@ -177,7 +202,7 @@ void checkVariants(const Gpu& gpu, const Example& example, bool backwards) {
        convolutionVariants(gpu, example.problem(), kEveryVariant)) {
     SCOPED_TRACE(variant.name);
     std::shared_ptr<void>& weights = packings[variant.weights.form];
-    if (!weights) weights = upload(packed(variant.weights, example.weights));
+    if (!weights) weights = upload(packed(variant.weights, example.weightsToPack()));
     ASSERT_EQ(inPlace
                   ? cudaMemcpy(output.get(), residual.get(), found.size(), cudaMemcpyDeviceToDevice)
                   : cudaMemset(output.get(), HostTensor::kPoison, found.size()),
@@ -203,10 +228,18 @@ TEST_P(ConvolutionKernels, OfferAFewVariantsWithDistinctNames) {
   EXPECT_EQ(names.size(), variants.size());
 }
 
-using ConvolutionKernelsOnGpu = OnGpu<Case>;
+class ConvolutionKernelsOnGpu : public OnGpu<Case> {
+ protected:
+  void skipUnlessTheCardHas(ElementType type) {
+    const int needed = type == ElementType::Float8 ? 89 : type == ElementType::BFloat16 ? 80 : 0;
+    if (whole.architecture < needed) GTEST_SKIP() << "it needs sm_" << needed;
+  }
+};
 
 TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoop) {
   Example example{GetParam()};
+  skipUnlessTheCardHas(GetParam().input.type);
+  if (IsSkipped()) return;
   example.invent();
   example.solve();
   checkVariants(whole, example, false);
@@ -215,6 +248,9 @@ TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoop) {
 
 TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoopAsOnAnOlderCard) {
   Example example{GetParam()};
+  skipUnlessTheCardHas(GetParam().input.type);
+  if (IsSkipped()) return;
+  if (example.input.isFloat8()) older.architecture = 89;
   example.invent();
   example.solve();
   checkVariants(older, example, false);
@@ -230,6 +266,8 @@ INSTANTIATE_TEST_SUITE_P(Float32, ConvolutionKernels, testing::ValuesIn(casesInF
 INSTANTIATE_TEST_SUITE_P(Float32, ConvolutionKernelsOnGpu, testing::ValuesIn(casesInFloat32(false)),
                          [](const auto& info) { return info.param.name; });
 INSTANTIATE_TEST_SUITE_P(Tf32, ConvolutionKernelsOnGpu, testing::ValuesIn(casesInFloat32(true)),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Bf16, ConvolutionKernelsOnGpu, testing::ValuesIn(casesInBFloat()),
                          [](const auto& info) { return info.param.name; });
 
 TEST(ConvolutionWeights, RoundToTheNearestHalf) {

@@ -64,6 +64,22 @@ inline constexpr Storage kHalfPlanes{ElementType::Float16, false};
 inline constexpr float kResidualStep = 0.011F;
 inline constexpr float kOutputStep = 0.019F;
 
+// The E4M3 float with these bits: a sign, four of exponent with a bias of 7, and three more.
+inline float e4m3(uint8_t bits) {
+  const int exponent = bits / 8 % 16;
+  const auto fraction = static_cast<float>(bits % 8) / 8;
+  const float size =
+      exponent == 0 ? std::ldexp(fraction, -6) : std::ldexp(1 + fraction, exponent - 7);
+  return bits % 128 == 127 ? NAN : std::copysign(size, bits < 128 ? 1.0F : -1.0F);
+}
+
+// Of a value that is one.
+inline uint8_t bitsOfE4m3(float value) {
+  uint8_t bits = 0;
+  while (e4m3(bits) < std::abs(value)) ++bits;
+  return value < 0 ? bits + 128 : bits;
+}
+
 // A tensor's values in logical order, and how they lie in memory.
 struct HostTensor {
   TensorView view;
@@ -97,12 +113,14 @@ struct HostTensor {
   }
 
   bool isEightBit() const {
-    return view.type == ElementType::Int8 || view.type == ElementType::UInt8;
+    return view.type == ElementType::Int8 || view.type == ElementType::UInt8 || isFloat8();
   }
+  bool isFloat8() const { return view.type == ElementType::Float8; }
+  bool isBFloat() const { return view.type == ElementType::BFloat16; }
   float lowest() const { return view.type == ElementType::Int8 ? -128 : 0; }
   size_t elementBytes() const {
     if (isEightBit()) return 1;
-    return view.type == ElementType::Float16 ? 2 : 4;
+    return view.type == ElementType::Float32 ? 4 : 2;
   }
 
   // Gaps hold NaN.
@@ -110,8 +128,8 @@ struct HostTensor {
     std::vector<uint8_t> memory(bytes, kPoison);
     for (size_t i = 0; i < values.size(); ++i) {
       auto bits = std::bit_cast<uint32_t>(values[i]);
-      if (elementBytes() == 2) bits = toFloat16(values[i]);
-      if (isEightBit()) bits = static_cast<int>(values[i]);
+      if (elementBytes() == 2) bits = isBFloat() ? toBFloat16(values[i]) : toFloat16(values[i]);
+      if (isEightBit()) bits = isFloat8() ? bitsOfE4m3(values[i]) : static_cast<int>(values[i]);
       std::memcpy(&memory[offsets[i] * elementBytes()], &bits, elementBytes());
     }
     return memory;
@@ -125,6 +143,8 @@ struct HostTensor {
     std::memset(place, kPoison, elementBytes());
     if (view.type == ElementType::Int8) return static_cast<int8_t>(bits);
     if (view.type == ElementType::UInt8) return static_cast<float>(bits);
+    if (isFloat8()) return e4m3(bits);
+    if (isBFloat()) return fromBFloat16(bits);
     return elementBytes() == 2 ? fromFloat16(bits) : std::bit_cast<float>(bits);
   }
 
@@ -144,11 +164,26 @@ inline void randomiseIntegers(std::vector<float>& values, uint32_t seed, float l
   for (float& value : values) value = lowest + static_cast<float>(engine() % 256);
 }
 
+inline void randomiseFloat8(std::vector<float>& values, uint32_t seed) {
+  std::mt19937 engine(seed);
+  for (float& value : values) {
+    const uint32_t bits = engine();
+    value = e4m3(bits % 127 + (bits >> 24 & 128));
+  }
+}
+
+inline void roundToBFloat(std::vector<float>& values) {
+  for (float& value : values) value = fromBFloat16(toBFloat16(value));
+}
+
 inline void randomise(HostTensor& tensor, uint32_t seed) {
-  if (tensor.isEightBit()) {
+  if (tensor.isFloat8()) {
+    randomiseFloat8(tensor.values, seed);
+  } else if (tensor.isEightBit()) {
     randomiseIntegers(tensor.values, seed, tensor.lowest());
   } else {
     randomise(tensor.values, seed, 1);
+    if (tensor.isBFloat()) roundToBFloat(tensor.values);
   }
 }
 
@@ -265,7 +300,15 @@ struct Example {
       randomiseIntegers(weights, 3, -128);
       randomise(scales, 5, spread / (128 * 128));
     }
+    if (input.isFloat8()) randomiseFloat8(weights, 3);
+    if (input.isBFloat()) roundToBFloat(weights);
     if (c.bias) randomise(bias, 4, 1);
+  }
+
+  std::vector<float> weightsToPack() const {
+    std::vector<float> given = weights;
+    if (input.isFloat8()) std::ranges::transform(weights, given.begin(), bitsOfE4m3);
+    return given;
   }
 
   void solve() {
@@ -295,6 +338,13 @@ struct Example {
 
   // An 8-bit result must be the nearest step, unless the next is almost as near.
   bool isRight(float found, float expected) const {
+    if (input.isFloat8()) {
+      const float allowed = 1e-2F * (1 + std::abs(expected));  // a Hopper's sums have 14 bits
+      if (!output.isFloat8()) return std::abs(found - expected) <= allowed;
+      const float held = std::clamp(expected, -448 * kOutputStep, 448 * kOutputStep);
+      return std::abs(found * kOutputStep - held) <= allowed + std::abs(held) / 16;
+    }
+    if (output.isBFloat()) return std::abs(found - expected) <= 1e-3F + std::abs(expected) / 250;
     if (output.isEightBit()) {
       const float steps = expected / kOutputStep + static_cast<float>(c.zeroPoint);
       return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;

@@ -117,6 +117,25 @@ TEST_P(Half, WidensOnlyWhatAFrameOverflowsAndKeepsThatPlan) {
             2);
 }
 
+TEST_P(Half, Bf16TakesWhatOverflowsUnlessItsRoundingWouldShow) {
+  const auto precisionOfFirstLayer = [&] {
+    return std::ranges::find(session->lastPlan()->steps, "Conv", &Step::label)->precision;
+  };
+  open(amplifierThenConvolutions());
+  EXPECT_LT(errorOn(randomTensor(kImage, 1, 0, 255)), kPromise);
+  EXPECT_EQ(precisionOfFirstLayer(), Precision::Bf16);
+
+  // The differences are a hundredth of the large values.
+  Sketch net;
+  const ValueId large =
+      net.add(ops::Conv{}, {net.input(kImage), net.random({8, 8, 1, 1}, 99, 101)});
+  const HostTensor signs = HostTensor::of<float>({1, 8, 1, 1}, {1, -1, 1, -1, 1, -1, 1, -1});
+  net.output(net.add(ops::Conv{}, {large, net.constant(signs)}));
+  open(net.graph());
+  EXPECT_LT(errorOn(randomTensor(kImage, 1, 0, 255)), kPromise);
+  EXPECT_EQ(precisionOfFirstLayer(), Precision::Fp32);
+}
+
 // The weights are positive, so an infinity stays one, and no NaN gives it away.
 TEST_P(Half, NoticesAnOverflowThatLaterLayersHide) {
   using Hiding = std::function<ValueId(Sketch&, ValueId)>;

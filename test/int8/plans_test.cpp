@@ -86,6 +86,23 @@ TEST(Int8Plans, ResidualNetworkStaysInEightBitsUpToItsAverage) {
                   "Conv float32", "ReduceMean float32", "Quantize uint8", "MatMul float32"));
 }
 
+TEST(Int8Plans, OnAHopperTheFirstLayerReadsTheImageAndWritesEightBits) {
+  for (const bool pools : {false, true}) {
+    Sketch s;
+    const ValueId first = s.conv(s.input({2, 3, 40, 44}), 32, {.kernel = 3, .stride = 2});
+    const ValueId x = pools ? maxPooled(s, rectified(s, first), 2) : s.silu(first);
+    s.output(s.conv(x, 16, {.kernel = 3}));
+    const Int8Scheme scheme = calibrated(s).scheme;
+    const HostTensor expected = run(s.graph(), s.inputs(), configuration("cpu")).outputs[0];
+    for (const char* name : {"planned_fp16", "cuda_fp16"}) {
+      if (!whyUnavailable(configuration(name)).empty()) continue;
+      const RunResult found = runInt8(s, scheme, configuration(name));
+      EXPECT_THAT(labelsOf(found.plan), ElementsAre(pools ? "ConvPool" : "Stem", "Conv"));
+      EXPECT_LT(relativeError(found.outputs[0], expected), kInt8Error) << name;
+    }
+  }
+}
+
 TEST(Int8Plans, AStridedShortcutJoinsTheLastConvolutionWhateverItsScale) {
   for (const double gain : {0.05, 1.0, 20.0}) {
     Sketch s;

@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "cases/add_test.hpp"
 #include "cases/case_folder.hpp"
 #include "cpu/cpu.hpp"
+#include "graph/ops/quantized.hpp"
 #include "graph/ops/views.hpp"
 #include "odd_layouts.hpp"
 #include "support/harness.hpp"
@@ -58,6 +60,12 @@ void checkPlan(const Case& testCase, const Configuration& configuration) {
   if (testCase.options.isSensitive && configuration.options.precision == Precision::Tf32) {
     GTEST_SKIP() << "it needs more than the 10 bits of TF32";
   }
+  const bool givesBytes =
+      std::ranges::any_of(testCase.graph.outputs, isEightBit, &GraphPort::storedType);
+  if ((testCase.options.isSensitive || testCase.options.mayWiden || givesBytes) &&
+      configuration.options.precision == Precision::Bf16) {
+    GTEST_SKIP() << "it may need more than the 8 bits of BF16";
+  }
   for (const DataSet& data : testCase.dataSets) {
     const RunResult result = run(testCase.graph, data.inputs, configuration);
     expectOutputs(testCase, data, result.outputs, toleranceOf(configuration));
@@ -103,6 +111,10 @@ int runAll() {
             [folder] { checkNodeByNode(folder, evaluateInOddLayouts); });
   }
   for (const Configuration& configuration : configurations()) addTests(folders, configuration);
+  const std::array<Configuration, 2> inBf16{
+      {{"planned_bf16", Configuration::Kind::CudaPlanOnCpu, {.precision = Precision::Bf16}},
+       {"cuda_bf16", Configuration::Kind::Cuda, {.precision = Precision::Bf16}}}};
+  for (const Configuration& configuration : inBf16) addTests(folders, configuration);
   return RUN_ALL_TESTS();
 }
 

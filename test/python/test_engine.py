@@ -227,6 +227,11 @@ def test_calibrates_from_an_iterable(convolutional, device):
         )
 
 
+def test_calibrates_for_fp8_and_keeps_that_in_an_engine_file(convolutional):
+    engine = saker.Engine(convolutional, device="cpu").calibrated([IMAGE], precision="fp8")
+    assert engine.precision == pickle.loads(pickle.dumps(engine)).precision == "fp8"
+
+
 def test_calibration_raises_what_its_samples_and_its_progress_raise(convolutional):
     engine = saker.Engine(convolutional, device="cpu")
     with pytest.raises(ZeroDivisionError):

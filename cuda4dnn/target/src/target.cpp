@@ -27,7 +27,7 @@ class CudaTarget : public Target {
 
   // Tensor cores load 16 bytes of channels at a time; there are kernels for 4 halves too.
   int64_t paddedChannels(int64_t channels, Precision precision) const override {
-    return roundUp(channels, precision == Precision::Fp16 && channels > 4 ? 8 : 4);
+    return roundUp(channels, hasSixteenBits(precision) && channels > 4 ? 8 : 4);
   }
 };
 

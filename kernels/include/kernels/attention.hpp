@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/tensor_view.hpp"
+#include "kernels/quantize.hpp"
 
 namespace saker::kernels {
 
@@ -23,6 +23,8 @@ struct AttentionOperands {
   float scale = 1;
   bool tf32 = false;            // float32 operands may be rounded for tensor cores
   bool maskIsConstant = false;  // so it may be read while earlier kernels still run
+  // On sm_90, float16 operands may have an output of 8 bits, whose rows start on multiples of 8.
+  Quantizing quantizing;
 };
 
 struct AttentionVariant {

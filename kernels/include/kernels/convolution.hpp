@@ -27,8 +27,10 @@ struct PixelNorm {
   float epsilon = 0;
 };
 
-// The views are [N,C,...], in float32, float16, Int8 or UInt8, and need no addresses. Weights are
-// [M,C/groups,...]. With 8-bit input they are integers that fit an Int8, and the sum is exact.
+// The views are [N,C,...], of floats or of 8-bit integers, and need no addresses. Weights are
+// [M,C/groups,...]. With integer input they are integers that fit an Int8, and the sum is exact.
+// With Float8 input they are the bits of such floats, from 0 to 255. Only that has Float8 output,
+// and no residual is Float8.
 struct ConvolutionProblem {
   TensorView input;
   TensorView output;

@@ -1,7 +1,7 @@
-// Softmax and the normalisations. Operands are float32 or float16, with any strides.
+// Softmax and the normalisations. Operands are floats of 16 or 32 bits, with any strides.
 #pragma once
 
-#include "kernels/tensor_view.hpp"
+#include "kernels/quantize.hpp"
 
 namespace saker::kernels {
 
@@ -24,6 +24,7 @@ struct LayerNormOperands {
   // Unless null, the views are matrices, and row i reads this row of the input. Like weights, these
   // are read before earlier kernels have finished.
   const int32_t* inputRows = nullptr;
+  Quantizing quantizing;  // for an output of 8 bits
 };
 
 // Normalises over the axes from `firstAxis` on.

@@ -36,6 +36,7 @@ enum class ElementType : uint8_t {
   Bool,
   Float16,
   BFloat16,
+  Float8,  // E4M3, whose bits the graph holds in a UInt8
 };
 
 inline constexpr int kMaxRank = 8;

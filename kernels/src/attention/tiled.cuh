@@ -23,6 +23,7 @@ struct TiledArguments {
   Walk<2> termRows[2];  // of the operands, in that order
   Divisor gridColumns;
   int termPitch = 0;  // in pairs
+  ByteStore bytes;
 };
 
 // A warpgroup's part in its block.
@@ -230,8 +231,12 @@ __global__ void __launch_bounds__(kMostThreads<kWidth>, 1)
   } while (firstKey < keys);
 
   if (arguments.teams.keySplits > 1) mergeTeams(arguments, shared, role.team, softmax, sums);
-  if (role.team == 0 && hasQueries)
-    softmax.store(sums, Head(operands.output, blockIdx.z, blockIdx.y), role.firstQuery);
+  if (role.team != 0 || !hasQueries) return;
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  if (__builtin_expect(holdsBytes(operands.output.type), false))
+    return softmax.storeBytes(sums, operands.output, arguments.bytes, role.firstQuery);
+#endif
+  softmax.store(sums, Head(operands.output, blockIdx.z, blockIdx.y), role.firstQuery);
 }
 
 // Every team must have a tile of keys.
@@ -271,6 +276,7 @@ std::optional<AttentionVariant> tiledVariant(const Gpu& gpu, const AttentionOper
   const auto run = [=](const AttentionOperands& placed, cudaStream_t stream) {
     typename Engine<kWidth>::Arguments arguments{fixed};
     arguments.operands = placed;
+    arguments.bytes = ByteStore::of(placed.quantizing);
     if (!Engine<kWidth>::complete(arguments)) return cudaErrorInvalidValue;
     return launch(gpu, stream, shape, kernel, arguments);
   };

@@ -6,6 +6,7 @@
 
 #include "access.cuh"
 #include "attention/families.hpp"
+#include "bytes.cuh"
 #include "mma.cuh"
 #include "shared_tiles.cuh"
 
@@ -222,6 +223,46 @@ struct RunningSoftmax {
         }
       }
     }
+  }
+
+  // The same for an output of 8 bits, in half vectors.
+  template <int kCount>
+  __device__ __forceinline__ void storeBytes(const float (&sums)[kCount], const TensorView& output,
+                                             const ByteStore& bytes, int firstQuery) const {
+    char* head = static_cast<char*>(output.data) + blockIdx.z * output.strides[0] +
+                 blockIdx.y * output.strides[1];
+    float shares[2];
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float total = totals[row] + __shfl_xor_sync(~0U, totals[row], 1);
+      total += __shfl_xor_sync(~0U, total, 2);
+      shares[row] = __fdividef(1, total);
+    }
+    float whole = 0;
+#pragma unroll
+    for (int first = 0; first < kCount; first += 16) {
+      uint32_t words[4];  // two columns of the upper row, then of the lower
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float* four = sums + first + 4 * i;
+        const float values[] = {four[0] * shares[0], four[1] * shares[0], four[2] * shares[1],
+                                four[3] * shares[1]};
+        whole += values[0] + values[1] + (values[2] + values[3]);
+        words[i] = bytes.word(output.type, values[0], values[1], values[2], values[3]);
+      }
+      transposeInQuad(words);
+      const int column = 2 * first + threadIdx.x % 4 * kPackSize;
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        const int query = firstQuery + queryOfRow(row);
+        const uint32_t pairs = row == 0 ? 0x5410 : 0x7632;
+        if (query < output.sizes[2] && column < output.sizes[3]) {
+          *reinterpret_cast<uint2*>(head + query * output.strides[2] + column) = {
+              __byte_perm(words[0], words[1], pairs), __byte_perm(words[2], words[3], pairs)};
+        }
+      }
+    }
+    bytes.reportUnlessFinite(whole);
   }
 
   __device__ __forceinline__ static float originOf(float peak) {

@@ -1,5 +1,6 @@
 // Chooses the attention kernels that suit a problem.
 #include "attention/families.hpp"
+#include "byte_types.hpp"
 
 namespace saker::kernels {
 namespace {
@@ -47,10 +48,21 @@ attention::Variants floatVariants(const Gpu& gpu, const AttentionOperands& opera
   return variants;
 }
 
+attention::Variants quantizingVariants(const Gpu& gpu, const AttentionOperands& operands) {
+  if (gpu.architecture != 90 || operands.query.type != ElementType::Float16) return {};
+  attention::Variants variants;
+  for (const Teams teams : teamsFor(gpu, operands)) {
+    if (auto variant = attention::warpgroupTileVariant(gpu, operands, teams))
+      variants.push_back(*variant);
+  }
+  return variants;
+}
+
 }  // namespace
 
 std::vector<AttentionVariant> attentionVariants(const Gpu& gpu, const AttentionOperands& operands) {
-  if (!fitsAttentionKernels(operands)) return {};
+  if (!fitsAttentionKernels(operands) || operands.query.type == ElementType::BFloat16) return {};
+  if (holdsBytes(operands.output.type)) return quantizingVariants(gpu, operands);
   if (operands.query.type == ElementType::Float32) return floatVariants(gpu, operands);
   attention::Variants variants = attention::windowVariants(gpu, operands);
   for (const Teams teams : teamsFor(gpu, operands)) {

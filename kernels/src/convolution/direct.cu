@@ -30,8 +30,13 @@ __device__ __forceinline__ bool findSource(const Arguments& arguments, int axis,
   return source.at[axis] >= 0 && source.at[axis] < along.input;
 }
 
-// Sum is int32_t for 8-bit input.
-template <class Sum>
+__device__ __forceinline__ float float8Value(uint32_t bits) {
+  const float size = __uint_as_float((bits & 0x7F) << 20) * 0x1p120F;
+  return (bits & 0x7F) == 0x7F ? NAN : (bits & 0x80) != 0 ? -size : size;
+}
+
+// Sum is int32_t for integer input.
+template <class Sum, bool kInFloat8 = false>
 __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments arguments) {
   beginKernel();
   const auto& [depth, height, width] = arguments.axes;
@@ -54,8 +59,13 @@ __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments ar
             arguments.weights + tap * arguments.groupInputs * arguments.channels.value + channel;
         int offset = arguments.strides.offsetOf(source) + firstInput * arguments.strides.channel;
         for (int i = 0; i < arguments.groupInputs; ++i) {
-          sum += static_cast<Sum>(__ldg(weight) *
-                                  loadElement(arguments.input, arguments.inputType, offset));
+          if constexpr (kInFloat8) {
+            sum += float8Value(static_cast<uint32_t>(__ldg(weight))) *
+                   float8Value(static_cast<const uint8_t*>(arguments.input)[offset]);
+          } else {
+            sum += static_cast<Sum>(__ldg(weight) *
+                                    loadElement(arguments.input, arguments.inputType, offset));
+          }
           weight += arguments.channels.value;
           offset += arguments.strides.channel;
         }
@@ -65,7 +75,8 @@ __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments ar
   const Results& results = arguments.results;
   float value[1];
   loadBias(results, channel, value);
-  value[0] += static_cast<float>(sum) * (std::is_integral_v<Sum> ? results.scales[channel] : 1);
+  value[0] += static_cast<float>(sum) *
+              (std::is_integral_v<Sum> || kInFloat8 ? results.scales[channel] : 1);
   finish(results, Destination(results, pixel, channel), value);
 }
 
@@ -83,8 +94,8 @@ Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
     fixed.axes[axis] = geometry.axes[axis];
     fixed.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
   }
-  const auto kernel =
-      geometry.isQuantized() ? directConvolution<int32_t> : directConvolution<float>;
+  auto kernel = geometry.isQuantized() ? directConvolution<int32_t> : directConvolution<float>;
+  if (geometry.format() == OperandFormat::Float8) kernel = directConvolution<float, true>;
   const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;

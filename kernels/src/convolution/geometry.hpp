@@ -102,6 +102,8 @@ struct Geometry {
   bool isQuantized() const { return holdsBytes(inputType); }
   OperandFormat format() const {
     if (inputType == ElementType::Float32) return tf32 ? OperandFormat::Tf32 : OperandFormat::Split;
+    if (inputType == ElementType::Float8) return OperandFormat::Float8;
+    if (inputType == ElementType::BFloat16) return OperandFormat::BFloat;
     return isQuantized() ? OperandFormat::Bytes : OperandFormat::Half;
   }
   bool suitsTensorCores() const { return groups == 1 && inputType != ElementType::Float32; }

@@ -202,8 +202,9 @@ __device__ __forceinline__ void storeHalves(void* data, int offset, const float 
   *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
 }
 
-// Four elements to a word.
-template <int kCount>
+// Four elements to a word. Only the kernels for Float8 input write that type, and older cards have
+// none of them.
+template <bool kMayBeFloat8 = true, int kCount>
 __device__ __forceinline__ Vector<uint32_t, (kCount + 3) / 4> quantized(
     const Results& results, const float (&values)[kCount]) {
   const auto steps = [&](int i) {
@@ -212,16 +213,22 @@ __device__ __forceinline__ Vector<uint32_t, (kCount + 3) / 4> quantized(
   Vector<uint32_t, (kCount + 3) / 4> pack;
 #pragma unroll
   for (int i = 0; i < kCount; i += 4) {
+#if __CUDA_ARCH__ >= 890
+    if (kMayBeFloat8 && results.output.type == ElementType::Float8) {
+      pack.words[i / 4] = roundToFloat8(steps(i), steps(i + 1), steps(i + 2), steps(i + 3));
+      continue;
+    }
+#endif
     pack.words[i / 4] =
         roundToBytes(results.output.type, steps(i), steps(i + 1), steps(i + 2), steps(i + 3));
   }
   return pack;
 }
 
-template <int kCount>
+template <bool kMayBeFloat8 = true, int kCount>
 __device__ __forceinline__ void storeBytes(const Results& results, int offset,
                                            const float (&values)[kCount]) {
-  auto pack = quantized(results, values);
+  auto pack = quantized<kMayBeFloat8>(results, values);
   void* to = static_cast<char*>(results.output.data) + offset;
   if constexpr (kCount == 2) {
     *static_cast<uint16_t*>(to) = static_cast<uint16_t>(pack.words[0]);
@@ -238,7 +245,7 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
   if constexpr (kCount > 1) {
     if (output.inHalfPacks()) return storeHalves(output.data, offset, values);
     if (output.inBytePacks()) return storeBytes(results, offset, values);
-    if (output.inPacks) {
+    if (output.inPacks && output.type == ElementType::Float32) {
       Vector<float, kCount> pack;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) pack.words[i] = values[i];
@@ -280,7 +287,7 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
     values[i] = kCount == kPackSize && results.addsAfter ? y + added[i] * step : y;
   }
   if constexpr (kInBytes) {
-    storeBytes(results, offset, values);
+    storeBytes<false>(results, offset, values);
   } else {
     storeHalves(results.output.data, offset, values);
   }

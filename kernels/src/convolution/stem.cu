@@ -56,6 +56,7 @@ struct Arguments {
   const uint4* weights;
   Results results;
   bool finishesQuickly;
+  bool storesBytes;  // in packs, after SiLU or a clamp
 };
 
 __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, char* shared) {
@@ -195,6 +196,18 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
 #pragma unroll
   for (int i = 0; i < kLaneRows * kPackSize; ++i)
     values[i / kPackSize][i % kPackSize] = sumOf(i / kPackSize, i % kPackSize);
+  if (const Results& results = arguments.results; arguments.storesBytes) {
+    float total = 0;
+#pragma unroll
+    for (int row = 0; row < kLaneRows; ++row) {
+      if (places[row].output == kNowhere || channel >= results.channels) continue;
+      total += totalOf(values[row]);
+#pragma unroll
+      for (float& value : values[row]) value = activatedUsually(results, value);
+      storeBytes<false>(results, places[row].output + channel, values[row]);
+    }
+    return reportUnlessFinite(results, total);
+  }
   finishPixels(
       arguments.results, arguments.finishesQuickly, values,
       [&](int row) {
@@ -336,6 +349,9 @@ Variants stemVariants(const Gpu& gpu, const Geometry& original, int filterChanne
       arguments.weights = static_cast<const uint4*>(operands.weights);
       arguments.results = Results::of(geometry, operands, kPackSize);
       arguments.finishesQuickly = finishesQuickly(arguments.results);
+      const Results& results = arguments.results;
+      arguments.storesBytes = results.output.inBytePacks() && results.residual.data == nullptr &&
+                              (results.clamps() || results.activation == Activation::Silu);
       return launch(gpu, stream, shape, kernel, arguments);
     };
     variants.push_back({"mma_stem_" + tiling.name() + rewriting.suffix(), weights, run});

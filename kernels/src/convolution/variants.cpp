@@ -31,7 +31,7 @@ bool isAddressable(const TensorView& view) {
   }
   return count > 0 && std::max(reach, count) < kMostElements &&
          (view.type == ElementType::Float32 || view.type == ElementType::Float16 ||
-          holdsBytes(view.type));
+          view.type == ElementType::BFloat16 || holdsBytes(view.type));
 }
 
 bool isModest(const ConvolutionAxis& axis) {
@@ -67,10 +67,13 @@ Geometry geometryOf(const ConvolutionProblem& problem) {
   return geometry;
 }
 
+Variants largeTileVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  return gpu.architecture == 90 ? convolution::hopperGemmVariants(gpu, geometry, most)
+                                : convolution::ampereGemmVariants(gpu, geometry, most);
+}
+
 Variants generalMatrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
-  const Variants large = gpu.architecture == 90
-                             ? convolution::hopperGemmVariants(gpu, geometry, most)
-                             : convolution::ampereGemmVariants(gpu, geometry, most);
+  const Variants large = largeTileVariants(gpu, geometry, most);
   const double products = 1.0 * geometry.outputPixels() * geometry.outputChannels *
                           geometry.inputChannels * geometry.taps();
   Variants variants;
@@ -214,8 +217,13 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   if (problem.transposed)
     return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
-  Variants variants =
-      geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : groupVariants(gpu, geometry);
+  Variants variants;
+  if (geometry.format() == OperandFormat::Float8 || geometry.format() == OperandFormat::BFloat) {
+    variants = largeTileVariants(gpu, geometry, most);
+  } else {
+    variants =
+        geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : groupVariants(gpu, geometry);
+  }
   // No library takes 8-bit operands or results.
   const bool hasNoOtherWay = geometry.isQuantized() || holdsBytes(geometry.outputType) ||
                              holdsBytes(problem.residual.type);

@@ -118,7 +118,10 @@ WeightPacking matrixWeights(const std::string& kind, ProductOrder products,
     switch (order->format) {
       case OperandFormat::Half:
         return packMatrix<halfBits>(*order, form, weights, packed);
+      case OperandFormat::BFloat:
+        return packMatrix<bfloatBits>(*order, form, weights, packed);
       case OperandFormat::Bytes:
+      case OperandFormat::Float8:
         return packMatrix<byteBits>(*order, form, weights, packed);
       case OperandFormat::Tf32:
         return packMatrix<tf32Bits>(*order, form, weights, packed);

@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kSetAsideEvery = 4;
 
 void checkRequest(const CalibrationRequest& request) {
+  require(isQuantized(request.precision), "expected to calibrate for int8 or fp8, found ",
+          nameOf(request.precision));
   require(request.percentile > 0 && request.percentile <= 100,
           "expected a percentile above 0 and up to 100, found ", request.percentile);
   require(request.budget.value_or(1) > 0, "expected an error budget above 0, found ",

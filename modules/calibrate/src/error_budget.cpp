@@ -36,8 +36,8 @@ class Deviation {
 
 class ErrorMeter {
  public:
-  ErrorMeter(const Graph& graph, const std::vector<Tensors>& samples)
-      : graph_(graph), samples_(samples) {
+  ErrorMeter(const Graph& graph, const std::vector<Tensors>& samples, Precision precision)
+      : graph_(graph), samples_(samples), precision_(precision) {
     CpuRun run(graph, {});
     for (const Tensors& sample : samples) {
       for (HostTensor& output : expected_.emplace_back(run(sample))) {
@@ -54,7 +54,7 @@ class ErrorMeter {
 
   Reading operator()(const Int8Scheme& scheme) const {
     CpuRun run(graph_,
-               {.precision = Precision::Int8, .int8 = std::make_shared<const Int8Scheme>(scheme)});
+               {.precision = precision_, .int8 = std::make_shared<const Int8Scheme>(scheme)});
     std::vector<Deviation> deviations(graph_.outputs.size());
     for (size_t sample = 0; sample < samples_.size(); ++sample) {
       const Tensors found = run(samples_[sample]);
@@ -75,6 +75,7 @@ class ErrorMeter {
  private:
   const Graph& graph_;
   const std::vector<Tensors>& samples_;
+  Precision precision_;
   std::vector<Tensors> expected_;
 };
 
@@ -132,7 +133,7 @@ void measureLayers(Calibration& result, const Graph& graph, const std::vector<Te
   for (const LayerId layer : part.layersBeyond) {
     if (request.budget) result.scheme.keptFloat.insert(layer);
   }
-  const ErrorMeter measure(part.graph, samples);
+  const ErrorMeter measure(part.graph, samples, request.precision);
   const ErrorMeter::Reading all = measure(result.scheme);
   result.error = result.errorOfAll = all.error;
   double squares = 0;

@@ -59,9 +59,13 @@ void RangeFinder::add(const Tensors& inputs) {
 }
 
 void RangeFinder::fill(Int8Scheme& scheme, const CalibrationRequest& request) const {
+  // The other methods trade saturation for finer steps, which FP8 does not get from a narrow range.
+  const bool keepsAll =
+      request.precision == Precision::Fp8 && request.method != RangeMethod::Percentile;
+  const RangeMethod method = keepsAll ? RangeMethod::MinMax : request.method;
   scheme.ranges.clear();
   for (const auto& [operand, histogram] : operands_) {
-    scheme.ranges[operand] = histogram.range(request.method, request.percentile);
+    scheme.ranges[operand] = histogram.range(method, request.percentile);
   }
   scheme.means.clear();
   for (const auto& [layer, channels] : channels_) {

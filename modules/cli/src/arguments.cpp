@@ -32,28 +32,28 @@ CLI::Option* addPath(CLI::App& command, const std::string& flag, std::string& va
 
 void addInt8Options(CLI::App& command, Arguments& to) {
   CLI::Option* samples = addPath(command, "--calibrate", to.calibrationFolder, "DIR",
-                                 "Find INT8 scales from the images or .npy samples in a folder");
+                                 "Find 8-bit scales from the images or .npy samples in a folder");
   addChoice(command, "--method", to.method, "mse|minmax|percentile|entropy",
             "How calibration chooses ranges; mse by default");
   command.get_option("--method")->needs(samples);
   command.add_option("--percentile", to.percentile, "For that method; 99.99 by default")
       ->type_name("P")
       ->needs(samples);
-  command.add_flag("--error-report", to.errorReport, "Show each layer's share of INT8's error")
+  command.add_flag("--error-report", to.errorReport, "Show each layer's share of the error")
       ->needs(samples);
   command
       .add_option("--error-budget", to.errorBudget,
                   "Keep layers in float until the relative error is at most this")
       ->type_name("E")
       ->needs(samples);
-  addRepeated(command, "--pin-float", to.pinnedToFloat, "LAYER", "Keep a layer out of INT8");
-  addRepeated(command, "--pin-int8", to.pinnedToInt8, "LAYER", "Run a layer in INT8 regardless");
+  addRepeated(command, "--pin-float", to.pinnedToFloat, "LAYER", "Keep a layer out of 8 bits");
+  addRepeated(command, "--pin-int8", to.pinnedToInt8, "LAYER", "Run a layer in 8 bits regardless");
 }
 
 void checkInt8Options(const Arguments& arguments) {
   if (!arguments.calibrationFolder.empty() && !arguments.precision.empty() &&
-      arguments.precision != "int8") {
-    throw UsageError("--calibrate is for --precision int8, found " + arguments.precision);
+      arguments.precision != "int8" && arguments.precision != "fp8") {
+    throw UsageError("--calibrate is for --precision int8 or fp8, found " + arguments.precision);
   }
   if (const double share = arguments.percentile.value_or(100); !(share > 0 && share <= 100)) {
     throw UsageError("--percentile must be above 0 and at most 100");
@@ -115,8 +115,8 @@ CLI::App& addCommand(CLI::App& app, Command which, const std::string& name, cons
               "An input's least, tuned and greatest shape");
   addRepeated(command, "--output", to.outputs, "NAME", "A tensor in place of the declared outputs");
   addChoice(command, "--backend", to.backend, "cpu|cuda", "By default, a GPU if there is one");
-  addChoice(command, "--precision", to.precision, "fp32|tf32|fp16|int8",
-            "By default fp32, or an engine file's; the CPU has fp32 and int8");
+  addChoice(command, "--precision", to.precision, "fp32|tf32|fp16|bf16|int8|fp8",
+            "By default fp32, or an engine file's; the CPU has fp32, int8 and fp8");
   command.add_flag("--no-fusion", to.noFusion, "Keep a step for each layer that computes");
   command.add_flag("--no-fallback", to.noFallback, "Fail if the GPU cannot take a layer");
   addRepeated(command, "--force-cpu", to.forcedToCpu, "LAYER", "Run a layer on the CPU");

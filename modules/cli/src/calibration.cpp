@@ -78,6 +78,7 @@ auto progressPrinter(int64_t samples) {
 CalibrationOptions calibrationOptionsOf(const Arguments& arguments) {
   CalibrationOptions options{.measureLayers = arguments.errorReport,
                              .errorBudget = arguments.errorBudget};
+  if (arguments.precision == "fp8") options.precision = Precision::Fp8;
   using enum CalibrationMethod;
   if (arguments.method == "minmax") options.method = MinMax;
   if (arguments.method == "percentile" || arguments.percentile) options.method = Percentile;

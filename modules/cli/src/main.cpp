@@ -48,7 +48,8 @@ std::string benchCommand(Model& model, const Arguments& arguments) {
 std::string inspectCommand(Model& model, const Arguments& arguments) {
   // What FP16 widens depends on the frame.
   const bool runs = !arguments.inputs.empty() && model.canTune() &&
-                    (model.precision() == Precision::Fp16 || model.precision() == Precision::Int8);
+                    (model.precision() == Precision::Fp16 || model.precision() == Precision::Int8 ||
+                     model.precision() == Precision::Fp8);
   if (runs) {
     model.setInputs(Model::Values::Given);
     model.forward();

@@ -43,7 +43,7 @@ Engine openModel(const Arguments& arguments) {
       .minSegmentSize = arguments.minSegmentSize,
       .cacheDir = arguments.cacheDir,
       .tuningProgress = [](double share) { tell("tuning, ", std::lround(share * 100), "% done"); }};
-  // INT8 has to wait for its scales.
+  // INT8 and FP8 have to wait for their scales.
   if (arguments.calibrationFolder.empty() && !arguments.precision.empty()) {
     options.precision = notation::parsePrecision(arguments.precision);
   }
@@ -72,14 +72,15 @@ Model::Model(const Arguments& arguments)
     if (source && !source->file.empty()) dataFiles_.push_back(source->file);
   }
   if (plannedDevice_ == Device::Cpu && arguments.command != Command::Build &&
-      (arguments.precision == "tf32" || arguments.precision == "fp16")) {
+      (arguments.precision == "tf32" || arguments.precision == "fp16" ||
+       arguments.precision == "bf16")) {
     tell("--precision ", arguments.precision, " is for the GPU; the CPU runs in fp32");
   }
   if (arguments.calibrationFolder.empty()) return;
 
   const Calibrated calibrated = calibrateFromFolder(engine_, arguments, sources_);
   Options options = engine_.options();
-  options.precision = Precision::Int8;
+  options.precision = calibrated.engine.options().precision;
   engine_ = calibrated.engine.withOptions(options);
   dataFiles_.insert(dataFiles_.end(), calibrated.samples.begin(), calibrated.samples.end());
   if (calibrated.report.samplesSetAside > 0) errorReport_ = calibrated.report;

@@ -85,8 +85,9 @@ Precision Compilation::precisionOf(const Node& node) const {
   const Precision precision = floatPrecisionOf(options.precision);
   // Only FP16 has kernels that take float data for it.
   const bool staysHalf = node.op.is<ops::QuantizedConv>();
-  const bool isWide = precision == Precision::Fp16 && !wide.reasonFor(node.layers).empty();
-  return isWide && !staysHalf ? Precision::Fp32 : precision;
+  if (staysHalf || !hasSixteenBits(precision) || wide.reasonFor(node.layers).empty())
+    return precision;
+  return options.gpuHasBf16() && wide.suitBf16(node.layers) ? Precision::Bf16 : Precision::Fp32;
 }
 
 std::string Compilation::describe(const Node& node) const {
@@ -155,7 +156,7 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
   checkInt8Scales(graph, compilation.options);
   compilation.foldingBudget.allowForWeightsOf(graph);
   if (compilation.gpu != nullptr &&
-      floatPrecisionOf(compilation.options.precision) == Precision::Fp16) {
+      hasSixteenBits(floatPrecisionOf(compilation.options.precision))) {
     compilation.wide.add(layersAtRisk(graph));
   }
   Graph specialized = specialize(graph, inputs, outputs);
@@ -173,7 +174,7 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
     fail(describeDeviations(graph, inputs), error.what());
   }
   settleFallbacks(plan, compilation.options);
-  if (compilation.options.precision == Precision::Int8) plan.precision = Precision::Int8;
+  if (isQuantized(compilation.options.precision)) plan.precision = compilation.options.precision;
   return plan;
 }
 

@@ -76,7 +76,7 @@ LayoutChooser::LayoutChooser(const PlacedGraph& placed, Plan& plan)
     const ValueId value = node->outputs[0];
     const Layout natural = packedFor(isMap[value] ? Arrangement::ChannelsLast : Arrangement::Dense,
                                      placed.values[value].stored, placed.shape(value));
-    concatPlaces_[value] = choose(value, kAnyOperand, natural, placed.precision);
+    concatPlaces_[value] = choose(value, kAnyOperand, natural, node->precision);
   }
 }
 

@@ -81,10 +81,9 @@ bool isArranged(Arrangement arrangement, const Layout& layout, int64_t offset) {
 
 DType storedTypeFor(Storage storage, DType stored, Precision precision) {
   if (computedAs(stored) != DType::Float32) return stored;
-  const bool half = storage == Storage::Any
-                        ? stored == DType::Float16
-                        : storage == Storage::Compute && precision == Precision::Fp16;
-  return half ? DType::Float16 : DType::Float32;
+  if (storage == Storage::Compute) return operandTypeOf(precision);
+  const bool isKept = stored == DType::Float16 || stored == operandTypeOf(precision);
+  return storage == Storage::Any && isKept ? stored : DType::Float32;
 }
 
 bool isStored(Storage storage, DType stored, Precision precision) {

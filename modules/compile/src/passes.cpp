@@ -81,8 +81,8 @@ const std::vector<Pass>& passes() {
        true,
        {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, joinBottlenecks,
         fuseNormsIntoAttention, fuseTalkingHeads, fuseExpectation, fuseSumOfSamples,
-        fuseSumOfProducts}},
-      {"fuse first layers", true, {fuseStem, fuseNormIntoDense}},
+        fuseSumOfProducts, fuseQuantizeIntoWriter}},
+      {"fuse first layers", true, {fuseStem, fuseQuantizeIntoStem, fuseNormIntoDense}},
   };
   return kPasses;
 }

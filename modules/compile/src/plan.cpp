@@ -8,6 +8,7 @@
 #include "graph/ops/linear.hpp"
 #include "graph/ops/quantized.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/spatial.hpp"
 
 namespace saker {
 namespace {
@@ -16,9 +17,8 @@ namespace {
 double bytesOf(const Operand& operand, Precision precision) {
   const Layout& layout = operand.layout;
   if (!operand.present || layout.strides.size() != layout.shape.size()) return 0;
-  const bool packedAsHalf =
-      operand.buffer == kNoBuffer && layout.type == DType::Float32 && precision == Precision::Fp16;
-  auto bytes = static_cast<double>(sizeOf(packedAsHalf ? DType::Float16 : layout.type));
+  const bool isPacked = operand.buffer == kNoBuffer && layout.type == DType::Float32;
+  auto bytes = static_cast<double>(sizeOf(isPacked ? operandTypeOf(precision) : layout.type));
   for (int axis = 0; axis < layout.rank(); ++axis) {
     if (layout.strides[axis] != 0) bytes *= static_cast<double>(layout.shape[axis]);
   }
@@ -52,8 +52,8 @@ double operationsOf(const Step& step) {
 
 // As the compiler would have it, were the steps apart.
 Layout layoutBetween(const Step& writer, const Op& reader, const Shape& shape) {
-  const DType multiplied = writer.precision == Precision::Fp16 ? DType::Float16 : DType::Float32;
-  if (writer.op.is<ops::Conv>() || reader.is<ops::Conv>())
+  const DType multiplied = operandTypeOf(writer.precision);
+  if (writer.op.is<ops::Conv>() || writer.op.is<ops::Pool>() || reader.is<ops::Conv>())
     return Layout::channelsLast(multiplied, shape);
   if (reader.is<ops::MatMul>()) return Layout::dense(multiplied, shape);
   const Layout& first = writer.inputs[0].layout;
@@ -103,9 +103,10 @@ Precision shownPrecisionOf(const Step& step) {
       return operand.constant || !operand.present || isEightBit(operand.layout.type);
     });
   };
-  const bool isInt8 = step.op.is<ops::QuantizedConv>()
-                          ? isEightBit(step.inputs[ops::kData].layout.type)
-                          : allEightBit(step.inputs) && allEightBit(step.outputs);
+  const auto* conv = step.op.as<ops::QuantizedConv>();
+  if (conv != nullptr && conv->inFloat8) return Precision::Fp8;
+  const bool isInt8 = conv != nullptr ? isEightBit(step.inputs[ops::kData].layout.type)
+                                      : allEightBit(step.inputs) && allEightBit(step.outputs);
   return isInt8 ? Precision::Int8 : step.precision;
 }
 

@@ -17,7 +17,8 @@ std::string labelOf(const Op& op) {
     std::string functions = elementwise->program.summary();
     if (functions.find('+') == std::string::npos && !functions.empty()) return functions;
     const Instruction& first = elementwise->program.code.front();
-    if (isEightBit(first.type) && (functions == "Cast+Mul" || functions == "Cast+Sub+Mul")) {
+    if (isEightBit(first.type) && (functions == "Cast+Mul" || functions == "Cast+Sub+Mul" ||
+                                   functions == "Cast+DecodeFloat8+Mul")) {
       return "Dequantize";
     }
   } else if (const auto* conv = op.as<ops::QuantizedConv>()) {

@@ -91,18 +91,33 @@ std::string_view WideLayers::reasonFor(const std::vector<LayerId>& layers) const
   return reasonForAll;
 }
 
+bool WideLayers::suitBf16(const std::vector<LayerId>& layers) const {
+  return reasonForAll.empty() && std::ranges::all_of(layers, [&](LayerId layer) {
+           return inBf16.contains(layer) || !reasons.contains(layer);
+         });
+}
+
 bool WideLayers::add(const std::vector<LayerId>& layers, const std::string& reason) {
-  const size_t earlier = reasons.size();
-  for (const LayerId layer : layers) reasons.try_emplace(layer, reason);
-  return reasons.size() > earlier;
+  bool grew = false;
+  for (const LayerId layer : layers) {
+    if (inBf16.erase(layer) > 0) reasons.erase(layer);
+    grew |= reasons.try_emplace(layer, reason).second;
+  }
+  return grew;
 }
 
 bool WideLayers::add(const WideLayers& others) {
-  const size_t earlier = reasons.size();
-  reasons.insert(others.reasons.begin(), others.reasons.end());
+  bool grew = false;
+  for (const auto& [layer, reason] : others.reasons) {
+    if (!others.inBf16.contains(layer)) {
+      grew |= add({layer}, reason);
+    } else if (reasons.try_emplace(layer, reason).second) {
+      grew |= inBf16.insert(layer).second;
+    }
+  }
   const bool widensAll = reasonForAll.empty() && !others.reasonForAll.empty();
   if (widensAll) reasonForAll = others.reasonForAll;
-  return widensAll || reasons.size() > earlier;
+  return widensAll || grew;
 }
 
 WideLayers layersAtRisk(const Graph& graph) {

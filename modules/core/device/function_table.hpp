@@ -23,14 +23,24 @@
   X(Softplus,    x > T(30) ? x : log1p(exp(x)))                                                   \
   X(Mish,        x > T(20) ? x : x * (exp(x) * (exp(x) + T(2))) / (exp(x) * (exp(x) + T(2)) + T(2)))
 
-// One floating-point operand.
+// One floating-point operand. The last two go between a number and the bits of the nearest E4M3
+// float, as a number from 0 to 255; what is beyond 448 saturates.
 #define SAKER_FLOAT_UNARY(X)                                                                      \
   X(Exp, exp(x))       X(Log, log(x))       X(Sqrt, sqrt(x))     X(Reciprocal, T(1) / x)          \
   X(Erf, erf(x))       X(Floor, floor(x))   X(Ceil, ceil(x))     X(Round, nearbyint(x))           \
   X(Sin, sin(x))       X(Cos, cos(x))       X(Tan, tan(x))                                        \
   X(Asin, asin(x))     X(Acos, acos(x))     X(Atan, atan(x))                                      \
   X(Sinh, sinh(x))     X(Cosh, cosh(x))                                                           \
-  X(Asinh, asinh(x))   X(Acosh, acosh(x))   X(Atanh, atanh(x))
+  X(Asinh, asinh(x))   X(Acosh, acosh(x))   X(Atanh, atanh(x))                                    \
+  X(EncodeFloat8, x != x ? T(127) : [](T size, T sign) {                                          \
+    const int exponent = ilogb(fmax(size, T(0x1p-6)));                                            \
+    return nearbyint(ldexp(size, 3 - exponent)) + T(8 * (exponent + 6)) + sign;                   \
+  }(fmin(fabs(x), T(448)), x < T(0) ? T(128) : T(0)))                                             \
+  X(DecodeFloat8, [](int bits) {                                                                  \
+    const int exponent = (bits & 127) < 8 ? 1 : (bits & 127) >> 3;                                \
+    const T size = ldexp(T((bits & 127) - 8 * (exponent - 1)), exponent - 10);                    \
+    return (bits & 127) == 127 ? T(nan("")) : bits > 127 ? -size : size;                          \
+  }(int(fmin(fabs(x), T(255)))))
 
 // Two floating-point operands.
 #define SAKER_FLOAT_BINARY(X)                                                                     \

@@ -22,7 +22,7 @@ namespace saker::engine_file {
   }
 
 SAKER_STORED_ENUM(DType, BFloat16, "element type");
-SAKER_STORED_ENUM(Precision, Int8, "precision");
+SAKER_STORED_ENUM(Precision, Bf16, "precision");
 SAKER_STORED_ENUM(AutoPad, SameLower, "automatic padding");
 SAKER_STORED_ENUM(ops::DetectionOutput::Coding, CenterSize, "box coding");
 SAKER_STORED_ENUM(ops::GridSample::Mode, Cubic, "sampling mode");

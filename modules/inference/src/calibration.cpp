@@ -25,7 +25,8 @@ CalibrationReport calibrateModel(LoadedModel& model, const Options& options, con
       .measuresLayers = calibration.measureLayers,
       .budget = calibration.errorBudget,
       .mostSetAside = calibration.maxSamplesSetAside,
-      .progress = calibration.progress ? calibration.progress : logCalibration};
+      .progress = calibration.progress ? calibration.progress : logCalibration,
+      .precision = calibration.precision};
   Calibration found =
       calibrateGraph(*model.graph, compileOptionsFor(model, options), next, request);
   CalibrationReport report{found.samples, found.samplesSetAside, found.errorOfAll, found.error};

@@ -170,9 +170,9 @@ Engine Engine::calibrated(const std::function<std::optional<Sample>()>& next,
   LoadedModel model = state_->model;
   CalibrationReport found = calibrateModel(model, state_->options, nextSample, options);
   if (report != nullptr) *report = std::move(found);
-  Options inInt8 = state_->options;
-  inInt8.precision = model.precision = Precision::Int8;
-  return Engine(openEngine(inInt8, [&] { return model; }));
+  Options narrow = state_->options;
+  narrow.precision = model.precision = options.precision;
+  return Engine(openEngine(narrow, [&] { return model; }));
 }
 
 }  // namespace saker

@@ -18,6 +18,17 @@ Options filledIn(Options options, const LoadedModel& model, Device device) {
   return options;
 }
 
+// An older card keeps the promise with wider numbers.
+void fitToCard(CompileOptions& options, const DeviceFacts& card) {
+  options.architecture = card.architecture;
+  const Precision asked = options.precision;
+  if (asked == Precision::Fp8 && !options.gpuHasFp8()) options.precision = Precision::Fp16;
+  if (asked == Precision::Bf16 && !options.gpuHasBf16()) options.precision = Precision::Fp32;
+  if (options.precision == asked) return;
+  logWarning(text("a card of sm_", card.architecture, " has no ", nameOf(asked), ", so it runs in ",
+                  nameOf(options.precision)));
+}
+
 EngineSetup setupFor(const LoadedModel& model, const Options& options, Device device,
                      std::shared_ptr<Backend> gpu) {
   EngineSetup setup{.options = compileOptionsFor(model, options),
@@ -31,7 +42,8 @@ EngineSetup setupFor(const LoadedModel& model, const Options& options, Device de
                     .progress = options.tuningProgress ? options.tuningProgress : logTuning};
   if (device == Device::Cuda) {
     setup.gpuTarget = &cuda::target();
-  } else if (setup.options.precision != Precision::Int8) {
+    if (setup.gpu) fitToCard(setup.options, setup.gpu->facts(Precision::Fp32));
+  } else if (!isQuantized(setup.options.precision)) {
     setup.options.precision = Precision::Fp32;
   }
   return setup;

@@ -75,7 +75,9 @@ class Drawing {
       label += line(text("  ", layer.name, " (", layer.type, ")"));
     }
     if (!step.outputs.empty()) label += line(describe(step.outputs[0].layout));
-    if (!step.wideReason.empty()) label += line("float32: " + step.wideReason);
+    if (!step.wideReason.empty())
+      label +=
+          line((step.precision == Precision::Bf16 ? "bfloat16: " : "float32: ") + step.wideReason);
     if (!step.fallbackReason.empty()) label += line("fallback: " + step.fallbackReason);
     const std::string_view colour = step.device == Device::Cuda ? "palegreen" : "lightblue";
     addBox(id, label, step.fallbackReason.empty() ? colour : "orange");

@@ -67,10 +67,10 @@ ChannelOrder parseChannelOrder(const std::string& word) {
 
 Precision parsePrecision(const std::string& word) {
   using enum Precision;
-  const auto all = {Fp32, Tf32, Fp16, Int8};
+  const auto all = {Fp32, Tf32, Fp16, Bf16, Int8, Fp8};
   const Precision* found =
       std::ranges::find(all, word, [](Precision each) { return toString(each); });
-  expect(found != all.end(), "fp32, tf32, fp16 or int8", word);
+  expect(found != all.end(), "fp32, tf32, fp16, bf16, int8 or fp8", word);
   return *found;
 }
 

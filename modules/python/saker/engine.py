@@ -31,7 +31,8 @@ class Options(TypedDict, total=False):
     """An engine's keywords, as in `saker/options.hpp`."""
 
     device: str | None  # "cpu", "cuda" or "cuda:1"; by default a GPU if there is one
-    precision: Literal["fp32", "tf32", "fp16", "int8"] | None  # an engine file's, else fp32
+    # An engine file's, else fp32.
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] | None
     shape_ranges: Mapping[str, tuple[Shape, Shape, Shape]]  # by input: min, optimal and max
     layer_precisions: Mapping[str, Literal["automatic", "int8", "float"]]
     fusion: bool
@@ -137,7 +138,7 @@ class Engine:
 
     @property
     def precision(self) -> str:
-        """What it computes in. The CPU has "fp32" in place of "tf32" and "fp16"."""
+        """What it computes in. The CPU has "fp32" in place of "tf32", "fp16" and "bf16"."""
         return self._native.precision()
 
     @property
@@ -228,8 +229,9 @@ class Engine:
         per_channel: bool = True,
         measure_layers: bool = False,
         error_budget: float | None = None,
+        precision: Literal["int8", "fp8"] = "int8",
     ) -> Self:
-        """An engine like this one in INT8, whose `calibration` has the report.
+        """An engine like this one in INT8 or FP8, whose `calibration` has the report.
 
         Each sample is what `run` takes, and is read once. The most harmful layers stay in float
         until the relative error is at most `error_budget`.
@@ -245,8 +247,9 @@ class Engine:
             per_channel,
             measure_layers,
             error_budget,
+            precision,
         )
-        engine = self._with(native, self._options | {"precision": "int8"})
+        engine = self._with(native, self._options | {"precision": precision})
         errors = [LayerError(*layer) for layer in layers]
         engine.calibration = CalibrationReport(count, set_aside, unlimited, error, errors)
         return engine

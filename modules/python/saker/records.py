@@ -73,7 +73,7 @@ class CacheStats:
 @dataclass(frozen=True)
 class LayerError:
     layer: str
-    error: float  # with this layer alone in INT8
+    error: float  # with this layer alone in 8 bits
     share: float  # of the sum of all layers' squared errors
     int8: bool  # false if it stays in float for the budget
 

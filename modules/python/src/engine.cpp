@@ -46,7 +46,7 @@ void makeOptions(Options* self, const std::optional<std::string>& device, int de
                   .planCacheSize = planCacheSize,
                   .workspaceLimit = workspaceLimit,
                   .tuningProgress = showTuning};
-  if (precision) options.precision = named<Precision::Int8>("precision", *precision);
+  if (precision) options.precision = named<Precision::Bf16>("precision", *precision);
   for (const auto& [input, range] : shapeRanges) {
     options.shapeRanges[input] = {range[0], range[1], range[2]};
   }
@@ -176,7 +176,7 @@ void showCalibration(CalibrationStage stage, int64_t done, int64_t total) {
 // `next` gives a sample's arrays, or None after the last.
 nb::tuple calibrate(const Engine& engine, const nb::callable& next, const std::string& method,
                     double percentile, bool perChannel, bool measureLayers,
-                    std::optional<double> errorBudget) {
+                    std::optional<double> errorBudget, const std::string& precision) {
   const CalibrationOptions options{
       .method =
           choice<CalibrationMethod>("method", method, {"minmax", "percentile", "entropy", "mse"}),
@@ -184,7 +184,8 @@ nb::tuple calibrate(const Engine& engine, const nb::callable& next, const std::s
       .perChannel = perChannel,
       .measureLayers = measureLayers,
       .errorBudget = errorBudget,
-      .progress = showCalibration};
+      .progress = showCalibration,
+      .precision = named<Precision::Bf16>("precision", precision)};
   const auto nextSample = [&] {
     std::optional<Engine::Sample> sample;
     callPython([&] {
@@ -308,7 +309,7 @@ void bindEngine(nb::module_& module) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def("calibrated", calibrate, "next"_a, "method"_a, "percentile"_a, "per_channel"_a,
-           "measure_layers"_a, "error_budget"_a.none());
+           "measure_layers"_a, "error_budget"_a.none(), "precision"_a);
   bindDescriptions(engine);
   bindContext(module);
 

@@ -145,6 +145,8 @@ double toleranceOf(const Configuration& configuration) {
   switch (configuration.options.precision) {
     case Precision::Fp16:
       return 5e-3;
+    case Precision::Bf16:
+      return 3e-2;
     case Precision::Tf32:
       return 3e-3;
     default:

@@ -26,6 +26,8 @@ std::optional<Rewriting> rewritingOf(const Geometry& original) {
 
 std::vector<GemmKernel> kernelsFor(OperandFormat format) {
   if (readsFloat32(format)) return format == OperandFormat::Tf32 ? tf32Kernels() : splitKernels();
+  if (format == OperandFormat::Float8) return float8Kernels();
+  if (format == OperandFormat::BFloat) return {};
   return format == OperandFormat::Bytes ? byteKernels() : halfKernels();
 }
 
@@ -177,6 +179,7 @@ Variants variantsOf(const Gpu& gpu, const Rewriting& rewriting, size_t most) {
 
 Variants ampereGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   if (gpu.architecture < 80 || geometry.groups != 1 || geometry.norm.applies) return {};
+  if (gpu.architecture < 89 && geometry.format() == OperandFormat::Float8) return {};
   const std::optional<Rewriting> rewriting = ampere::rewritingOf(geometry);
   return rewriting ? ampere::variantsOf(gpu, *rewriting, most) : Variants();
 }

@@ -14,6 +14,7 @@ namespace saker::kernels::convolution::ampere {
 struct NarrowEpilogue {
   static constexpr int kPack = kPackSize;  // neighbouring channels of a thread
   static constexpr bool kReports = false;  // see Epilogue::notFinite
+  static constexpr bool kScales = false;   // float sums too
 
   static bool suits(const Results& results) {
     const auto isNarrow = [](const Placed& placed) {
@@ -125,8 +126,8 @@ __device__ __forceinline__ void prefetchResidual(const GemmArguments& arguments,
       });
 }
 
-// A thread's bias, and for integer sums its scales.
-template <class Sum, int kGroups, int kPack>
+// A thread's bias, and for 8-bit operands its scales.
+template <class Sum, bool kScales, int kGroups, int kPack>
 struct Coefficients {
   float bias[kGroups][kPack] = {};
   float scales[kGroups][kPack] = {};
@@ -144,8 +145,8 @@ struct Coefficients {
       const int channel = firstChannel + group * 4 * kPack;
       if (arguments.coefficientsInPacks) {
         loadWhole(results.bias, channel, bias[group]);
-        if constexpr (std::is_integral_v<Sum>) loadWhole(results.scales, channel, scales[group]);
-      } else if constexpr (std::is_integral_v<Sum>) {
+        if constexpr (kScales) loadWhole(results.scales, channel, scales[group]);
+      } else if constexpr (kScales) {
         loadBiasAndScales(results, channel, bias[group], scales[group]);
       } else {
         loadBias(results, channel, bias[group]);
@@ -168,7 +169,7 @@ struct Coefficients {
       const int element = i % kPack;
       auto value =
           static_cast<float>(sums[(pack / 2 * kPack + element) / 2][pack % 2 * 2 + element % 2]);
-      if constexpr (std::is_integral_v<Sum>) value *= scales[pack / 2][element];
+      if constexpr (kScales) value *= scales[pack / 2][element];
       values[pack][element] = value + bias[pack / 2][element];
     }
     computeNow(values);
@@ -192,7 +193,8 @@ __device__ __forceinline__ void finishTile(
   const auto has = [&](const int(&rows)[2], int pack) {
     return rows[pack % 2] != Offsets::kAbsent && channelOf(pack) < results.channels;
   };
-  Coefficients<Sum, kPacks / 2, kPack> coefficients(arguments, firstChannel);
+  Coefficients<Sum, std::is_integral_v<Sum> || Epilogue::kScales, kPacks / 2, kPack> coefficients(
+      arguments, firstChannel);
   const Offsets outputs(arguments, tile, results.output.strides, arguments.outputPitch);
   const Offsets residuals(arguments, tile, results.residual.strides, arguments.residualPitch);
 

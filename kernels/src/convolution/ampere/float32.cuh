@@ -99,6 +99,7 @@ struct SplitFormat {
 struct FloatEpilogue {
   static constexpr int kPack = kFloatChannels;
   static constexpr bool kReports = true;
+  static constexpr bool kScales = false;
 
   static bool suits(const Results& results) {
     const auto isFloat = [](const Placed& placed) {

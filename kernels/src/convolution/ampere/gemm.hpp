@@ -87,6 +87,7 @@ struct GemmKernel {
 
 std::vector<GemmKernel> halfKernels();
 std::vector<GemmKernel> byteKernels();
+std::vector<GemmKernel> float8Kernels();  // from sm_89 on
 std::vector<GemmKernel> tf32Kernels();
 std::vector<GemmKernel> splitKernels();
 

@@ -174,6 +174,8 @@ GemmLauncher* launcherOf(const GemmPlan& plan) {
   const OperandFormat format = plan.format;
   if (plan.arguments.norm.applies) return launchGemm<Half, true>;
   if (readsFloat32(format)) return format == Split ? launchGemm<Split> : launchGemm<Tf32>;
+  if (format == Float8) return launchGemm<Float8>;
+  if (format == BFloat) return launchGemm<BFloat>;
   return format == Bytes ? launchGemm<Bytes> : launchGemm<Half>;
 }
 

@@ -129,6 +129,11 @@ void addCopied(const Rewriting& rewriting, int rowBytes, std::vector<Formulation
   }
 }
 
+// They spread a NaN beyond its window. Integers have none, and in FP16 such a frame is run again.
+bool allowsZeroWeights(const Geometry& geometry) {
+  return geometry.format() == OperandFormat::Half || geometry.format() == OperandFormat::Bytes;
+}
+
 void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) {
   const Geometry& geometry = rewriting.geometry;
   const int bytes = geometry.pixelBytes();
@@ -141,7 +146,7 @@ void addFormulations(const Rewriting& rewriting, std::vector<Formulation>& all) 
   if (!inVectors) return;
   const bool takesShortRows = geometry.isQuantized();
   if (bytes == kVectorBytes && geometry.taps() > 1) {
-    if (readsFloat32(geometry.format())) return;
+    if (!allowsZeroWeights(geometry)) return;
     for (const int rowBytes : {kShortRowBytes, 64}) {
       if (rowBytes == kShortRowBytes && !takesShortRows) continue;
       if (auto lines = overlapped(rewriting, rowBytes)) all.push_back(std::move(*lines));
@@ -186,7 +191,7 @@ std::vector<Formulation> formulationsOf(const Geometry& geometry) {
   if (const auto patches = Rewriting::inPatches(geometry)) {
     addCopied(*patches, rowBytesFor(patches->geometry), all);
   }
-  if (const auto groups = Rewriting::inGroups(geometry); groups && !inFloat32)
+  if (const auto groups = Rewriting::inGroups(geometry); groups && allowsZeroWeights(geometry))
     addFormulations(*groups, all);
   // Short pieces are slower than the same pixels in groups.
   if (all.empty() || geometry.readsVectors()) addFormulations({geometry}, all);

@@ -14,7 +14,7 @@ __device__ __forceinline__ int packOffset(int threadChannels, int pack) {
          pack % 2 * (threadChannels == kPackSize ? kColumnGroup : kPackSize);
 }
 
-template <int kBlocks, int kColumns>
+template <OperandFormat kFormat, int kBlocks, int kColumns>
 struct Fragment : FragmentRows<kBlocks> {
   using Rows = FragmentRows<kBlocks>;
   using Rows::firstChannel;
@@ -24,6 +24,8 @@ struct Fragment : FragmentRows<kBlocks> {
   static constexpr int kPacks = kColumns / kColumnGroup;
   static constexpr int kPairs = (kPacks + 1) / 2;  // of packs, whose bytes fill a vector
   static constexpr int kBlockSums = kColumns / 2;
+  static constexpr ElementType kHalves =
+      kFormat == OperandFormat::BFloat ? ElementType::BFloat16 : ElementType::Float16;
 
   float sums[kBlocks][kBlockSums];
   int threadChannels;
@@ -41,7 +43,7 @@ struct Fragment : FragmentRows<kBlocks> {
 
   __device__ __forceinline__ void add(int row, int pack, const uint4& halves, float step = 1) {
     float values[kPackSize];
-    unpackHalves(halves, values);
+    unpackAs(kHalves, halves, values);
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) at(row, pack, i) += values[i] * step;
   }
@@ -68,7 +70,7 @@ struct Fragment : FragmentRows<kBlocks> {
     }
   };
 
-  template <bool kSigned>
+  template <ElementType kType>
   __device__ __forceinline__ Bytes roundedAs() {
     Bytes bytes;
 #pragma unroll
@@ -76,8 +78,8 @@ struct Fragment : FragmentRows<kBlocks> {
       const int row = i / kPacks;
       const int pack = i % kPacks;
       const auto word = [&](int first) {
-        return roundToBytes<kSigned>(at(row, pack, first), at(row, pack, first + 1),
-                                     at(row, pack, first + 2), at(row, pack, first + 3));
+        return roundToEightBits(kType, at(row, pack, first), at(row, pack, first + 1),
+                                at(row, pack, first + 2), at(row, pack, first + 3));
       };
       bytes.packs[row][pack] = {word(0), word(4)};
     }
@@ -85,12 +87,17 @@ struct Fragment : FragmentRows<kBlocks> {
   }
 
   __device__ __forceinline__ Bytes rounded(const Results& results) {
-    return results.output.type == ElementType::Int8 ? roundedAs<true>() : roundedAs<false>();
+    if constexpr (kFormat == OperandFormat::Float8) {
+      return roundedAs<ElementType::Float8>();
+    } else {
+      return results.output.type == ElementType::Int8 ? roundedAs<ElementType::Int8>()
+                                                      : roundedAs<ElementType::UInt8>();
+    }
   }
 
   __device__ __forceinline__ uint4 halves(int row, int pack) {
     const auto pair = [&](int i) {
-      return packHalves(at(row, pack, 2 * i), at(row, pack, 2 * i + 1));
+      return packAs(kHalves, at(row, pack, 2 * i), at(row, pack, 2 * i + 1));
     };
     return {pair(0), pair(1), pair(2), pair(3)};
   }
@@ -200,7 +207,8 @@ struct Fragment : FragmentRows<kBlocks> {
   }
 
   __device__ __forceinline__ void store(const Results& results) {
-    if (holdsBytes(results.output.type)) return store(results, rounded(results));
+    if (kFormat != OperandFormat::BFloat && holdsBytes(results.output.type))
+      return store(results, rounded(results));
 #pragma unroll
     for (int i = 0; i < kRows * kPacks; ++i) {
       const int row = i / kPacks;

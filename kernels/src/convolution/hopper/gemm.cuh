@@ -145,6 +145,10 @@ class Multiplier {
       multiplyAs<ElementType::Float32>(tile, turn, done, sums);
     } else if constexpr (kFormat == OperandFormat::Half) {
       multiplyAs<ElementType::Float16>(tile, turn, done, sums);
+    } else if constexpr (kFormat == OperandFormat::BFloat) {
+      multiplyAs<ElementType::BFloat16>(tile, turn, done, sums);
+    } else if constexpr (kFormat == OperandFormat::Float8) {
+      multiplyAs<ElementType::Float8>(tile, turn, done, sums);
     } else if (arguments_.inputType == ElementType::Int8) {
       multiplyAs<ElementType::Int8>(tile, turn, done, sums);
     } else {

@@ -38,7 +38,8 @@ struct WarpgroupTile {
   __host__ __device__ constexpr bool splits() const { return rows == kBlockRows && columns <= 128; }
   __host__ __device__ constexpr bool stages(int resultBytes) const {
     if (resultBytes == sizeof(float)) return rows * columns <= 64 * 128;
-    return columns % kLeastStagedColumns == 0 && columns * resultBytes <= 256;
+    const int bytes = columns * resultBytes;
+    return columns % kLeastStagedColumns == 0 && bytes <= 256 && bytes % boxLineBytes(bytes) == 0;
   }
   // Whether its instructions are so short that the barriers between steps show.
   __host__ __device__ constexpr bool isQuick() const { return columns <= 64; }
@@ -59,8 +60,11 @@ __host__ __device__ constexpr bool hasKernel(OperandFormat format, WarpgroupTile
                                              bool normalizes) {
   if (format == OperandFormat::Split) return tile.rows == kBlockRows && tile.columns <= 128;
   if (normalizes) return tile.rows == kBlockRows ? tile.columns != 160 : tile.columns == 128;
+  if (format == OperandFormat::Float8) {
+    return tile.rows == kBlockRows ? tile.columns % 64 == 0 : tile.columns == 128;
+  }
   const bool isPowerOfTwo = (tile.columns & (tile.columns - 1)) == 0;
-  return format == OperandFormat::Half ||
+  return dataBytesOf(format) == 2 ||
          (isPowerOfTwo && (format != OperandFormat::Tf32 || tile.rows <= 128));
 }
 
@@ -87,7 +91,7 @@ __host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, Warpgro
   const bool fitsThrice =
       format == OperandFormat::Tf32
           ? tile.rows * tile.columns <= 64 * 128
-          : format == OperandFormat::Half && tile.rows == kBlockRows && tile.columns <= 128;
+          : dataBytesOf(format) == 2 && tile.rows == kBlockRows && tile.columns <= 128;
   return {fitsThrice ? 3 : 2, 1};
 }
 

@@ -1,4 +1,4 @@
-// What the GEMM does for 8-bit pixels between a tile's integer sums and its floats.
+// What the GEMM does for 8-bit pixels between a tile's sums and the floats that they stand for.
 #pragma once
 
 #include "convolution/hopper/fragment.cuh"
@@ -38,9 +38,8 @@ class ScaleTable {
   }
 
   // Gives the fragment `function(sum * scale + bias)`.
-  template <int kBlocks, class Function>
-  __device__ __forceinline__ void apply(const int32_t (&sums)[kBlocks][kColumns / 2],
-                                        Fragment<kBlocks, kColumns>& fragment,
+  template <class Sum, int kBlocks, class Tile, class Function>
+  __device__ __forceinline__ void apply(const Sum (&sums)[kBlocks][kColumns / 2], Tile& fragment,
                                         Function function) const {
     const float* mine = entries_ + threadIdx.x % 4 * kPackSize;
 #pragma unroll
@@ -72,15 +71,18 @@ class ScaleTable {
 
 // A residual that comes straight from global memory. A small tile has registers to spare for 8-bit
 // elements, and loads them before it multiplies.
-template <int kBlocks, int kColumns>
+template <OperandFormat kFormat, int kBlocks, int kColumns>
 class DirectResidual {
-  using Tile = Fragment<kBlocks, kColumns>;
+  using Tile = Fragment<kFormat, kBlocks, kColumns>;
   static constexpr bool kComesEarly = kBlocks * kColumns <= 128;
   static constexpr int kPieces = Tile::kRows * Tile::kPairs;
 
  public:
   __device__ __forceinline__ void request(const GemmArguments& arguments, const Tile& fragment) {
-    if (!holdsBytes(arguments.results.residual.type)) return;
+    if (!isInBytes(arguments)) {
+      if (arguments.results.residual.data != nullptr) fragment.prefetchResidual(arguments.results);
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
       const int row = i / Tile::kPairs;
@@ -94,7 +96,7 @@ class DirectResidual {
   }
 
   __device__ __forceinline__ void addTo(const GemmArguments& arguments, Tile& fragment) const {
-    if (!holdsBytes(arguments.results.residual.type)) {
+    if (!isInBytes(arguments)) {
       return fragment.addResidual(arguments.results, arguments.rescaling.residualStep);
     }
 #pragma unroll
@@ -107,6 +109,10 @@ class DirectResidual {
   }
 
  private:
+  __device__ __forceinline__ static bool isInBytes(const GemmArguments& arguments) {
+    return kFormat == OperandFormat::Bytes && holdsBytes(arguments.results.residual.type);
+  }
+
   __device__ __forceinline__ static const char* at(const GemmArguments& arguments,
                                                    const Tile& fragment, int row, int pack) {
     return static_cast<const char*>(arguments.results.residual.data) +

@@ -1,4 +1,4 @@
-// The epilogue of a GEMM on float16 or 8-bit pixels, whose threads hold packs of eight channels.
+// The epilogue of a GEMM on pixels of 16 or 8 bits, whose threads hold packs of eight channels.
 #pragma once
 
 #include "convolution/ahead.cuh"
@@ -10,13 +10,14 @@ namespace saker::kernels::convolution {
 // With kBiasComesLast the sums start as zeros, and there is no residual.
 template <OperandFormat kFormat, int kBlocks, int kColumns, bool kBiasComesLast>
 class PackEpilogue {
-  static constexpr bool kIntegers = kFormat == OperandFormat::Bytes;
+  static constexpr bool kInBytes = hasEightBits(kFormat);
   static constexpr int kElementBytes = dataBytesOf(kFormat);
   static constexpr bool kStages =
       WarpgroupTile{kBlocks * kBlockRows, kColumns}.stages(kElementBytes);
   static constexpr bool kHasSpareRegisters = kBlocks * kColumns <= 128;
-  using Tile = Fragment<kBlocks, kColumns>;
-  using IntegerSums = int32_t[kBlocks][kColumns / 2];
+  using Tile = Fragment<kFormat, kBlocks, kColumns>;
+  using BareSums =
+      std::conditional_t<kFormat == OperandFormat::Bytes, int32_t, float>[kBlocks][kColumns / 2];
 
  public:
   // `owns` is whether this warp gets whole sums.
@@ -36,8 +37,8 @@ class PackEpilogue {
     const int done = place.done;
     const bool addsBias = unrolled_ && results_.bias != nullptr;
     Tile fragment;
-    fragment.place(arguments_, place.row, place.column, kIntegers);
-    if constexpr (kIntegers) {
+    fragment.place(arguments_, place.row, place.column, kInBytes);
+    if constexpr (kInBytes) {
       scales_.moveTo(arguments_, place.column);
     } else {
       fragment.start(results_, addsBias && !kBiasComesLast);
@@ -47,10 +48,10 @@ class PackEpilogue {
     computeNow(fragment.outputOffsets);
     if (done == 0) waitForEarlierKernels();
 
-    DirectResidual<kBlocks, kColumns> residual;
+    DirectResidual<kFormat, kBlocks, kColumns> residual;
     if (!kBiasComesLast && staged_ && results_.residual.data != nullptr) {
       if (done >= 0) staging_.bringResidual(arguments_, place);
-    } else if (unrolled_ && kIntegers) {
+    } else if (unrolled_ && kInBytes) {
       residual.request(arguments_, fragment);
     } else if (!kBiasComesLast && unrolled_) {
       // As the sums' first value, the residual arrives while the first pixels do.
@@ -58,20 +59,20 @@ class PackEpilogue {
       if (results_.addsAfter) fragment.prefetchResidual(results_);
     }
 
-    if constexpr (kIntegers) {
-      IntegerSums sums = {};
+    if constexpr (kInBytes) {
+      BareSums sums = {};
       if (done >= 0) multiply(sums);
       convert(sums, fragment);
     } else if (done >= 0) {
       multiply(fragment.sums);
     }
     if (__builtin_expect(!unrolled_, false)) {
-      if (owns_) fragment.finishInLoop(arguments_, !kIntegers);
+      if (owns_) fragment.finishInLoop(arguments_, !kInBytes);
       return;
     }
     if constexpr (kBiasComesLast) {
       if (addsBias) fragment.addBias(results_);
-    } else if (results_.addsBefore && (kIntegers || staged_)) {
+    } else if (results_.addsBefore && (kInBytes || staged_)) {
       addResidual(fragment, residual, done);
     }
     fragment.activate(results_);
@@ -92,7 +93,7 @@ class PackEpilogue {
 
   // SiLU waits for the special-function unit. The conversion is done meanwhile, where there are
   // registers for both.
-  __device__ __forceinline__ void convert(const IntegerSums& sums, Tile& fragment) const {
+  __device__ __forceinline__ void convert(const BareSums& sums, Tile& fragment) const {
     const auto gate = [&](float half) { return inSteps(half * quickTanh(half) + half); };
     const bool gates = arguments_.rescaling.gatesEarly;
     if (kHasSpareRegisters && gates) return scales_.apply(sums, fragment, gate);
@@ -100,18 +101,17 @@ class PackEpilogue {
     if (!kHasSpareRegisters && gates) fragment.transform(gate);
   }
 
-  __device__ __forceinline__ void addResidual(Tile& fragment,
-                                              const DirectResidual<kBlocks, kColumns>& direct,
-                                              int done) const {
-    if (staged_) {
+  __device__ __forceinline__ void addResidual(
+      Tile& fragment, const DirectResidual<kFormat, kBlocks, kColumns>& direct, int done) const {
+    if (kFormat != OperandFormat::Float8 && staged_) {
       staging_.readResidual(done, [&](int row, int index, const uint4& bits) {
-        if constexpr (kIntegers) {
+        if constexpr (kInBytes) {
           fragment.addBytes(arguments_, row, index, bits);
         } else {
           fragment.add(row, index, bits);
         }
       });
-    } else if constexpr (kIntegers) {
+    } else if constexpr (kInBytes) {
       direct.addTo(arguments_, fragment);
     } else {
       fragment.addResidual(results_, arguments_.rescaling.residualStep);
@@ -121,7 +121,7 @@ class PackEpilogue {
   __device__ __forceinline__ void store(Tile& fragment, int row, int column, int done) const {
     if (!staged_) {
       fragment.store(results_);
-    } else if constexpr (kIntegers) {
+    } else if constexpr (kInBytes) {
       const typename Tile::Bytes bytes = fragment.rounded(results_);
       staging_.store(row, column, done, [&](int line, int pair) { return bytes.pair(line, pair); });
     } else {

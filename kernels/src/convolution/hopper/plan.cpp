@@ -110,11 +110,14 @@ bool canStorePacks(const GemmArguments& arguments) {
   const Results& results = arguments.results;
   const Placed& residual = results.residual;
   const bool integerSums = holdsBytes(arguments.inputType);
-  const bool takesResidual =
-      residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
-      (residual.inHalfPacks() && arguments.threadChannels == kVectorChannels);
-  return (results.output.inHalfPacks() || results.output.inBytePacks()) && takesResidual &&
-         hasAlignedBias(results) && hasQuickForm(results.activation);
+  const bool inBFloat = arguments.inputType == ElementType::BFloat16;
+  const auto inHalves = [&](const Placed& tensor) {
+    return inBFloat ? tensor.inPacks && tensor.type == ElementType::BFloat16 : tensor.inHalfPacks();
+  };
+  const bool takesResidual = residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
+                             (inHalves(residual) && arguments.threadChannels == kVectorChannels);
+  return (inHalves(results.output) || (!inBFloat && results.output.inBytePacks())) &&
+         takesResidual && hasAlignedBias(results) && hasQuickForm(results.activation);
 }
 
 struct Stages {

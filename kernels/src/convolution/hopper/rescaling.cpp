@@ -13,7 +13,8 @@ namespace {
 
 // Makes the activation a clamp in steps of the output, or none where the store saturates there.
 void clampInSteps(Results& results) {
-  const bool saturates = holdsBytes(results.output.type);
+  const bool saturates =
+      results.output.type == ElementType::Int8 || results.output.type == ElementType::UInt8;
   const float lowest = results.output.type == ElementType::Int8 ? -128 : 0;
   results.a = results.a * results.inverseStep + results.zeroPoint;
   results.b = results.b * results.inverseStep + results.zeroPoint;

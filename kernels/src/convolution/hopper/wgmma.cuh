@@ -80,20 +80,24 @@ __device__ __forceinline__ void waitForProducts() {
                : "l"(rows), "l"(columns))
 
 // multiplyAdd(sums, rows, columns) starts the products of 32 bytes, for each of 64 rows and `width`
-// columns. The columns of 8-bit rows are Int8, and Float32 stands for TF32.
-#define SAKER_MULTIPLY_ADD(width, count, descriptors)                                    \
-  template <ElementType kRowType, class Sum>                                             \
-  __device__ __forceinline__ void multiplyAdd(Sum(&sums)[count], uint64_t rows,          \
-                                              uint64_t columns) {                        \
-    if constexpr (kRowType == ElementType::Float16) {                                    \
-      SAKER_WGMMA(width, count, "k16.f32.f16.f16", descriptors ", 1, 1, 1, 0, 0", "+f"); \
-    } else if constexpr (kRowType == ElementType::Float32) {                             \
-      SAKER_WGMMA(width, count, "k8.f32.tf32.tf32", descriptors ", 1, 1, 1", "+f");      \
-    } else if constexpr (kRowType == ElementType::Int8) {                                \
-      SAKER_WGMMA(width, count, "k32.s32.s8.s8", descriptors ", 1", "+r");               \
-    } else {                                                                             \
-      SAKER_WGMMA(width, count, "k32.s32.u8.s8", descriptors ", 1", "+r");               \
-    }                                                                                    \
+// columns. The columns of integer rows are Int8, and Float32 stands for TF32.
+#define SAKER_MULTIPLY_ADD(width, count, descriptors)                                      \
+  template <ElementType kRowType, class Sum>                                               \
+  __device__ __forceinline__ void multiplyAdd(Sum(&sums)[count], uint64_t rows,            \
+                                              uint64_t columns) {                          \
+    if constexpr (kRowType == ElementType::Float16) {                                      \
+      SAKER_WGMMA(width, count, "k16.f32.f16.f16", descriptors ", 1, 1, 1, 0, 0", "+f");   \
+    } else if constexpr (kRowType == ElementType::BFloat16) {                              \
+      SAKER_WGMMA(width, count, "k16.f32.bf16.bf16", descriptors ", 1, 1, 1, 0, 0", "+f"); \
+    } else if constexpr (kRowType == ElementType::Float8) {                                \
+      SAKER_WGMMA(width, count, "k32.f32.e4m3.e4m3", descriptors ", 1, 1, 1", "+f");       \
+    } else if constexpr (kRowType == ElementType::Float32) {                               \
+      SAKER_WGMMA(width, count, "k8.f32.tf32.tf32", descriptors ", 1, 1, 1", "+f");        \
+    } else if constexpr (kRowType == ElementType::Int8) {                                  \
+      SAKER_WGMMA(width, count, "k32.s32.s8.s8", descriptors ", 1", "+r");                 \
+    } else {                                                                               \
+      SAKER_WGMMA(width, count, "k32.s32.u8.s8", descriptors ", 1", "+r");                 \
+    }                                                                                      \
   }
 SAKER_MULTIPLY_ADD(32, 16, "%16, %17")
 SAKER_MULTIPLY_ADD(64, 32, "%32, %33")

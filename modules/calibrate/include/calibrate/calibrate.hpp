@@ -1,4 +1,4 @@
-// Finds a model's INT8 scales from sample inputs, and the layers to keep in float. All on the CPU.
+// Finds a model's 8-bit scales from sample inputs, and the layers to keep in float. All on the CPU.
 #pragma once
 
 #include <functional>
@@ -24,13 +24,14 @@ struct CalibrationRequest {
   int64_t mostSetAside = 8;
   // `total` is 0 where it is not known.
   std::function<void(CalibrationStage stage, int64_t done, int64_t total)> progress;
+  Precision precision = Precision::Int8;
 };
 
 // An error is the root mean square of an output's deviation from float32 over that of the output,
 // for the output where this is largest.
 struct LayerHarm {
   LayerId layer = 0;
-  double error = 0;  // with this layer alone in INT8
+  double error = 0;  // with this layer alone in 8 bits
   double share = 0;  // of the sum of all layers' squared errors
   bool isInt8 = true;
 };

@@ -1,4 +1,4 @@
-// What an INT8 plan is made from: the ranges that calibration found, and each layer's precision.
+// What an 8-bit plan is made from: the ranges that calibration found, and each layer's precision.
 #pragma once
 
 #include "compile/compiler.hpp"
@@ -17,6 +17,8 @@ struct ValueRange {
   Quantization symmetric() const;
   // Int8 with the zero point that wastes no integer.
   Quantization shifted() const;
+  // FP8 that holds twice the range.
+  Quantization inFloat8() const;
 };
 
 // Ranges belong to the layers that read the values, as those outlast the compiler's rewriting.
@@ -46,7 +48,7 @@ struct Int8Scheme {
 void pinLayer(CompileOptions& options, const Graph& graph, const std::string& name,
               std::optional<bool> toInt8);
 
-// Fails if the options ask for INT8 and neither they nor the model have scales.
+// Fails if the options ask for 8 bits and neither they nor the model have scales.
 void checkInt8Scales(const Graph& graph, const CompileOptions& options);
 
 struct Probe {

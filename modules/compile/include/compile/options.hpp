@@ -31,7 +31,11 @@ struct CompileOptions {
   int minSegmentSize = 1;
   std::map<std::string, ShapeRange> shapeRanges;  // by input name
   size_t workspaceLimit = kNoWorkspaceLimit;      // bytes of scratch memory for a step on the GPU
-  std::shared_ptr<const Int8Scheme> int8;         // what Precision::Int8 goes by; may be null
+  std::shared_ptr<const Int8Scheme> int8;         // what INT8 and FP8 go by; may be null
+  int architecture = 90;                          // of the GPU; Hopper's where none is at hand
+
+  bool gpuHasBf16() const { return architecture >= 80; }
+  bool gpuHasFp8() const { return architecture >= 89; }
 
   bool operator==(const CompileOptions&) const = default;
 };

@@ -60,7 +60,7 @@ struct Step {
   bool dynamic = false;
   std::vector<std::shared_ptr<const Plan>> subplans;  // an If's branches, or a Loop's body
   std::vector<BufferId> frees;                        // that no later step reads
-  std::string wideReason;                             // why it is float32 in an FP16 plan
+  std::string wideReason;                             // why an FP16 plan has widened it
   size_t lane = 0;
   // The earlier steps that it must follow, and so all that they follow. None stands for all.
   std::vector<size_t> after;
@@ -78,7 +78,7 @@ inline bool isCapturable(const Step& step) { return step.device == Device::Cuda 
 // The steps of a fused region, with a packed layout and no buffer for what lies between them.
 std::vector<Step> bodyOf(const Step& region);
 
-// Int8 for a step that computes on 8-bit values, else the step's own.
+// Int8 or Fp8 for a step that computes on 8-bit values, else the step's own.
 Precision shownPrecisionOf(const Step& step);
 
 struct Plan {

@@ -5,9 +5,23 @@
 
 namespace saker {
 
-// What is not quantised in an INT8 plan runs in FP16. Targets and steps are told only of that.
+constexpr bool isQuantized(Precision precision) {
+  return precision == Precision::Int8 || precision == Precision::Fp8;
+}
+
+// What is not quantised in such a plan runs in FP16. Targets and steps are told only of that.
 constexpr Precision floatPrecisionOf(Precision precision) {
-  return precision == Precision::Int8 ? Precision::Fp16 : precision;
+  return isQuantized(precision) ? Precision::Fp16 : precision;
+}
+
+// How a step of this precision stores the floats that it multiplies.
+constexpr DType operandTypeOf(Precision precision) {
+  if (precision == Precision::Bf16) return DType::BFloat16;
+  return precision == Precision::Fp16 ? DType::Float16 : DType::Float32;
+}
+
+constexpr bool hasSixteenBits(Precision precision) {
+  return isStorageOnly(operandTypeOf(precision));
 }
 
 std::string_view nameOf(Device device);
@@ -28,8 +42,8 @@ enum class Arrangement : uint8_t {
 // How a Float32 value is stored. Other types are always stored as they are.
 enum class Storage : uint8_t {
   Exact,    // as float32, and so is what it is computed from, back to a Compute operand
-  Any,      // as float32 or float16, whatever the other operands are
-  Compute,  // as float16 in a plan of that precision, else as float32
+  Any,      // as float32, or in the 16 bits of the precision or else as float16
+  Compute,  // as operandTypeOf says
 };
 
 struct OperandRule {

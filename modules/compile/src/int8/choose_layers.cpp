@@ -1,7 +1,8 @@
-// Decides which layers compute in INT8.
+// Decides which layers compute in INT8 or FP8.
 #include <algorithm>
 
 #include "graph/ops/weight_rounding.hpp"
+#include "int8/float8_gain.hpp"
 #include "int8/int8_passes.hpp"
 #include "rules/int8_gain.hpp"
 
@@ -18,13 +19,14 @@ class LayerChooser {
         modelRanges_(graph.values.size()) {
     for (size_t index = graph.nodes.size(); !relaxed_.empty() && index-- > 0;) noteReader(index);
     if (compilation.options.int8) scheme_ = *compilation.options.int8;
-    if (compilation.options.precision != Precision::Int8) scheme_ = {.pinned = scheme_.pinned};
+    if (compilation.options.precision == Precision::Fp8) float8_.emplace(graph, compilation);
+    if (!isQuantized(compilation.options.precision)) scheme_ = {.pinned = scheme_.pinned};
     for (const Node& node : graph.nodes) {
       if (const auto* op = node.op.as<ops::Dequantize>()) given_[node.outputs[0]] = op->from;
     }
   }
 
-  std::optional<ChosenLayer> choose(size_t index) const {
+  std::optional<ChosenLayer> choose(size_t index) {
     const Node& node = graph_.nodes[index];
     const std::optional<LinearLayer> layer = asLinearLayer(graph_, node);
     if (!layer) return {};
@@ -34,18 +36,20 @@ class LayerChooser {
         chosen.prefersData ? relaxed_.at(index) : given_[node.inputs[ops::kData]];
     const std::optional<ValueRange> calibrated = rangeOf(node, false);
     if (!given && !calibrated) return {};
-    if (!pinOf(node).value_or(gains(node, *layer))) return {};
-    chosen.data = given ? *given : calibrated->symmetric();
+    chosen.data = given ? *given : float8_ ? calibrated->inFloat8() : calibrated->symmetric();
+    chosen.layer.op.inFloat8 = chosen.data.isFloat8;
+    if (!pinOf(node).value_or(gains(node, chosen.layer))) return {};
     if (!given) chosen.dataRange = calibrated;
     if (chosen.prefersData) chosen.dataRange = int8::rangeOf(chosen.data);
-    if (!isSupported(*layer, chosen.data.type, node, compilation_)) return {};
+    if (!isSupported(chosen.layer, chosen.data.type, node, compilation_)) return {};
 
-    chosen.weights = roundedWeights(node, *layer);
+    chosen.weights = roundedWeights(node, chosen.layer);
     // Only calibration is leave to round a model's weights.
     const bool isLossless = chosen.weights->outputs[ops::RoundWeights::kLossless].toScalar() != 0;
     if (!isLossless && !calibrated) return {};
     compilation_.folded.push_back(chosen.weights);
-    if (layer->residual != kNoValue) chooseResidual(node, chosen);
+    if (layer->residual != kNoValue && !chosen.data.isFloat8) chooseResidual(node, chosen);
+    if (float8_ && chosen.data.isFloat8) float8_->noteChosen(node);
     return chosen;
   }
 
@@ -64,6 +68,9 @@ class LayerChooser {
 
   std::optional<ValueRange> rangeOf(const Node& node, bool isResidual) const {
     if (node.layers.empty()) return {};
+    // In FP8, layers may have been folded into one, whose data is none of theirs.
+    const auto hasRange = [&](LayerId layer) { return scheme_.ranges.contains({layer}); };
+    if (float8_ && std::ranges::count_if(node.layers, hasRange) > 1) return {};
     const auto found = scheme_.ranges.find({node.layers[0], isResidual});
     return found != scheme_.ranges.end() ? std::optional(found->second) : std::nullopt;
   }
@@ -102,12 +109,14 @@ class LayerChooser {
     if (!node.layers.empty() && scheme_.keptFloat.contains(node.layers[0])) return false;
     const ValueId data = node.inputs[ops::kData];
     if (given_[data] && layer.op.groups == 1) return true;
+    if (rangeOf(node, false) && isFloatStem(layer, compilation_)) return false;
+    if (layer.op.inFloat8) return float8_ && float8_->gains(node, layer);
     return isFaster(node, layer) || (wantedNarrow_.contains(data) && hasFastKernel(layer));
   }
 
   std::shared_ptr<const ConstantFolder::Result> roundedWeights(const Node& node,
                                                                const LinearLayer& layer) const {
-    const Op op = ops::RoundWeights{scheme_.perChannel};
+    const Op op = ops::RoundWeights{scheme_.perChannel, layer.op.inFloat8};
     const std::array weights{&graph_.info(node.inputs[ops::kWeights])};
     std::vector<HostTensor> inputs{weights[0]->constant};
     const auto means = scheme_.means.find(node.layers.empty() ? -1 : node.layers[0]);
@@ -124,7 +133,8 @@ class LayerChooser {
     if (!given) {
       const std::optional<ValueRange>& ofModel = modelRanges_[chosen.layer.residual];
       chosen.residualRange = ofModel ? ofModel : rangeOf(node, true);
-    } else if (given->zeroPoint == 0 || !chosen.layer.op.residualAfterActivation) {
+    } else if (!given->isFloat8 &&
+               (given->zeroPoint == 0 || !chosen.layer.op.residualAfterActivation)) {
       chosen.residual = given;
     }
   }
@@ -135,7 +145,8 @@ class LayerChooser {
   std::vector<std::optional<Quantization>> given_;      // by value, for the outputs of Dequantize
   std::map<size_t, Quantization> relaxed_;              // see takeRoundings
   std::vector<std::optional<ValueRange>> modelRanges_;  // by value, for those nodes' data
-  std::set<ValueId> wantedNarrow_;  // by those of them that gain, at least after picking
+  std::set<ValueId> wantedNarrow_;    // by those of them that gain, at least after picking
+  std::optional<Float8Gain> float8_;  // if calibrated layers are to be FP8
 };
 
 }  // namespace
@@ -147,8 +158,8 @@ bool hasConversions(const Graph& graph) {
 }
 
 bool quantizeGraph(Graph& graph, Compilation& compilation) {
-  if (compilation.options.precision != Precision::Int8 && !hasConversions(graph)) return false;
-  const LayerChooser chooser(graph, compilation, takeRoundings(graph));
+  if (!isQuantized(compilation.options.precision) && !hasConversions(graph)) return false;
+  LayerChooser chooser(graph, compilation, takeRoundings(graph));
   ChosenLayers chosen;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     std::optional<ChosenLayer> layer = chooser.choose(index);

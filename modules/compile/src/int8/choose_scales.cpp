@@ -38,8 +38,9 @@ class ScaleGroups {
     }
   }
 
-  Quantization scaleOf(ValueId value) {
+  Quantization scaleOf(ValueId value, bool inFloat8 = false) {
     const Group& group = groups_[leaderOf(value)];
+    if (inFloat8) return group.range.inFloat8();
     const bool holdsAll = group.form && rangeOf(*group.form).fields() == group.range.fields();
     return holdsAll ? *group.form : group.range.symmetric();
   }
@@ -126,7 +127,8 @@ class ScaleGroups {
 void chooseScales(const Graph& graph, const Compilation& compilation, ChosenLayers& chosen) {
   ScaleGroups groups(graph, compilation, chosen);
   for (auto& [index, layer] : chosen) {
-    if (layer.dataRange) layer.data = groups.scaleOf(graph.nodes[index].inputs[ops::kData]);
+    if (layer.dataRange)
+      layer.data = groups.scaleOf(graph.nodes[index].inputs[ops::kData], layer.data.isFloat8);
     if (groups.readsNarrowResidual(layer)) layer.residual = groups.scaleOf(layer.layer.residual);
   }
 }

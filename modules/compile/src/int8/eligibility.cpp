@@ -4,7 +4,9 @@
 #include <algorithm>
 
 #include "compile/operand_rules.hpp"
+#include "graph/ops/attention.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/reduction.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/views.hpp"
 #include "graph/ops/weight_rounding.hpp"
@@ -36,6 +38,14 @@ bool deviceTakes(const Op& op, const std::vector<const TensorInfo*>& inputs, con
   const Target& target =
       compilation.isForcedToCpu(node) ? compilation.cpu : compilation.mainTarget();
   return supportOf(target, op, inputs, compilation.precisionOf(node)).refusal.empty();
+}
+
+// The kernels' tiles are wide, and a Hopper's sums lose bits as they grow.
+bool suitsFloat8(const LinearLayer& layer, const Compilation& compilation) {
+  constexpr int64_t kMostTerms = 1 << 14;
+  return layer.op.groups == 1 && layer.weights[0] > 32 && layer.weights[1] >= 16 &&
+         elementCount(layer.weights) / layer.weights[0] <= kMostTerms &&
+         compilation.options.gpuHasFp8();
 }
 
 bool onlyPicks(const Op& op) {
@@ -83,14 +93,15 @@ int64_t paddedChannelsFor(DType data, int64_t channels, const Compilation& compi
 
 bool isSupported(const LinearLayer& layer, DType data, const Node& node,
                  const Compilation& compilation) {
+  if (layer.op.inFloat8 && !suitsFloat8(layer, compilation)) return false;
   TensorInfo input{data, layer.data, {}};
   Shape filters = layer.weights;
   if (layer.op.groups == 1) {
     filters[1] = input.shape->at(1) = paddedChannelsFor(data, filters[1], compilation);
   }
   // Targets look at types and shapes, and at whether a value is constant.
-  const TensorInfo weights =
-      TensorInfo::of(HostTensor(isEightBit(data) ? DType::Int8 : data, filters));
+  const TensorInfo weights = TensorInfo::of(
+      HostTensor(isEightBit(data) && !layer.op.inFloat8 ? DType::Int8 : data, filters));
   const TensorInfo perFilter = TensorInfo::of(HostTensor(DType::Float32, {filters[0]}));
   std::vector<const TensorInfo*> inputs{&input, &weights, &perFilter, &perFilter};
   const TensorInfo residual{DType::Float32, Op(layer.op).infer(inputs, 1)[0].shape, {}};
@@ -111,6 +122,23 @@ size_t pickedInputs(const Graph& graph, const Node& node, const Compilation& com
   const TensorInfo narrow{DType::Int8, inputs[0]->shape, {}};
   inputs[0] = &narrow;
   return deviceTakes(node.op, inputs, node, compilation) ? count : 0;
+}
+
+bool canPick(const Op& op, const Quantization& form) {
+  return !form.isFloat8 || !op.is<ops::Pool>();
+}
+
+bool canWriteBytes(const Node& node) {
+  return node.outputs.size() == 1 && (node.op.is<ops::LayerNorm>() || node.op.is<ops::Attention>());
+}
+
+bool isFloatStem(const LinearLayer& layer, const Compilation& compilation) {
+  constexpr int64_t kMostChannels = 3;
+  constexpr int64_t kMostWeights = 1 << 14;
+  return compilation.gpu != nullptr && compilation.options.architecture == 90 &&
+         compilation.options.fusion && !layer.op.isProduct && layer.op.groups == 1 &&
+         layer.residual == kNoValue && layer.weights[1] <= kMostChannels &&
+         elementCount(layer.weights) <= kMostWeights;
 }
 
 }  // namespace saker::int8

@@ -25,5 +25,14 @@ bool isSupported(const LinearLayer& layer, DType data, const Node& node,
 // How many of its first inputs the node only picks from, so that it gives the same whether those or
 // its output are quantised; 0 for any other node, and for one that its device would not take so.
 size_t pickedInputs(const Graph& graph, const Node& node, const Compilation& compilation);
+// Whether such a node also picks rightly from this form. The bits of FP8 are not in order.
+bool canPick(const Op& op, const Quantization& form);
+
+// Whether the node is one whose kernels on a GPU can quantise its result.
+bool canWriteBytes(const Node& node);
+
+// Whether it is a first layer that is faster in FP16, whose kernels read the image as it lies, and
+// may pool and quantise their result.
+bool isFloatStem(const LinearLayer& layer, const Compilation& compilation);
 
 }  // namespace saker::int8

@@ -32,7 +32,7 @@ class Hoister : Builder {
   struct Facts {
     bool isRead = false;
     std::optional<Quantization> demand;  // the one form that all its readers want
-    bool isElementwise = false;          // its writer can quantise at no cost
+    bool writerQuantizes = false;        // at no cost
     std::vector<LayerId> layers;         // of its writer
     std::vector<std::pair<Quantization, ValueId>> forms;
     ValueId replacement = kNoValue;
@@ -49,6 +49,10 @@ class Hoister : Builder {
     for (size_t index = nodes_.size(); index-- > 0;) {
       const Node& node = nodes_[index];
       const auto* quantize = node.op.as<ops::Quantize>();
+      if (picked_[index] > 0) {
+        std::optional<Quantization>& wanted = facts_[node.outputs[0]].demand;
+        if (wanted && !canPick(node.op, *wanted)) wanted.reset();
+      }
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         std::optional<Quantization> form;
         if (quantize != nullptr) form = quantize->to;
@@ -72,7 +76,7 @@ class Hoister : Builder {
 
   ValueId formOf(ValueId value, const Quantization& wanted, const Node& reader) {
     if (const ValueId found = findForm(value, wanted); found != kNoValue) return found;
-    setLayers(facts_[value].isElementwise ? facts_[value].layers : reader.layers);
+    setLayers(facts_[value].writerQuantizes ? facts_[value].layers : reader.layers);
     return facts_[value].forms.emplace_back(wanted, add(ops::Quantize{wanted}, {value})).second;
   }
 
@@ -85,7 +89,8 @@ class Hoister : Builder {
     graph().nodes.push_back(node);
     if (node.outputs.size() != 1) return;
     Facts& facts = facts_[node.outputs[0]];
-    facts.isElementwise = node.op.is<ops::Elementwise>();
+    facts.writerQuantizes =
+        node.op.is<ops::Elementwise>() || (compilation_.gpu != nullptr && canWriteBytes(node));
     facts.layers = node.layers;
     if (const auto* dequantize = node.op.as<ops::Dequantize>()) {
       facts.forms.emplace_back(dequantize->from, node.inputs[0]);
@@ -102,7 +107,7 @@ class Hoister : Builder {
     const std::span sources = std::span(inputs).first(picked);
     const auto isFree = [&](ValueId input) {
       const Facts& facts = facts_[input];
-      return findForm(input, form) != kNoValue || (facts.isElementwise && facts.demand == form);
+      return findForm(input, form) != kNoValue || (facts.writerQuantizes && facts.demand == form);
     };
     if (!node.op.is<ops::Resize>() && std::ranges::none_of(sources, isFree)) return kNoValue;
     for (ValueId& source : sources) source = formOf(source, form, node);
@@ -113,14 +118,17 @@ class Hoister : Builder {
   ValueId linearTwin(const Node& node, const Quantization& form) {
     setLayers(node.layers);
     if (const auto* conv = node.op.as<ops::QuantizedConv>()) {
+      if (conv->inFloat8 != form.isFloat8) return kNoValue;
       ops::QuantizedConv twin = *conv;
       twin.result = form;
       return add(twin, node.inputs);
     }
+    if (form.isFloat8) return kNoValue;
     // On the CPU, a float convolution gains nothing from writing 8 bits itself.
     if (compilation_.gpu == nullptr || compilation_.isForcedToCpu(node)) return kNoValue;
     std::optional<LinearLayer> layer = asLinearLayer(graph(), node);
-    if (!layer || layer->op.isProduct || !layer->takesEpilogue) return kNoValue;
+    if (!layer || layer->op.isProduct || !layer->takesEpilogue || isFloatStem(*layer, compilation_))
+      return kNoValue;
     layer->op.result = form;
     if (!isSupported(*layer, DType::Float32, node, compilation_)) return kNoValue;
     const auto perFilter = [&](double number) {

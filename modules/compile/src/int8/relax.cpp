@@ -58,13 +58,15 @@ class Relaxer : Builder {
     return writer != nullptr ? writer->op.as<T>() : nullptr;
   }
 
-  // What a Quantize and a Dequantize have rounded to give this value; without them, itself.
+  // What a Quantize and a Dequantize have rounded to give this value; without them, itself. A
+  // model in FP8 keeps all its roundings.
   ValueId unrounded(ValueId value) const {
     const auto* dequantize = writerOp<ops::Dequantize>(value);
     if (dequantize == nullptr) return value;
     const ValueId narrow = facts_[value].writer->inputs[0];
     const auto* quantize = writerOp<ops::Quantize>(narrow);
-    const bool isPair = quantize != nullptr && quantize->to == dequantize->from;
+    const bool isPair =
+        quantize != nullptr && quantize->to == dequantize->from && !quantize->to.isFloat8;
     return isPair ? facts_[narrow].writer->inputs[0] : value;
   }
 

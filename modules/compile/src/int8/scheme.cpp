@@ -31,6 +31,11 @@ Quantization ValueRange::shifted() const {
   return {DType::Int8, scale, static_cast<int32_t>(zeroPoint)};
 }
 
+// Floats lose nothing by room for larger values than calibration saw.
+Quantization ValueRange::inFloat8() const {
+  return Quantization::float8(stepAcross(std::max(-low, high), kMostFloat8 / 2));
+}
+
 ValueRange int8::rangeOf(const Quantization& form) {
   return {static_cast<float>(form.lowest() - form.zeroPoint) * form.scale,
           static_cast<float>(form.highest() - form.zeroPoint) * form.scale};
@@ -57,11 +62,10 @@ void pinLayer(CompileOptions& options, const Graph& graph, const std::string& na
 }
 
 void checkInt8Scales(const Graph& graph, const CompileOptions& options) {
-  if (options.precision != Precision::Int8 || (options.int8 && options.int8->isCalibrated()))
-    return;
+  if (!isQuantized(options.precision) || (options.int8 && options.int8->isCalibrated())) return;
   require(
-      int8::hasConversions(graph),
-      "INT8 needs scales, and the model has none: calibrate it with sample inputs (saker's "
+      int8::hasConversions(graph), options.precision == Precision::Fp8 ? "FP8" : "INT8",
+      " needs scales, and the model has none: calibrate it with sample inputs (saker's "
       "--calibrate DIR, Engine::calibrated or Net::calibrate), or open a calibrated engine file");
 }
 

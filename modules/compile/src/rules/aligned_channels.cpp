@@ -147,7 +147,7 @@ class ChannelAligner {
     const Op& op = node.op;
     const ValueId map = node.outputs[0];
     if (node.outputs.size() != 1 || !isMap(map) || compilation_.isForcedToCpu(node) ||
-        compilation_.precisionOf(node) != Precision::Fp16) {
+        !hasSixteenBits(compilation_.precisionOf(node))) {
       return {};
     }
     ChannelUse use;
@@ -369,7 +369,8 @@ class ChannelAligner {
 
 // Zero weights make a NaN of an infinity. In FP16 that widens the layer, which then has none.
 bool alignChannels(Graph& graph, Compilation& compilation) {
-  return compilation.gpu != nullptr && compilation.options.precision == Precision::Fp16 &&
+  return compilation.gpu != nullptr && compilation.options.precision != Precision::Int8 &&
+         hasSixteenBits(floatPrecisionOf(compilation.options.precision)) &&
          ChannelAligner(graph, compilation).run();
 }
 

@@ -144,11 +144,13 @@ Values mergeBranches(Rewrite& at) {
   return {};
 }
 
-// Padding would be shifted too. A model's input may need the scale before it fits in half.
+// Padding would be shifted too. A model's input may need the scale before it fits in half. And the
+// range that calibration found is that of the shifted data.
 Values foldScaleAndShiftAhead(Rewrite& at) {
   const auto* conv = at.node.op.as<ops::Conv>();
   if (conv == nullptr || conv->groups != 1 || !mayFoldLayers(at) ||
-      !hasConstantFilters(at, at.node) || !endsInChannelStep(at, at.input(ops::kData))) {
+      isQuantized(at.compilation.options.precision) || !hasConstantFilters(at, at.node) ||
+      !endsInChannelStep(at, at.input(ops::kData))) {
     return {};
   }
   const WindowGeometry window = windowOf(at, at.node);

@@ -1,10 +1,18 @@
 // Questions about convolutions that several rules ask.
 #include "rules/convolutions.hpp"
 
+#include <algorithm>
+
+#include "compile/int8.hpp"
+
 namespace saker::rules {
 
 bool mayFoldLayers(const Rewrite& at) {
-  return at.compilation.gpu != nullptr && at.compilation.options.precision != Precision::Int8 &&
+  const CompileOptions& options = at.compilation.options;
+  const bool pinsToFp8 =
+      options.precision == Precision::Fp8 && options.int8 &&
+      std::ranges::any_of(options.int8->pinned, [](const auto& pin) { return pin.second; });
+  return at.compilation.gpu != nullptr && options.precision != Precision::Int8 && !pinsToFp8 &&
          at.isStatic(at.output()) && at.type(at.output()) == DType::Float32;
 }
 

@@ -2,8 +2,10 @@
 // the conversions that are left into their neighbours.
 #include <algorithm>
 
+#include "graph/ops/reduction.hpp"
 #include "int8/int8_passes.hpp"
 #include "rules/program_builder.hpp"
+#include "rules/regions.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -66,7 +68,7 @@ Values sinkDequantize(Rewrite& at) {
   const Node* first = at.producer<ops::Dequantize>(at.input(0));
   const size_t picked =
       first != nullptr ? int8::pickedInputs(at.graph(), at.node, at.compilation) : 0;
-  if (picked == 0) return {};
+  if (picked == 0 || !int8::canPick(at.node.op, first->op.get<ops::Dequantize>().from)) return {};
   Values inputs = at.node.inputs;
   for (ValueId& input : std::span(inputs).first(picked)) {
     const Node* source = at.producer<ops::Dequantize>(input);
@@ -145,6 +147,40 @@ Values mergeQuantize(Rewrite& at) {
   ProgramBuilder::Composed merged = builder.finish(
       builder.append(quantize->to.quantizing(), [&](int /*input*/) { return computed; }));
   return {at.add(ops::Elementwise{std::move(merged.program)}, merged.operands)};
+}
+
+Values fuseQuantizeIntoWriter(Rewrite& at) {
+  const auto* quantize = at.node.op.as<ops::Quantize>();
+  if (quantize == nullptr || quantize->extraChannels != 0 || !mayFuseRegion(at) || !runsInHalf(at))
+    return {};
+  const Node* writer = at.soleProducer(at.input(0));
+  if (writer == nullptr || !int8::canWriteBytes(*writer) || !hasOrdinarySize(at, at.output()) ||
+      at.compilation.precisionOf(*writer) != Precision::Fp16 ||
+      !std::ranges::all_of(writer->inputs,
+                           [&](ValueId v) { return v == kNoValue || at.isStatic(v); })) {
+    return {};
+  }
+  const std::vector<Node> body{*writer, at.node};
+  if (!fitsWorkspace(at, body)) return {};
+  at.standFor({writer, &at.node});
+  using enum ops::Fused::Pattern;
+  return addRegion(at, writer->op.is<ops::LayerNorm>() ? NormQuantize : AttentionQuantize, body);
+}
+
+Values fuseQuantizeIntoStem(Rewrite& at) {
+  const auto* quantize = at.node.op.as<ops::Quantize>();
+  const Node* writer = quantize != nullptr ? at.soleProducer<ops::Fused>(at.input(0)) : nullptr;
+  if (writer == nullptr || quantize->extraChannels != 0 || quantize->to.isFloat8 ||
+      !runsInHalf(at) || at.compilation.options.workspaceLimit != kNoWorkspaceLimit) {
+    return {};
+  }
+  ops::Fused region = writer->op.get<ops::Fused>();
+  using enum ops::Fused::Pattern;
+  if (region.pattern != Stem && region.pattern != ConvPool) return {};
+  const int64_t result = std::ssize(writer->inputs) + std::ssize(region.body) - 1;
+  region.body.push_back({at.node.op, {result}});
+  at.standFor({writer, &at.node});
+  return {at.add(region, writer->inputs)};
 }
 
 Values dequantizeAsElementwise(Rewrite& at) {

@@ -106,6 +106,8 @@ Values integerAsQuantizedConv(Rewrite& at);
 Values padQuantizedChannels(Rewrite& at);
 Values inlineDequantize(Rewrite& at);
 Values mergeQuantize(Rewrite& at);
+Values fuseQuantizeIntoWriter(Rewrite& at);
+Values fuseQuantizeIntoStem(Rewrite& at);
 Values dequantizeAsElementwise(Rewrite& at);
 
 // siblings.cpp: whole graphs. Each tells whether it changed anything.

@@ -2,6 +2,7 @@
 #include "compile/int8.hpp"
 #include "graph/ops/spatial.hpp"
 #include "graph/ops/weight_rounding.hpp"
+#include "rules/convolutions.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -94,9 +95,9 @@ ValueId scaledIntegers(Rewrite& at, const Node& conv) {
 }  // namespace
 
 // W a + V b is [W V] times the concat of a and b, which spares writing and reading one wide tensor.
-// Only the FP16 kernels write into a concat at full speed.
+// Only the 16-bit kernels write into a concat at full speed.
 Values mergeProjectionShortcut(Rewrite& at) {
-  if (at.compilation.gpu == nullptr || at.compilation.options.precision != Precision::Fp16)
+  if (!mayFoldLayers(at) || !hasSixteenBits(floatPrecisionOf(at.compilation.options.precision)))
     return {};
   const Instruction* sum = soleInstruction(&at.node);
   if (sum == nullptr || sum->function != Function::Add || at.node.inputs.size() != 2) return {};
@@ -135,8 +136,9 @@ Values mergeQuantizedShortcut(Rewrite& at) {
   const auto& added = shortcut->op.get<QuantizedConv>();
   const Quantization passed = added.result.value_or(Quantization{});
   const DType type = at.type(at.input(ops::kData));
-  if (added.activation || passed.zeroPoint != 0 || passed.scale != conv->residualScale ||
-      !isEightBit(type) || type != at.type(shortcut->inputs[ops::kData]) ||
+  if (conv->inFloat8 || added.inFloat8 || added.activation || passed.zeroPoint != 0 ||
+      passed.scale != conv->residualScale || !isEightBit(type) ||
+      type != at.type(shortcut->inputs[ops::kData]) ||
       !onlyMixesChannels<QuantizedConv>(at, at.node, kAlignedChannels) ||
       !onlyMixesChannels<QuantizedConv>(at, *shortcut, kAlignedChannels) ||
       !widenTogether(at, at.node, *shortcut)) {

@@ -1,4 +1,4 @@
-// What calibration for INT8 takes and reports.
+// What calibration for INT8 and FP8 takes and reports.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "saker/types.hpp"
+
 namespace saker {
 
-/// How a tensor's range is chosen. Values beyond it saturate.
+/// How a tensor's range is chosen. Values beyond it saturate, or in FP8 beyond twice that. FP8 is
+/// no finer in a narrower range, so there Entropy and SquaredError keep all that was seen.
 enum class CalibrationMethod {
   MinMax,        ///< nothing that was seen saturates
   Percentile,    ///< of the magnitudes that are not 0
@@ -38,11 +41,13 @@ struct CalibrationOptions {
   int maxSamplesSetAside = 8;
   /// `total` is 0 where it is not known. Without one, the log gets this at the level INFO.
   std::function<void(CalibrationStage stage, int64_t done, int64_t total)> progress;
+  /// Precision::Int8 or Precision::Fp8.
+  Precision precision = Precision::Int8;
 };
 
 struct LayerError {
   std::string layer;
-  double error = 0;  ///< with this layer alone in INT8
+  double error = 0;  ///< with this layer alone in 8 bits
   double share = 0;  ///< of the sum of all layers' squared errors
   bool int8 = true;  ///< false if it stays in float for the budget
 };

@@ -28,8 +28,8 @@ enum class ElementType : uint8_t {
 
 enum class Device : uint8_t { Cpu, Cuda };
 
-/// A promise about the results on a GPU. The CPU computes in float32, but for INT8's layers.
-enum class Precision : uint8_t { Fp32, Tf32, Fp16, Int8 };
+/// A promise about the results on a GPU. The CPU computes in float32, but for the 8-bit layers.
+enum class Precision : uint8_t { Fp32, Tf32, Fp16, Int8, Fp8, Bf16 };
 
 /// A declared input or output.
 struct Port {

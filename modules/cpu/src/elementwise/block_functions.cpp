@@ -10,8 +10,9 @@ namespace {
 
 // The names that the table's expressions use.
 using std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atanh, std::ceil, std::cos,
-    std::cosh, std::expm1, std::floor, std::fmod, std::log, std::log1p, std::nearbyint, std::pow,
-    std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
+    std::cosh, std::expm1, std::fabs, std::floor, std::fmod, std::ilogb, std::ldexp, std::log,
+    std::log1p, std::nan, std::nearbyint, std::pow, std::sin, std::sinh, std::sqrt, std::tan,
+    std::tanh;
 
 template <class T>
 [[gnu::always_inline]] inline T exp(T x) {

@@ -2,6 +2,9 @@
 // VNNI, so there Saker's kernels make them, or for groups a float convolution.
 #include "graph/ops/quantized.hpp"
 
+#include <algorithm>
+
+#include "core/float8.hpp"
 #include "integer/convolution.hpp"
 #include "primitives/epilogue.hpp"
 #include "primitives/factories.hpp"
@@ -59,6 +62,29 @@ PrimitivePtr sumsByOneDnn(const ops::QuantizedConv& op, const Layout& data,
   return onednn::makePrimitive(problem, weights);
 }
 
+// Gives packed FP8 data as floats to the primitive that sums.
+class Float8Convolution final : public Primitive {
+ public:
+  Float8Convolution(PrimitivePtr sums, int64_t count) : sums_(std::move(sums)), count_(count) {}
+
+  void run(const Launch& launch) const override {
+    const auto* bits = static_cast<const uint8_t*>(launch.inputs[ops::kData]);
+    std::vector<float> floats(count_);
+    std::transform(bits, bits + count_, floats.begin(), fromFloat8);
+    std::vector<const void*> inputs(launch.inputs.begin(), launch.inputs.end());
+    inputs[ops::kData] = floats.data();
+    Launch decoded = launch;
+    decoded.inputs = inputs;
+    sums_->run(decoded);
+  }
+  size_t workspaceBytes() const override { return sums_->workspaceBytes(); }
+  std::string kernelName() const override { return "fp8 " + sums_->kernelName(); }
+
+ private:
+  PrimitivePtr sums_;
+  int64_t count_;
+};
+
 struct Sums {
   PrimitivePtr primitive;  // null if only the reference will do
   Layout data;
@@ -71,6 +97,14 @@ Sums fastestSums(const ops::QuantizedConv& op, const Step& step, WeightStore& we
   const Layout bytes = Layout::channelsLast(given.type, given.shape);
   const Layout floats = Layout::channelsLast(DType::Float32, given.shape);
   const Layout asFloats = Layout::channelsLast(DType::Float32, step.outputs[0].layout.shape);
+  if (op.inFloat8) {
+    const HostTensor decoded(DType::Float32, filters.shape());
+    std::ranges::transform(filters.values<const uint8_t>(), decoded.values<float>().begin(),
+                           fromFloat8);
+    const PrimitivePtr sums = sumsByOneDnn(op, floats, decoded, asFloats, weights);
+    return {sums ? std::make_shared<Float8Convolution>(sums, bytes.count()) : nullptr, bytes,
+            asFloats};
+  }
   if (PrimitivePtr found = sumsByOneDnn(op, bytes, filters, asFloats, weights)) {
     return {found, bytes, asFloats};
   }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/float8.hpp"
 #include "cpu/cpu.hpp"
 #include "graph/ops/weight_rounding.hpp"
 #include "reference/arithmetic.hpp"
@@ -40,8 +41,19 @@ void integerConvolution(const ops::IntegerConv& op, const Tensors& io) {
   store(sumsOf({op.window, op.groups}, io), io.output());
 }
 
+HostTensor float8SumsOf(const ops::Conv& op, const Tensors& io) {
+  std::array<HostTensor, 2> factors;
+  for (const size_t i : {ops::kData, ops::kWeights}) {
+    factors[i] = HostTensor(DType::Float32, io.inputs[i].shape());
+    evaluate(ops::Dequantize{Quantization::float8(1)}, {&io.inputs[i], 1}, {&factors[i], 1});
+  }
+  HostTensor sums(DType::Float32, io.output().shape());
+  evaluate(op, factors, {&sums, 1});
+  return sums;
+}
+
 void quantizedConvolution(const ops::QuantizedConv& op, const Tensors& io) {
-  const HostTensor sums = sumsOf({op.window, op.groups}, io);
+  const HostTensor sums = (op.inFloat8 ? float8SumsOf : sumsOf)({op.window, op.groups}, io);
   Shape perFilter(sums.rank() - 1, 1);
   perFilter[0] = sums.shape()[1];
   std::vector<HostTensor> operands{sums, io.inputs[ops::kScales].reshaped(perFilter),
@@ -97,6 +109,72 @@ void roundTaps(std::span<const float> taps, float step, std::span<int8_t> intege
   }
 }
 
+// As gridStepOf. Doubling a grid of FP8 loses none of it, so the largest weight is one of the eight
+// largest numbers.
+std::optional<float> float8StepOf(std::span<const float> weights) {
+  constexpr float kTolerance = 1e-5F;
+  const float largest = largestMagnitude(weights);
+  if (largest == 0) return 1;
+  for (uint8_t top = toFloat8(kMostFloat8); 2 * fromFloat8(top) > kMostFloat8; --top) {
+    const float step = largest / fromFloat8(top);
+    const auto isOnGrid = [&](float weight) {
+      return std::abs(fromFloat8(toFloat8(weight / step)) * step - weight) <=
+             kTolerance * std::abs(weight);
+    };
+    if (std::ranges::all_of(weights, isOnGrid)) return step;
+  }
+  return {};
+}
+
+// Floats are as fine for small filters as for large ones, within limits. So filters share a step
+// where they can, which cuBLASLt needs. Returns whether they keep their grids.
+bool chooseFloat8Steps(std::span<const float> weights, bool perChannel, std::span<float> steps) {
+  constexpr float kMostSpread = 32;
+  if (const std::optional<float> shared = float8StepOf(weights)) {
+    std::ranges::fill(steps, *shared);
+    return true;
+  }
+  const size_t length = weights.size() / steps.size();
+  const float largestOfAll = largestMagnitude(weights);
+  bool keepsGrids = true;
+  for (size_t index = 0; index < steps.size() && keepsGrids; ++index) {
+    const std::optional<float> kept = float8StepOf(weights.subspan(index * length, length));
+    keepsGrids = perChannel && kept;
+    steps[index] = kept.value_or(0);
+  }
+  for (size_t index = 0; index < steps.size() && !keepsGrids; ++index) {
+    const float largest = largestMagnitude(weights.subspan(index * length, length));
+    const bool isApart = perChannel && largest > 0 && largest * kMostSpread < largestOfAll;
+    const float step = (isApart ? largest : largestOfAll) / kMostFloat8;
+    steps[index] = step > 0 ? step : 1;
+  }
+  return keepsGrids;
+}
+
+// For ungrouped filters.
+void roundToFloat8(const ops::RoundWeights& op, const HostTensor& filters,
+                   std::span<const float> means, const Tensors& io) {
+  using Outputs = ops::RoundWeights;
+  const std::span weights = filters.values<const float>();
+  const std::span steps = io.output(Outputs::kSteps).values<float>();
+  const std::span bits = io.output(Outputs::kIntegers).values<uint8_t>();
+  const size_t length = weights.size() / steps.size();
+  const size_t taps = length / means.size();
+  io.output(Outputs::kLossless).values<bool>()[0] =
+      chooseFloat8Steps(weights, op.perChannel, steps);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    double sum = 0;
+    double loss = 0;
+    for (size_t i = 0, at = index * length; i < length; ++i, ++at) {
+      bits[at] = toFloat8(weights[at] / steps[index]);
+      sum += fromFloat8(bits[at]);
+      loss += means[i / taps] * (weights[at] - fromFloat8(bits[at]) * steps[index]);
+    }
+    io.output(Outputs::kSums).values<float>()[index] = static_cast<float>(sum);
+    io.output(Outputs::kLosses).values<float>()[index] = static_cast<float>(loss);
+  }
+}
+
 void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
   using Outputs = ops::RoundWeights;
   const HostTensor filters =
@@ -106,6 +184,7 @@ void roundWeights(const ops::RoundWeights& op, const Tensors& io) {
   const HostTensor givenMeans =
       io.has(1) ? io.inputs[1] : HostTensor::zeros(DType::Float32, {filters.shape()[1]});
   const std::span means = givenMeans.values<const float>();
+  if (op.toFloat8) return roundToFloat8(op, filters, means, io);
   const auto channels = static_cast<size_t>(filters.shape()[1]);
   const size_t length = weights.size() / steps.size();
   const size_t taps = length / channels;

@@ -77,6 +77,9 @@ CalibrationReport calibrate(Net& net, const SampleCallback& next,
   LoadedModel model = network.model;
   CalibrationReport report = calibrateModel(model, network.options, nextSample, options);
   network.set(network.model.scales, model.scales);
+  if (options.precision == Precision::Fp8 || model.precision == Precision::Fp8) {
+    network.set(network.model.precision, options.precision);
+  }
   net.enableInt8(true);
   return report;
 }

@@ -28,9 +28,12 @@ void Net::Impl::applyPreferences() {
   const bool half = target ? target == DNN_TARGET_CUDA_FP16
                            : floatPrecisionOf(model.precision) == Precision::Fp16;
   const Precision single = tf32 ? Precision::Tf32 : Precision::Fp32;
-  const Precision floats = half ? Precision::Fp16 : single;
+  const Precision unnamed =
+      !target && model.precision == Precision::Bf16 ? model.precision : single;
+  const Precision floats = half ? Precision::Fp16 : unnamed;
+  const Precision bytes = model.precision == Precision::Fp8 ? model.precision : Precision::Int8;
   set(options.device, onGpu ? Device::Cuda : Device::Cpu);
-  set(options.precision, int8 ? Precision::Int8 : floats);
+  set(options.precision, int8 ? bytes : floats);
 }
 
 // A child of fork has none of its threads, so it could neither use it nor wait for its end.

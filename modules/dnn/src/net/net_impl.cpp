@@ -22,8 +22,7 @@ Net::Impl::Impl(LoadedModel loadedModel)
       options{.device = Device::Cpu,
               .precision = model.precision,
               .shapeRanges = std::exchange(model.shapeRanges, {})},
-      preferences{.tf32 = model.precision == Precision::Tf32,
-                  .int8 = model.precision == Precision::Int8},
+      preferences{.tf32 = model.precision == Precision::Tf32, .int8 = isQuantized(model.precision)},
       editor(model.graph) {
   inputs.resize(graph().inputs.size());
 }

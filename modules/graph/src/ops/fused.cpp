@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/ops/quantized.hpp"
+
 namespace saker::ops {
 
 std::vector<TensorInfo> Fused::valuesFor(std::vector<TensorInfo> inputs, size_t outputs) const {
@@ -19,6 +21,11 @@ std::vector<TensorInfo> Fused::valuesFor(std::vector<TensorInfo> inputs, size_t 
   return values;
 }
 
+DType Fused::outputType(size_t /*output*/, const Inference& io) const {
+  const auto* quantize = body.back().op.as<Quantize>();
+  return quantize != nullptr ? quantize->to.type : io.type(0);
+}
+
 void Fused::infer(Inference& io) const {
   std::vector<TensorInfo> inputs;
   for (size_t i = 0; i < io.inputCount(); ++i) inputs.push_back(io.info(i));
@@ -29,9 +36,10 @@ void Fused::infer(Inference& io) const {
 }
 
 std::string_view Fused::patternName() const {
-  constexpr std::array kNames{"ConvDepthwise", "ConvPool",     "Stem",          "NormDense",
-                              "SqueezeExcite", "Mlp",          "GatherNorm",    "SumOfProducts",
-                              "Expectation",   "SumOfSamples", "NormAttention", "TalkingHeads"};
+  constexpr std::array kNames{
+      "ConvDepthwise", "ConvPool",     "Stem",          "NormDense",        "SqueezeExcite",
+      "Mlp",           "GatherNorm",   "SumOfProducts", "Expectation",      "SumOfSamples",
+      "NormAttention", "TalkingHeads", "NormQuantize",  "AttentionQuantize"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 

@@ -35,9 +35,13 @@ class FloatChain {
   }
   void quantize(const Quantization& to) {
     withLiteral(Function::Div, to.scale);
-    apply(Function::Round);
-    if (to.zeroPoint != 0) withLiteral(Function::Add, to.zeroPoint);
-    apply(Function::Clip, to.lowest(), to.highest());
+    if (to.isFloat8) {
+      apply(Function::EncodeFloat8);
+    } else {
+      apply(Function::Round);
+      if (to.zeroPoint != 0) withLiteral(Function::Add, to.zeroPoint);
+      apply(Function::Clip, to.lowest(), to.highest());
+    }
     program_.code.push_back({Function::Cast, to.type, {last()}});
   }
 
@@ -51,6 +55,9 @@ void checkQuantization(const Quantization& form) {
           form.scale);
   require(form.zeroPoint >= form.lowest() && form.zeroPoint <= form.highest(), "the zero point ",
           form.zeroPoint, " is no ", form.type);
+  require(!form.isFloat8 || form == Quantization::float8(form.scale),
+          "expected FP8 in uint8 with the zero point 0, found ", form.type, " with ",
+          form.zeroPoint);
 }
 
 }  // namespace
@@ -65,6 +72,7 @@ ScalarProgram Quantization::quantizing() const {
 ScalarProgram Quantization::dequantizing() const {
   FloatChain chain;
   chain.read(0, type);
+  if (isFloat8) chain.apply(Function::DecodeFloat8);
   if (zeroPoint != 0) chain.withLiteral(Function::Sub, zeroPoint);
   chain.withLiteral(Function::Mul, scale);
   return chain.finish();
@@ -114,7 +122,8 @@ void QuantizedConv::infer(Inference& io) const {
   if (result) checkQuantization(*result);
   const Shape& data = io.shape(kData);
   const Shape& weights = io.shape(kWeights);
-  require(io.type(kWeights) == (isEightBit(io.type(kData)) ? DType::Int8 : DType::Float32),
+  const DType narrow = inFloat8 ? DType::UInt8 : DType::Int8;
+  require(io.type(kWeights) == (isEightBit(io.type(kData)) ? narrow : DType::Float32),
           "the data is ", io.type(kData), " but the weights are ", io.type(kWeights));
   require(
       data.size() >= 3 && data.size() == weights.size() && mayEqual(data[1], weights[1] * groups),

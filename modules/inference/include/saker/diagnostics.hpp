@@ -22,7 +22,7 @@ struct PlanStep {
   std::vector<std::string> layers;  ///< of the model that it stands for, the main one first
   std::vector<TensorLayout> outputs;
   std::string fallbackReason;  ///< why it runs on the CPU in a plan for the GPU
-  std::string wideReason;      ///< why it is float32 in an FP16 plan
+  std::string wideReason;      ///< why it is float32 or BF16 in an FP16 plan
 };
 
 /// What the compiler has made of a model, for one set of input shapes and outputs.

@@ -76,7 +76,8 @@ class SAKER_API Engine {
   /// With the device, the precision and the ranges filled in.
   const Options& options() const;
   Device device() const;
-  /// What it computes in. The CPU has Precision::Fp32 in place of Tf32 and Fp16.
+  /// What it computes in. The CPU has Precision::Fp32 in place of Tf32, Fp16 and Bf16.
+  /// A card before sm_89 has Fp16 in place of Fp8, and one before sm_80 Fp32 in place of Bf16.
   Precision precision() const;
   DeviceInfo deviceInfo() const;
 
@@ -113,7 +114,7 @@ class SAKER_API Engine {
     std::vector<Tensor> inputs;
     std::string name;  ///< for errors; its number if this is empty
   };
-  /// An engine like this one in Precision::Int8, with scales from the samples that `next` gives
+  /// An engine like this one in `options.precision`, with scales from the samples that `next` gives
   /// until it has none. Calibration runs on the CPU, and fills `report` unless that is null.
   Engine calibrated(const std::function<std::optional<Sample>()>& next,
                     const CalibrationOptions& options = {},

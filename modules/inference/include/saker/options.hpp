@@ -11,11 +11,11 @@
 
 namespace saker {
 
-/// What a convolution or a matrix multiplication computes in under Precision::Int8.
+/// What a convolution or a matrix multiplication computes in under Precision::Int8 or Fp8.
 enum class LayerPrecision {
-  Automatic,  ///< INT8 where that is faster and the error budget allows it
-  Int8,
-  Float,  ///< FP16 on the GPU, float32 on the CPU
+  Automatic,  ///< 8 bits where that is faster and the error budget allows it
+  Int8,       ///< under Precision::Fp8, that
+  Float,      ///< FP16 on the GPU, float32 on the CPU
 };
 
 /// Where a layer is named, an output's name stands for the layer that computes it.

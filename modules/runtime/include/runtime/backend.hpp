@@ -165,6 +165,7 @@ struct DeviceFacts {
   std::string name;
   double bytesPerSecond = 0;       // of memory; 0 if unknown
   double operationsPerSecond = 0;  // in products, at the precision asked for; 0 if unknown
+  int architecture = 0;            // 90 for sm_90; 0 for a CPU
 };
 
 // How much preparing a step may cost.

@@ -202,11 +202,14 @@ void HalfGuard::keep(const Executable& executable, const WideLayers& wide, bool 
     if (onlyForFlat && !verdict.flat) verdict.flat = verdict.usual;
     if (onlyForFlat || verdict.flat) grew |= join(verdict.flat, wide);
     if (!onlyForFlat) grew |= join(verdict.usual, wide);
+    if (grew && !wide.inBf16.empty()) verdict.auditedUsual = verdict.auditedFlat = false;
   });
   if (grew && onlyForFlat) {
     logInfo(text("FP16 runs flat frames with float32 for ", describe(wide, *executable.plan)));
   } else if (grew) {
-    logWarning(text("FP16 now uses float32 for ", describe(wide, *executable.plan)));
+    const bool inBf16 = wide.inBf16.size() == wide.reasons.size() && wide.reasonForAll.empty();
+    logWarning(text("FP16 now uses ", inBf16 ? "a wider range" : "float32", " for ",
+                    describe(wide, *executable.plan)));
   }
 }
 

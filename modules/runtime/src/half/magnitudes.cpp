@@ -23,6 +23,7 @@ class RangeObserver final : public StepObserver {
   RangeObserver& operator=(const RangeObserver&) = delete;
 
   void before(const Frame& frame, const Step& step) override {
+    isAudited_ = isAudited_ && isCapturable(step) && isContinuous(step);
     if (!computes(step)) return;
     read_ = meter_.of(frame, step.inputs);
     resources_.wait();
@@ -38,7 +39,11 @@ class RangeObserver final : public StepObserver {
     require(end == 0, "expected an index in [", lowest, ", ", end, "), found ", found);
 
     if (const float peak = std::max(read_.peak, written.peak); peak > kMostKeptInHalf) {
-      survey.tooLarge.add(step.layers, "its values outgrow half");
+      // BF16 rounds eight times as much as half, which only the audit can answer for.
+      WideLayers large;
+      large.add(step.layers, "its values outgrow half");
+      if (isAudited_) large.inBf16.insert(step.layers.begin(), step.layers.end());
+      survey.tooLarge.add(large);
     }
     const bool inHalf = step.precision == Precision::Fp16;
     const bool isFinite = read_.isFinite && written.isFinite && faults.notFinite == 0;
@@ -64,7 +69,8 @@ class RangeObserver final : public StepObserver {
   DeviceResources& resources_;
   MagnitudeMeter meter_;
   Magnitude read_;
-  bool spoilt_ = false;  // by half, so that later faults may be mere consequences
+  bool spoilt_ = false;    // by half, so that later faults may be mere consequences
+  bool isAudited_ = true;  // whether the audit of rounding reaches this far
 };
 
 }  // namespace

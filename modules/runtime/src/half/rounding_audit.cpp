@@ -142,7 +142,7 @@ double RoundingAudit::errorOfDithering(const std::function<bool(size_t step)>& i
 }
 
 double RoundingAudit::error() {
-  const auto isInHalf = [&](size_t step) { return plan_.steps[step].precision == Precision::Fp16; };
+  const auto isInHalf = [&](size_t step) { return hasSixteenBits(plan_.steps[step].precision); };
   return results_.empty() ? 0 : errorOfDithering(isInHalf);
 }
 
@@ -150,7 +150,7 @@ WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
   std::vector<std::pair<double, size_t>> shares;  // each step's own error
   for (size_t index = 0; index < plan_.steps.size(); ++index) {
     const Step& step = plan_.steps[index];
-    if (!runs_[index] || step.precision != Precision::Fp16 ||
+    if (!runs_[index] || !hasSixteenBits(step.precision) ||
         std::ranges::none_of(step.outputs, holdsHalves)) {
       continue;
     }

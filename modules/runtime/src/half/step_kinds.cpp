@@ -47,13 +47,12 @@ bool movesOrMixes(const Op& op) {
 }  // namespace
 
 bool holdsComputedFloats(const Operand& operand) {
-  const DType type = operand.layout.type;
   return operand.buffer != kNoBuffer && !operand.constant &&
-         (type == DType::Float32 || type == DType::Float16);
+         computedAs(operand.layout.type) == DType::Float32;
 }
 
 bool holdsHalves(const Operand& operand) {
-  return holdsComputedFloats(operand) && operand.layout.type == DType::Float16;
+  return holdsComputedFloats(operand) && isStorageOnly(operand.layout.type);
 }
 
 bool multipliesInHalf(const Step& step) {

@@ -12,8 +12,8 @@ struct Fused {
   // What the matcher found, which tells a backend the kernels to try.
   enum class Pattern : uint8_t {
     ConvDepthwise,  // Conv, Conv
-    ConvPool,       // Pad of the channels, Conv, Pool
-    Stem,           // Pad of the channels, Conv
+    ConvPool,       // Pad of the channels, Conv, Pool, perhaps Quantize
+    Stem,           // Pad of the channels, Conv, perhaps Quantize
     NormDense,      // LayerNorm with no coefficients, MatMul
     SqueezeExcite,  // Reduce, Conv, Conv, Elementwise
     Mlp,            // perhaps a LayerNorm, then two MatMuls or two Convs
@@ -23,6 +23,8 @@ struct Fused {
     SumOfSamples,   // a GridSample for each map, Elementwise of samples and weights in turn, Reduce
     NormAttention,  // LayerNorm of the queries, LayerNorm of the keys, Attention
     TalkingHeads,   // MatMul, Softmax and MatMul, on [images, queries, keys, heads]
+    NormQuantize,   // LayerNorm, Quantize
+    AttentionQuantize,  // Attention, Quantize
   };
 
   // Values are numbered: the region's inputs, then the result of each part in turn.
@@ -36,6 +38,7 @@ struct Fused {
   std::vector<Part> body;    // the last part's outputs are the region's; the others have one each
   bool showsMiddle = false;  // what the part before the last gives is an output too, and the first
   SAKER_FIELDS(pattern, body, showsMiddle)
+  DType outputType(size_t output, const Inference& io) const;
   void infer(Inference& io) const;
 
   // Every value by its number. The last are its outputs.

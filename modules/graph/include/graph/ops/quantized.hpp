@@ -10,17 +10,23 @@ constexpr bool isEightBit(DType type) { return type == DType::Int8 || type == DT
 // More products than this could overflow a sum of 32 bits.
 inline constexpr int64_t kMostSummands = INT32_MAX / (255 * 128);
 
-// The integer q of `type` stands for (q - zeroPoint) * scale.
+inline constexpr float kMostFloat8 = 448;
+
+// The integer q of `type` stands for (q - zeroPoint) * scale. In FP8 it is a UInt8 with the bits of
+// an E4M3 float, which times the scale is the value; the zero point is 0.
 struct Quantization {
   DType type = DType::Int8;
   float scale = 1;
   int32_t zeroPoint = 0;
-  SAKER_FIELDS(type, scale, zeroPoint)
+  bool isFloat8 = false;
+  SAKER_FIELDS(type, scale, zeroPoint, isFloat8)
+  static Quantization float8(float scale) { return {DType::UInt8, scale, 0, true}; }
   bool operator==(const Quantization&) const = default;
 
   int32_t lowest() const { return type == DType::Int8 ? -128 : 0; }
   int32_t highest() const { return lowest() + 255; }
-  // saturate(roundHalfToEven(x / scale) + zeroPoint) of one Float32 input, and the way back.
+  // saturate(roundHalfToEven(x / scale) + zeroPoint) of one Float32 input, and the way back. FP8
+  // saturates too, and keeps a NaN.
   ScalarProgram quantizing() const;
   ScalarProgram dequantizing() const;
 };
@@ -68,6 +74,8 @@ inline constexpr size_t kResidual = 4;
 // The sum is exact, in 32 bits. Then, in float32, with r = residual * residualScale:
 //   y = activation(sum * scales[m] + bias[m] + r),  or  activation(sum * scales[m] + bias[m]) + r
 // With Float32 data and weights, and scales of 1, it is a float convolution that writes 8 bits.
+// With `inFloat8`, the data, the weights and an 8-bit result are FP8, a residual is Float32, and
+// the sum is a float.
 struct QuantizedConv {
   static constexpr OpSignature kSignature{"QuantizedConv", 4, 5};
   Window window;
@@ -78,8 +86,9 @@ struct QuantizedConv {
   std::optional<Quantization> result;  // absent for a Float32 result
   bool isProduct = false;              // only names the step
   bool givesSums = false;  // the scales are 1 and nothing else follows; no plan stores them as half
+  bool inFloat8 = false;
   SAKER_FIELDS(window, groups, activation, residualAfterActivation, residualScale, result,
-               isProduct, givesSums)
+               isProduct, givesSums, inFloat8)
   DType outputType(size_t output, const Inference& io) const;
   void infer(Inference& io) const;
   WindowGeometry geometry(const Shape& data, const Shape& weights) const;

@@ -12,7 +12,7 @@ namespace saker::ops {
 struct RoundWeights {
   static constexpr OpSignature kSignature{"RoundWeights", 1, 2};
   enum Output : uint8_t {
-    kIntegers,  // Int8
+    kIntegers,  // Int8, or the bits of FP8
     kSteps,     // Float32 [M]: what the integer 1 stands for
     kSums,      // Float32 [M]: of each filter's integers
     kLosses,    // Float32 [M]: what rounding takes from each filter's mean result
@@ -20,11 +20,13 @@ struct RoundWeights {
     kOutputs,
   };
   bool perChannel = true;
-  SAKER_FIELDS(perChannel)
+  bool toFloat8 = false;
+  SAKER_FIELDS(perChannel, toFloat8)
 
   DType outputType(size_t output, const Inference& /*io*/) const {
     if (output == kLossless) return DType::Bool;
-    return output == kIntegers ? DType::Int8 : DType::Float32;
+    if (output != kIntegers) return DType::Float32;
+    return toFloat8 ? DType::UInt8 : DType::Int8;
   }
   void infer(Inference& io) const {
     const Shape integers = asFilters(io.shape(0));

@@ -1,5 +1,6 @@
 // Converters of the quantised ops. Each becomes its float op between conversions, which the
-// compiler folds into INT8 steps where they are a Quantize or a Dequantize.
+// compiler folds into 8-bit steps where they are a Quantize or a Dequantize.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -48,7 +49,32 @@ std::optional<Quantization> asQuantization(DType type, const Value& scale, const
                       zeroPoint ? static_cast<int32_t>(zeroPoint.constant().toScalar()) : 0};
 }
 
+// For E4M3 floats with one constant scale, and no zero point but 0.
+std::optional<Quantization> asFloat8(const NarrowType* type, const Value& scale,
+                                     const Value& zeroPoint) {
+  constexpr int64_t kE4M3 = 17;
+  const bool isCentred = !zeroPoint || (zeroPoint.constant() && zeroPoint.knownCount() == 1 &&
+                                        zeroPoint.constant().toScalar() == 0);
+  if (type == nullptr || type->code != kE4M3 || !isCentred) return {};
+  const std::optional<Quantization> form = asQuantization(DType::UInt8, scale, {});
+  return form ? std::optional(Quantization::float8(form->scale)) : std::nullopt;
+}
+
+// Such floats are held as their values. These are the bits that quantizeLinear decoded them from.
+Value bitsBehind(const Value& floats) {
+  const std::vector<Node>& nodes = floats.builder().graph().nodes;
+  const auto writer = std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node& node) {
+    return node.outputs == Values{floats.id()};
+  });
+  const auto* decoding = writer != nodes.rend() ? writer->op.as<ops::Dequantize>() : nullptr;
+  const bool isBare = decoding != nullptr && decoding->from == Quantization::float8(1);
+  return isBare ? Value(floats.builder(), writer->inputs[0]) : Value();
+}
+
 Value dequantize(const Value& x, const Value& scale, const Value& zeroPoint) {
+  if (const auto form = asFloat8(x.narrowType(), scale, zeroPoint); form && !x.constant()) {
+    if (const Value bits = bitsBehind(x)) return emit(ops::Dequantize{*form}, {bits});
+  }
   if (const auto form = asQuantization(x.type(), scale, zeroPoint)) {
     return emit(ops::Dequantize{*form}, {x});
   }
@@ -88,6 +114,11 @@ Results quantizeLinear(const Call& node) {
   const bool saturates = node.flag("saturate", true);
   if (narrow != nullptr) {
     require(saturates || narrow->bits < 8, "8-bit floats that do not saturate are not supported");
+    if (const auto form = asFloat8(narrow, scale, parameterOf(node, 2))) {
+      const Value bits = emit(ops::Quantize{*form}, {x});
+      return emit(ops::Dequantize{Quantization::float8(1)}, {bits})
+          .storedAs(narrow->heldAs, narrow);
+    }
     return roundedTo(*narrow, x / scale, parameterOf(node, 2)).storedAs(narrow->heldAs, narrow);
   }
   return quantizeBy(x, scale, parameterOf(node, 2),
@@ -203,7 +234,7 @@ Results linearQuantizedWhere(const Call& node) {
 }
 
 constexpr std::string_view kOfNarrowTypes =
-    "Types under 8 bits and 8-bit floats are computed in float32; no FNUZ types.";
+    "Types under 8 bits and E5M2 are computed in float32; no FNUZ types.";
 constexpr std::string_view kFolded = "An INT8 step if weights and scales are constant.";
 
 constexpr OpRow kQuantizedRows[] = {

@@ -1,0 +1,38 @@
+// The tiled GEMM's kernels for FP8, whose instruction came with sm_89.
+#include "convolution/ampere/gemm.cuh"
+
+namespace saker::kernels::convolution::ampere {
+
+__device__ __forceinline__ void multiplyAddFloat8(float (&sums)[4], uint2 upper, uint2 lower,
+                                                  uint2 column) {
+#if __CUDA_ARCH__ >= 890
+  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+#endif
+}
+
+struct Float8Format {
+  using Sum = float;
+  template <class Tile>
+  using Reader = SliceReader<Tile>;
+
+  template <class Loop>
+  __device__ __forceinline__ static void run(const GemmArguments& /*arguments*/, Loop loop) {
+    loop([](auto& sums, const auto& slice, int /*index*/) {
+      slice.multiply(sums, [](auto&&... operands) { multiplyAddFloat8(operands...); });
+    });
+  }
+};
+
+struct Float8Epilogue : NarrowEpilogue {
+  static constexpr bool kScales = true;
+};
+
+std::vector<GemmKernel> float8Kernels() {
+  return kernelsOf<Float8Format, Float8Epilogue, Tile<128, 128, 64, 64, 64, 1, 3>,
+                   Tile<96, 128, 48, 64, 128, 1, 3>, Tile<128, 64, 32, 64, 64, 1, 3>>();
+}
+
+}  // namespace saker::kernels::convolution::ampere
