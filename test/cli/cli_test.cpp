@@ -90,6 +90,15 @@ TEST_F(Program, CalibratesIntoAnEngineFileThatRunsInInt8) {
               AllOf(testing::Gt(1e-4), testing::Lt(3e-2)));
 }
 
+TEST_F(Program, CalibratesIntoAnEngineFileForFp8) {
+  const std::string build = "build conv.onnx --shape 1x3x16x16 --precision fp8 -o conv.saker";
+  EXPECT_THAT(saker(build, kNoGpu).errors, HasSubstr("FP8 needs scales"));
+  std::filesystem::create_directory(folder_.path("samples"));
+  writeNpyFile(folder_.path("samples/0.npy"), randomTensor({1, 3, 16, 16}, 2));
+  EXPECT_THAT(saker(build + " --calibrate samples", kNoGpu).output, HasSubstr("conv.saker: fp8"));
+  EXPECT_THAT(succeed("inspect conv.saker --backend cuda"), HasSubstr("for cuda in fp8"));
+}
+
 TEST_F(Program, SaysWhatIsWrongWithInt8sSamples) {
   const auto errorWith = [&](const std::string& options) {
     const Outcome outcome = saker("build --precision int8 -o x.saker " + options, kNoGpu);

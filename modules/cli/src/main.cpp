@@ -85,7 +85,8 @@ std::string buildCommand(Model& model, const Arguments& arguments) {
 
 std::string execute(const Arguments& arguments) {
   Model model(arguments);
-  const std::string errors = model.errorReport() ? toText(*model.errorReport()) : "";
+  const std::string errors =
+      model.errorReport() ? toText(*model.errorReport(), model.precision()) : "";
   if (arguments.command != Command::Build) std::fputs(errors.c_str(), stderr);
   switch (arguments.command) {
     case Command::Run:

@@ -8,7 +8,7 @@ namespace saker::cli {
 std::string listOutputs(const Model& model);
 
 std::string toText(const Benchmark& benchmark);
-std::string toText(const CalibrationReport& report);
+std::string toText(const CalibrationReport& report, Precision precision);
 std::string toText(const PlanInfo& plan);
 std::string toText(const Profile& profile);
 

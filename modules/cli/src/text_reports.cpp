@@ -91,12 +91,12 @@ std::string toText(const Benchmark& benchmark) {
   return table("ll", rows);
 }
 
-std::string toText(const CalibrationReport& report) {
+std::string toText(const CalibrationReport& report, Precision precision) {
   std::vector<Row> rows{{"layer", "error alone", "share", "precision"}};
   int kept = 0;
   for (const LayerError& layer : report.layers) {
     rows.push_back({layer.layer, fixed(layer.error, 5), fixed(100 * layer.share, 1) + "%",
-                    layer.int8 ? "int8" : "float"});
+                    layer.int8 ? toString(precision) : "float"});
     kept += layer.int8 ? 0 : 1;
   }
   std::string out = text(table("lrrl", rows), "\nerror on ", report.samplesSetAside,
