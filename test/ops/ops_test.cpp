@@ -86,6 +86,23 @@ void checkWithHalfPorts(const Path& folder, const Configuration& configuration) 
   checkPlan(testCase, configuration);
 }
 
+// Likewise. The inputs are not exact in BF16, so the CPU says what follows from the rounded ones.
+void checkWithBf16Ports(const Path& folder, const Configuration& configuration) {
+  Case testCase = loadCase(folder);
+  for (std::vector<GraphPort>* ports : {&testCase.graph.inputs, &testCase.graph.outputs}) {
+    for (GraphPort& port : *ports) {
+      if (port.storedType == DType::Float32) port.storedType = DType::BFloat16;
+    }
+  }
+  for (DataSet& data : testCase.dataSets) {
+    for (HostTensor& input : data.inputs) {
+      if (input.type() == DType::Float32) input = input.converted(DType::BFloat16);
+    }
+    data.expected = run(testCase.graph, data.inputs, test::configuration("cpu")).outputs;
+  }
+  checkPlan(testCase, configuration);
+}
+
 void addTests(const std::vector<Path>& folders, const Configuration& configuration) {
   if (const std::string reason = whyUnavailable(configuration); !reason.empty()) {
     return addTest(configuration.name, "all", [reason] { GTEST_SKIP() << reason; });
@@ -93,6 +110,10 @@ void addTests(const std::vector<Path>& folders, const Configuration& configurati
   for (const Path& folder : folders) {
     addTest(configuration.name, folder.filename(),
             [folder, &configuration] { checkPlan(loadCase(folder), configuration); });
+    if (configuration.name == "cuda_bf16") {
+      addTest(configuration.name + "_ports", folder.filename(),
+              [folder, &configuration] { checkWithBf16Ports(folder, configuration); });
+    }
     if (configuration.options.precision != Precision::Fp16) continue;
     addTest(configuration.name + "_half_ports", folder.filename(),
             [folder, &configuration] { checkWithHalfPorts(folder, configuration); });
