@@ -62,7 +62,7 @@ Tensor tensorIn(const nb::dlpack::dltensor& given) {
 }
 
 nb::object handOver(const ExchangeTable& table, const Tensor& tensor) {
-  auto result = std::make_unique<ManagedResult>(ManagedTensor(), tensor, tensor.strides());
+  auto result = std::make_unique<ManagedResult>(ManagedResult{{}, tensor, tensor.strides()});
   result->release = [](ManagedTensor* self) { delete static_cast<ManagedResult*>(self); };
   result->tensor = {.data = tensor.data(),
                     .device = dlpackDeviceOf(tensor),
