@@ -2,64 +2,14 @@
 // and store, and its last warps load. The operand format picks a main loop and an epilogue.
 #pragma once
 
-#include <cstring>
-
 #include "convolution/hopper/float_epilogue.cuh"
 #include "convolution/hopper/loaders.cuh"
 #include "convolution/hopper/pack_epilogue.cuh"
+#include "convolution/hopper/partial_sums.cuh"
 #include "convolution/hopper/products.cuh"
 #include "convolution/hopper/split_products.cuh"
 
 namespace saker::kernels::convolution {
-
-// Where the blocks of a cluster split a tile's sum, each warp's rows belong to one of them. The
-// others send it their partial sums, which it adds in the order of their ranks.
-struct Ownership {
-  int owner;
-  int slot;  // among the warps that the owner collects
-
-  __device__ __forceinline__ Ownership(const GemmArguments& arguments, uint32_t warp) {
-    owner = arguments.splits.split(warp);
-    slot = warp;
-  }
-};
-
-template <class Sum, int kCount>
-__device__ __forceinline__ void exchangePartials(const GemmArguments& arguments, const Block& block,
-                                                 const Ownership& ownership, int warp,
-                                                 Sum (&sums)[kCount]) {
-  constexpr int kLineBytes = kWarpSize * sizeof(float4);
-  constexpr int kPartialBytes = kCount / 4 * kLineBytes;
-  const int senders = arguments.splits.value - 1;
-  const int lane = threadIdx.x % kWarpSize;
-  const int offset =
-      arguments.partialsOffset + ownership.slot * senders * kPartialBytes + lane * sizeof(float4);
-  const Barrier full = block.warpFull(warp);
-  if (block.rank != ownership.owner) {
-    const int sender = block.rank - (block.rank > ownership.owner ? 1 : 0);
-    const uint32_t to = inBlock(block.address + offset + sender * kPartialBytes, ownership.owner);
-    const Barrier arrived{inBlock(full.address, ownership.owner)};
-#pragma unroll
-    for (int i = 0; i < kCount / 4; ++i) {
-      uint4 four;
-      memcpy(&four, sums + 4 * i, sizeof(four));
-      sendWords(to + i * kLineBytes, four, arrived);
-    }
-    return;
-  }
-  if (lane == 0) full.arriveExpecting(senders * kPartialBytes);
-  full.wait(0);
-  const auto* partial = reinterpret_cast<const Vector<Sum, 4>*>(block.memory + offset);
-#pragma unroll 1
-  for (int sender = 0; sender < senders; ++sender) {
-#pragma unroll
-    for (int i = 0; i < kCount; i += 4, partial += kWarpSize) {
-      const Vector<Sum, 4> four = *partial;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) sums[i + j] += four.words[j];
-    }
-  }
-}
 
 // A multiplying warp's work on its tiles.
 template <OperandFormat kFormat, int kBlocks, int kColumns, bool kNormalizes>
@@ -80,7 +30,7 @@ class Multiplier {
         warpgroup_(warp / kWarpgroupWarps),
         alternates_(arguments.teamwork == Teamwork::Alternating),
         rowOffset_(alternates_ ? 0 : warpgroup_ * kBlocks * kBlockRows),
-        ownership_(arguments, warp),
+        ownership_(arguments.splits, warp),
         owns_(!kSplits || ownership_.owner == block.rank),
         epilogue_(arguments, block, maps, warp, owns_) {}
 
@@ -156,8 +106,11 @@ class Multiplier {
     }
     computeNow(sums);
     if constexpr (kSplits) {
-      if (arguments_.splits.value > 1)
-        exchangePartials(arguments_, block_, ownership_, warp_, sums[0]);
+      if (arguments_.splits.value == 1) return;
+      const int offset = arguments_.partialsOffset;
+      exchangePartials(arguments_.splits.value, block_.rank, ownership_,
+                       {block_.memory + offset, block_.address + offset, block_.warpFull(warp_)},
+                       sums[0]);
     }
   }
 

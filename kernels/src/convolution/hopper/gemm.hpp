@@ -59,7 +59,9 @@ struct WarpgroupTile {
 __host__ __device__ constexpr bool hasKernel(OperandFormat format, WarpgroupTile tile,
                                              bool normalizes) {
   if (format == OperandFormat::Split) return tile.rows == kBlockRows && tile.columns <= 128;
-  if (normalizes) return tile.rows == kBlockRows ? tile.columns != 160 : tile.columns == 128;
+  if (normalizes)
+    return tile.rows == kBlockRows ? tile.columns != 160 && tile.columns != 256
+                                   : tile.columns == 128;
   if (format == OperandFormat::Float8) {
     return tile.rows == kBlockRows ? tile.columns % 64 == 0 : tile.columns == 128;
   }
