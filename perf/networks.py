@@ -248,6 +248,10 @@ def build(case: Case, device: str) -> tuple[nn.Module, Tensor]:
             module.train()
     network.to(device)(images(4, case).to(device))
     network.eval()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d) and module.running_var is not None:
+            # A channel that was dead in that batch would be magnified 300 times once it is not.
+            module.running_var.clamp_(min=float(module.running_var.mean()) / 10)
     x = images(case.shape[0], case).to(device)
     if isinstance(network, Rcnn):
         network.standardize_logits(x)
