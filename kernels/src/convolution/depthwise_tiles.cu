@@ -133,7 +133,7 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
 template <int kTaps, int kStride, int kColumns, bool kExpands>
 __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
                                                 : kTaps == 5 ? (kExpands ? 3 : 4)
-                                                             : (kExpands ? 4 : 5))
+                                                             : 5)
     depthwiseTiles(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kVectorBytes) char staged[];
   releaseNextKernel();
@@ -146,10 +146,15 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
   Expansion expansion;
   if constexpr (kExpands) expansion.load(arguments, tile.slab);
   float2 weights[kTaps * kTaps];
+  const auto loadWeights = [&] {
 #pragma unroll
-  for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-    weights[tap] = arguments.weights[tap * pairs + min(channel / 2, pairs - 1)];
-  }
+    for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+      weights[tap] = arguments.weights[tap * pairs + min(channel / 2, pairs - 1)];
+    }
+  };
+  // Loaded after the expansion, they leave the registers for one more block.
+  constexpr bool kLoadsLate = kExpands && kTaps == 3;
+  if constexpr (!kLoadsLate) loadWeights();
   float bias[2];
   loadBias(results, channel, bias);
   waitAfterComputing(bias);
@@ -157,6 +162,7 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
              sharedAddressOf(staged));
   if constexpr (kExpands) expansion.apply(arguments, tile, reinterpret_cast<uint4*>(staged));
   if (channel >= results.channels) return;
+  if constexpr (kLoadsLate) loadWeights();
 
 #pragma unroll 1
   for (int patch = threadIdx.x / kSlabLanes; patch < arguments.patches;

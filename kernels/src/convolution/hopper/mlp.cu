@@ -88,22 +88,26 @@ __device__ __forceinline__ void loadCoefficients(const Arguments& arguments, cha
   loadNormCoefficients(arguments, reinterpret_cast<float*>(shared + arguments.normOffset));
 }
 
-__device__ __forceinline__ void streamWeights(const Arguments& arguments, const Share& share,
-                                              uint32_t shared, Barrier full, Barrier empty) {
+__device__ __forceinline__ void loadChunk(const Arguments& arguments, int chunk, uint32_t shared,
+                                          int stage, Barrier full) {
   const int firstBytes = arguments.panels * kPanelBytes;
   const int secondBytes = arguments.stageBytes - firstBytes;
+  const uint32_t to = shared + arguments.ringOffset + stage * arguments.stageBytes;
+  full[stage].arriveExpecting(arguments.stageBytes);
+  copyBytes(to, arguments.weights[0] + chunk * firstBytes, firstBytes, full[stage]);
+  copyBytes(to + firstBytes, arguments.weights[1] + chunk * secondBytes, secondBytes, full[stage]);
+}
+
+__device__ __forceinline__ void streamWeights(const Arguments& arguments, const Share& share,
+                                              uint32_t shared, Barrier full, Barrier empty) {
   RingPosition ring;
   for (int tile = share.firstTile; tile < arguments.tiles; tile += share.tileStride) {
-    for (int chunk = share.firstChunk; chunk < share.endChunk;
-         ++chunk, ring.advance(arguments.stages)) {
-      const uint32_t stage = shared + arguments.ringOffset + ring.stage * arguments.stageBytes;
+#pragma unroll 1
+    for (int chunk = share.firstChunk; chunk < share.endChunk; ++chunk) {
       empty[ring.stage].wait(ring.parity ^ 1);
-      full[ring.stage].arriveExpecting(arguments.stageBytes);
-      copyBytes(stage, arguments.weights[0] + chunk * firstBytes, firstBytes, full[ring.stage]);
-      copyBytes(stage + firstBytes, arguments.weights[1] + chunk * secondBytes, secondBytes,
-                full[ring.stage]);
+      loadChunk(arguments, chunk, shared, ring.stage, full);
+      ring.advance(arguments.stages);
     }
-    if (arguments.weightsStay) return;
   }
 }
 
@@ -230,13 +234,15 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     const bool isEmpty = threadIdx.x / kMostStages == 1;
     full[threadIdx.x].initialise(isEmpty ? 4 * arguments.warpgroups : 1);
     publishBarriers();
+    const int chunk = share.firstChunk + threadIdx.x;
+    if (arguments.weightsStay && chunk < share.endChunk)
+      loadChunk(arguments, chunk, sharedAddressOf(shared), threadIdx.x, full);
   }
   loadCoefficients(arguments, shared);
   __syncthreads();
-  if (warp == (arguments.weightsStay ? 0 : 4 * arguments.warpgroups)) {
+  if (warp == 4 * arguments.warpgroups) {
     if (electOne()) streamWeights(arguments, share, sharedAddressOf(shared), full, empty);
-    __syncwarp();
-    if (!arguments.weightsStay) return waitForEarlierKernels();
+    return waitForEarlierKernels();
   }
 
   const int lane = threadIdx.x % kLanes;
