@@ -1,4 +1,7 @@
-// Any convolution, grouped or not, with a thread for each output.
+// Any convolution, grouped or transposed or neither, with a thread for each output.
+#include <algorithm>
+
+#include "convolution/direct.hpp"
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/weights.hpp"
@@ -21,11 +24,20 @@ struct Arguments {
   const void* input;
   const float* weights;
   Results results;
+  Divisor steps[kAxes];  // the strides of a transposed one
 };
 
+template <bool kTransposed>
 __device__ __forceinline__ bool findSource(const Arguments& arguments, int axis, const Pixel& pixel,
                                            int tap, Pixel& source) {
   const ConvolutionAxis& along = arguments.axes[axis];
+  if constexpr (kTransposed) {
+    const int spread = pixel.at[axis] + along.pad - tap * along.dilation;
+    uint32_t at = max(spread, 0);
+    const bool meets = arguments.steps[axis].split(at) == 0;
+    source.at[axis] = at;
+    return meets && spread >= 0 && at < along.input;
+  }
   source.at[axis] = pixel.at[axis] * along.stride + tap * along.dilation - along.pad;
   return source.at[axis] >= 0 && source.at[axis] < along.input;
 }
@@ -36,7 +48,7 @@ __device__ __forceinline__ float float8Value(uint32_t bits) {
 }
 
 // Sum is int32_t for integer input.
-template <class Sum, bool kInFloat8 = false>
+template <class Sum, bool kInFloat8 = false, bool kTransposed = false>
 __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments arguments) {
   beginKernel();
   const auto& [depth, height, width] = arguments.axes;
@@ -49,11 +61,11 @@ __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments ar
   Sum sum = 0;
   Pixel source = pixel;
   for (int z = 0; z < depth.taps; ++z) {
-    if (!findSource(arguments, kDepth, pixel, z, source)) continue;
+    if (!findSource<kTransposed>(arguments, kDepth, pixel, z, source)) continue;
     for (int y = 0; y < height.taps; ++y) {
-      if (!findSource(arguments, kHeight, pixel, y, source)) continue;
+      if (!findSource<kTransposed>(arguments, kHeight, pixel, y, source)) continue;
       for (int x = 0; x < width.taps; ++x) {
-        if (!findSource(arguments, kWidth, pixel, x, source)) continue;
+        if (!findSource<kTransposed>(arguments, kWidth, pixel, x, source)) continue;
         const int64_t tap = (z * height.taps + y) * width.taps + x;
         const float* weight =
             arguments.weights + tap * arguments.groupInputs * arguments.channels.value + channel;
@@ -80,9 +92,24 @@ __global__ void __launch_bounds__(kThreads) directConvolution(const Arguments ar
   finish(results, Destination(results, pixel, channel), value);
 }
 
-}  // namespace
+// The filters of a transposed convolution are listed by input channel.
+WeightPacking asTransposed(const Geometry& geometry, const WeightPacking& packing) {
+  const auto pack = [=](const float* weights, void* packed) {
+    const int64_t inputs = geometry.inputChannels / geometry.groups;
+    const int64_t outputs = geometry.outputChannels / geometry.groups;
+    const int64_t taps = geometry.taps();
+    std::vector<float> filters(geometry.outputChannels * inputs * taps);
+    for (int64_t pair = 0; pair < geometry.inputChannels * outputs; ++pair) {
+      const int64_t input = pair / outputs;
+      const int64_t filter = input / inputs * outputs + pair % outputs;
+      std::copy_n(weights + pair * taps, taps, &filters[(filter * inputs + input % inputs) * taps]);
+    }
+    packing.pack(filters.data(), packed);
+  };
+  return {packing.form + " transposed " + std::to_string(geometry.groups), packing.bytes, pack};
+}
 
-Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
+Variants variantsOf(const Gpu& gpu, const Geometry& geometry, bool transposed) {
   Arguments fixed{{},
                   geometry.inputType,
                   geometry.input,
@@ -93,9 +120,11 @@ Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
   for (int axis = 0; axis < kAxes; ++axis) {
     fixed.axes[axis] = geometry.axes[axis];
     fixed.walk.sizes[axis] = Divisor(geometry.axes[axis].output);
+    fixed.steps[axis] = Divisor(geometry.axes[axis].stride);
   }
   auto kernel = geometry.isQuantized() ? directConvolution<int32_t> : directConvolution<float>;
   if (geometry.format() == OperandFormat::Float8) kernel = directConvolution<float, true>;
+  if (transposed) kernel = directConvolution<float, false, true>;
   const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;
@@ -104,7 +133,18 @@ Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
     const LaunchShape shape{dim3(divideUp(fixed.outputs, kThreads)), dim3(kThreads)};
     return launch(gpu, stream, shape, kernel, arguments);
   };
-  return {{"direct", tapMajorWeights(geometry), run}};
+  const WeightPacking weights = tapMajorWeights(geometry);
+  return {{"direct", transposed ? asTransposed(geometry, weights) : weights, run}};
+}
+
+}  // namespace
+
+Variants directVariants(const Gpu& gpu, const Geometry& geometry) {
+  return variantsOf(gpu, geometry, false);
+}
+
+Variants directTransposedVariants(const Gpu& gpu, const Geometry& geometry) {
+  return variantsOf(gpu, geometry, true);
 }
 
 }  // namespace saker::kernels::convolution

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "convolution/direct.hpp"
 #include "convolution/families.hpp"
 #include "convolution/weights.hpp"
 
@@ -214,9 +215,13 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
   if (!fitsKernels(problem)) return {};
   const Geometry geometry = geometryOf(problem);
   if (problem.norm.applies) return normalizingVariants(gpu, geometry, most);
-  if (problem.transposed)
-    return geometry.isQuantized() ? Variants() : transposedVariants(gpu, geometry, most);
   const int groupChannels = geometry.inputChannels / geometry.groups;
+  if (problem.transposed) {
+    if (holdsBytes(geometry.inputType)) return {};
+    if (geometry.groups == 1) return transposedVariants(gpu, geometry, most);
+    const bool isNarrow = int64_t{groupChannels} * geometry.taps() <= kMostDirectProducts;
+    return isNarrow ? convolution::directTransposedVariants(gpu, geometry) : Variants();
+  }
   Variants variants;
   if (geometry.format() == OperandFormat::Float8 || geometry.format() == OperandFormat::BFloat) {
     variants = largeTileVariants(gpu, geometry, most);

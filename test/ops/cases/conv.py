@@ -84,6 +84,8 @@ TRANSPOSED = {
     "dilated":           ((1, 8, 5, 6), 5, (3, 3), dict(dilations=[2, 2], pads=[1] * 4)),
     "dilated_strided":   ((1, 8, 5, 6), 8, (3, 2), dict(dilations=[2, 3], strides=[2, 2])),
     "groups":            ((1, 6, 5, 5), 9, (3, 3), dict(strides=[2, 2], group=3)),
+    "groups_dilated":    ((2, 36, 4, 3), 8, (3, 2), dict(strides=[3, 1], dilations=[2, 3],
+                                                         pads=[2, 0, 1, 1], group=4)),
     "depthwise":         ((1, 24, 5, 6), 24, (4, 4), dict(strides=[2, 2], pads=[1] * 4, group=24)),
     "1d":                ((2, 5, 11), 8, (4,), dict(strides=[3], pads=[1, 0])),
     "3d":                ((2, 32, 3, 4, 5), 16, (2, 2, 2), dict(strides=[2, 2, 2])),
