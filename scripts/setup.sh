@@ -2,7 +2,7 @@
 # Installs what is missing on Debian 12 or Ubuntu 24.04, as root or through sudo. It installs nothing
 # of CUDA, which is optional.
 #
-#   scripts/setup.sh [--dry-run] [samples] [python] [triton] [test] [lint] [fuzz] [reference]
+#   scripts/setup.sh [--dry-run] [samples] [python] [triton] [test] [lint] [fuzz] [reference] [aarch64]
 #
 # With no word it installs what the library and the `saker` program need.
 source "$(dirname "$0")/common.sh"
@@ -31,6 +31,7 @@ for word in "$@"; do
       ;;
     fuzz) packages+=(clang-19 libclang-rt-19-dev llvm-19) ;;
     reference) packages+=(doxygen) ;;
+    aarch64) packages+=(g++-aarch64-linux-gnu qemu-user) ;;
     --dry-run) dry_run=true ;;
     -h | --help) print_usage && exit ;;
     *) print_usage >&2 && exit 2 ;;
