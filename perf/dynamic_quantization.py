@@ -44,7 +44,7 @@ def quantized(variant: Variant, folder: Path) -> Path:
     if not model.exists():
         import survey  # PyTorch is slow to load
 
-        survey.export(variant.network, 1, folder)
+        survey.export(variant.network, 1, folder, dynamo=False)
         weights = QuantType[variant.weights]
         quantize_dynamic(
             folder / "model.onnx", model, weight_type=weights, per_channel=variant.per_channel

@@ -25,7 +25,12 @@ class Field(nn.Module):
 def timm_network(name: str, **settings: Any) -> nn.Module:
     import timm
 
-    return timm.create_model(name, **settings)
+    network = timm.create_model(name, **settings)
+    for layer in network.modules():
+        # A classifier that starts as zeros, as Mixer's does, would hide every error before it.
+        if isinstance(layer, nn.Linear) and not layer.weight.any():
+            layer.reset_parameters()
+    return network
 
 
 def yolo11(size: str) -> nn.Module:

@@ -72,6 +72,17 @@ TEST(CpuArithmetic, ErfIsWithinThreeUlpOverTheWholeRange) {
   EXPECT_TRUE(std::isnan(applied(Function::Erf, {vectorOf<float>({NAN})}).toScalar()));
 }
 
+TEST(CpuArithmetic, GeluIsAsExactAsFloat32OverTheWholeRange) {
+  std::vector<float> x{-3e38F, 3e38F, -1e10F, 1e-30F, 0};
+  for (int step = -90'000; step < 90'000; step += 3) x.push_back(static_cast<float>(step) / 9999);
+  const std::vector<double> found = applied(Function::Gelu, {vectorOf(x)}).toDoubles();
+  for (size_t i = 0; i < x.size(); ++i) {
+    ASSERT_NEAR(found[i], 0.5 * x[i] * std::erfc(-x[i] / std::sqrt(2.0)), 2e-7 * std::abs(x[i]));
+  }
+  EXPECT_EQ(applied(Function::Gelu, {vectorOf<float>({INFINITY})}).toScalar(), INFINITY);
+  EXPECT_TRUE(std::isnan(applied(Function::Gelu, {vectorOf<float>({NAN})}).toScalar()));
+}
+
 TEST(CpuArithmetic, CastsOfOrdinaryFloatsDoNotDependOnAnUnusualNeighbour) {
   const ops::Elementwise toBytes{ScalarProgram::cast(DType::Float32, DType::UInt8)};
   for (const float last : {0.0F, NAN, 0x1p40F}) {

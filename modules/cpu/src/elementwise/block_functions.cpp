@@ -43,7 +43,12 @@ T fmax(T x, T y) {
   };
 namespace rows {
 SAKER_SCALAR_FUNCTIONS(SAKER_ROW)
+
+template <>
+[[gnu::always_inline]] inline auto Gelu::at(float x, float /*y*/, float /*a*/, float /*b*/) {
+  return vectorGelu(x);
 }
+}  // namespace rows
 #undef SAKER_ROW
 // NOLINTEND(misc-redundant-expression,bugprone-macro-parentheses,bugprone-signed-char-misuse)
 

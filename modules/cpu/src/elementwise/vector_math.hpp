@@ -15,10 +15,11 @@
 
 namespace saker::cpu {
 
+// Adding this leaves the nearest integer in the low bits of the sum.
+inline constexpr float kRounder = 12582912.0F;
+
 // Within 2 ulp, over the whole range.
 [[gnu::always_inline]] inline float vectorExp(float x) {
-  // Adding this leaves the nearest integer in the low bits of the sum.
-  constexpr float kRounder = 12582912.0F;
   constexpr float kLog2High = 0.693359375F;
   constexpr float kLog2Low = -2.12194440e-4F;
   x = x < -104.0F ? -104.0F : x;
@@ -66,5 +67,22 @@ template <std::size_t kCount>
 }
 
 inline double vectorErf(double x) { return __builtin_erf(x); }
+
+// Within 2e-7 times x, as it would be through erf, at half the cost. The two are minimax fits of
+// log2 of the normal distribution's tail up to 6, from where it counts as 0, and of 2^x around 0.
+[[gnu::always_inline]] inline float vectorGelu(float x) {
+  constexpr std::array kLogTail{-1.80165398e-06F, 2.85334263e-05F, -0.000141683093F,
+                                -0.000228065808F, 0.00716193533F,  -0.0525507219F,
+                                -0.459194541F,    -1.15110636F,    -1.0F};
+  constexpr std::array kPower{0.00132647494F, 0.00967152044F, 0.0555073358F,
+                              0.240222424F,   0.693147004F,   1.0F};
+  const float size = __builtin_fabsf(x);
+  const float logarithm = polynomial(kLogTail, size);
+  const float shifted = logarithm + kRounder;
+  const float power = polynomial(kPower, logarithm - (shifted - kRounder));
+  const uint32_t exponent = std::bit_cast<uint32_t>(shifted) << 23;
+  const float tail = size < 6 ? std::bit_cast<float>(std::bit_cast<uint32_t>(power) + exponent) : 0;
+  return x * (x < 0 ? tail : 1 - tail);
+}
 
 }  // namespace saker::cpu

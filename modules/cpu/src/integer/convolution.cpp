@@ -22,7 +22,7 @@ template <class Byte>
 SAKER_WIDE_VECTORS void widenBytes(const void* bytes, int64_t count, int16_t* wide) {
   const auto* values = static_cast<const Byte*>(bytes);
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) wide[i] = values[i];
+  for (int64_t i = 0; i < count; ++i) wide[i] = values[i];  // NOLINT(*-signed-char-misuse)
 }
 
 // To [panels, depth / 2, panel, 2], with zeros to fill up. The depth is taps, then channels.

@@ -94,6 +94,7 @@ void multiplyRows(const PanelProduct& product, int64_t firstRow) {
   const int64_t depth = product.depth;
   const int16_t* data = product.data + firstRow * depth;
   typename Instructions::Sums totals[kRows][2] = {};
+#pragma GCC unroll 2
   for (int64_t k = 0; k < depth; k += 2) {
     const int8_t* bytes = product.weights + k * kPanel;
     __builtin_prefetch(bytes + depth * kPanel, 0, 2);  // the next panel comes from memory
