@@ -118,7 +118,6 @@ TEST_P(Half, WidensOnlyWhatAFrameOverflowsAndKeepsThatPlan) {
 }
 
 TEST_P(Half, Bf16TakesWhatOverflowsUnlessItsRoundingWouldShow) {
-  if (std::getenv("T_BF16") == nullptr) GTEST_SKIP() << "BF16 is switched off";
   const auto precisionOfFirstLayer = [&] {
     return std::ranges::find(session->lastPlan()->steps, "Conv", &Step::label)->precision;
   };

@@ -58,8 +58,6 @@ CompileOptions compileOptionsFor(const LoadedModel& model, const Options& option
   const Graph& graph = *model.graph;
   require(options.minSegmentSize >= 1, "the minimum segment size must be at least 1, found ",
           options.minSegmentSize);
-  require(options.precision != Precision::Bf16 || std::getenv("T_BF16") != nullptr,
-          "BF16 is not available yet");
   CompileOptions result{.precision = options.precision.value_or(model.precision),
                         .fusion = options.fusion,
                         .allowFallback = options.allowFallback,

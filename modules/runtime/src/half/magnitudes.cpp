@@ -42,8 +42,7 @@ class RangeObserver final : public StepObserver {
       // BF16 rounds eight times as much as half, which only the audit can answer for.
       WideLayers large;
       large.add(step.layers, "its values outgrow half");
-      if (isAudited_ && std::getenv("T_BF16") != nullptr)
-        large.inBf16.insert(step.layers.begin(), step.layers.end());
+      if (isAudited_) large.inBf16.insert(step.layers.begin(), step.layers.end());
       survey.tooLarge.add(large);
     }
     const bool inHalf = step.precision == Precision::Fp16;
