@@ -103,8 +103,10 @@ std::string difference(const Outputs& found, const Outputs& expected, const Step
   constexpr double kFloat8Step = 0.125;
   if (writesFloat8(step))
     return difference(decodedFloat8(found[0]), decodedFloat8(expected[0]), kFloat8Step);
-  double tolerance = step.precision == Precision::Fp32 ? 2e-4 : 1e-2;
-  if (step.precision == Precision::Bf16) tolerance = 3e-2;
+  const Precision precision =
+      shownPrecisionOf(step) == Precision::Fp8 ? Precision::Fp8 : step.precision;
+  double tolerance = precision == Precision::Fp32 ? 2e-4 : 1e-2;
+  if (precision == Precision::Bf16) tolerance = 3e-2;
   for (size_t i = 0; i < found.size(); ++i) {
     std::string message = difference(found[i], expected[i], tolerance);
     if (!message.empty()) return message;

@@ -186,8 +186,9 @@ TEST_F(Declarations, OpsAreStoredAsDocumentedOrListedAsNotStored) {
 }
 
 TEST_F(Declarations, NestedRecordsKeepTheirFields) {
-  for (const char* fields : {"strides,dilations,padsBegin,padsEnd,autoPad", "code",
-                             "function,type,args,a,b", "kind,alpha,beta", "type,scale,zeroPoint"}) {
+  for (const char* fields :
+       {"strides,dilations,padsBegin,padsEnd,autoPad", "code", "function,type,args,a,b",
+        "kind,alpha,beta", "type,scale,zeroPoint,isFloat8"}) {
     EXPECT_NE(headers_.find(text("SAKER_FIELDS(", fields, ")")), std::string::npos) << fields;
     EXPECT_NE(page_.find(text("|", fields, "|")), std::string::npos) << fields;
   }

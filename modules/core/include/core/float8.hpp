@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -11,9 +12,13 @@ namespace saker {
 inline uint8_t toFloat8(float value) {
   if (std::isnan(value)) return 0x7F;
   const float size = std::min(std::abs(value), 448.0F);
-  const int exponent = std::ilogb(std::max(size, 0x1p-6F));
-  const int steps = static_cast<int>(std::nearbyint(std::ldexp(size, 3 - exponent)));
-  return static_cast<uint8_t>(steps + 8 * (exponent + 6) + (value < 0 ? 0x80 : 0));
+  // Floats near the anchor are spaced as the results are, so the addition does the rounding.
+  constexpr uint32_t kSmallestNormal = 121U << 23;
+  const uint32_t exponent = std::max(std::bit_cast<uint32_t>(size) & 0x7F800000, kSmallestNormal);
+  const uint32_t anchor = exponent + (20U << 23);
+  const uint32_t steps = std::bit_cast<uint32_t>(size + std::bit_cast<float>(anchor)) - anchor;
+  return static_cast<uint8_t>(steps + ((exponent - kSmallestNormal) >> 20) +
+                              (value < 0 ? 0x80 : 0));
 }
 
 constexpr float fromFloat8(uint8_t bits) {
