@@ -99,21 +99,23 @@ TEST_F(BoxKernelTest, NonMaxSuppressionOfSeveralLongLists) {
 }
 
 // Each box overlaps only its neighbours, so whether it survives depends on all before it.
-TEST_F(BoxKernelTest, NonMaxSuppressionOfAChain) {
+// Whether neighbours suppress each other, and whether half of the boxes at most may survive.
+class Chain : public BoxKernelTest, public testing::WithParamInterface<std::tuple<bool, bool>> {};
+
+TEST_P(Chain, NonMaxSuppression) {
   constexpr int64_t kCount = 300;
+  const auto [suppresses, isLimited] = GetParam();
   std::vector<float> corners;
   for (int i = 0; i < kCount; ++i) corners.insert(corners.end(), {0, 2.0F * i, 1, 2.0F * i + 3});
-  // The overlap is 1/5 exactly, which is over the second threshold alone.
-  for (const float threshold : {0.2F, std::nextafter(0.2F, 0.0F)}) {
-    for (const int64_t limit : {kCount / 2, kCount}) {
-      check(ops::NonMaxSuppression{},
-            {HostTensor::of({1, kCount, 4}, corners),
-             HostTensor::zeros(DType::Float32, {1, 1, kCount}), HostTensor::ofInts({limit}),
-             number(threshold)},
-            2);
-    }
-  }
+  // The overlap is 1/5 exactly.
+  check(ops::NonMaxSuppression{},
+        {HostTensor::of({1, kCount, 4}, corners), HostTensor::zeros(DType::Float32, {1, 1, kCount}),
+         HostTensor::ofInts({isLimited ? kCount / 2 : kCount}),
+         number(suppresses ? std::nextafter(0.2F, 0.0F) : 0.2F)},
+        2);
 }
+
+INSTANTIATE_TEST_SUITE_P(, Chain, testing::Combine(testing::Bool(), testing::Bool()));
 
 TEST_F(BoxKernelTest, Region) {
   const std::vector<float> anchors{30, 60, 90, 45, 120, 150};
