@@ -157,7 +157,7 @@ TEST_F(Program, HoldsInputsToTheirRange) {
 TEST_F(Program, ExitsWithTwoOnWrongUsage) {
   for (const char* arguments :
        {"", "fly conv.onnx", "run", "run conv.onnx", "build conv.onnx",
-        "bench conv.onnx --backend metal", "bench conv.onnx --precision fp8",
+        "bench conv.onnx --backend metal", "bench conv.onnx --precision fp4",
         "bench conv.onnx --io disk", "bench conv.onnx --fast", "bench conv.onnx --seconds -1",
         "inspect conv.onnx --shape 1x3x", "inspect conv.onnx --shape 1x-3",
         "inspect conv.onnx --json --dot", "inspect conv.onnx --min-segment-size 0",

@@ -144,7 +144,7 @@ def test_large_arrays_arrive_whole_in_every_thread(device, rows):
 def test_says_what_is_wrong_with_files_and_options(convolutional, tmp_path):
     with pytest.raises(saker.Error, match="absent.onnx"):
         saker.Engine(tmp_path / "absent.onnx")
-    with pytest.raises(ValueError, match="fp32, tf32, fp16, int8; found 'half'"):
+    with pytest.raises(ValueError, match="fp32, tf32, fp16, int8, fp8, bf16; found 'half'"):
         saker.Engine(convolutional, precision="half")
     with pytest.raises(ValueError, match="cpu, cuda; found 'gpu'"):
         saker.Engine(convolutional, device="gpu")
