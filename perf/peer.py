@@ -59,7 +59,10 @@ def convert(network: nn.Module, x: Tensor, precision: str, channels_first: bool)
     if precision == "fp32":  # cuDNN's float32 kernels are faster on planes
         return x.clone()
     dtype = torch.float16 if precision == "fp16" else torch.float32
-    network.to(dtype, memory_format=channels_last(x))
+    network.to(dtype)
+    for tensor in (*network.parameters(), *network.buffers()):
+        if tensor.dim() == x.dim():  # a network for images may have filters for volumes too
+            tensor.data = tensor.data.to(memory_format=channels_last(x))
     layout = channels_last(x) if channels_first else torch.contiguous_format
     return x.to(dtype, memory_format=layout, copy=True)
 

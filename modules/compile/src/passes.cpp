@@ -47,7 +47,7 @@ const std::vector<Pass>& passes() {
        true,
        {dropNoOp, mergeTransposes, mergeReshapes, simplifyElementwise, fuseSimpleEpilogue,
         mergeElementwise, clearViewsBeforeEpilogue, distributeOverConcat}},
-      {"resize last", true, {convolveBeforeResize}},
+      {"resize last", true, {convolveBeforeResize, convolveBeforeDoubling}},
       {"tidy conversions",
        false,
        {centreZeroPoint, sinkDequantize, dropRequantization},

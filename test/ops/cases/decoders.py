@@ -45,6 +45,11 @@ def resizes():
             y = conv(m, m.Resize(x, None, None, [2, 24, 11, 16], mode=mode), 24, 16)
             yield m.returns(conv(m, m.Relu(y) if tail == "relu" else y, 16, 8, 3))
 
+    m = Model("large_maps_doubled_then_convolved")
+    x = m.Resize(conv(m, m.input(1, 8, 363, 366), 8, 16), None, None, [1, 16, 726, 732])
+    y = m.LeakyRelu(conv(m, x, 16, 8, 3))
+    yield m.returns(conv(m, y, 8, 8, 3, strides=[7, 5]))
+
     m = Model("levels_projected_and_mixed")
     levels = []
     for width, side in ((8, 12), (16, 6), (24, 3)):

@@ -138,6 +138,9 @@ Values fuseNormIntoDense(Rewrite& at);
 Values convolveBeforeResize(Rewrite& at);
 Values foldWideningLayers(Rewrite& at);
 
+// upsampling.cpp
+Values convolveBeforeDoubling(Rewrite& at);
+
 // reductions.cpp
 Values mergeReductions(Rewrite& at);
 Values expectationAsSum(Rewrite& at);
