@@ -40,14 +40,18 @@ void checkNodeByNode(const Path& folder, Evaluator evaluate) {
 }
 
 // The label "dynamic" counts the steps, other than views, whose sizes depend on data, and
-// "all" counts every step. A Stem, which only FP16 has, counts as a Conv.
+// "all" counts every step. A Stem, which only FP16 has, counts as a Conv. "fp8" counts the steps
+// that multiply in it, of which FP32 must have none.
 void expectSteps(const Case& testCase, const Plan& plan) {
   for (const auto& expected : testCase.options.steps) {
     const auto counts = [&label = expected.first](const Step& step) {
       if (label == "all" || (label == "Conv" && step.label == "Stem")) return true;
+      if (label == "fp8") return shownPrecisionOf(step) == Precision::Fp8;
       return label == "dynamic" ? step.dynamic && !isViewOp(step.op) : step.label == label;
     };
-    EXPECT_EQ(std::ranges::count_if(plan.steps, counts), expected.second) << expected.first;
+    const bool isBarred = expected.first == "fp8" && plan.precision == Precision::Fp32;
+    EXPECT_EQ(std::ranges::count_if(plan.steps, counts), isBarred ? 0 : expected.second)
+        << expected.first;
   }
 }
 

@@ -62,7 +62,7 @@ def layers() -> Iterator[Model]:
 
 
 def blocks() -> Iterator[Model]:
-    m = model("perceptron", OF_TIES, MatMul=3, Dequantize=0)
+    m = model("perceptron", OF_TIES, MatMul=3, fp8=3)
     x = m.input(2, 100, 64)
     y = m.LayerNormalization(x, m.values(64), m.values(64))
     y = m.Add(x, dense(m, m.Gelu(dense(m, y, 64, 256, 4)), 256, 64, 4))

@@ -40,9 +40,11 @@ bool deviceTakes(const Op& op, const std::vector<const TensorInfo*>& inputs, con
   return supportOf(target, op, inputs, compilation.precisionOf(node)).refusal.empty();
 }
 
-// The kernels' tiles are wide, and a Hopper's sums lose bits as they grow.
+// The kernels' tiles are wide. Tensor cores keep fewer bits of these sums than FP32 promises, and
+// lose more as they grow.
 bool suitsFloat8(const LinearLayer& layer, const Compilation& compilation) {
   constexpr int64_t kMostTerms = 1 << 14;
+  if (compilation.gpu != nullptr && compilation.options.precision == Precision::Fp32) return false;
   return layer.op.groups == 1 && layer.weights[0] > 32 && layer.weights[1] >= 16 &&
          elementCount(layer.weights) / layer.weights[0] <= kMostTerms &&
          compilation.options.gpuHasFp8();
