@@ -144,7 +144,7 @@ bool leavesOutCudnn(const Step& step, const Candidates& own) {
   if (conv == nullptr || conv->groups == 1 || own.empty() || own.front().name.starts_with("direct"))
     return false;
   const int64_t width = step.inputs[ops::kData].layout.shape[1] / conv->groups;
-  return width < kWideGroup && (width > 1 || step.precision == Precision::Fp16);
+  return width < kWideGroup && (width > 1 || hasSixteenBits(step.precision));
 }
 
 Candidates convolutionCandidates(const Preparation& preparation) {

@@ -12,16 +12,15 @@
 namespace saker::cuda {
 namespace {
 
-// The distance between the rows of float16, if they are evenly spaced whole vectors.
-std::optional<int> rowPitchOf(const Operand& operand, bool isMap) {
+// The distance between the rows, if they are evenly spaced whole vectors of that type.
+std::optional<int> rowPitchOf(const Operand& operand, DType type, bool isMap) {
   constexpr int64_t kVectorHalves = 8;
   const Layout layout =
       isMap ? operand.layout.transposed(channelsLastOrder(operand.layout.rank())) : operand.layout;
   const int64_t width = layout.shape.back();
   const std::optional<Layout> rows = layout.reshaped({layout.count() / width, width});
-  const bool fits = rows && layout.type == DType::Float16 && rows->strides[1] == 1 &&
-                    rows->strides[0] >= 0 && rows->strides[0] <= INT32_MAX &&
-                    rows->strides[0] % kVectorHalves == 0 &&
+  const bool fits = rows && layout.type == type && rows->strides[1] == 1 && rows->strides[0] >= 0 &&
+                    rows->strides[0] <= INT32_MAX && rows->strides[0] % kVectorHalves == 0 &&
                     operand.alignment() % (2 * kVectorHalves) == 0;
   return fits ? std::optional(static_cast<int>(rows->strides[0])) : std::nullopt;
 }
@@ -33,14 +32,15 @@ std::optional<kernels::MlpProblem> mlpProblemOf(const Step& region, const Step& 
     return static_cast<int>(isMap ? operand.layout.shape[1] : operand.layout.shape.back());
   };
   const Operand& output = region.outputs.back();
-  const auto input = rowPitchOf(region.inputs[0], isMap);
-  const auto result = rowPitchOf(output, isMap);
+  const DType type = operandTypeOf(region.precision);
+  const auto input = rowPitchOf(region.inputs[0], type, isMap);
+  const auto result = rowPitchOf(output, type, isMap);
   const bool showsHidden = region.op.get<ops::Fused>().showsMiddle;
   const Step& adding = showsHidden ? first : second;
   const auto residual = adding.has(ops::epilogueOperand(1))
-                            ? rowPitchOf(adding.inputs[ops::epilogueOperand(1)], isMap)
+                            ? rowPitchOf(adding.inputs[ops::epilogueOperand(1)], type, isMap)
                             : 0;
-  const auto hidden = showsHidden ? rowPitchOf(region.outputs[0], isMap) : 0;
+  const auto hidden = showsHidden ? rowPitchOf(region.outputs[0], type, isMap) : 0;
   if (!input || !result || !residual || !hidden) return std::nullopt;
   return kernels::MlpProblem{
       static_cast<int>(output.layout.count() / widthOf(output)),
@@ -53,7 +53,8 @@ std::optional<kernels::MlpProblem> mlpProblemOf(const Step& region, const Step& 
       {LoweredEpilogue::activationOf(first), LoweredEpilogue::activationOf(second)},
       !isMap,
       showsHidden,
-      *hidden};
+      *hidden,
+      viewOf(output.layout).type};
 }
 
 Kernel mlpKernel(const Step& region, const std::vector<Step>& body,

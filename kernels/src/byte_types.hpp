@@ -13,7 +13,7 @@ inline constexpr int kVectorBytes = 16;
 inline constexpr int kWordBytes = 4;
 
 // For float32, the 16-bit floats and the 8-bit types.
-constexpr int elementBytesOf(ElementType type) {
+__host__ __device__ constexpr int elementBytesOf(ElementType type) {
   if (holdsBytes(type)) return 1;
   return type == ElementType::Float32 ? 4 : 2;
 }

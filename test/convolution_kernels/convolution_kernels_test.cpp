@@ -45,6 +45,9 @@ const std::vector<Case>& cases() {
     {"window_strided", 2, 64, 264, {19, 18}, {3, 3}, 2},
     {"window_paired", 2, 32, 64, {22, 26}, {3, 3}, 2},
     {"window_dilated", 2, 40, 48, {15, 17}, {3, 3}, 1, 3},
+    {"window_mostly_padding", 1, 200, 40, {26, 19}, {3, 3}, 1, 14, -1, -1, 1, Silu, Residual::Before},
+    {"window_mostly_padding_strided", 3, 136, 72, {47, 30}, {4, 3}, 2, 11, 25, 9},
+    {"window_beyond_the_input", 2, 136, 24, {9, 40}, {2, 2}, 1, 3, 12, 14},
     {"window_unpadded", 2, 24, 16, {14, 19}, {5, 3}, 1, 1, 0, 0},
     {"window_uneven_pads", 2, 48, 40, {11, 13}, {2, 4}, 1, 1, 0, 3},
     {"window_large_pads", 2, 16, 8, {6, 7}, {3, 3}, 1, 1, 4, 1, 1, None, Residual::None, {}, {}, false},
@@ -116,6 +119,7 @@ const std::vector<Case>& cases() {
     {"int8_window_32_channels", 2, 32, 32, {33, 39}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kSignedSlice, kSigned},
     {"int8_window_16_channels", 2, 16, 64, {14, 19}, {5, 3}, 1, 1, 0, 0, 1, LeakyRelu, Residual::None, kUnsigned, kSigned, false},
     {"int8_window_mish", 1, 48, 96, {9, 12}, {3, 3}, 1, 2, -1, -1, 1, Mish, Residual::After, kSigned, kSigned},
+    {"int8_window_mostly_padding", 2, 272, 48, {25, 23}, {3, 3}, 1, 12, -1, -1, 1, Relu, Residual::None, kUnsigned, kSigned},
     {"int8_window_paired", 2, 32, 64, {22, 26}, {3, 3}, 2, 1, 1, 1, 1, Silu, Residual::None, kSigned, kSigned},
     {"int8_volume", 2, 32, 32, {6, 9, 10}, {3, 3, 3}, 1, 1, 1, 1, 1, Relu, Residual::None, kUnsigned, kUnsigned},
     {"int8_stem_7x7", 2, 4, 64, {38, 44}, {7, 7}, 2, 1, 3, 3, 1, Relu, Residual::None, kSigned, kUnsigned},
@@ -302,6 +306,17 @@ TEST(ConvolutionVariants, HaveLargeTilesFromAmpereOn) {
     EXPECT_TRUE(firstOn({120, 170, 99 << 10}, storage).starts_with("mma_async_"));
     EXPECT_FALSE(firstOn({75, 40, 64 << 10}, storage).starts_with("mma_async_"));
   }
+}
+
+TEST(ConvolutionVariants, SkipPaddingWhereThereIsMuch) {
+  const auto skipsAt = [](int dilation) {
+    const Case layer{"", 1, 512, 256, {64, 64}, {3, 3}, 1, dilation};
+    return std::ranges::any_of(
+        convolutionVariants(kH100, Example{layer}.problem()),
+        [](const auto& variant) { return variant.name.find("_inside") != std::string::npos; });
+  };
+  EXPECT_FALSE(skipsAt(1));
+  EXPECT_TRUE(skipsAt(24));
 }
 
 TEST(ConvolutionVariants, RefuseTensorsBeyond32BitOffsets) {

@@ -344,7 +344,8 @@ struct Example {
       const float held = std::clamp(expected, -448 * kOutputStep, 448 * kOutputStep);
       return std::abs(found * kOutputStep - held) <= allowed + std::abs(held) / 16;
     }
-    if (output.isBFloat()) return std::abs(found - expected) <= 1e-3F + std::abs(expected) / 250;
+    if (output.isBFloat())
+      return std::abs(found - expected) <= slack * 1e-3F + std::abs(expected) / 250;
     if (output.isEightBit()) {
       const float steps = expected / kOutputStep + static_cast<float>(c.zeroPoint);
       return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;

@@ -49,7 +49,11 @@ std::vector<MlpCase> mlpCases() {
 
 constexpr float kNormEpsilon = 1e-5F;
 
-float asHalf(double value) { return fromFloat16(toFloat16(static_cast<float>(value))); }
+std::vector<MlpCase> mlpCasesInBFloat() {
+  std::vector<MlpCase> all = mlpCases();
+  for (MlpCase& c : all) c.storage.type = ElementType::BFloat16;
+  return all;
+}
 
 struct MlpExample {
   explicit MlpExample(const MlpCase& c)
@@ -85,7 +89,14 @@ struct MlpExample {
             {c.first, c.second},
             false,
             c.showsHidden,
-            hiddenPitch};
+            hiddenPitch,
+            c.storage.type};
+  }
+
+  float rounded(double value) const {
+    const auto single = static_cast<float>(value);
+    return first.input.isBFloat() ? fromBFloat16(toBFloat16(single))
+                                  : fromFloat16(toFloat16(single));
   }
 
   void normalize(std::span<float> row) const {
@@ -94,11 +105,11 @@ struct MlpExample {
     double squares = 0;
     for (const float x : row) squares += (x - mean) * (x - mean);
     for (size_t i = 0; i < row.size(); ++i)
-      row[i] = asHalf((row[i] - mean) / std::sqrt(squares / c.inputs + kNormEpsilon) * scale[i] +
-                      shift[i]);
+      row[i] = rounded((row[i] - mean) / std::sqrt(squares / c.inputs + kNormEpsilon) * scale[i] +
+                       shift[i]);
   }
 
-  // What lies between the layers is rounded to float16.
+  // What lies between the layers is rounded to 16 bits.
   void solve() {
     first.invent();
     second.invent();
@@ -110,7 +121,8 @@ struct MlpExample {
     for (size_t row = 0; c.norm != Norm::None && row < static_cast<size_t>(c.rows); ++row)
       normalize(std::span(first.input.values).subspan(row * c.inputs, c.inputs));
     first.solve();
-    std::ranges::transform(first.output.values, second.input.values.begin(), asHalf);
+    std::ranges::transform(first.output.values, second.input.values.begin(),
+                           [&](float value) { return rounded(value); });
     second.solve();
   }
 
@@ -138,9 +150,11 @@ TEST_P(Perceptrons, MatchPlainLoops) {
   if (whole.architecture < 80) GTEST_SKIP() << "the kernels need sm_80";
   const MlpCase& c = GetParam();
   MlpExample example(c);
+  const bool inBFloat = example.first.input.isBFloat();
+  if (inBFloat && whole.architecture != 90) GTEST_SKIP() << "the kernel for BF16 needs sm_90";
   example.solve();
   // Hidden values that round the other way add to the error of a single layer.
-  example.second.slack = 3;
+  example.second.slack = inBFloat ? 24 : 3;
   const auto input = upload(example.input);
   const HostTensor& shortcut = (c.showsHidden ? example.first : example.second).residual;
   const auto residual = upload(shortcut.stored());
@@ -187,6 +201,8 @@ TEST_P(Perceptrons, MatchPlainLoops) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Perceptrons, testing::ValuesIn(mlpCases()),
+                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Bf16, Perceptrons, testing::ValuesIn(mlpCasesInBFloat()),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

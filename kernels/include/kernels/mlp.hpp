@@ -1,5 +1,5 @@
 // Two dense layers on each row in one kernel, with the hidden values in registers, and perhaps a
-// LayerNorm before them. Everything but the coefficients is float16.
+// LayerNorm before them. Everything but the coefficients has 16 bits.
 #pragma once
 
 #include "kernels/convolution.hpp"
@@ -23,6 +23,7 @@ struct MlpProblem {
   // second.
   bool showsHidden = false;
   int hiddenPitch = 0;
+  ElementType type = ElementType::Float16;  // or on sm_90 BFloat16
 };
 
 struct RowNorm {

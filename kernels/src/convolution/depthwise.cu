@@ -3,7 +3,7 @@
 // few rows, and reuses each input for every pixel of the run whose window holds it.
 #include "convolution/ahead.cuh"
 #include "convolution/families.hpp"
-#include "convolution/results.cuh"
+#include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
 
 namespace saker::kernels::convolution {
@@ -24,12 +24,13 @@ struct Arguments {
   const void* input;
   const void* weights;
   Results results;
+  bool storesBFloats;  // in packs, after at most a quick activation
 };
 
 // Neighbouring channels as they are stored.
-template <class Element, int kChannels>
+template <ElementType kType, int kChannels>
 struct Pack {
-  static constexpr int kWords = kChannels * sizeof(Element) / sizeof(uint32_t);
+  static constexpr int kWords = kChannels * elementBytesOf(kType) / sizeof(uint32_t);
   Vector<uint32_t, kWords> bits;
 
   // Zeros unless `present`. Widening stays outside the condition, where it would wait for each
@@ -41,19 +42,20 @@ struct Pack {
   }
 
   __device__ __forceinline__ float at(int channel, ElementType type = ElementType::Float32) const {
-    if constexpr (sizeof(Element) == 1) {
+    if constexpr (holdsBytes(kType)) {
       return byteAsFloat(type, bits.words[channel / 4], channel % 4);
     } else if constexpr (kWords == kChannels) {
       return __uint_as_float(bits.words[channel]);
     } else {
-      return __half2float(__ushort_as_half(bits.words[channel / 2] >> channel % 2 * 16));
+      return widened(kType, bits.words[channel / 2] >> channel % 2 * 16);
     }
   }
 };
 
-template <int kRun, int kChannels>
-__device__ __forceinline__ void finishRun(const Results& results, Destination destination,
+template <ElementType kType, int kRun, int kChannels>
+__device__ __forceinline__ void finishRun(const Arguments& arguments, Destination destination,
                                           int pixels, float (&sums)[kRun][kChannels]) {
+  const Results& results = arguments.results;
   const int step = results.output.strides.axes[kWidth];
   const auto finishAll = [&](auto inBytes) {
 #pragma unroll
@@ -62,9 +64,23 @@ __device__ __forceinline__ void finishRun(const Results& results, Destination de
       finishUsual<decltype(inBytes)::value>(results, destination.output + i * step, {}, sums[i]);
     }
   };
-  if (__builtin_expect(results.isUsual, true)) return finishAll(std::false_type());
-  if (results.isUsualInBytes) return finishAll(std::true_type());
-    // The sums move up, so that one copy of the general finish serves the whole run.
+  if constexpr (kType != ElementType::BFloat16) {
+    if (__builtin_expect(results.isUsual, true)) return finishAll(std::false_type());
+    if (results.isUsualInBytes) return finishAll(std::true_type());
+  } else if (__builtin_expect(arguments.storesBFloats, true)) {
+    withQuickActivation<kType>(results, [&](auto function) {
+#pragma unroll
+      for (int i = 0; i < kRun * kChannels; ++i)
+        sums[i / kChannels][i % kChannels] = function(sums[i / kChannels][i % kChannels]);
+    });
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      if (i == 0 || i < pixels)
+        storeHalves<kType>(results.output.data, destination.output + i * step, sums[i]);
+    }
+    return;
+  }
+  // The sums move up, so that one copy of the general finish serves the whole run.
 #pragma unroll 1
   for (int done = 0; done < min(kRun, pixels); ++done) {
     finish(results, destination, sums[0]);
@@ -78,9 +94,9 @@ __device__ __forceinline__ void finishRun(const Results& results, Destination de
 }
 
 // Runs of one pixel take any stride and dilation, and have one row.
-template <class Element, int kChannels, int kTaps, int kStride, int kRun>
+template <ElementType kType, int kChannels, int kTaps, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
-  constexpr bool kInBytes = sizeof(Element) == 1;
+  constexpr bool kInBytes = holdsBytes(kType);
   constexpr int kSpan = (kRun - 1) * kStride + kTaps;
   releaseNextKernel();
   const ConvolutionAxis& height = arguments.height;
@@ -94,7 +110,7 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   pixel.at[kHeight] = arguments.bands.split(index) * arguments.bandRows;
   pixel.image = index;
 
-  Pack<float, kChannels> weights[kTaps * kTaps];
+  Pack<ElementType::Float32, kChannels> weights[kTaps * kTaps];
 #pragma unroll
   for (int tap = 0; tap < kTaps * kTaps; ++tap) {
     weights[tap].load(arguments.weights, tap * arguments.packs.value + pack);
@@ -123,7 +139,7 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
 
 #pragma unroll 1
   do {
-    Pack<Element, kChannels> inputs[kTaps][kSpan];
+    Pack<kType, kChannels> inputs[kTaps][kSpan];
 #pragma unroll
     for (int i = 0; i < kTaps * kSpan; ++i) {
       const uint32_t y = top + i / kSpan * height.dilation;
@@ -147,7 +163,7 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
         if (kInBytes && tap == kTaps * kTaps - 1) sum = sum * scales[channel] + bias[channel];
       }
     }
-    finishRun(results, destination, width.output - pixel.at[kWidth], sums);
+    finishRun<kType>(arguments, destination, width.output - pixel.at[kWidth], sums);
     top += height.stride;
     destination.output += results.output.strides.axes[kHeight];
     destination.residual += results.residual.strides.axes[kHeight];
@@ -160,6 +176,7 @@ struct Instance {
   int stride;
   int run;
   void (*half)(Arguments);
+  void (*bfloat)(Arguments);
   void (*single)(Arguments);
   void (*bytes)(Arguments) = nullptr;
 };
@@ -170,10 +187,11 @@ constexpr Instance instance() {
                 kTaps,
                 kStride,
                 kRun,
-                depthwiseConvolution<__half, kChannels, kTaps, kStride, kRun>,
-                depthwiseConvolution<float, kChannels, kTaps, kStride, kRun>};
+                depthwiseConvolution<ElementType::Float16, kChannels, kTaps, kStride, kRun>,
+                depthwiseConvolution<ElementType::BFloat16, kChannels, kTaps, kStride, kRun>,
+                depthwiseConvolution<ElementType::Float32, kChannels, kTaps, kStride, kRun>};
   if constexpr (kChannels == kWordBytes)
-    made.bytes = depthwiseConvolution<uint8_t, kChannels, kTaps, kStride, kRun>;
+    made.bytes = depthwiseConvolution<ElementType::UInt8, kChannels, kTaps, kStride, kRun>;
   return made;
 }
 
@@ -206,12 +224,16 @@ Arguments argumentsOf(const Geometry& geometry, const Instance& instance, int ba
 ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Instance& instance,
                              const Arguments& fixed) {
   auto kernel = geometry.inputType == ElementType::Float16 ? instance.half : instance.single;
+  if (geometry.inputType == ElementType::BFloat16) kernel = instance.bfloat;
   if (geometry.isQuantized()) kernel = instance.bytes;
   const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.input = operands.input;
     arguments.weights = operands.weights;
     arguments.results = Results::of(geometry, operands, instance.channels);
+    const Results& results = arguments.results;
+    arguments.storesBFloats = results.output.inPacksOf(ElementType::BFloat16) &&
+                              results.residual.data == nullptr && hasQuickForm(results.activation);
     const LaunchShape shape{dim3(divideUp(fixed.threads, kThreads)), dim3(kThreads)};
     return launch(gpu, stream, shape, kernel, arguments);
   };

@@ -1,7 +1,6 @@
 // Any convolution, grouped or transposed or neither, with a thread for each output.
 #include <algorithm>
 
-#include "convolution/direct.hpp"
 #include "convolution/families.hpp"
 #include "convolution/results.cuh"
 #include "convolution/weights.hpp"

@@ -16,6 +16,7 @@ Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry);
 Variants groupedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants groupedStripVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
+Variants directTransposedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);

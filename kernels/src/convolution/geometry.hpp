@@ -140,7 +140,8 @@ struct Placed {
   Strides strides;
   bool inPacks = false;  // whether a thread's channels move in aligned vectors
 
-  __host__ __device__ bool inHalfPacks() const { return inPacks && type == ElementType::Float16; }
+  __host__ __device__ bool inPacksOf(ElementType each) const { return inPacks && type == each; }
+  __host__ __device__ bool inHalfPacks() const { return inPacksOf(ElementType::Float16); }
   __host__ __device__ bool inBytePacks() const { return inPacks && holdsBytes(type); }
 };
 

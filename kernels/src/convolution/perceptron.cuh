@@ -52,7 +52,7 @@ __device__ __forceinline__ void loadNormCoefficients(const Perceptron& arguments
 
 // Two lanes share a row. Sums are of differences from its first element, so that a large mean
 // cancels nothing.
-template <class AddressOf>
+template <ElementType kType = ElementType::Float16, class AddressOf>
 __device__ __forceinline__ void normalizeRows(const Perceptron& arguments, const void* coefficients,
                                               AddressOf addressOf) {
   const RowNorm& norm = arguments.norm;
@@ -62,13 +62,12 @@ __device__ __forceinline__ void normalizeRows(const Perceptron& arguments, const
 #pragma unroll 2
     for (int vector = threadIdx.x / 16 % 2; vector * kVectorChannels < inputs; vector += 2) {
       float values[kVectorChannels];
-      loadPack(addressOf(row, vector), ElementType::Float16, 0, values);
+      loadPack(addressOf(row, vector), kType, 0, values);
       visit(vector, values);
     }
   };
   __syncwarp();
-  const float origin =
-      norm.subtractsMean ? loadFloat(addressOf(row, 0), ElementType::Float16, 0) : 0;
+  const float origin = norm.subtractsMean ? loadFloat(addressOf(row, 0), kType, 0) : 0;
   float sum = 0;
   float squares = 0;
   forEachVector([&](int /*vector*/, float(&values)[kVectorChannels]) {
@@ -92,7 +91,7 @@ __device__ __forceinline__ void normalizeRows(const Perceptron& arguments, const
 #pragma unroll
     for (int i = 0; i < kVectorChannels; ++i)
       values[i] = (values[i] * factor + offset) * scale[i] + bias[i];
-    storePack(addressOf(row, vector), ElementType::Float16, 0, values);
+    storePack(addressOf(row, vector), kType, 0, values);
   });
 }
 
@@ -125,11 +124,12 @@ struct HiddenPack {
   }
 
   // `sums` and `words` are in the order of the products.
+  template <ElementType kType = ElementType::Float16>
   __device__ __forceinline__ static void add(const uint4 (&residual)[2], float* sums) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       float added[kPackSize];
-      unpackHalves(residual[row], added);
+      unpackAs(kType, residual[row], added);
 #pragma unroll
       for (int i = 0; i < kPackSize; ++i) sums[i / 2 * 4 + 2 * row + i % 2] += added[i];
     }
@@ -165,7 +165,7 @@ struct HiddenPack {
 };
 
 // A lane has two rows, and of each 32 outputs a pack of 8 neighbours.
-template <int kOutputs>
+template <int kOutputs, ElementType kType = ElementType::Float16>
 struct PerceptronOutputs {
   static constexpr int kPacks = kOutputs / kColumnGroup;
   float sums[kOutputs / 2];
@@ -218,7 +218,7 @@ struct PerceptronOutputs {
 #pragma unroll
       for (int row = 0; row < 2; ++row) {
         float added[kPackSize];
-        unpackHalves(residual[pack][row], added);
+        unpackAs(kType, residual[pack][row], added);
 #pragma unroll
         for (int i = 0; i < kPackSize; ++i) at(row, pack, i) = bias[i] + added[i];
       }
@@ -226,7 +226,7 @@ struct PerceptronOutputs {
   }
 
   __device__ __forceinline__ void store(const Perceptron& arguments) {
-    withQuickActivation(arguments.results, [&](auto function) {
+    withQuickActivation<kType>(arguments.results, [&](auto function) {
 #pragma unroll
       for (int i = 0; i < kOutputs / 2; ++i) sums[i] = function(sums[i]);
     });
@@ -239,7 +239,7 @@ struct PerceptronOutputs {
       const int64_t offset = int64_t{firstRow + i / kPacks * 8} * arguments.problem.outputPitch +
                              channelOf(i % kPacks);
       if (has(arguments.problem, i / kPacks, i % kPacks))
-        storePack(arguments.results.output.data, ElementType::Float16, offset, values);
+        storePack(arguments.results.output.data, kType, offset, values);
     }
   }
 };

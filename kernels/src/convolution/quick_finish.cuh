@@ -16,15 +16,19 @@ __device__ __forceinline__ float quickGelu(float x, bool withErf) {
   return gated(x, x * (linear + square * (cubic + square * quintic)));
 }
 
-// Calls `apply` with the function, unless there is none. See hasQuickForm.
-template <class Apply>
+// Calls `apply` with the function, unless there is none. See hasQuickForm. BFloat16 has no
+// overflow for a clamp to hide.
+template <ElementType kType = ElementType::Float16, class Apply>
 __device__ __forceinline__ void withQuickActivation(const Results& results, Apply apply) {
   if (results.activation == Activation::Silu) {
     apply([](float x) { return gated(x, 0.5F * x); });
   } else if (results.activation == Activation::Relu) {
     apply([&](float x) { return atLeast(x, 0); });
   } else if (results.activation == Activation::Clip) {
-    apply([&](float x) { return clampedUnlessInfinite(results, x); });
+    apply([&](float x) {
+      return kType == ElementType::BFloat16 ? clamped(results, x)
+                                            : clampedUnlessInfinite(results, x);
+    });
   } else if (results.activation == Activation::LeakyRelu) {
     apply([&](float x) { return activated<Activation::LeakyRelu>(x, results.a, 0); });
   } else if (results.activation == Activation::HardSwish) {

@@ -68,9 +68,13 @@ __device__ __forceinline__ float atMost(float x, float bound) {
 #endif
 }
 
+__device__ __forceinline__ float clamped(const Results& results, float x) {
+  return atMost(atLeast(x, results.a), results.b);
+}
+
 // An infinity becomes a NaN, which the clamp cannot hide. That costs less than reporting it here.
 __device__ __forceinline__ float clampedUnlessInfinite(const Results& results, float x) {
-  return atMost(atLeast(__fmaf_rn(x, 0, x), results.a), results.b);
+  return clamped(results, __fmaf_rn(x, 0, x));
 }
 
 // See Results::isUsual.
@@ -194,11 +198,12 @@ struct alignas(sizeof(Word) * kCount < 16 ? sizeof(Word) * kCount : 16) Vector {
   Word words[kCount];
 };
 
-template <int kCount>
+template <ElementType kType = ElementType::Float16, int kCount>
 __device__ __forceinline__ void storeHalves(void* data, int offset, const float (&values)[kCount]) {
   Vector<uint32_t, kCount / 2> pack;
 #pragma unroll
-  for (int i = 0; i < kCount / 2; ++i) pack.words[i] = packHalves(values[2 * i], values[2 * i + 1]);
+  for (int i = 0; i < kCount / 2; ++i)
+    pack.words[i] = packAs(kType, values[2 * i], values[2 * i + 1]);
   *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
 }
 
@@ -245,7 +250,7 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
   if constexpr (kCount > 1) {
     if (output.inHalfPacks()) return storeHalves(output.data, offset, values);
     if (output.inBytePacks()) return storeBytes(results, offset, values);
-    if (output.inPacks && output.type == ElementType::Float32) {
+    if (output.inPacksOf(ElementType::Float32)) {
       Vector<float, kCount> pack;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) pack.words[i] = values[i];

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "convolution/direct.hpp"
 #include "convolution/families.hpp"
 #include "convolution/weights.hpp"
 
@@ -223,7 +222,10 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
     return isNarrow ? convolution::directTransposedVariants(gpu, geometry) : Variants();
   }
   Variants variants;
-  if (geometry.format() == OperandFormat::Float8 || geometry.format() == OperandFormat::BFloat) {
+  if (geometry.format() == OperandFormat::BFloat && geometry.groups > 1) {
+    variants = convolution::depthwiseVariants(gpu, geometry);
+  } else if (geometry.format() == OperandFormat::Float8 ||
+             geometry.format() == OperandFormat::BFloat) {
     variants = largeTileVariants(gpu, geometry, most);
   } else {
     variants =
@@ -295,8 +297,9 @@ std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
   if (problem.showsHidden && (problem.hidden % convolution::kVectorChannels != 0 ||
                               problem.outputs > kMostOutputsBesideHidden))
     return {};
-  return gpu.architecture == 90 ? convolution::hopperMlpVariants(gpu, problem)
-                                : convolution::ampereMlpVariants(gpu, problem);
+  if (gpu.architecture == 90) return convolution::hopperMlpVariants(gpu, problem);
+  if (problem.type != ElementType::Float16) return {};
+  return convolution::ampereMlpVariants(gpu, problem);
 }
 
 Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, size_t most) {

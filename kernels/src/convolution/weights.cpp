@@ -296,7 +296,8 @@ WeightPacking transposedHalves(int rows, int columns) {
 }
 
 WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs, int stepBytes,
-                             bool followsAnother) {
+                             bool followsAnother, ElementType type) {
+  const bool inBFloat = type == ElementType::BFloat16;
   const int64_t stepSize = stepBytes / 2;
   const int64_t steps = divideUp(inputs, stepSize);
   const size_t bytes =
@@ -311,13 +312,15 @@ WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOut
             (output / blockOutputs * steps + input / stepSize) * blockOutputs + column;
         const auto within = static_cast<int>(input % stepSize);
         const int place = followsAnother ? columnOf(within, kVectorChannels) : within;
+        const float weight = weights[byInput ? input * outputs + output : output * inputs + input];
         static_cast<uint16_t*>(packed)[line * stepSize + (place ^ swizzle)] =
-            halfBits(weights[byInput ? input * outputs + output : output * inputs + input]);
+            inBFloat ? bfloatBits(weight) : halfBits(weight);
       }
     }
   };
   return {"blocks of " + std::to_string(blockOutputs) + (followsAnother ? " following" : "") +
-              " in " + std::to_string(stepBytes) + (byInput ? " turned" : ""),
+              " in " + std::to_string(stepBytes) + (byInput ? " turned" : "") +
+              (inBFloat ? " bf16" : ""),
           bytes, pack};
 }
 

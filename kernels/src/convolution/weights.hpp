@@ -76,10 +76,10 @@ WeightPacking stripWeights(const Geometry& geometry, const StripSlabs& slabs);
 WeightPacking transposedHalves(int rows, int columns);
 
 // A dense layer's weights, [outputs, inputs] unless `byInput`, as [block of outputs][step of
-// inputs][output of the block]: swizzled lines of float16 as in swizzledWeights, padded with zeros.
+// inputs][output of the block]: swizzled lines of 16 bits as in swizzledWeights, padded with zeros.
 // One that follows another takes its inputs in the order of that one's columns.
 WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOutputs, int stepBytes,
-                             bool followsAnother);
+                             bool followsAnother, ElementType type = ElementType::Float16);
 
 // For a pointwise layer that is to take each pixel's mean off its input. Filters whose weights add
 // up to zero do that, and these still do when they have been rounded to float16.

@@ -77,18 +77,26 @@ class SliceReader {
 
 // A format has a Reader, which takes a stage into registers in an even number of slices, and calls
 // `loop` with the function that adds a slice's products to the sums.
-struct HalfFormat {
+template <class Instruction>
+struct PlainFormat {
   using Sum = float;
   template <class Tile>
   using Reader = SliceReader<Tile>;
 
   template <class Loop>
   __device__ __forceinline__ static void run(const GemmArguments& /*arguments*/, Loop loop) {
-    loop([](auto& sums, const auto& slice, int /*index*/) {
-      slice.multiply(sums, [](auto&&... operands) { multiplyAdd(operands...); });
-    });
+    loop([](auto& sums, const auto& slice, int /*index*/) { slice.multiply(sums, Instruction()); });
   }
 };
+
+struct HalfInstruction {
+  __device__ __forceinline__ void operator()(float (&sums)[4], uint2 upper, uint2 lower,
+                                             uint2 column) const {
+    multiplyAdd(sums, upper, lower, column);
+  }
+};
+
+using HalfFormat = PlainFormat<HalfInstruction>;
 
 struct ByteFormat {
   using Sum = int32_t;

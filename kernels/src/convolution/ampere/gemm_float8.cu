@@ -3,28 +3,19 @@
 
 namespace saker::kernels::convolution::ampere {
 
-__device__ __forceinline__ void multiplyAddFloat8(float (&sums)[4], uint2 upper, uint2 lower,
-                                                  uint2 column) {
+struct Float8Instruction {
+  __device__ __forceinline__ void operator()(float (&sums)[4], uint2 upper, uint2 lower,
+                                             uint2 column) const {
 #if __CUDA_ARCH__ >= 890
-  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+    asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+        "{%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
 #endif
-}
-
-struct Float8Format {
-  using Sum = float;
-  template <class Tile>
-  using Reader = SliceReader<Tile>;
-
-  template <class Loop>
-  __device__ __forceinline__ static void run(const GemmArguments& /*arguments*/, Loop loop) {
-    loop([](auto& sums, const auto& slice, int /*index*/) {
-      slice.multiply(sums, [](auto&&... operands) { multiplyAddFloat8(operands...); });
-    });
   }
 };
+
+using Float8Format = PlainFormat<Float8Instruction>;
 
 struct Float8Epilogue : NarrowEpilogue {
   static constexpr bool kScales = true;

@@ -33,8 +33,9 @@ struct Block {
   int firstTile;
   int tileStride;
   int endTile;
-  int firstLoad;
+  int firstLoad;  // among those of all lines
   int loads;
+  TapLines lines;
 
   __device__ __forceinline__ Block(const GemmArguments& arguments, char* shared, bool takesRuns)
       : memory(shared), address(static_cast<uint32_t>(__cvta_generic_to_shared(shared))) {
@@ -51,8 +52,21 @@ struct Block {
       endTile = firstTile + each + (cluster < longer ? 1 : 0);
       tileStride = 1;
     }
-    firstLoad = splits.divide(rank * arguments.loads);
-    loads = splits.divide((rank + 1) * arguments.loads) - firstLoad;
+    lines = {0, static_cast<int>(arguments.loadsDown.value)};
+    takeShareOf(arguments.loads, splits);
+    if (__builtin_expect(arguments.skipsPadding, false)) {
+      lines = linesInside(arguments, firstRowOf(arguments, firstTile));
+      const Divisor& across = arguments.loadsAcross;
+      const int runLoads = lines.count * across.value;
+      takeShareOf(arguments.channelRuns.value * runLoads, splits);
+      const int skipped = firstLoad / runLoads * (arguments.loadsDown.value - lines.count);
+      firstLoad += (skipped + lines.first) * across.value;
+    }
+  }
+
+  __device__ __forceinline__ void takeShareOf(int tileLoads, const Divisor& splits) {
+    firstLoad = splits.divide(rank * tileLoads);
+    loads = splits.divide((rank + 1) * tileLoads) - firstLoad;
   }
 
   __device__ __forceinline__ Barrier barrier(int index) const { return Barrier{address}[index]; }

@@ -67,12 +67,13 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   const int splits = static_cast<int>(arguments.splits.value);
   const double columns = plan.tile.columns;
   const double results = plan.tile.rows * columns * (readsFloat32(plan.format) ? 2 : 1);
-  const double loads = divideUp(arguments.loads, splits);
-  const double steps = loads * arguments.stepsPerLoad;
   // Clusters of more than two leave some multiprocessors of each group unused.
   const int usable = splits > 2 ? gpu.multiprocessors * 15 / 16 : gpu.multiprocessors;
   const int tiles = divideUp(int64_t{arguments.tiles} * splits, std::max(usable, 1));
-  const int blocks = divideUp(plan.blocks, gpu.multiprocessors);
+  const TileLoads all = loadsOfTiles(arguments);
+  const double loads = std::ceil((all.most + (tiles - 1) * all.mean) / tiles / splits);
+  const double steps = loads * arguments.stepsPerLoad;
+  const int blocks = std::min(divideUp(plan.blocks, gpu.multiprocessors), plan.residentBlocks);
   const int sharers = arguments.tileRows / plan.tile.rows;
   const int takers = arguments.teamwork == Teamwork::Alternating ? 2 : 1;
 
@@ -108,7 +109,7 @@ double estimateCycles(const Gpu& gpu, const GemmPlan& plan, bool hasResidual) {
   return first + (tiles - 1) * later + exchanging + crowding;
 }
 
-std::vector<Tiling> tilingsFor(const Geometry& geometry) {
+std::vector<Tiling> tilingsFor(const Formulation& formulation) {
 #define SAKER_TILE(rows, columns) WarpgroupTile{rows, columns},
   constexpr WarpgroupTile kTiles[] = {SAKER_WARPGROUP_TILES(SAKER_TILE)};
 #undef SAKER_TILE
@@ -116,6 +117,7 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
                                                  {Teamwork::Together, 2},
                                                  {Teamwork::Together, 3},
                                                  {Teamwork::Alternating, 2}};
+  const Geometry& geometry = formulation.geometry;
   const OperandFormat format = geometry.format();
   std::vector<Tiling> tilings;
   for (const WarpgroupTile& tile : kTiles) {
@@ -131,6 +133,8 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
             tilings.push_back({tile, teamwork, warpgroups, splits, blocks, stages});
             if (geometry.norm.applies)
               tilings.push_back({tile, teamwork, warpgroups, splits, blocks, stages, true});
+            if (formulation.maySkipPadding() && !stages)
+              tilings.push_back({tile, teamwork, warpgroups, splits, blocks, false, false, true});
           }
         }
       }
@@ -148,6 +152,7 @@ std::vector<Tiling> tilingsFor(const Geometry& geometry) {
 //   short        a step takes 32 bytes of a row, where others take 64 or 128
 //   staged       the residual and the output go through shared memory and TMA
 //   runs         a block's tiles follow each other, and share the moments of their rows
+//   inside       a tile leaves out the lines of taps that find only padding
 //   k2           a cluster of two blocks splits the sum
 //   b224         blocks in the grid
 //   s3+5         stages in the rings of pixels and of weights
@@ -164,6 +169,7 @@ std::string nameOf(const Choice& choice) {
   if (arguments.rowBytes == kShortRowBytes) name += "_short";
   if (arguments.stagesResults) name += "_staged";
   if (arguments.takesRuns) name += "_runs";
+  if (arguments.skipsPadding) name += "_inside";
   if (arguments.splits.value > 1) name += "_k" + to_string(arguments.splits.value);
   return name + "_b" + to_string(choice.plan.blocks) + "_s" +
          to_string(arguments.pixelStages.value) + "+" + to_string(arguments.weightStages.value);
@@ -197,7 +203,7 @@ Variants hopperGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t mos
   std::vector<Choice> choices;
   for (Formulation& formulation : formulationsOf(geometry)) {
     const auto shared = std::make_shared<const Formulation>(std::move(formulation));
-    for (const Tiling& tiling : tilingsFor(shared->geometry)) {
+    for (const Tiling& tiling : tilingsFor(*shared)) {
       if (const std::optional<GemmPlan> plan = planGemm(gpu, *shared, tiling)) {
         choices.push_back(
             {shared, *plan, estimateCycles(gpu, *plan, geometry.residualType.has_value())});

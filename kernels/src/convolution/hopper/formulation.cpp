@@ -178,6 +178,13 @@ int64_t Formulation::haloRows() const {
          (shares(kWidth) ? spanOf(geometry.axes[kWidth]) : 0);
 }
 
+bool Formulation::maySkipPadding() const {
+  constexpr int kMostLinesPerPadding = 8;
+  const ConvolutionAxis& height = geometry.axes[kHeight];
+  return loader == PixelLoader::Window2d && loadsAlong(kHeight) > 1 && height.pad > 1 &&
+         height.pad * kMostLinesPerPadding >= height.input;
+}
+
 int Formulation::upperCorner(int axis) const {
   const ConvolutionAxis& along = geometry.axes[axis];
   return (walk[axis] - 1) * along.stride - along.pad - (along.input - 1);

@@ -40,6 +40,8 @@ struct Formulation {
   bool rowsArePixels() const {
     return geometry.spreadPixels() == 1 && rows() == geometry.outputPixels();
   }
+  // Whether a tile can leave out lines of taps, and so many lie in the padding that it may pay.
+  bool maySkipPadding() const;
   // How many rows a copy has beyond its tile's.
   int64_t haloRows() const;
   // Where the copy engine's walk ends, counted from the input's last pixel.

@@ -177,7 +177,7 @@ struct Fragment : FragmentRows<kBlocks> {
   }
 
   __device__ __forceinline__ void activate(const Results& results) {
-    withQuickActivation(results, [&](auto function) { transform(function); });
+    withQuickActivation<kHalves>(results, [&](auto function) { transform(function); });
   }
 
   template <class Function>

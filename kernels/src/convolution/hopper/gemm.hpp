@@ -90,10 +90,9 @@ __host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, Warpgro
     return tile.columns == 96 ? BlockLimits{3, 1, 152, 56} : BlockLimits{3, 1};
   }
   if (tile.isLight()) return {2, 2};
-  const bool fitsThrice =
-      format == OperandFormat::Tf32
-          ? tile.rows * tile.columns <= 64 * 128
-          : dataBytesOf(format) == 2 && tile.rows == kBlockRows && tile.columns <= 128;
+  const bool fitsThrice = format == OperandFormat::Tf32
+                              ? tile.rows * tile.columns <= 64 * 128
+                              : tile.rows == kBlockRows && tile.columns <= 128;
   return {fitsThrice ? 3 : 2, 1};
 }
 
@@ -174,6 +173,9 @@ struct GemmArguments {
   Divisor loadsDown;
   Divisor loadsAcross;
   int loadBytes = 0;
+  // A block has one tile, and leaves out the lines of taps that find only padding for it.
+  bool skipsPadding = false;
+  Divisor lineDilation;
   // The steps of one load, and how many bytes further on each finds its rows.
   int stepsPerLoad = 1;
   int stepsAcross = 1;
@@ -214,10 +216,37 @@ struct GemmArguments {
   bool takesTurns = false;
 };
 
+// Some of a window's lines of taps.
+struct TapLines {
+  int first;
+  int count;
+};
+
+// Those that reach the input for the tile that starts at `row`, and never none.
+__host__ __device__ __forceinline__ TapLines linesInside(const GemmArguments& arguments, int row) {
+  const ConvolutionAxis& height = arguments.axes[kHeight];
+  const Pixel top = arguments.walk.locate(row);
+  const Pixel bottom = arguments.walk.locate(row + arguments.tileRows - 1);
+  const bool crosses = bottom.image != top.image;
+  if (crosses && top.image + 1 < arguments.batch) return {0, height.taps};
+  const int lowest = crosses ? height.output - 1 : bottom.at[kHeight];
+  // How many lines lie above the input's line `y`, for the output's line `line`.
+  const auto above = [&](int y, int line) {
+    const int distance = y + height.pad - line * height.stride;
+    const int lines =
+        distance > 0 ? static_cast<int>(arguments.lineDilation.divide(distance - 1)) + 1 : 0;
+    return lines < height.taps ? lines : height.taps;
+  };
+  const int first = above(0, lowest);
+  const int end = above(height.input, top.at[kHeight]);
+  return end > first ? TapLines{first, end - first} : TapLines{0, 1};
+}
+
 struct GemmPlan {
   OperandFormat format = OperandFormat::Half;
   WarpgroupTile tile{};
   int blocks = 0;
+  int residentBlocks = 0;  // at most, on a multiprocessor
   int threads = 0;
   int sharedBytes = 0;
   GemmArguments arguments;

@@ -62,6 +62,7 @@ class ScaleTable {
   __device__ __forceinline__ void meet() const {
     if (warpgroup_ == 0) asm volatile("bar.sync 3, 128;" ::: "memory");
     if (warpgroup_ == 1) asm volatile("bar.sync 4, 128;" ::: "memory");
+    if (warpgroup_ == 2) asm volatile("bar.sync 5, 128;" ::: "memory");
   }
 
   float* entries_;

@@ -6,12 +6,44 @@
 
 namespace saker::kernels::convolution {
 
+// Which taps and channels a load fetches.
+struct LoadCounter {
+  uint32_t across;
+  uint32_t down;
+  uint32_t run;
+  uint32_t deep;
+
+  __device__ __forceinline__ LoadCounter(const GemmArguments& arguments, uint32_t load) {
+    across = arguments.loadsAcross.split(load);
+    down = arguments.loadsDown.split(load);
+    run = arguments.channelRuns.split(load);
+    deep = load;
+  }
+
+  __device__ __forceinline__ void advance(const GemmArguments& arguments, const TapLines& lines) {
+    if (++across < arguments.loadsAcross.value) return;
+    across = 0;
+    if (++down < lines.first + lines.count) return;
+    down = lines.first;
+    if (++run < arguments.channelRuns.value) return;
+    run = 0;
+    ++deep;
+  }
+};
+
 // One thread's work. The first lap of the ring is under way before earlier kernels have finished.
 __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, const Block& block,
                                             int tileColumns) {
   const int steps = block.loads * arguments.stepsPerLoad;
   const int64_t stepBytes = arguments.paddedColumns * arguments.columnBytes;
   const uint32_t stages = block.address + arguments.weightsOffset;
+  const int lineSteps = arguments.loadsAcross.value * arguments.stepsPerLoad;
+  int stepsInRun = -1;  // that are left before some lines are skipped
+  if (arguments.skipsPadding) {
+    const LoadCounter first(arguments, block.firstLoad);
+    stepsInRun = (block.lines.first + block.lines.count - first.down) * lineSteps -
+                 first.across * arguments.stepsPerLoad;
+  }
   RingPosition ring;
   int loaded = 0;
   for (int tile = block.firstTile; tile < block.endTile; tile += block.tileStride) {
@@ -35,6 +67,10 @@ __device__ __forceinline__ void loadWeights(const GemmArguments& arguments, cons
       full.arriveExpecting(bytes);
       copyBytes(stages + ring.stage * tileColumns * arguments.columnBytes, source, bytes, full);
       ring.advance(arguments.weightStages);
+      if (--stepsInRun == 0) {
+        source += (arguments.loadsDown.value - block.lines.count) * lineSteps * stepBytes;
+        stepsInRun = block.lines.count * lineSteps;
+      }
     }
     if (arguments.weightsStay) return;
   }
@@ -49,31 +85,6 @@ __device__ __forceinline__ Pixel windowCorner(const GemmArguments& arguments, in
   }
   return pixel;
 }
-
-// Which taps and channels a load fetches.
-struct LoadCounter {
-  uint32_t across;
-  uint32_t down;
-  uint32_t run;
-  uint32_t deep;
-
-  __device__ __forceinline__ LoadCounter(const GemmArguments& arguments, uint32_t load) {
-    across = arguments.loadsAcross.split(load);
-    down = arguments.loadsDown.split(load);
-    run = arguments.channelRuns.split(load);
-    deep = load;
-  }
-
-  __device__ __forceinline__ void advance(const GemmArguments& arguments) {
-    if (++across < arguments.loadsAcross.value) return;
-    across = 0;
-    if (++down < arguments.loadsDown.value) return;
-    down = 0;
-    if (++run < arguments.channelRuns.value) return;
-    run = 0;
-    ++deep;
-  }
-};
 
 // One thread's work.
 __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const Block& block,
@@ -110,7 +121,7 @@ __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const
           shift[kHeight] += arguments.axes[kHeight].dilation;
         }
       }
-      counter.advance(arguments);
+      counter.advance(arguments, block.lines);
       ring.advance(arguments.pixelStages);
     }
   }

@@ -138,9 +138,11 @@ class Rows {
     }
   }
 
+  template <ElementType kType>
   __device__ __forceinline__ void normalize() const {
-    normalizeRows(arguments_, shared_ + arguments_.normOffset,
-                  [&](int row, int vector) { return tile_ + placeOf(firstOfWarp_ + row, vector); });
+    normalizeRows<kType>(arguments_, shared_ + arguments_.normOffset, [&](int row, int vector) {
+      return tile_ + placeOf(firstOfWarp_ + row, vector);
+    });
   }
 
  private:
@@ -150,9 +152,19 @@ class Rows {
   int firstOfWarp_;
 };
 
-template <int kOutputs>
-struct Outputs : PerceptronOutputs<kOutputs> {
-  using PerceptronOutputs<kOutputs>::sums;
+template <int kOutputs, ElementType kType>
+struct Outputs : PerceptronOutputs<kOutputs, kType> {
+  using PerceptronOutputs<kOutputs, kType>::sums;
+
+  template <int kCount>
+  __device__ __forceinline__ void multiply(int first, const uint32_t (&rows)[4], uint64_t columns) {
+    auto& some = *reinterpret_cast<float(*)[kCount]>(sums + first / 2);
+    if constexpr (kType == ElementType::BFloat16) {
+      multiplyHeldParts<true>(some, rows, columns);
+    } else {
+      multiplyAddHeld(some, rows, columns);
+    }
+  }
 
   __device__ __forceinline__ void add(uint32_t (&hidden)[4][4], uint32_t weights) {
     computeNow(sums);  // no ordinary use of these may move between the products
@@ -165,9 +177,9 @@ struct Outputs : PerceptronOutputs<kOutputs> {
         const uint64_t columns =
             describe(weights) + ((first * kLineBytes + 32 * step) >> kDescriptorShift);
         if (first + 64 <= kOutputs) {
-          multiplyAddHeld(*reinterpret_cast<float(*)[32]>(sums + first / 2), hidden[step], columns);
+          multiply<32>(first, hidden[step], columns);
         } else {
-          multiplyAddHeld(*reinterpret_cast<float(*)[16]>(sums + first / 2), hidden[step], columns);
+          multiply<16>(first, hidden[step], columns);
         }
       }
     }
@@ -185,12 +197,13 @@ __device__ __forceinline__ void startHidden(const float4* bias, float (&sums)[kC
   }
 }
 
+template <ElementType kType>
 __device__ __forceinline__ void sumHidden(const Arguments& arguments, uint32_t rows,
                                           uint32_t weights, float (&sums)[kChunk / 2]) {
   computeNow(sums);
   const auto multiply = [&](uint32_t left, uint32_t right) {
-    multiplyAdd<ElementType::Float16>(sums, descriptor(left, descriptorLayout(kLineBytes)),
-                                      descriptor(right, descriptorLayout(kLineBytes)));
+    multiplyAdd<kType>(sums, descriptor(left, descriptorLayout(kLineBytes)),
+                       descriptor(right, descriptorLayout(kLineBytes)));
   };
   constexpr uint32_t kInstruction = 32 >> kDescriptorShift;
   uint32_t left = descriptorAddress(rows);
@@ -219,7 +232,7 @@ constexpr int mostWarpgroupsOf(int outputs, bool showsHidden) {
 template <int kOutputs, bool kShowsHidden>
 constexpr int kMostThreads = mostWarpgroupsOf(kOutputs, kShowsHidden) * kWarpgroupThreads;
 
-template <int kOutputs, bool kShowsHidden, bool kSplits>
+template <ElementType kType, int kOutputs, bool kShowsHidden, bool kSplits>
 __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     perceptron(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kStageAlignment) char shared[];
@@ -252,7 +265,7 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
   waitForEarlierKernels();
   rows.request(firstRowOf(share.firstTile));
   RingPosition ring;
-  Outputs<kOutputs> outputs;
+  Outputs<kOutputs, kType> outputs;
   const Ownership ownership(arguments.splits, warp);
   const bool owns = !kSplits || ownership.owner == share.rank;
   const auto upperRowOf = [&](int tile) {
@@ -277,7 +290,7 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     outputs.firstRow = ownRow;
     outputs.start(arguments, owns);
     waitForCopies();
-    if (arguments.norm.applies) rows.normalize();
+    if (arguments.norm.applies) rows.normalize<kType>();
     fenceAsyncProxy();
     syncWarpgroup(warp / 4);
     int chunk = share.firstChunk;
@@ -292,23 +305,23 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
                   sums);
       if constexpr (kShowsHidden) {
 #pragma unroll
-        for (int i = 0; i < 2; ++i) HiddenPack::add(residual[i], sums + 16 * i);
+        for (int i = 0; i < 2; ++i) HiddenPack::add<kType>(residual[i], sums + 16 * i);
         const bool isLast = chunk + 1 == share.endChunk;
         requestResidual(isLast ? tile + share.tileStride : tile, isLast ? 0 : chunk + 1);
       }
-      sumHidden(arguments, rows.address(), stage, sums);
+      sumHidden<kType>(arguments, rows.address(), stage, sums);
       if (chunk + 1 == share.endChunk && tile + share.tileStride < arguments.tiles) {
         syncWarpgroup(warp / 4);
         rows.request(firstRowOf(tile + share.tileStride));
       }
-      withQuickActivation(arguments.hidden, [&](auto function) {
+      withQuickActivation<kType>(arguments.hidden, [&](auto function) {
 #pragma unroll
         for (float& sum : sums) sum = function(sum);
       });
       uint32_t hidden[4][4];
 #pragma unroll
       for (int i = 0; i < kChunk / 4; ++i)
-        hidden[i / 4][i % 4] = packHalves(sums[2 * i], sums[2 * i + 1]);
+        hidden[i / 4][i % 4] = packAs(kType, sums[2 * i], sums[2 * i + 1]);
 #pragma unroll
       for (int i = 0; kShowsHidden && i < 2; ++i)
         HiddenPack(ownRow, 2 * chunk + i).store(arguments, hidden[2 * i]);
@@ -333,12 +346,14 @@ struct Instance {
   bool showsHidden;
   void (*whole)(Arguments);
   void (*splitting)(Arguments);
+  void (*inBFloat)(Arguments);  // whole
 };
 
 template <int kOutputs, bool kShowsHidden>
 constexpr Instance instance() {
-  return {kOutputs, kShowsHidden, perceptron<kOutputs, kShowsHidden, false>,
-          perceptron<kOutputs, kShowsHidden, true>};
+  return {kOutputs, kShowsHidden, perceptron<ElementType::Float16, kOutputs, kShowsHidden, false>,
+          perceptron<ElementType::Float16, kOutputs, kShowsHidden, true>,
+          perceptron<ElementType::BFloat16, kOutputs, kShowsHidden, false>};
 }
 
 const Instance kInstances[] = {instance<64, false>(),  instance<96, false>(),
@@ -353,7 +368,9 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
                   divideUp(problem.inputs, kChunk),
                   divideUp(problem.hidden, kChunk),
                   Divisor(splits)};
-  if (splits > 1 && (splits > fixed.chunks || fixed.tiles > gpu.multiprocessors / splits))
+  const bool inBFloat = problem.type == ElementType::BFloat16;
+  if (splits > 1 &&
+      (inBFloat || splits > fixed.chunks || fixed.tiles > gpu.multiprocessors / splits))
     return std::nullopt;
   fixed.stageBytes = fixed.panels * kPanelBytes + instance.outputs * kLineBytes;
   fixed.ringOffset = warpgroups * fixed.panels * kPanelBytes;
@@ -377,17 +394,18 @@ std::optional<MlpVariant> variantOf(const Gpu& gpu, const MlpProblem& problem,
   const LaunchShape shape{dim3(std::min(fixed.tiles, gpu.multiprocessors) * splits),
                           dim3(warpgroups * kWarpgroupThreads + (fixed.weightsStay ? 0 : kLanes)),
                           static_cast<size_t>(fixed.biasOffset + lastBytes), dim3(splits)};
+  const auto whole = inBFloat ? instance.inBFloat : instance.whole;
   const auto run = [=](const MlpOperands& operands, cudaStream_t stream) {
     Arguments arguments = fixed;
     arguments.place(operands);
-    return launch(gpu, stream, shape, splits > 1 ? instance.splitting : instance.whole, arguments);
+    return launch(gpu, stream, shape, splits > 1 ? instance.splitting : whole, arguments);
   };
   return MlpVariant{"wgmma_mlp_" + std::to_string(warpgroups * kBlockRows) +
                         (splits > 1 ? "_k" + std::to_string(splits) : ""),
                     {blockedWeights(problem.hidden, problem.inputs, problem.weightsByInput, kChunk,
-                                    kLineBytes, false),
+                                    kLineBytes, false, problem.type),
                      blockedWeights(problem.outputs, problem.hidden, problem.weightsByInput,
-                                    instance.outputs, kLineBytes, true)},
+                                    instance.outputs, kLineBytes, true, problem.type)},
                     run};
 }
 

@@ -36,6 +36,7 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize()));
   arguments.loadsDown = Divisor(formulation.loadsAlong(kHeight));
   arguments.loadsAcross = Divisor(formulation.loadsAlong(kWidth));
+  arguments.lineDilation = Divisor(geometry.axes[kHeight].dilation);
   arguments.stepsAcross = formulation.stepsAlong(kWidth);
   if (formulation.shares(kWidth)) {
     arguments.shiftAcross = geometry.axes[kWidth].dilation * arguments.rowBytes;
@@ -98,11 +99,8 @@ bool hasAlignedBias(const Results& results) {
 }
 
 bool canStoreFloats(const Results& results) {
-  const auto inQuads = [](const Placed& tensor) {
-    return tensor.inPacks && tensor.type == ElementType::Float32;
-  };
-  return inQuads(results.output) &&
-         (results.residual.data == nullptr || inQuads(results.residual)) &&
+  return results.output.inPacksOf(ElementType::Float32) &&
+         (results.residual.data == nullptr || results.residual.inPacksOf(ElementType::Float32)) &&
          hasAlignedBias(results) && hasFloatForm(results.activation);
 }
 
@@ -111,12 +109,11 @@ bool canStorePacks(const GemmArguments& arguments) {
   const Placed& residual = results.residual;
   const bool integerSums = holdsBytes(arguments.inputType);
   const bool inBFloat = arguments.inputType == ElementType::BFloat16;
-  const auto inHalves = [&](const Placed& tensor) {
-    return inBFloat ? tensor.inPacks && tensor.type == ElementType::BFloat16 : tensor.inHalfPacks();
-  };
-  const bool takesResidual = residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
-                             (inHalves(residual) && arguments.threadChannels == kVectorChannels);
-  return (inHalves(results.output) || (!inBFloat && results.output.inBytePacks())) &&
+  const ElementType halves = inBFloat ? ElementType::BFloat16 : ElementType::Float16;
+  const bool takesResidual =
+      residual.data == nullptr || (integerSums && residual.inBytePacks()) ||
+      (residual.inPacksOf(halves) && arguments.threadChannels == kVectorChannels);
+  return (results.output.inPacksOf(halves) || (!inBFloat && results.output.inBytePacks())) &&
          takesResidual && hasAlignedBias(results) && hasQuickForm(results.activation);
 }
 
@@ -171,7 +168,8 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
 
   const int slots = gpu.multiprocessors * tiling.blocksPerMultiprocessor / tiling.splits;
   const int columnTiles = static_cast<int>(arguments.columnTiles.value);
-  const int clusters = std::min(arguments.tiles, slots);
+  // Tiles of unequal work are left to the card to deal out.
+  const int clusters = tiling.skipsPadding ? arguments.tiles : std::min(arguments.tiles, slots);
   const int tilesPerBlock = divideUp(arguments.tiles, std::max(clusters, 1));
   if (clusters == 0 || (tiling.splits > 1 && tilesPerBlock > 1)) return false;
   if (tiling.teamwork == Teamwork::Alternating && tilesPerBlock == 1) return false;
@@ -179,7 +177,7 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   const int aligned = clusters / columnTiles * columnTiles;
   if (tiling.takesRuns && (tilesPerBlock <= 2 || columnTiles == 1)) return false;
   const bool keepsColumns =
-      !tiling.takesRuns && aligned > 0 &&
+      !tiling.takesRuns && !tiling.skipsPadding && aligned > 0 &&
       divideUp(arguments.tiles, aligned) <= tilesPerBlock + tilesPerBlock / 16;
   const std::optional<Stages> stages =
       divideMemory(arguments, bytes, weightStageBytes, divideUp(arguments.loads, tiling.splits),
@@ -187,6 +185,7 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   if (!stages) return false;
 
   plan.blocks = (stages->weightsStay ? aligned : clusters) * tiling.splits;
+  plan.residentBlocks = tiling.blocksPerMultiprocessor;
   arguments.pixelStages = Divisor(stages->pixels);
   arguments.weightStages = Divisor(stages->weights);
   arguments.weightsStay = stages->weightsStay;
@@ -205,7 +204,26 @@ bool placeStages(const Gpu& gpu, const Tiling& tiling, GemmPlan& plan) {
   return true;
 }
 
+bool gainsBySkipping(const GemmArguments& arguments, int splits) {
+  constexpr double kMostKept = 0.9;
+  const TileLoads loads = loadsOfTiles(arguments);
+  return loads.fewest >= splits && loads.mean <= kMostKept * arguments.loads;
+}
+
 }  // namespace
+
+TileLoads loadsOfTiles(const GemmArguments& arguments) {
+  if (!arguments.skipsPadding) return {arguments.loads, arguments.loads, 1.0 * arguments.loads};
+  const int lineLoads = arguments.loads / static_cast<int>(arguments.loadsDown.value);
+  const int rowTiles = arguments.tiles / static_cast<int>(arguments.columnTiles.value);
+  TileLoads found{arguments.loads};
+  for (int tile = 0; tile < rowTiles; ++tile) {
+    const int loads = linesInside(arguments, tile * arguments.tileRows).count * lineLoads;
+    found = {std::min(found.fewest, loads), std::max(found.most, loads),
+             found.mean + 1.0 * loads / rowTiles};
+  }
+  return found;
+}
 
 std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
                                  const Tiling& tiling) {
@@ -233,6 +251,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;
   arguments.takesRuns = tiling.takesRuns;
+  arguments.skipsPadding = tiling.skipsPadding;
   arguments.multiplyingWarps = warpgroups * kBlockRows / kWarpRows;
   arguments.splits = Divisor(tiling.splits);
   arguments.threadChannels = threadChannelsFor(formulation.geometry, tiling.tile);
@@ -247,6 +266,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
     return std::nullopt;
   }
   if (tiling.splits > arguments.loads || !placeStages(gpu, tiling, plan)) return std::nullopt;
+  if (tiling.skipsPadding && !gainsBySkipping(arguments, tiling.splits)) return std::nullopt;
   return plan;
 }
 

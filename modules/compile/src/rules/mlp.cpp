@@ -21,7 +21,12 @@ struct DenseLayer {
 
 std::optional<DenseLayer> denseLayerOf(const Rewrite& at, const Node* node) {
   const ScalarProgram* program = node != nullptr ? ops::epilogueOf(node->op) : nullptr;
-  if (program == nullptr || at.compilation.precisionOf(*node) != Precision::Fp16) return {};
+  // Not the BF16 that FP16 widens to.
+  const Precision precision = floatPrecisionOf(at.compilation.options.precision);
+  if (program == nullptr || !hasSixteenBits(precision) ||
+      at.compilation.precisionOf(*node) != precision) {
+    return {};
+  }
   const HostTensor weights = at.constantOf(node->inputs[ops::kWeights]);
   const std::optional<SimpleEpilogue> epilogue = asSimpleEpilogue(*program);
   const ValueId data = node->inputs[ops::kData];
@@ -96,7 +101,7 @@ Values fuseNormIntoDense(Rewrite& at) {
   const std::optional<DenseLayer> dense =
       mayJoinLayers(at) && at.node.op.is<ops::MatMul>() ? denseLayerOf(at, &at.node) : std::nullopt;
   const Node* norm = dense ? at.soleProducer(at.input(ops::kData)) : nullptr;
-  if (!normalizesRows(at, norm) || at.node.inputs.size() > ops::kBias + 1 ||
+  if (!normalizesRows(at, norm) || !runsInHalf(at) || at.node.inputs.size() > ops::kBias + 1 ||
       dense->inputs % kRowUnit != 0 ||
       !staysInHalfsRange(at.constantOf(at.input(ops::kWeights)), at.constantOf(norm->input(1)))) {
     return {};

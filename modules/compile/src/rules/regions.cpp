@@ -26,7 +26,7 @@ bool hasOrdinarySize(const Rewrite& at, ValueId value) {
 
 bool fitsWorkspace(const Rewrite& at, const std::vector<Node>& body) {
   const bool inHalf =
-      at.compilation.precisionOf(at.node) == Precision::Fp16 && !body.back().op.is<ops::Reduce>();
+      hasSixteenBits(at.compilation.precisionOf(at.node)) && !body.back().op.is<ops::Reduce>();
   size_t bytes = 0;
   for (size_t i = 0; i + 1 < body.size(); ++i) {
     const auto count = static_cast<size_t>(elementCount(at.shape(body[i].outputs[0])));
