@@ -59,11 +59,6 @@ Ints withLeading(Ints values, std::initializer_list<int64_t> leading) {
   return values;
 }
 
-bool worksInPlace(const Step& step) {
-  const BufferId written = step.outputs[0].buffer;
-  return written != kNoBuffer && std::ranges::count(step.inputs, written, &Operand::buffer) > 0;
-}
-
 class CudnnRoutes {
  public:
   explicit CudnnRoutes(const Step& step)
@@ -73,7 +68,7 @@ class CudnnRoutes {
         data_(Place::input(step, ops::kData)),
         weights_(weightsOf(step)),
         tail_(step),
-        inPlace_(worksInPlace(step)) {
+        inPlace_(step.worksInPlaceOf(step.outputs[0])) {
     evenOutPads(window_, transposed_);
   }
 

@@ -134,6 +134,8 @@ TEST(Int8Errors, SayWhatIsWrongAndLeaveTheNetworkAsItWas) {
               HasSubstr("sample 2: input 'x' has the shape [1,64,6,7], expected [?,64,6,6]"));
   EXPECT_THAT(errorWith(cv::Mat()), HasSubstr("has the shape [0]"));
   EXPECT_THAT(errorOf([&] { calibrate(net, std::vector<cv::Mat>()); }), HasSubstr("found none"));
+  const std::vector<cv::Mat> blank{cv::Mat(kInt8Sizes, CV_32F, cv::Scalar(0))};
+  EXPECT_THAT(errorOf([&] { calibrate(net, blank); }), HasSubstr("hold only zeros"));
   const std::vector<std::vector<cv::Mat>> one{{int8Samples()[0]}};
   EXPECT_THAT(errorOf([&] { calibrate(net, one, {.errorBudget = 0.1}); }), HasSubstr("2 samples"));
   EXPECT_THAT(errorOf([&] { net.quantize(one[0], CV_8U, CV_32F); }), HasSubstr("CV_32F or CV_8S"));

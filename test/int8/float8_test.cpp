@@ -182,6 +182,20 @@ TEST(Float8, AGpuTakesOnlyLayersWithMuchWorkAndOnlyIfItHasFp8) {
   EXPECT_EQ(layersOf(900, "planned_fp16", 86), 0);
 }
 
+TEST(Float8, WhatStaysInFloatAgainstAWishIsNamed) {
+  const auto unmetAt = [](int64_t width, bool pinsAll) {
+    Sketch s;
+    s.output(s.dense(s.dense(s.input({1, 16, 64}), 64), width));
+    const Configuration where =
+        inEightBits("planned_fp16", Precision::Fp8, calibratedFor(Precision::Fp8, s, pinsAll));
+    const Plan plan = makeEngine(s.graph(), where)->plan(keyFor(s.graph(), s.inputs()));
+    return unmetWishesOf(plan, where.options, s.graph());
+  };
+  EXPECT_THAT(unmetAt(64, true), testing::IsEmpty());
+  EXPECT_THAT(unmetAt(8, true), testing::ElementsAre(testing::HasSubstr("is pinned to fp8")));
+  EXPECT_THAT(unmetAt(64, false), testing::ElementsAre(testing::HasSubstr("no layer gains")));
+}
+
 TEST(Float8, ABudgetKeepsTheWorstLayersInFloat) {
   Sketch s;
   addTransformer(s, 1, 16, 384);

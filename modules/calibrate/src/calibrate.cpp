@@ -99,6 +99,9 @@ Calibration calibrateGraph(const Graph& graph, const CompileOptions& options,
     }
     require(seen > 0, "calibration needs at least one sample, found none");
     finder.fill(result.scheme, request);
+    require(std::ranges::any_of(result.scheme.inputRanges,
+                                [](const ValueRange& range) { return range.low != range.high; }),
+            "the calibration samples hold only zeros, expected inputs that resemble the real ones");
   }
   if (!measures) return result;
   require(!setAside.empty(),

@@ -95,9 +95,8 @@ class Timetable {
     Milestone needs;
     for (const Operand& input : step.inputs) needs.include(writes_[input.buffer]);
     for (const Operand& output : step.outputs) {
-      const auto isSameBuffer = [&](const Operand& other) { return other.buffer == output.buffer; };
-      if (std::ranges::any_of(step.inputs, isSameBuffer)) needs.include(reads_[output.buffer]);
-      if (lastWriters_[output.buffer] == index && std::ranges::any_of(plan_.outputs, isSameBuffer))
+      if (step.worksInPlaceOf(output)) needs.include(reads_[output.buffer]);
+      if (lastWriters_[output.buffer] == index && std::ranges::count(plan_.outputs, output.buffer, &Operand::buffer) > 0)
         needs.include(writes_[output.buffer]);
     }
     return needs;

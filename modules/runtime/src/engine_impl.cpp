@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compile/int8.hpp"
 #include "executable.hpp"
 #include "half/verdicts.hpp"
 
@@ -78,6 +79,11 @@ struct EngineImpl::State {
     for (const auto& [layer, type, reason] : plan.fallbacks) {
       if (!logged.insert(layer).second) continue;
       logInfo(text("layer '", layer, "' (", type, ") runs on the CPU: ", reason));
+    }
+    // The CPU takes the same layers at any size, and calibration tries them there one by one.
+    if (setup.gpuTarget == nullptr) return plan;
+    for (const std::string& wish : unmetWishesOf(plan, setup.options, *graph)) {
+      if (logged.insert(wish).second) logWarning(wish);
     }
     return plan;
   }

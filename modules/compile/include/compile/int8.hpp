@@ -29,6 +29,8 @@ struct LayerOperand {
   auto operator<=>(const LayerOperand&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+struct Plan;
+
 struct Int8Scheme {
   std::map<LayerOperand, ValueRange> ranges;
   bool perChannel = true;
@@ -50,6 +52,13 @@ void pinLayer(CompileOptions& options, const Graph& graph, const std::string& na
 
 // Fails if the options ask for 8 bits and neither they nor the model have scales.
 void checkInt8Scales(const Graph& graph, const CompileOptions& options);
+
+// Whether layers have INT8 scales from a calibration, which hold only for each as it was then.
+bool isCalibratedInt8(const CompileOptions& options);
+
+// Where a plan leaves in float what the options want in 8 bits, a sentence that says so.
+std::vector<std::string> unmetWishesOf(const Plan& plan, const CompileOptions& options,
+                                       const Graph& graph);
 
 struct Probe {
   LayerOperand operand;

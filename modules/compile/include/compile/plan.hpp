@@ -1,6 +1,7 @@
 // A compiled graph: plain data that needs no GPU to make.
 #pragma once
 
+#include <algorithm>
 #include "compile/target.hpp"
 #include "graph/graph.hpp"
 
@@ -69,6 +70,11 @@ struct Step {
   // An undefined tensor if the input is left out or not constant.
   HostTensor constant(size_t input) const {
     return has(input) ? inputs[input].constant : HostTensor();
+  }
+  // Whether it reads the buffer of this output, as when a result overwrites its residual.
+  bool worksInPlaceOf(const Operand& output) const {
+    return output.buffer != kNoBuffer &&
+           std::ranges::count(inputs, output.buffer, &Operand::buffer) > 0;
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compile/passes.hpp"
+#include "compile/plan.hpp"
 #include "int8/int8_passes.hpp"
 
 namespace saker {
@@ -67,6 +68,33 @@ void checkInt8Scales(const Graph& graph, const CompileOptions& options) {
       int8::hasConversions(graph), options.precision == Precision::Fp8 ? "FP8" : "INT8",
       " needs scales, and the model has none: calibrate it with sample inputs (saker's "
       "--calibrate DIR, Engine::calibrated or Net::calibrate), or open a calibrated engine file");
+}
+
+bool isCalibratedInt8(const CompileOptions& options) {
+  return options.precision == Precision::Int8 && options.int8 && options.int8->isCalibrated();
+}
+
+std::vector<std::string> unmetWishesOf(const Plan& plan, const CompileOptions& options,
+                                       const Graph& graph) {
+  if (!isQuantized(options.precision) || !options.int8) return {};
+  std::map<LayerId, bool> hasEightBits;
+  for (const Step& step : plan.steps) {
+    for (const LayerId layer : step.layers)
+      hasEightBits[layer] |= step.op.is<ops::QuantizedConv>();
+  }
+  const std::string_view precision = nameOf(options.precision);
+  std::vector<std::string> unmet;
+  for (const auto& [layer, isNarrow] : hasEightBits) {
+    const auto pin = options.int8->pinned.find(layer);
+    if (isNarrow || pin == options.int8->pinned.end() || !pin->second) continue;
+    unmet.push_back(text("layer '", graph.layers.at(layer).name, "' is pinned to ", precision,
+                         ", which has no kernel for it, and runs in float"));
+  }
+  if (std::ranges::none_of(plan.steps, &Op::is<ops::QuantizedConv>, &Step::op)) {
+    unmet.push_back(text("no layer gains from ", precision,
+                         " at these shapes or within the error budget, so all run in float"));
+  }
+  return unmet;
 }
 
 std::vector<Probe> prepareForCalibration(Graph& graph, Compilation& compilation) {

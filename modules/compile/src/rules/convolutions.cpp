@@ -12,7 +12,7 @@ bool mayFoldLayers(const Rewrite& at) {
   const bool pinsToFp8 =
       options.precision == Precision::Fp8 && options.int8 &&
       std::ranges::any_of(options.int8->pinned, [](const auto& pin) { return pin.second; });
-  return at.compilation.gpu != nullptr && options.precision != Precision::Int8 && !pinsToFp8 &&
+  return at.compilation.gpu != nullptr && !isCalibratedInt8(options) && !pinsToFp8 &&
          at.isStatic(at.output()) && at.type(at.output()) == DType::Float32;
 }
 
@@ -32,10 +32,8 @@ const Node* bareConvolution(const Rewrite& at, ValueId value) {
 bool isPointwise(const Rewrite& at, const Node& conv) {
   const auto* op = conv.op.as<ops::Conv>();
   if (op == nullptr || op->groups != 1) return false;
-  const WindowGeometry window =
-      op->geometry(at.shape(conv.inputs[ops::kData]), at.shape(conv.inputs[ops::kWeights]));
-  const Ints ones(window.kernel.size(), 1);
-  return window.kernel == ones && window.strides == ones && window.input == window.output;
+  return op->geometry(at.shape(conv.inputs[ops::kData]), at.shape(conv.inputs[ops::kWeights]))
+      .isPointwise();
 }
 
 }  // namespace saker::rules

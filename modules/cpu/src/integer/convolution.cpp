@@ -43,12 +43,6 @@ HostTensor packedInPanels(const HostTensor& filters, int64_t panel, int64_t dept
   return packed;
 }
 
-bool readsEachPixelInTurn(const WindowGeometry& window) {
-  const Ints ones(window.kernel.size(), 1);
-  return window.kernel == ones && window.strides == ones && window.input == window.output &&
-         window.padsBegin == Ints(ones.size());
-}
-
 class PatchProduct final : public Primitive {
  public:
   PatchProduct(const WindowGeometry& geometry, const Layout& data, const HostTensor& filters,
@@ -60,7 +54,7 @@ class PatchProduct final : public Primitive {
         channels_(filters.shape()[1]),
         depth_(ceilDiv(window_.taps() * channels_, 2) * 2),
         pixels_(data.shape[0] * window_.outputPixels()),
-        isDataPatches_(readsEachPixelInTurn(geometry) && depth_ == channels_),
+        isDataPatches_(geometry.isPointwise() && depth_ == channels_),
         tiles_(ceilDiv(pixels_, kRowsAtOnce)),
         blocks_(ceilDiv(tiles_, std::clamp(kBlockElements / (kRowsAtOnce * depth_),
                                            kLeastTilesInBlock, kMostTilesInBlock))),

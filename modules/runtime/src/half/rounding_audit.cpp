@@ -174,8 +174,7 @@ WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
     if (std::ranges::any_of(step.inputs, isWidened)) wide.add(step.layers, reason);
     for (const Operand& output : step.outputs) {
       if (!holdsHalves(output)) continue;
-      const bool overwrites = std::ranges::count(step.inputs, output.buffer, &Operand::buffer) > 0;
-      widened[output.buffer] = isCulprit[index] || (widened[output.buffer] && !overwrites);
+      widened[output.buffer] = isCulprit[index] || (widened[output.buffer] && !step.worksInPlaceOf(output));
     }
   }
   return wide;

@@ -27,6 +27,12 @@ struct WindowGeometry {
   Ints padsBegin;
   Ints padsEnd;
   SAKER_FIELDS(input, output, kernel, strides, dilations, padsBegin, padsEnd)
+
+  // Whether each pixel reads the one in its own place, and no other.
+  bool isPointwise() const {
+    const Ints ones(kernel.size(), 1);
+    return kernel == ones && strides == ones && input == output && padsBegin == Ints(ones.size());
+  }
 };
 
 // `input` and `kernel` are spatial sizes. An unknown one leaves its output size unknown.
