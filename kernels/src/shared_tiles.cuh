@@ -41,6 +41,14 @@ __device__ __forceinline__ uint4 loadShared(uint32_t address) {
   return words;
 }
 
+__device__ __forceinline__ void storeSharedIf(bool condition, uint32_t address, uint4 words) {
+  asm volatile(
+      "{ .reg .pred chosen; setp.ne.b32 chosen, %0, 0;\n"
+      "@chosen st.shared.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(int{condition}),
+      "r"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+      : "memory");
+}
+
 // Four matrices of 8 rows of 16 bytes. Lane i gives the address of row i, and lane 4g + t gets
 // word t of row g of each.
 __device__ __forceinline__ uint4 loadMatrices(uint32_t address) {

@@ -458,6 +458,14 @@ TEST(OddChannels, GainTheirZerosFromTheWeights) {
   EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Transpose", "Conv", "Conv", "Conv", "Conv"}));
 }
 
+TEST(Perceptrons, AreOneStepInBf16Too) {
+  Sketch s;
+  s.output(s.dense(s.apply(F::Relu, {s.dense(s.input({2048, 8}), 16)}), 8));
+  Configuration where = configuration("planned_fp16");
+  where.options.precision = Precision::Bf16;
+  EXPECT_THAT(labelsOf(run(s.graph(), s.inputs(), where).plan), testing::Contains("Mlp"));
+}
+
 TEST(Perceptrons, AreOneStepIfTheyHaveManyRows) {
   const auto fusedSteps = [](int64_t rows) {
     Sketch s;

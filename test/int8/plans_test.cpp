@@ -103,6 +103,66 @@ TEST(Int8Plans, OnAHopperTheFirstLayerReadsTheImageAndWritesEightBits) {
   }
 }
 
+TEST(Int8Plans, AGpuSparesSmallLayersWhereEightBitsWouldBeSlower) {
+  const auto int8Steps = [](int64_t groups, bool pins) {
+    Sketch s;
+    ValueId x = s.input({1, 32, 8, 8});
+    for (int block = 0; block < 20; ++block) {
+      x = s.conv(rectified(s, s.conv(x, 64)), 64, {.kernel = 3, .groups = groups});
+    }
+    s.output(x);
+    const Int8Scheme scheme = calibrated(s, pins ? allInt8(s) : CompileOptions()).scheme;
+    const Plan plan = runInt8(s, scheme, configuration("planned_fp16")).plan;
+    return std::ranges::count(plan.steps, Precision::Int8, shownPrecisionOf);
+  };
+  EXPECT_GE(int8Steps(1, false), 40);
+  // In FP16 each of these blocks is one step.
+  EXPECT_EQ(int8Steps(64, false), 0);
+  EXPECT_GE(int8Steps(64, true), 40);
+}
+
+TEST(Int8Plans, SparingLayersQuantisesNoneThatCalibrationDidNotSeeAsItRuns) {
+  const auto planOf = [](const Shape& sample, int64_t batch, auto network) {
+    Sketch small;
+    small.output(network(small, small.input(sample)));
+    Configuration where = configuration("planned_fp16");
+    where.options.precision = Precision::Int8;
+    where.options.int8 = std::make_shared<const Int8Scheme>(calibrated(small).scheme);
+    Shape shape = sample;
+    shape[0] = batch;
+    Sketch s;
+    s.output(network(s, s.input(shape)));
+    return makeEngine(s.graph(), where)->plan(keyFor(s.graph(), s.inputs()));
+  };
+  // The CPU leaves products of single rows in float, so no budget knows their error.
+  const auto rows = [](Sketch& s, ValueId x) {
+    for (int layer = 0; layer < 6; ++layer) x = rectified(s, s.dense(x, 1024));
+    return x;
+  };
+  const Plan ofRows = planOf({2, 1024}, 8192, rows);
+  EXPECT_EQ(std::ranges::count(ofRows.steps, Precision::Int8, shownPrecisionOf), 0);
+  // Ahead of the interpolation, this layer would meet higher peaks.
+  const auto enlarging = [](Sketch& s, ValueId x) {
+    const ValueId scales = s.constant(HostTensor::of<float>({4}, {1, 1, 2, 2}));
+    return s.conv(s.add(ops::Resize{ops::Resize::Mode::Linear}, {x, kNoValue, scales}), 1024);
+  };
+  const Steps labels = labelsOf(planOf({1, 1024, 4, 4}, 512, enlarging));
+  EXPECT_LT(std::ranges::find(labels, "Resize") - labels.begin(),
+            std::ranges::find(labels, "Conv") - labels.begin());
+}
+
+TEST(Int8Plans, AModelsOwnScalesGiveThePlanOfFp16) {
+  Sketch s;
+  const Quantization form{DType::Int8, 0.01F};
+  const ValueId bytes = s.add(ops::Quantize{form}, {s.input({1, 16, 8, 8})});
+  const ValueId odd = rectified(s, s.conv(s.add(ops::Dequantize{form}, {bytes}), 26));
+  s.output(s.conv(odd, 16, {.kernel = 3}));
+  Configuration where = configuration("planned_fp16");
+  const Plan inHalf = run(s.graph(), s.inputs(), where).plan;
+  where.options.precision = Precision::Int8;
+  EXPECT_EQ(labelsOf(run(s.graph(), s.inputs(), where).plan), labelsOf(inHalf));
+}
+
 TEST(Int8Plans, AStridedShortcutJoinsTheLastConvolutionWhateverItsScale) {
   for (const double gain : {0.05, 1.0, 20.0}) {
     Sketch s;

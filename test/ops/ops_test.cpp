@@ -60,13 +60,22 @@ void expectNoWideSteps(const Plan& plan) {
   for (const Step& step : plan.steps) ASSERT_EQ(step.wideReason, "") << step.label;
 }
 
+bool isGivenNonFinites(const Case& testCase) {
+  return std::ranges::any_of(testCase.dataSets.front().inputs, [](const HostTensor& input) {
+    const HostTensor floats = input.converted(DType::Float32);
+    return !std::ranges::all_of(floats.values<const float>(),
+                                [](float value) { return std::isfinite(value); });
+  });
+}
+
 void checkPlan(const Case& testCase, const Configuration& configuration) {
   if (testCase.options.isSensitive && configuration.options.precision == Precision::Tf32) {
     GTEST_SKIP() << "it needs more than the 10 bits of TF32";
   }
   const bool givesBytes =
       std::ranges::any_of(testCase.graph.outputs, isEightBit, &GraphPort::storedType);
-  if ((testCase.options.isSensitive || testCase.options.mayWiden || givesBytes) &&
+  const bool hasExtremes = testCase.options.mayWiden && !isGivenNonFinites(testCase);
+  if ((testCase.options.isSensitive || hasExtremes || givesBytes) &&
       configuration.options.precision == Precision::Bf16) {
     GTEST_SKIP() << "it may need more than the 8 bits of BF16";
   }

@@ -24,7 +24,7 @@ struct Arguments {
   const void* input;
   const void* weights;
   Results results;
-  bool storesBFloats;  // in packs, after at most a quick activation
+  bool finishesQuickly;  // in BF16
 };
 
 // Neighbouring channels as they are stored.
@@ -67,18 +67,15 @@ __device__ __forceinline__ void finishRun(const Arguments& arguments, Destinatio
   if constexpr (kType != ElementType::BFloat16) {
     if (__builtin_expect(results.isUsual, true)) return finishAll(std::false_type());
     if (results.isUsualInBytes) return finishAll(std::true_type());
-  } else if (__builtin_expect(arguments.storesBFloats, true)) {
-    withQuickActivation<kType>(results, [&](auto function) {
-#pragma unroll
-      for (int i = 0; i < kRun * kChannels; ++i)
-        sums[i / kChannels][i % kChannels] = function(sums[i / kChannels][i % kChannels]);
-    });
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (i == 0 || i < pixels)
-        storeHalves<kType>(results.output.data, destination.output + i * step, sums[i]);
-    }
-    return;
+  } else if (__builtin_expect(arguments.finishesQuickly, true)) {
+    return finishQuickly<kType>(
+        results, sums, [&](int i) { return i == 0 || i < pixels; },
+        [&](int i) {
+          Destination moved = destination;
+          moved.output += i * step;
+          moved.residual += i * results.residual.strides.axes[kWidth];
+          return moved;
+        });
   }
   // The sums move up, so that one copy of the general finish serves the whole run.
 #pragma unroll 1
@@ -231,9 +228,7 @@ ConvolutionVariant variantOf(const Gpu& gpu, const Geometry& geometry, const Ins
     arguments.input = operands.input;
     arguments.weights = operands.weights;
     arguments.results = Results::of(geometry, operands, instance.channels);
-    const Results& results = arguments.results;
-    arguments.storesBFloats = results.output.inPacksOf(ElementType::BFloat16) &&
-                              results.residual.data == nullptr && hasQuickForm(results.activation);
+    arguments.finishesQuickly = finishesQuickly(arguments.results, ElementType::BFloat16);
     const LaunchShape shape{dim3(divideUp(fixed.threads, kThreads)), dim3(kThreads)};
     return launch(gpu, stream, shape, kernel, arguments);
   };

@@ -1,4 +1,4 @@
-// Large depthwise layers in float16. A thread keeps the weights of two channels and the sums of a
+// Large depthwise layers in 16 bits. A thread keeps the weights of two channels and the sums of a
 // patch of pixels in registers, and reads each input under the patch once, from shared memory. A
 // pointwise layer of few inputs can come before, and is then computed in that memory.
 #include <algorithm>
@@ -18,6 +18,7 @@ constexpr int kSlabLanes = kSlabChannels / 2;
 constexpr int kPitch = kSlabChannels * sizeof(__half);
 constexpr int kMostThreads = 128;
 constexpr int kPatchRows = 2;
+constexpr int kWarpPixels = 32;  // that a warp expands at once
 
 struct Arguments {
   HaloTiling tiling;
@@ -46,33 +47,50 @@ struct Expansion {
     loadBias(arguments.pointwise, slab * kSlabChannels + lane % 4 * kPackSize, bias);
   }
 
+  __device__ __forceinline__ void halve() {
+#pragma unroll
+    for (float& each : bias) each *= 0.5F;
+#pragma unroll
+    for (uint4& vector : weights) {
+#pragma unroll
+      for (__half2& pair : reinterpret_cast<__half2(&)[4]>(vector))
+        pair = __hmul2(pair, __float2half2_rn(0.5F));
+    }
+  }
+
   // Every thread of the block calls it. The depthwise layer's padding stays zeros.
   __device__ __forceinline__ void apply(const Arguments& arguments, const HaloTile& tile,
-                                        uint4* staged) const {
-    constexpr int kRows = 4;
+                                        uint32_t staged) {
+    constexpr int kRows = kWarpPixels / 8;
+    constexpr int kRowBytes = kLanes * kVectorBytes;
     const HaloTiling& tiling = arguments.tiling;
     const int top = tile.origin.at[kHeight] * tiling.height.stride - tiling.height.pad;
     const int left = tile.origin.at[kWidth] * tiling.width.stride - tiling.width.pad;
     const int pixels = min(tiling.images, tiling.batch - tile.origin.image) *
                        tiling.inputRows.value * tiling.inputColumns.value;
     const int lane = threadIdx.x % kLanes;
+    const bool gates = arguments.pointwise.activation == Activation::Silu;
+    if (gates) halve();              // as SiLU wants half of each sum
     float starts[kColumnBlocks][4];  // each in a register of its own, where an instruction reads it
 #pragma unroll
     for (int i = 0; i < 4 * kColumnBlocks; ++i)
       starts[i / 4][i % 4] =
           __uint_as_float(__float_as_uint(bias[i / 4 * 2 + i % 2]) + (i % 4 / 2 + 1) * blockIdx.z);
+    staged += lane * kVectorBytes;
+    computeNow(staged);  // or it is worked out again for each access
 #pragma unroll 1
-    for (int first = threadIdx.x / kLanes * 8 * kRows; first < pixels; first += blockDim.x) {
-      uint4* own = staged + first * 4 + lane;
+    for (int first = threadIdx.x / kLanes * kWarpPixels; first < pixels; first += blockDim.x) {
+      const uint32_t own = staged + first * kPitch;
       uint4 rows[kRows];
 #pragma unroll
       for (int row = 0; row < kRows; ++row)
-        rows[row] = asOperand(first + 8 * row + lane / 4 < pixels ? own[row * kLanes] : uint4{});
+        rows[row] = asOperand(loadShared(own + row * kRowBytes));
       uint32_t index = first + lane;
       const uint32_t x = left + tiling.inputColumns.split(index);
       const uint32_t y = top + tiling.inputRows.split(index);
-      const uint32_t inside = __ballot_sync(
-          ~0U, first + lane < pixels && x < tiling.width.input && y < tiling.height.input);
+      const uint32_t inside = __ballot_sync(~0U, first + lane < pixels && x < tiling.width.input &&
+                                                     y < tiling.height.input) >>
+                              lane / 4;
       float sums[kRows / 2][kColumnBlocks][4];
 #pragma unroll
       for (int i = 0; i < kRows / 2 * kColumnBlocks; ++i) {
@@ -86,28 +104,33 @@ struct Expansion {
                       halfOf(rows[2 * pair + 1], half), halfOf(weights[block], half));
         }
       }
-      withQuickActivation(arguments.pointwise, [&](auto function) {
+      const auto activate = [&](auto function) {
 #pragma unroll
         for (int i = 0; i < kRows * kPackSize; ++i) {
           float& sum = sums[i / 16][i / 4 % kColumnBlocks][i % 4];
           sum = function(sum);
         }
-      });
+      };
+      if (gates) {
+        activate([](float half) { return half * quickTanh(half) + half; });
+      } else {
+        withQuickActivation(arguments.pointwise, activate);
+      }
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         const auto word = [&](int block) {
           return packHalves(sums[row / 2][block][row % 2 * 2],
                             sums[row / 2][block][row % 2 * 2 + 1]);
         };
-        if ((inside >> (8 * row + lane / 4) & 1) != 0)
-          own[row * kLanes] = {word(0), word(1), word(2), word(3)};
+        storeSharedIf((inside >> 8 * row & 1) != 0, own + row * kRowBytes,
+                      {word(0), word(1), word(2), word(3)});
       }
     }
     __syncthreads();
   }
 };
 
-template <int kTaps, int kStride, int kColumns>
+template <ElementType kType, int kTaps, int kStride, int kColumns>
 __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
                                          const float2 (&weights)[kTaps * kTaps],
                                          float (&sums)[kPatchRows * kColumns][2]) {
@@ -117,7 +140,7 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
 #pragma unroll
     for (int x = 0; x < kSpan; ++x) {
       const float2 input =
-          __half22float2(*reinterpret_cast<const __half2*>(corner + y * rowBytes + x * kPitch));
+          unpackPair<kType>(*reinterpret_cast<const uint32_t*>(corner + y * rowBytes + x * kPitch));
 #pragma unroll
       for (int pixel = 0; pixel < kPatchRows * kColumns; ++pixel) {
         const int down = y - pixel / kColumns * kStride;
@@ -130,7 +153,8 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
   }
 }
 
-template <int kTaps, int kStride, int kColumns, bool kExpands>
+template <int kTaps, int kStride, int kColumns, bool kExpands,
+          ElementType kType = ElementType::Float16>
 __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
                                                 : kTaps == 5 ? (kExpands ? 3 : 4)
                                                              : 5)
@@ -160,7 +184,7 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
   waitAfterComputing(bias);
   tile.stage(tiling, arguments.input, kExpands ? 0 : tile.slab * kPitch / kVectorBytes,
              sharedAddressOf(staged));
-  if constexpr (kExpands) expansion.apply(arguments, tile, reinterpret_cast<uint4*>(staged));
+  if constexpr (kExpands) expansion.apply(arguments, tile, sharedAddressOf(staged));
   if (channel >= results.channels) return;
   if constexpr (kLoadsLate) loadWeights();
 
@@ -180,11 +204,11 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
     float sums[kPatchRows * kColumns][2];
 #pragma unroll
     for (int i = 0; i < kPatchRows * kColumns * 2; ++i) sums[i / 2][i % 2] = bias[i % 2];
-    sumPatch<kTaps, kStride, kColumns>(
+    sumPatch<kType, kTaps, kStride, kColumns>(
         staged + HaloTile::stagedOffsetOf(tiling, within) + lane * sizeof(__half2),
         tiling.inputColumns.value * kPitch, weights, sums);
     const Destination corner(results, first, channel);
-    finishPixels(
+    finishPixels<kType>(
         results, arguments.finishesQuickly, sums,
         [&](int i) { return i / kColumns < rows && i % kColumns < columns; },
         [&](int i) {
@@ -201,13 +225,15 @@ struct Instance {
   int taps;
   int stride;
   int columns;  // odd, so that the two patches of a warp lie in different banks
-  void (*kernel)(Arguments);
+  void (*half)(Arguments);
+  void (*bfloat)(Arguments);
   void (*expanding)(Arguments) = nullptr;
 };
 
 template <int kTaps, int kStride, int kColumns>
 constexpr Instance instance() {
-  Instance made{kTaps, kStride, kColumns, depthwiseTiles<kTaps, kStride, kColumns, false>};
+  Instance made{kTaps, kStride, kColumns, depthwiseTiles<kTaps, kStride, kColumns, false>,
+                depthwiseTiles<kTaps, kStride, kColumns, false, ElementType::BFloat16>};
   if constexpr (kTaps < 7) made.expanding = depthwiseTiles<kTaps, kStride, kColumns, true>;
   return made;
 }
@@ -228,7 +254,7 @@ const Instance* instanceFor(const Geometry& geometry) {
 }
 
 bool readsHalfVectors(const Geometry& geometry) {
-  return geometry.inputType == ElementType::Float16 && geometry.readsVectors() &&
+  return hasSixteenBits(geometry.inputType) && geometry.readsVectors() &&
          geometry.input.areForward();
 }
 
@@ -241,7 +267,8 @@ std::vector<HaloTiling> tilingsOf(const Gpu& gpu, const Geometry& staged,
                       .pitch = kPitch,
                       .rowUnit = kPatchRows,
                       .columnUnit = instance.columns,
-                      .pixelUnit = 2 * kPatchRows * instance.columns});
+                      .pixelUnit = 2 * kPatchRows * instance.columns,
+                      .otherSharedBytes = kWarpPixels * kPitch});
 }
 
 Arguments argumentsOf(const Geometry& geometry, const Instance& instance, const HaloTiling& tiling,
@@ -254,12 +281,13 @@ Arguments argumentsOf(const Geometry& geometry, const Instance& instance, const 
           operands.input,
           static_cast<const float2*>(operands.weights),
           results,
-          finishesQuickly(results)};
+          finishesQuickly(results, geometry.inputType)};
 }
 
+// With room for an expanding warp to read beyond the last pixel.
 LaunchShape shapeOf(const Arguments& arguments, int threads) {
-  return {dim3(arguments.tiling.blocks), dim3(threads),
-          static_cast<size_t>(arguments.tiling.stagedBytes())};
+  const int pixels = divideUp(arguments.tiling.inputPixels(), kWarpPixels) * kWarpPixels;
+  return {dim3(arguments.tiling.blocks), dim3(threads), static_cast<size_t>(pixels * kPitch)};
 }
 
 }  // namespace
@@ -267,13 +295,15 @@ LaunchShape shapeOf(const Arguments& arguments, int threads) {
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry) {
   const Instance* instance = instanceFor(geometry);
   if (instance == nullptr || !readsHalfVectors(geometry)) return {};
+  const auto kernel =
+      geometry.inputType == ElementType::Float16 ? instance->half : instance->bfloat;
   Variants variants;
   for (const HaloTiling& tiling : tilingsOf(gpu, geometry, *instance)) {
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
       const Arguments arguments = argumentsOf(geometry, *instance, tiling, operands);
       const int turns = divideUp(arguments.patches, kMostThreads / kSlabLanes);
       const int threads = divideUp(divideUp(arguments.patches, turns), 2) * 2 * kSlabLanes;
-      return launch(gpu, stream, shapeOf(arguments, threads), instance->kernel, arguments);
+      return launch(gpu, stream, shapeOf(arguments, threads), kernel, arguments);
     };
     variants.push_back({"depthwise_tile_" + tiling.name(), tapMajorWeights(geometry), run});
   }
@@ -284,8 +314,9 @@ std::vector<DepthwisePairVariant> expandingTileVariants(const Gpu& gpu, const Ge
                                                         const Geometry& depthwise) {
   const Instance* instance = instanceFor(depthwise);
   if (instance == nullptr || instance->expanding == nullptr || !first.isPointwise() ||
-      first.groups != 1 || !readsHalfVectors(first) || first.inputChannels > kSlabChannels ||
-      first.outputChannels % 2 != 0 || first.residualType || !hasQuickForm(first.activation)) {
+      first.groups != 1 || first.inputType != ElementType::Float16 || !readsHalfVectors(first) ||
+      first.inputChannels > kSlabChannels || first.outputChannels % 2 != 0 || first.residualType ||
+      !hasQuickForm(first.activation)) {
     return {};
   }
   Geometry staged = depthwise;

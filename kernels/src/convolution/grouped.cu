@@ -1,5 +1,7 @@
-// Grouped convolutions on tensor cores, in float16 or TF32. A block has 32 output channels of a
+// Grouped convolutions on tensor cores, in 16 bits or TF32. A block has 32 output channels of a
 // tile, and its warps take 32 pixels at a time.
+#include <cuda_bf16.h>
+
 #include <algorithm>
 
 #include "convolution/bundling.hpp"
@@ -32,21 +34,32 @@ struct Arguments {
   bool finishesQuickly;
 };
 
+template <class Element>
+constexpr ElementType kHalves =
+    std::is_same_v<Element, __nv_bfloat16> ? ElementType::BFloat16 : ElementType::Float16;
+
 // `rows` are the four matrices of two pieces, and `columns` their weights.
 template <class Element>
 __device__ __forceinline__ void multiplyPieces(float (&sums)[4], const uint4& rows, uint2 columns) {
-  if constexpr (sizeof(Element) == 2) {
+#define SAKER_MULTIPLY(shape, type)                                          \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y))
+  if constexpr (std::is_same_v<Element, __half>) {
     multiplyAdd(sums, uint2{rows.x, rows.z}, uint2{rows.y, rows.w}, columns);
   } else {
 #if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y));
+    if constexpr (sizeof(Element) == 2) {
+      SAKER_MULTIPLY("m16n8k16", "bf16");
+    } else {
+      SAKER_MULTIPLY("m16n8k8", "tf32");
+    }
 #else
     __trap();
 #endif
   }
+#undef SAKER_MULTIPLY
 }
 
 template <class Element>
@@ -201,7 +214,7 @@ __device__ __forceinline__ void finishInVectors(const Results& results, const De
     });
   };
   if (results.addsBefore) addResidual();
-  withQuickActivation(results, [&](auto function) {
+  withQuickActivation<kHalves<Element>>(results, [&](auto function) {
     sums.forEach([&](int /*pixel*/, int /*block*/, float& even, float& odd) {
       even = function(even);
       odd = function(odd);
@@ -216,7 +229,7 @@ __device__ __forceinline__ void finishInVectors(const Results& results, const De
       uint32_t words[kColumnBlocks];
 #pragma unroll
       for (int j = 0; j < kColumnBlocks; ++j)
-        words[j] = packHalves(sums.at(pixel, j, 0), sums.at(pixel, j, 1));
+        words[j] = packAs(kHalves<Element>, sums.at(pixel, j, 0), sums.at(pixel, j, 1));
       transposeInQuad(words);
       if (has(pixel, inQuad))
         reinterpret_cast<uint4*>(row)[inQuad] = {words[0], words[1], words[2], words[3]};
@@ -310,10 +323,8 @@ __global__ void __launch_bounds__(kMostWarps* kLanes, 3)
 
 // TF32 takes no activation that is approximate.
 bool finishesInVectors(const Results& results, ElementType type) {
-  if (type == ElementType::Float16) return finishesQuickly(results);
-  const auto fits = [&](const Placed& placed) { return placed.inPacks && placed.type == type; };
-  return (results.clamps() || results.activation == Activation::LeakyRelu) &&
-         fits(results.output) && (results.residual.data == nullptr || fits(results.residual));
+  return finishesQuickly(results, type) &&
+         (hasSixteenBits(type) || results.clamps() || results.activation == Activation::LeakyRelu);
 }
 
 using GroupedKernel = void (*)(Arguments);
@@ -341,9 +352,10 @@ Variants groupedVariants(const Gpu& gpu, const Geometry& geometry) {
   constexpr int kMostBundledInputs = 48;  // beyond which the zeros cost too much
   constexpr int kMostPieces = 256;
   const bool inHalf = geometry.inputType == ElementType::Float16;
+  const bool inBFloat = geometry.inputType == ElementType::BFloat16 && gpu.architecture >= 80;
   const bool inTf32 = geometry.inputType == ElementType::Float32 && geometry.tf32 &&
                       gpu.architecture >= 80 && geometry.inputChannels > geometry.groups;
-  if (!(inHalf || inTf32) || !geometry.isFlat() || !geometry.readsVectors() ||
+  if (!(inHalf || inBFloat || inTf32) || !geometry.isFlat() || !geometry.readsVectors() ||
       !geometry.input.areForward() ||
       int64_t{geometry.taps()} * (geometry.inputChannels / geometry.groups) >
           kMostPieces * kVectorChannels) {
@@ -363,7 +375,8 @@ Variants groupedVariants(const Gpu& gpu, const Geometry& geometry) {
                           .pitch = (slabVectors | 1) * kVectorBytes,
                           .pixelUnit = kWarpPixels,
                           .otherSharedBytes = inputOffset};
-  const GroupedKernel kernel = inHalf ? kernelFor<__half>(bundling) : kernelFor<float>(bundling);
+  GroupedKernel kernel = inHalf ? kernelFor<__half>(bundling) : kernelFor<float>(bundling);
+  if (inBFloat) kernel = kernelFor<__nv_bfloat16>(bundling);
   Variants variants;
   for (const HaloTiling& tiling : haloTilings(gpu, geometry, wishes)) {
     const Arguments fixed{tiling, bundling, Divisor(tiling.width.taps), tableOffset, inputOffset};

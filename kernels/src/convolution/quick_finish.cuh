@@ -1,4 +1,4 @@
-// The end of a convolution with float16 results, where it is worth code of its own: the common
+// The end of a convolution with results of 16 bits, where it is worth code of its own: the common
 // activations to that precision, and a call for all the rest.
 #pragma once
 
@@ -38,17 +38,24 @@ __device__ __forceinline__ void withQuickActivation(const Results& results, Appl
   }
 }
 
-inline bool finishesQuickly(const Results& results) {
-  return hasQuickForm(results.activation) && results.output.inHalfPacks() &&
-         (results.residual.data == nullptr || results.residual.inHalfPacks());
+inline bool finishesQuickly(const Results& results, ElementType type = ElementType::Float16) {
+  return hasQuickForm(results.activation) && results.output.inPacksOf(type) &&
+         (results.residual.data == nullptr || results.residual.inPacksOf(type));
+}
+
+template <ElementType kType>
+__device__ __forceinline__ float2 unpackPair(uint32_t word) {
+  if (kType == ElementType::Float16) return __half22float2(reinterpret_cast<const __half2&>(word));
+  return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
 }
 
 // For several pixels at once, so that there is one branch. Only where finishesQuickly.
-template <int kPixels, int kCount, class Has, class DestinationOf>
+template <ElementType kType = ElementType::Float16, int kPixels, int kCount, class Has,
+          class DestinationOf>
 __device__ __forceinline__ void finishQuickly(const Results& results,
                                               float (&values)[kPixels][kCount], Has has,
                                               DestinationOf destinationOf) {
-  using Halves = Vector<__half2, kCount / 2>;
+  using Halves = Vector<uint32_t, kCount / 2>;
   const auto addResidual = [&] {
     const auto* residual = static_cast<const __half*>(results.residual.data);
     Halves added[kPixels] = {};
@@ -58,13 +65,13 @@ __device__ __forceinline__ void finishQuickly(const Results& results,
     }
 #pragma unroll
     for (int i = 0; i < kPixels * kCount / 2; ++i) {
-      const float2 pair = __half22float2(added[2 * i / kCount].words[i % (kCount / 2)]);
+      const float2 pair = unpackPair<kType>(added[2 * i / kCount].words[i % (kCount / 2)]);
       values[2 * i / kCount][2 * i % kCount] += pair.x;
       values[2 * i / kCount][2 * i % kCount + 1] += pair.y;
     }
   };
   if (results.addsBefore) addResidual();
-  withQuickActivation(results, [&](auto function) {
+  withQuickActivation<kType>(results, [&](auto function) {
 #pragma unroll
     for (int i = 0; i < kPixels * kCount; ++i) {
       values[i / kCount][i % kCount] = function(values[i / kCount][i % kCount]);
@@ -73,7 +80,7 @@ __device__ __forceinline__ void finishQuickly(const Results& results,
   if (results.addsAfter) addResidual();
 #pragma unroll
   for (int i = 0; i < kPixels; ++i) {
-    if (has(i)) storeHalves(results.output.data, destinationOf(i).output, values[i]);
+    if (has(i)) storeHalves<kType>(results.output.data, destinationOf(i).output, values[i]);
   }
 }
 
@@ -84,11 +91,13 @@ __device__ __noinline__ void finishByCall(const Results& results, Destination de
   finish(results, destination, values.words);
 }
 
-template <int kPixels, int kCount, class Has, class DestinationOf>
+template <ElementType kType = ElementType::Float16, int kPixels, int kCount, class Has,
+          class DestinationOf>
 __device__ __forceinline__ void finishPixels(const Results& results, bool quickly,
                                              float (&values)[kPixels][kCount], Has has,
                                              DestinationOf destinationOf) {
-  if (__builtin_expect(quickly, true)) return finishQuickly(results, values, has, destinationOf);
+  if (__builtin_expect(quickly, true))
+    return finishQuickly<kType>(results, values, has, destinationOf);
 #pragma unroll
   for (int i = 0; i < kPixels; ++i) {
     Vector<float, kCount> pack;

@@ -222,10 +222,8 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
     return isNarrow ? convolution::directTransposedVariants(gpu, geometry) : Variants();
   }
   Variants variants;
-  if (geometry.format() == OperandFormat::BFloat && geometry.groups > 1) {
-    variants = convolution::depthwiseVariants(gpu, geometry);
-  } else if (geometry.format() == OperandFormat::Float8 ||
-             geometry.format() == OperandFormat::BFloat) {
+  if (geometry.format() == OperandFormat::Float8 ||
+      (geometry.format() == OperandFormat::BFloat && geometry.groups == 1)) {
     variants = largeTileVariants(gpu, geometry, most);
   } else {
     variants =

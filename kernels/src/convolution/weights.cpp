@@ -251,15 +251,16 @@ WeightPacking bundledWeights(const Geometry& geometry) {
         const int input = bundling.inputOf(channel, piece, i % bundling.perVector());
         if (input < 0) continue;
         const float weight = filter[input * geometry.taps() + piece / bundling.vectors.value];
-        const uint32_t bits = bundling.elementBytes == 2 ? halfBits(weight) : tf32Bits(weight);
+        uint32_t bits = bundling.elementBytes == 2 ? halfBits(weight) : tf32Bits(weight);
+        if (geometry.format() == OperandFormat::BFloat) bits = bfloatBits(weight);
         std::memcpy(slab + bundling.placeOf(channel, piece, i % bundling.perVector()), &bits,
                     bundling.elementBytes);
       }
     }
   };
-  return {
-      "bundled " + std::to_string(geometry.groups) + "/" + std::to_string(bundling.elementBytes),
-      bytes, pack};
+  return {"bundled " + std::to_string(geometry.groups) + " in format " +
+              std::to_string(static_cast<int>(geometry.format())),
+          bytes, pack};
 }
 
 WeightPacking stripWeights(const Geometry& geometry, const StripSlabs& slabs) {

@@ -1,9 +1,12 @@
 // The compiler's stages, from a model's graph to a plan.
 #include <algorithm>
+#include <utility>
 
 #include "compile/baked_sizes.hpp"
 #include "compile/int8.hpp"
+#include "durations.hpp"
 #include "graph/ops/quantized.hpp"
+#include "int8/int8_passes.hpp"
 #include "placed_graph.hpp"
 
 namespace saker {
@@ -71,7 +74,46 @@ void settleFallbacks(Plan& plan, const CompileOptions& options) {
   require(refused.empty(), "fallback to the CPU is off, and CUDA does not take", refused);
 }
 
+bool maySpareLayers(const Graph& graph, const Compilation& compilation) {
+  return compilation.gpu != nullptr && compilation.quantizesAllLayers() &&
+         compilation.options.fusion && !int8::hasConversions(graph) &&
+         !compilation.options.int8->pinsToEightBits();
+}
+
+// Eight bits cost steps that convert, and the fusions of FP16. So a plan is also made with them in
+// its large layers only, which is kept if it is faster. Wide layers and regions have no say, so
+// that all plans for these shapes quantise alike. The rounded weights of both stay in `folded`, or
+// each new shape would round them again.
+Plan planFasterInt8(const Graph& graph, const std::vector<InputPlace>& inputs,
+                    Compilation& compilation) {
+  constexpr double kMostShare = 0.99;
+  constexpr double kShortestRace = 30 * kStepLatency;  // a smaller plan has little to lose
+  const FoldingBudget budget = compilation.foldingBudget;
+  const auto planned = [&](bool spares) {
+    compilation.foldingBudget = budget;
+    compilation.sparesSmallLayers = spares;
+    return planGraph(graph, inputs, compilation);
+  };
+  WideLayers wide = std::exchange(compilation.wide, {});
+  const bool joinsLayers = std::exchange(compilation.joinsLayers, true);
+  Plan plan = planned(false);
+  bool spares = false;
+  if (const double duration = durationOf(plan); duration > kShortestRace) {
+    Plan spared = planned(true);
+    spares = durationOf(spared) < kMostShare * duration;
+    if (spares) plan = std::move(spared);
+  }
+  compilation.wide = std::move(wide);
+  compilation.joinsLayers = joinsLayers;
+  return joinsLayers && compilation.wide.empty() ? std::move(plan) : planned(spares);
+}
+
 }  // namespace
+
+bool Compilation::quantizesAllLayers() const {
+  return options.precision == Precision::Int8 && options.int8 && options.int8->isCalibrated() &&
+         !sparesSmallLayers;
+}
 
 bool Compilation::isForcedToCpu(const Node& node) const {
   if (gpu == nullptr || options.forcedToCpu.empty()) return false;
@@ -169,7 +211,9 @@ Plan compile(const Graph& graph, std::span<const std::optional<InputSpec>> input
   Plan plan;
   try {
     checkBakedSizes(specialized, graph.layers, shapes, compilation.folder);
-    plan = planGraph(std::move(specialized), places, compilation);
+    plan = maySpareLayers(specialized, compilation)
+               ? planFasterInt8(specialized, places, compilation)
+               : planGraph(std::move(specialized), places, compilation);
   } catch (const std::exception& error) {
     fail(describeDeviations(graph, inputs), error.what());
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "durations.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/movement.hpp"
 
@@ -13,23 +14,15 @@ namespace {
 
 // In microseconds, on a large card. A smaller one has relatively more to do in each step, and loses
 // nothing by lanes.
-constexpr double kLatency = 3;
 constexpr double kCrossing = 0.5;     // from one lane to another
 constexpr double kLeastShare = 0.01;  // that lanes must save, as they take memory
 constexpr double kSpentSlack = 0.7;   // not all, as the durations are rough
-constexpr double kOperationsInMicrosecond = 5e8;
-constexpr double kBytesInMicrosecond = 2.5e6;
 // Longer work fills the card, so that nothing is gained by starting other such work beside it.
 constexpr double kLongestBeside = 6;
 
 // Transfers have a queue of their own, and a custom layer may count on the order.
 bool mayHaveNeighbours(const Step& step) {
   return isCapturable(step) && !step.op.is<ops::Transfer>() && !step.op.is<ops::Custom>();
-}
-
-double workOf(const Step& step) {
-  const StepCost cost = costOf(step);
-  return std::max(cost.operations / kOperationsInMicrosecond, cost.bytes / kBytesInMicrosecond);
 }
 
 // Of each buffer, the last step in each lane that has done something to it.
@@ -67,7 +60,7 @@ class Timetable {
       const Step& step = plan_.steps[index];
       double& tail = tails_[index - first_];
       for (const Operand& output : step.outputs) tail = std::max(tail, ofReaders[output.buffer]);
-      tail += kLatency + workOf(step);
+      tail += kStepLatency + workOf(step);
       for (const Operand& input : step.inputs)
         ofReaders[input.buffer] = std::max(ofReaders[input.buffer], tail);
       longest_ = std::max(longest_, tail);
@@ -96,7 +89,8 @@ class Timetable {
     for (const Operand& input : step.inputs) needs.include(writes_[input.buffer]);
     for (const Operand& output : step.outputs) {
       if (step.worksInPlaceOf(output)) needs.include(reads_[output.buffer]);
-      if (lastWriters_[output.buffer] == index && std::ranges::count(plan_.outputs, output.buffer, &Operand::buffer) > 0)
+      if (lastWriters_[output.buffer] == index &&
+          std::ranges::count(plan_.outputs, output.buffer, &Operand::buffer) > 0)
         needs.include(writes_[output.buffer]);
     }
     return needs;
@@ -116,8 +110,8 @@ class Timetable {
     const Milestone needs = needsOf(index);
     const double work = workOf(step);
     const size_t lane = work <= kLongestBeside ? laneFor(index, needs) : 0;
-    finishes_.push_back(startIn(lane, needs) + kLatency + work);
-    inTurn_ += kLatency + work;
+    finishes_.push_back(startIn(lane, needs) + kStepLatency + work);
+    inTurn_ += kStepLatency + work;
     step.lane = lane;
     std::vector<size_t> awaited{last_[lane]};
     for (const size_t steps : needs.steps) {

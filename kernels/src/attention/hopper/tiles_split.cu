@@ -218,6 +218,8 @@ __global__ void __launch_bounds__(kGroups* kGroupThreads, kGroups == 1 ? 3 : 2)
                   shared + kSharedBytes + group * Queries::kBytes);
   splitTile(0, shared);
 
+  // A warp with none only keeps the others company in the products.
+  const bool hasQueries = __any_sync(~0U, firstQuery + queryOfRow(0) < operands.query.sizes[2]);
   RunningRow softmax[2];
   float sums[kWidth / 2] = {};
   int firstKey = 0;
@@ -231,16 +233,18 @@ __global__ void __launch_bounds__(kGroups* kGroupThreads, kGroups == 1 ? 3 : 2)
     waitForProducts<0>();
     computeNow(scores);
 
-    completeScores(arguments, firstQuery, firstKey, scores);
-    HeldParts<kKeys> weights;
-    float fading[2];
+    HeldParts<kKeys> weights = {};
+    float fading[2] = {};
+    if (hasQueries) {
+      completeScores(arguments, firstQuery, firstKey, scores);
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      float terms[kLaneTerms];
-      fading[row] = softmax[row].weigh(scores, row, terms);
+      for (int row = 0; row < 2; ++row) {
+        float terms[kLaneTerms];
+        fading[row] = softmax[row].weigh(scores, row, terms);
 #pragma unroll
-      for (int i = 0; i < kLaneTerms; i += 2)
-        hold(terms[i], terms[i + 1], i / 4, i % 4 + row, weights);
+        for (int i = 0; i < kLaneTerms; i += 2)
+          hold(terms[i], terms[i + 1], i / 4, i % 4 + row, weights);
+      }
     }
     float partials[kWidth / 2];
     multiplyParts<true>(partials, weights, shared + stage + kOperandBytes);

@@ -149,12 +149,6 @@ __device__ __forceinline__ void copyMatrix(uint32_t to, const CUtensorMap& map, 
       : "memory");
 }
 
-__device__ __forceinline__ void prefetchMatrix(const CUtensorMap& map, int channel, int row) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map),
-               "r"(channel), "r"(row)
-               : "memory");
-}
-
 __device__ __forceinline__ void storeMatrix(const CUtensorMap& map, int channel, int row,
                                             uint32_t from) {
   asm volatile(

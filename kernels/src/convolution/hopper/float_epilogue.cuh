@@ -130,7 +130,7 @@ class FloatEpilogue : FragmentRows<kBlocks> {
   }
 
   __device__ __forceinline__ void requestResidual(const TilePlace& place) const {
-    if (staged_) return staging_.bringResidual(arguments_, place);
+    if (staged_) return staging_.bringResidual(place);
     forEachQuad([&](int row, int quad) {
       const uint4* from = quadAt(results_.residual, this->residualOffsets[row], quad);
       if (has(row, quad)) asm volatile("prefetch.global.L2 [%0];" ::"l"(from));

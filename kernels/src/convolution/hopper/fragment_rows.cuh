@@ -18,9 +18,7 @@ __device__ __forceinline__ uint4 loadWithLine(const uint4* from) {
 struct TilePlace {
   int row;
   int column;
-  int rowOffset;  // within the block's tile
-  int done;       // the tiles that it has had before, or -1 in a dry run
-  int nextTile;   // may be beyond the last
+  int done;  // the tiles that it has had before, or -1 in a dry run
 };
 
 template <int kBlocks>

@@ -47,8 +47,7 @@ class Multiplier {
       const int tile = block_.firstTile + turn * block_.tileStride;
       if (tile >= block_.endTile) break;
       const TilePlace place{firstRowOf(arguments_, tile) + rowOffset_,
-                            firstColumnOf(arguments_, tile, kColumns), rowOffset_, done,
-                            tile + turnStride * block_.tileStride};
+                            firstColumnOf(arguments_, tile, kColumns), done};
       epilogue_.run(place, [&](auto& sums) { multiply(tile, turn, done, sums); });
     }
     if (takesTurns && warpgroup_ == 0) waitForTurn(0);

@@ -85,15 +85,16 @@ struct BlockLimits {
 };
 
 __host__ __device__ constexpr BlockLimits limitsOf(OperandFormat format, WarpgroupTile tile) {
+  constexpr BlockLimits kTwoLarge{2, 1, 216, 72};
   if (format == OperandFormat::Split) {
-    if (tile.columns == 128) return {2, 1, 216, 72};
+    if (tile.columns == 128) return kTwoLarge;
     return tile.columns == 96 ? BlockLimits{3, 1, 152, 56} : BlockLimits{3, 1};
   }
   if (tile.isLight()) return {2, 2};
-  const bool fitsThrice = format == OperandFormat::Tf32
-                              ? tile.rows * tile.columns <= 64 * 128
-                              : tile.rows == kBlockRows && tile.columns <= 128;
-  return {fitsThrice ? 3 : 2, 1};
+  if (format == OperandFormat::Tf32)
+    return tile.rows * tile.columns <= 64 * 128 ? BlockLimits{3, 1} : BlockLimits{2, 1, 232, 40};
+  if (tile.columns == 256 && dataBytesOf(format) == 2) return kTwoLarge;
+  return {tile.rows == kBlockRows && tile.columns <= 128 ? 3 : 2, 1};
 }
 
 enum class PixelLoader : uint8_t {

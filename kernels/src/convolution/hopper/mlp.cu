@@ -247,9 +247,11 @@ __global__ void __launch_bounds__((kMostThreads<kOutputs, kShowsHidden>), 1)
     const bool isEmpty = threadIdx.x / kMostStages == 1;
     full[threadIdx.x].initialise(isEmpty ? 4 * arguments.warpgroups : 1);
     publishBarriers();
-    const int chunk = share.firstChunk + threadIdx.x;
-    if (arguments.weightsStay && chunk < share.endChunk)
-      loadChunk(arguments, chunk, sharedAddressOf(shared), threadIdx.x, full);
+  }
+  __syncwarp();
+  if (const int chunk = share.firstChunk + threadIdx.x;
+      arguments.weightsStay && chunk < share.endChunk) {
+    loadChunk(arguments, chunk, sharedAddressOf(shared), threadIdx.x, full);
   }
   loadCoefficients(arguments, shared);
   __syncthreads();

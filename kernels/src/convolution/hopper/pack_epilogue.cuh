@@ -50,7 +50,7 @@ class PackEpilogue {
 
     DirectResidual<kFormat, kBlocks, kColumns> residual;
     if (!kBiasComesLast && staged_ && results_.residual.data != nullptr) {
-      if (done >= 0) staging_.bringResidual(arguments_, place);
+      if (done >= 0) staging_.bringResidual(place);
     } else if (unrolled_ && kInBytes) {
       residual.request(arguments_, fragment);
     } else if (!kBiasComesLast && unrolled_) {

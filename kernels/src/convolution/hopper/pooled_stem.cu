@@ -101,10 +101,19 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
   }
 }
 
+using Pairs = Vector<__half2, kPackSize / 2>;
+
+__device__ __forceinline__ Pairs mostOf(Pairs most, const Pairs& second, const Pairs& third) {
+  static_assert(kPoolTaps == 3);
+#pragma unroll
+  for (int i = 0; i < kPackSize / 2; ++i)
+    most.words[i] = __hmax2_nan(__hmax2_nan(most.words[i], second.words[i]), third.words[i]);
+  return most;
+}
+
 // The clamp comes after the maximum, with which it commutes.
 __device__ __forceinline__ void clampAndStore(const Results& results,
-                                              const Destination& destination,
-                                              Vector<__half2, 4> pairs) {
+                                              const Destination& destination, Pairs pairs) {
   // As in clampedUnlessInfinite. Each channel has read all of the input, so two stand for all.
   pairs.words[0] = __hfma2(pairs.words[0], __float2half2_rn(0), pairs.words[0]);
   if (__builtin_expect(results.output.inHalfPacks(), true)) {
@@ -120,7 +129,8 @@ __device__ __forceinline__ void clampAndStore(const Results& results,
   float values[kPackSize];
   unpackHalves(reinterpret_cast<const uint4&>(pairs), values);
   reportUnlessFinite(results, totalOf(values));
-  activateAs<Activation::Clip>(results, values);
+#pragma unroll
+  for (float& value : values) value = clamped(results, value);
   storeResults(results, destination, values);
 }
 
@@ -149,18 +159,23 @@ __device__ __forceinline__ void poolMiddle(const Arguments& arguments, int tile,
     columns[tap] = shared.middle + inSpan(kWidth, tap) * kMiddlePitch + vector;
   }
   const int linePitch = tiling.span.width.value * kMiddlePitch;
+  const auto mostOfLine = [&](int line) {
+    const auto at = [&](int tap) {
+      const uint4 bits = columns[tap][line * linePitch];
+      return reinterpret_cast<const Pairs&>(bits);
+    };
+    return mostOf(at(0), at(1), at(2));
+  };
+  // A window's last line is often the next one's first.
+  int lastLine = -1;
+  Pairs last{};
 #pragma unroll 1
   for (; pixel.at[kHeight] < end; ++pixel.at[kHeight]) {
-    Vector<__half2, 4> most;
-#pragma unroll
-    for (int tap = 0; tap < kPoolTaps * kPoolTaps; ++tap) {
-      const uint4 bits = columns[tap % kPoolTaps][inSpan(kHeight, tap / kPoolTaps) * linePitch];
-      const auto& pairs = reinterpret_cast<const Vector<__half2, 4>&>(bits);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        most.words[i] = tap == 0 ? pairs.words[i] : __hmax2_nan(most.words[i], pairs.words[i]);
-      }
-    }
+    Pairs first = last;
+    if (const int line = inSpan(kHeight, 0); line != lastLine) first = mostOfLine(line);
+    lastLine = inSpan(kHeight, 2);
+    last = mostOfLine(lastLine);
+    const Pairs most = mostOf(first, mostOfLine(inSpan(kHeight, 1)), last);
     clampAndStore(arguments.results, Destination(arguments.results, pixel, channel), most);
   }
 }

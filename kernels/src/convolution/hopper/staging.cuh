@@ -17,13 +17,15 @@ class Staging {
         warp_(warp),
         offset_(arguments.stagingOffset + warp * kBoxes * kBoxBytes) {}
 
-  // Starts to load this tile's residual, and brings the next one's into the L2 cache.
-  __device__ __forceinline__ void bringResidual(const GemmArguments& arguments,
-                                                const TilePlace& place) const {
-    loadResidual(place.row, place.column);
-    if (place.nextTile < arguments.tiles) {
-      prefetchResidual(firstRowOf(arguments, place.nextTile) + place.rowOffset,
-                       firstColumnOf(arguments, place.nextTile, kColumns));
+  // Starts to load the tile's residual.
+  __device__ __forceinline__ void bringResidual(const TilePlace& place) const {
+    if (electOne()) {
+      waitForStoreSources();
+      const Barrier full = block_.warpFull(warp_);
+      full.arriveExpecting(kBoxes * kBoxBytes);
+      forEachBox(place.row, place.column, [&](int boxRow, int boxColumn, uint32_t address) {
+        copyMatrix(address, maps_.residual, boxColumn, boxRow, full);
+      });
     }
     __syncwarp();
   }
@@ -39,8 +41,8 @@ class Staging {
         add(row, index, one);
       } else {
         const uint4 other = *second;
-        add(row, index, exchanged ? other : one);
-        add(row, index + 1, exchanged ? one : other);
+        add(row, index, choose(exchanged, other, one));
+        add(row, index + 1, choose(exchanged, one, other));
       }
     });
   }
@@ -55,8 +57,8 @@ class Staging {
         *first = one;
       } else {
         const uint4 other = vectorAt(line, index + 1);
-        *first = exchanged ? other : one;
-        *second = exchanged ? one : other;
+        *first = choose(exchanged, other, one);
+        *second = choose(exchanged, one, other);
       }
     });
     fenceAsyncProxy();
@@ -85,21 +87,10 @@ class Staging {
 
   static constexpr int kBoxBytes = kWarpRows * kLineBytes;
 
-  __device__ __forceinline__ void loadResidual(int row, int column) const {
-    if (!electOne()) return;
-    waitForStoreSources();
-    const Barrier full = block_.warpFull(warp_);
-    full.arriveExpecting(kBoxes * kBoxBytes);
-    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t address) {
-      copyMatrix(address, maps_.residual, boxColumn, boxRow, full);
-    });
-  }
-
-  __device__ __forceinline__ void prefetchResidual(int row, int column) const {
-    if (!electOne()) return;
-    forEachBox(row, column, [&](int boxRow, int boxColumn, uint32_t /*address*/) {
-      prefetchMatrix(maps_.residual, boxColumn, boxRow);
-    });
+  // Word by word: a choice between two references would put both vectors in local memory.
+  __device__ __forceinline__ static uint4 choose(bool condition, uint4 yes, uint4 no) {
+    return {condition ? yes.x : no.x, condition ? yes.y : no.y, condition ? yes.z : no.z,
+            condition ? yes.w : no.w};
   }
 
   template <class Visit>

@@ -27,8 +27,12 @@ struct Compilation {
   FoldingBudget foldingBudget;
   WideLayers wide;          // compile() adds those that the graph shows to be at risk
   bool joinsLayers = true;  // in regions, which round values that they never store
+  // Calibrated INT8 takes only the layers that FP8 would, and the rest fuses as in FP16.
+  bool sparesSmallLayers = false;
 
   const Target& mainTarget() const { return gpu != nullptr ? *gpu : cpu; }
+  // Whether INT8 goes by a calibration of each layer, which must then stay as it was.
+  bool quantizesAllLayers() const;
   bool isForcedToCpu(const Node& node) const;
   // That of the node's float arithmetic on the main target.
   Precision precisionOf(const Node& node) const;

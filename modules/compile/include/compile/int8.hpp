@@ -1,6 +1,7 @@
 // What an 8-bit plan is made from: the ranges that calibration found, and each layer's precision.
 #pragma once
 
+#include <algorithm>
 #include "compile/compiler.hpp"
 #include "graph/ops/quantized.hpp"
 
@@ -44,6 +45,9 @@ struct Int8Scheme {
   std::map<LayerId, HostTensor> means;
 
   bool isCalibrated() const { return !outputRanges.empty(); }
+  bool pinsToEightBits() const {
+    return std::ranges::any_of(pinned, [](const auto& pin) { return pin.second; });
+  }
 };
 
 // Pins the layers of this name to INT8 or to float, or with neither frees them.
@@ -52,9 +56,6 @@ void pinLayer(CompileOptions& options, const Graph& graph, const std::string& na
 
 // Fails if the options ask for 8 bits and neither they nor the model have scales.
 void checkInt8Scales(const Graph& graph, const CompileOptions& options);
-
-// Whether layers have INT8 scales from a calibration, which hold only for each as it was then.
-bool isCalibratedInt8(const CompileOptions& options);
 
 // Where a plan leaves in float what the options want in 8 bits, a sentence that says so.
 std::vector<std::string> unmetWishesOf(const Plan& plan, const CompileOptions& options,

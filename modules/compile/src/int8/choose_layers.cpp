@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "graph/ops/weight_rounding.hpp"
-#include "int8/float8_gain.hpp"
 #include "int8/int8_passes.hpp"
+#include "int8/large_layers.hpp"
 #include "rules/int8_gain.hpp"
 
 namespace saker::int8 {
@@ -19,7 +19,7 @@ class LayerChooser {
         modelRanges_(graph.values.size()) {
     for (size_t index = graph.nodes.size(); !relaxed_.empty() && index-- > 0;) noteReader(index);
     if (compilation.options.int8) scheme_ = *compilation.options.int8;
-    if (compilation.options.precision == Precision::Fp8) float8_.emplace(graph, compilation);
+    if (inFloat8() || compilation.sparesSmallLayers) large_.emplace(graph, compilation);
     if (!isQuantized(compilation.options.precision)) scheme_ = {.pinned = scheme_.pinned};
     for (const Node& node : graph.nodes) {
       if (const auto* op = node.op.as<ops::Dequantize>()) given_[node.outputs[0]] = op->from;
@@ -36,7 +36,7 @@ class LayerChooser {
         chosen.prefersData ? relaxed_.at(index) : given_[node.inputs[ops::kData]];
     const std::optional<ValueRange> calibrated = rangeOf(node, false);
     if (!given && !calibrated) return {};
-    chosen.data = given ? *given : float8_ ? calibrated->inFloat8() : calibrated->symmetric();
+    chosen.data = given ? *given : inFloat8() ? calibrated->inFloat8() : calibrated->symmetric();
     chosen.layer.op.inFloat8 = chosen.data.isFloat8;
     if (!pinOf(node).value_or(gains(node, chosen.layer))) return {};
     if (!given) chosen.dataRange = calibrated;
@@ -48,12 +48,17 @@ class LayerChooser {
     const bool isLossless = chosen.weights->outputs[ops::RoundWeights::kLossless].toScalar() != 0;
     if (!isLossless && !calibrated) return {};
     compilation_.folded.push_back(chosen.weights);
-    if (layer->residual != kNoValue && !chosen.data.isFloat8) chooseResidual(node, chosen);
-    if (float8_ && chosen.data.isFloat8) float8_->noteChosen(node);
+    if (!chosen.data.isFloat8 && !compilation_.sparesSmallLayers) {
+      if (layer->residual != kNoValue) chooseResidual(node, chosen);
+    } else if (large_) {
+      large_->noteChosen(node);
+    }
     return chosen;
   }
 
  private:
+  bool inFloat8() const { return compilation_.options.precision == Precision::Fp8; }
+
   void noteReader(size_t index) {
     const Node& node = graph_.nodes[index];
     if (relaxed_.contains(index)) {
@@ -68,9 +73,10 @@ class LayerChooser {
 
   std::optional<ValueRange> rangeOf(const Node& node, bool isResidual) const {
     if (node.layers.empty()) return {};
-    // In FP8, layers may have been folded into one, whose data is none of theirs.
+    // Where only large ones count, layers may have been folded into one, whose data is none of
+    // theirs.
     const auto hasRange = [&](LayerId layer) { return scheme_.ranges.contains({layer}); };
-    if (float8_ && std::ranges::count_if(node.layers, hasRange) > 1) return {};
+    if (large_ && std::ranges::count_if(node.layers, hasRange) > 1) return {};
     const auto found = scheme_.ranges.find({node.layers[0], isResidual});
     return found != scheme_.ranges.end() ? std::optional(found->second) : std::nullopt;
   }
@@ -110,7 +116,10 @@ class LayerChooser {
     const ValueId data = node.inputs[ops::kData];
     if (given_[data] && layer.op.groups == 1) return true;
     if (rangeOf(node, false) && isFloatStem(layer, compilation_)) return false;
-    if (layer.op.inFloat8) return float8_ && float8_->gains(node, layer);
+    if (layer.op.inFloat8) return large_ && large_->gains(node, layer);
+    // No layer that the CPU would leave in float, as its error has not been measured.
+    if (compilation_.sparesSmallLayers)
+      return isFaster(node, layer) && large_ && large_->gains(node, layer);
     return isFaster(node, layer) || (wantedNarrow_.contains(data) && hasFastKernel(layer));
   }
 
@@ -146,7 +155,7 @@ class LayerChooser {
   std::map<size_t, Quantization> relaxed_;              // see takeRoundings
   std::vector<std::optional<ValueRange>> modelRanges_;  // by value, for those nodes' data
   std::set<ValueId> wantedNarrow_;    // by those of them that gain, at least after picking
-  std::optional<Float8Gain> float8_;  // if calibrated layers are to be FP8
+  std::optional<LargeLayers> large_;  // if only those of the calibrated layers count
 };
 
 }  // namespace

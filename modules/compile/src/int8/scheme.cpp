@@ -70,17 +70,12 @@ void checkInt8Scales(const Graph& graph, const CompileOptions& options) {
       "--calibrate DIR, Engine::calibrated or Net::calibrate), or open a calibrated engine file");
 }
 
-bool isCalibratedInt8(const CompileOptions& options) {
-  return options.precision == Precision::Int8 && options.int8 && options.int8->isCalibrated();
-}
-
 std::vector<std::string> unmetWishesOf(const Plan& plan, const CompileOptions& options,
                                        const Graph& graph) {
   if (!isQuantized(options.precision) || !options.int8) return {};
   std::map<LayerId, bool> hasEightBits;
   for (const Step& step : plan.steps) {
-    for (const LayerId layer : step.layers)
-      hasEightBits[layer] |= step.op.is<ops::QuantizedConv>();
+    for (const LayerId layer : step.layers) hasEightBits[layer] |= step.op.is<ops::QuantizedConv>();
   }
   const std::string_view precision = nameOf(options.precision);
   std::vector<std::string> unmet;

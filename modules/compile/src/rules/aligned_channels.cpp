@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "compile/int8.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/spatial.hpp"
@@ -370,7 +369,7 @@ class ChannelAligner {
 
 // Zero weights make a NaN of an infinity. In FP16 that widens the layer, which then has none.
 bool alignChannels(Graph& graph, Compilation& compilation) {
-  return compilation.gpu != nullptr && !isCalibratedInt8(compilation.options) &&
+  return compilation.gpu != nullptr && !compilation.quantizesAllLayers() &&
          hasSixteenBits(floatPrecisionOf(compilation.options.precision)) &&
          ChannelAligner(graph, compilation).run();
 }

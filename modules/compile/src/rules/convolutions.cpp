@@ -10,9 +10,8 @@ namespace saker::rules {
 bool mayFoldLayers(const Rewrite& at) {
   const CompileOptions& options = at.compilation.options;
   const bool pinsToFp8 =
-      options.precision == Precision::Fp8 && options.int8 &&
-      std::ranges::any_of(options.int8->pinned, [](const auto& pin) { return pin.second; });
-  return at.compilation.gpu != nullptr && !isCalibratedInt8(options) && !pinsToFp8 &&
+      options.precision == Precision::Fp8 && options.int8 && options.int8->pinsToEightBits();
+  return at.compilation.gpu != nullptr && !at.compilation.quantizesAllLayers() && !pinsToFp8 &&
          at.isStatic(at.output()) && at.type(at.output()) == DType::Float32;
 }
 

@@ -6,8 +6,8 @@
 
 namespace saker::rules {
 
-// Whether the visited node is one of floats, of a known size, in a plan for a GPU that is not
-// calibrated INT8. FP8 leaves what was folded in float, so
+// Whether the visited node is one of floats, of a known size, in a plan for a GPU that does not
+// quantise all layers. FP8 leaves what was folded in float, so
 // there only a pin is in the way.
 bool mayFoldLayers(const Rewrite& at);
 

@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "graph/ops/spatial.hpp"
 #include "rules/convolutions.hpp"
+#include "rules/int8_gain.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -119,11 +120,13 @@ Values convolveBeforeResize(Rewrite& at) {
   if (resize == nullptr) return {};
   const Shape& small = at.shape(resize->inputs[0]);
   const Shape& large = at.shape(at.input(ops::kData));
+  const bool picks = resize->op.get<ops::Resize>().mode == ops::Resize::Mode::Nearest;
   if (elementCount(large) <= elementCount(small) || at.shape(at.output())[1] > small[1] ||
-      !(ops::epilogueOf(at.node.op)->empty() ||
-        resize->op.get<ops::Resize>().mode == ops::Resize::Mode::Nearest)) {
+      !(ops::epilogueOf(at.node.op)->empty() || picks)) {
     return {};
   }
+  // Calibration saw the peaks as interpolation lowers them, and INT8 has no room above those.
+  if (!picks && at.compilation.sparesSmallLayers && small[1] >= kLargeLayerTerms) return {};
   Values inputs = at.node.inputs;
   inputs[ops::kData] = resize->inputs[0];
   return {resizedLike(at, *resize, at.add(at.node.op, inputs))};

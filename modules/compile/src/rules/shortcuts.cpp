@@ -124,10 +124,8 @@ Values mergeProjectionShortcut(Rewrite& at) {
 Values mergeQuantizedShortcut(Rewrite& at) {
   using ops::QuantizedConv;
   constexpr int64_t kAlignedChannels = 16;
-  const CompileOptions& options = at.compilation.options;
   const auto* conv = at.node.op.as<QuantizedConv>();
-  if (conv == nullptr || options.precision != Precision::Int8 || !options.int8 ||
-      !options.int8->isCalibrated() || conv->residualAfterActivation ||
+  if (conv == nullptr || !at.compilation.quantizesAllLayers() || conv->residualAfterActivation ||
       at.input(ops::kResidual) == kNoValue) {
     return {};
   }
@@ -156,7 +154,7 @@ Values mergeQuantizedShortcut(Rewrite& at) {
   const ValueId weights =
       at.concat({scaledIntegers(at, at.node), scaledIntegers(at, *shortcut)}, 1);
   const Values rounded =
-      at.addMany(ops::RoundWeights{options.int8->perChannel},
+      at.addMany(ops::RoundWeights{at.compilation.options.int8->perChannel},
                  {weights, at.constant(HostTensor::of<float>({std::ssize(means)}, means))},
                  ops::RoundWeights::kOutputs);
   const ValueId biases =

@@ -174,7 +174,8 @@ WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
     if (std::ranges::any_of(step.inputs, isWidened)) wide.add(step.layers, reason);
     for (const Operand& output : step.outputs) {
       if (!holdsHalves(output)) continue;
-      widened[output.buffer] = isCulprit[index] || (widened[output.buffer] && !step.worksInPlaceOf(output));
+      widened[output.buffer] =
+          isCulprit[index] || (widened[output.buffer] && !step.worksInPlaceOf(output));
     }
   }
   return wide;

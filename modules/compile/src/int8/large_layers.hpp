@@ -1,14 +1,15 @@
-// Which calibrated layers gain from FP8. It halves the time of the products and no other, so they
-// must be most of a layer's work, and must repay the step that quantises its data if it needs one.
+// Which calibrated layers gain from 8 bits in a plan of FP16. That halves the time of the products
+// and no other, so they must be most of a layer's work, and must repay the step that quantises its
+// data if it needs one.
 #pragma once
 
 #include "int8/eligibility.hpp"
 
 namespace saker::int8 {
 
-class Float8Gain {
+class LargeLayers {
  public:
-  Float8Gain(const Graph& graph, const Compilation& compilation);
+  LargeLayers(const Graph& graph, const Compilation& compilation);
 
   // The layers must be asked about, and noted, in the graph's order.
   bool gains(const Node& node, const LinearLayer& layer) const;

@@ -1,5 +1,7 @@
 // Weighs the products of a layer against what it moves.
-#include "int8/float8_gain.hpp"
+#include "int8/large_layers.hpp"
+
+#include "rules/int8_gain.hpp"
 
 namespace saker::int8 {
 namespace {
@@ -11,11 +13,10 @@ struct Threshold {
 };
 constexpr Threshold kWithFreeData{384, 2e9};
 constexpr Threshold kWithOwnStep{1024, 5e9};
-constexpr int64_t kFewestTerms = 384;  // of a sum
 
 }  // namespace
 
-Float8Gain::Float8Gain(const Graph& graph, const Compilation& compilation)
+LargeLayers::LargeLayers(const Graph& graph, const Compilation& compilation)
     : graph_(graph),
       compilation_(compilation),
       pickers_(graph.values.size()),
@@ -38,18 +39,18 @@ Float8Gain::Float8Gain(const Graph& graph, const Compilation& compilation)
   }
 }
 
-bool Float8Gain::comesFree(ValueId value) const {
+bool LargeLayers::comesFree(ValueId value) const {
   while (pickers_[value] != nullptr) value = pickers_[value]->inputs[0];
   return writesBytes_[value] && !readAsFloat_[value];
 }
 
 // The CPU stands in for a GPU at any batch size, so only a GPU asks for much work in all.
-bool Float8Gain::gains(const Node& node, const LinearLayer& layer) const {
+bool LargeLayers::gains(const Node& node, const LinearLayer& layer) const {
   const int64_t terms = elementCount(layer.weights) / layer.weights[0];
   const double work = static_cast<double>(elementCount(*graph_.info(node.outputs[0]).shape)) *
                       static_cast<double>(terms);
   const Threshold& least = comesFree(node.inputs[ops::kData]) ? kWithFreeData : kWithOwnStep;
-  return terms >= kFewestTerms &&
+  return terms >= rules::kLargeLayerTerms &&
          work >= static_cast<double>(least.perElement) *
                      static_cast<double>(elementCount(layer.data)) &&
          (compilation_.gpu == nullptr || work >= least.inAll);
