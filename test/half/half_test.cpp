@@ -136,6 +136,18 @@ TEST_P(Half, Bf16TakesWhatOverflowsUnlessItsRoundingWouldShow) {
   EXPECT_EQ(precisionOfFirstLayer(), Precision::Fp32);
 }
 
+TEST_P(Half, ACheapLayerThatOverflowsGetsFloat32) {
+  Sketch net;
+  const ValueId wide = net.conv(net.conv(net.input(kImage), 64, {.kernel = 3}), 64, {.kernel = 3});
+  const ValueId large = net.add(ops::Conv{}, {wide, net.random({1, 64, 1, 1}, 1000, 2000)});
+  net.output(net.add(ops::Conv{}, {large, net.random({1, 1, 1, 1}, 1, 2)}));
+  open(net.graph());
+  EXPECT_LT(errorOn(randomTensor(kImage, 1, 0, 255)), kPromise);
+  const std::vector<Step>& steps = session->lastPlan()->steps;
+  EXPECT_GT(std::ranges::count(steps, Precision::Fp32, &Step::precision), 0);
+  EXPECT_EQ(std::ranges::count(steps, Precision::Bf16, &Step::precision), 0);
+}
+
 // The weights are positive, so an infinity stays one, and no NaN gives it away.
 TEST_P(Half, NoticesAnOverflowThatLaterLayersHide) {
   using Hiding = std::function<ValueId(Sketch&, ValueId)>;

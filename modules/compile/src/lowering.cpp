@@ -1,5 +1,6 @@
 // Turns placed nodes into steps. Views and concats that cost nothing leave none.
 #include <algorithm>
+#include <cmath>
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/movement.hpp"
@@ -10,6 +11,14 @@
 
 namespace saker {
 namespace {
+
+bool outgrowsHalf(const HostTensor& constant) {
+  constexpr float kLargestHalf = 65504;
+  return constant.type() == DType::Float32 &&
+         std::ranges::any_of(constant.values<const float>(), [](float value) {
+           return std::isfinite(value) && std::abs(value) > kLargestHalf;
+         });
+}
 
 bool isSamePlace(const Operand& first, const Operand& second) {
   return first.buffer == second.buffer && first.offset == second.offset &&
@@ -295,7 +304,11 @@ class Lowering {
     if (rule.arrangement == Arrangement::Host || node.op.signature().isParameter(index)) {
       return {.present = true, .layout = constant.layout(), .constant = constant};
     }
-    const DType stored = storedTypeFor(rule.storage, constant.type(), node.precision);
+    // What is added to a float32 result, such as a DETR's anchors, need not fit in half.
+    const bool staysExact = !rule.strict && node.precision == Precision::Fp16 && !outputs.empty() &&
+                            outputs.back().type == DType::Float32 && outgrowsHalf(constant);
+    const DType stored =
+        storedTypeFor(staysExact ? Storage::Exact : rule.storage, constant.type(), node.precision);
     return constantPlace(node.inputs[index], node.device,
                          naturalLayout(rule, stored, constant.shape(), outputs));
   }

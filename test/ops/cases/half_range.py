@@ -34,6 +34,12 @@ def weights_out_of_range():
     m = model("huge_weights", widens=False)
     yield m.returns(project(m, uniform(m, -0.01, 0.01, 24, 32), 32, 16, 3e6))
 
+    # As in DETRs, which mark the anchors that they do not want.
+    m = model("huge_anchors", widens=False)
+    anchors = m.values(1, 40, 4)
+    anchors[0, ::7] = np.finfo(np.float32).max
+    yield m.returns(m.Sigmoid(m.Add(project(m, uniform(m, -1, 1, 1, 40, 32), 32, 4), anchors)))
+
     m = model("one_huge_weight")
     weights = m.weights(64, 48, fan_in=64)
     weights[40, 7] = 1e5
@@ -89,7 +95,7 @@ def lost_digits():
     hidden = m.Relu(convolve(m, uniform(m, 0, 1e-4, 1, 3, 16, 16), 3, 8, 2e-3))
     yield m.returns(m.Mul(convolve(m, hidden, 8, 8), 1e7))
 
-    m = model("edges_on_a_large_offset")
+    m = Model("edges_on_a_large_offset", float_ports=True, widens=True, sensitive=True)
     edges = m.weights(8, 1, 3, 3)
     edges -= edges.mean(axis=(2, 3), keepdims=True)
     x = uniform(m, 50, 51, 1, 1, 40, 40)

@@ -7,8 +7,7 @@
 namespace saker::rules {
 
 // Whether the visited node is one of floats, of a known size, in a plan for a GPU that does not
-// quantise all layers. FP8 leaves what was folded in float, so
-// there only a pin is in the way.
+// quantise all layers. FP8 leaves what was folded in float, so there only a pin is in the way.
 bool mayFoldLayers(const Rewrite& at);
 
 // Of a convolution or a product. It also has the visited node's precision, and data of a known

@@ -173,6 +173,7 @@ WideLayers HalfGuard::layersToWiden(const Executable& executable, const Frames& 
                                     const std::string& reason) const {
   WideLayers found;
   std::shared_ptr<const Executable> trial;
+  const bool hasBf16 = executable.key.wide && !executable.key.wide->inBf16.empty();
   for (int round = 0; round < kMostRounds; ++round) {
     bool isSpoilt = false;
     bool grew = false;
@@ -182,7 +183,7 @@ WideLayers HalfGuard::layersToWiden(const Executable& executable, const Frames& 
       logDebug(text("half's error is about ", error, " with ", found.reasons.size(),
                     " more layers in float32"));
       grew |= found.add(audit.attenuators());
-      if (error <= (trial ? kAcceptedError : kMostError)) continue;
+      if (error <= (trial || hasBf16 ? kAcceptedError : kMostError)) continue;
       isSpoilt = true;
       grew |= found.add(audit.culprits(kAimedError, reason));
     }

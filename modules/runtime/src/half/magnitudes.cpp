@@ -12,6 +12,8 @@ namespace {
 
 // A quarter of half's range, so that a slightly brighter frame needs no other plan.
 constexpr float kMostKeptInHalf = 0x1p14F;
+// Layers with less of the arithmetic than this cost little in float32.
+constexpr double kLeastShareForBf16 = 0.02;
 
 class RangeObserver final : public StepObserver {
  public:
@@ -38,12 +40,15 @@ class RangeObserver final : public StepObserver {
     const auto [found, lowest, end] = faults.badIndex;
     require(end == 0, "expected an index in [", lowest, ", ", end, "), found ", found);
 
+    const double operations = costOf(step).operations;
+    operations_ += operations;
     if (const float peak = std::max(read_.peak, written.peak); peak > kMostKeptInHalf) {
       // BF16 rounds eight times as much as half, which only the audit can answer for.
       WideLayers large;
       large.add(step.layers, "its values outgrow half");
       if (isAudited_) large.inBf16.insert(step.layers.begin(), step.layers.end());
       survey.tooLarge.add(large);
+      largeOperations_ += operations;
     }
     const bool inHalf = step.precision == Precision::Fp16;
     const bool isFinite = read_.isFinite && written.isFinite && faults.notFinite == 0;
@@ -58,6 +63,7 @@ class RangeObserver final : public StepObserver {
   }
 
   bool isSpoilt() const { return spoilt_; }
+  bool isWorthBf16() const { return largeOperations_ > kLeastShareForBf16 * operations_; }
 
   RangeSurvey survey;
 
@@ -69,8 +75,10 @@ class RangeObserver final : public StepObserver {
   DeviceResources& resources_;
   MagnitudeMeter meter_;
   Magnitude read_;
-  bool spoilt_ = false;    // by half, so that later faults may be mere consequences
-  bool isAudited_ = true;  // whether the audit of rounding reaches this far
+  double operations_ = 0;
+  double largeOperations_ = 0;  // of the steps with values that are too large
+  bool spoilt_ = false;         // by half, so that later faults may be mere consequences
+  bool isAudited_ = true;       // whether the audit of rounding reaches this far
 };
 
 }  // namespace
@@ -103,6 +111,7 @@ RangeSurvey surveyRanges(const Executable& executable, DeviceResources& resource
   } catch (const std::exception&) {
     if (!observer.isSpoilt()) throw;
   }
+  if (!observer.isWorthBf16()) observer.survey.tooLarge.inBf16.clear();
   return std::move(observer.survey);
 }
 
