@@ -458,12 +458,33 @@ TEST(OddChannels, GainTheirZerosFromTheWeights) {
   EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"Transpose", "Conv", "Conv", "Conv", "Conv"}));
 }
 
-TEST(Perceptrons, AreOneStepInBf16Too) {
-  Sketch s;
-  s.output(s.dense(s.apply(F::Relu, {s.dense(s.input({2048, 8}), 16)}), 8));
+Configuration plannedInBf16() {
   Configuration where = configuration("planned_fp16");
   where.options.precision = Precision::Bf16;
-  EXPECT_THAT(labelsOf(run(s.graph(), s.inputs(), where).plan), testing::Contains("Mlp"));
+  return where;
+}
+
+TEST(OddChannels, MakeNoNanOfAnInfinityInBf16) {
+  Sketch s;
+  const ValueId x = s.apply(F::Tanh, {s.conv(image(s, 8), 26)});
+  const ValueId half = s.conv(s.slice(x, 1, 13, 26), 13, {3, 1, 13});
+  s.output(s.conv(s.concat({s.conv(x, 21), half}, 1), 8));
+  std::vector<float> pixels(elementCount(s.inputs()[0].shape()));
+  pixels[0] = INFINITY;
+  const std::vector inputs{HostTensor::of<float>(s.inputs()[0].shape(), pixels)};
+  const HostTensor result = run(s.graph(), inputs, plannedInBf16()).outputs[0];
+  EXPECT_TRUE(
+      std::ranges::all_of(result.values<float>(), [](float y) { return std::isfinite(y); }));
+}
+
+TEST(Perceptrons, AreOneStepInBf16TooIfTheyNeedNoZeroWeights) {
+  const auto labels = [](int64_t hidden) {
+    Sketch s;
+    s.output(s.dense(s.apply(F::Relu, {s.dense(s.input({2048, 8}), hidden)}), 8));
+    return labelsOf(run(s.graph(), s.inputs(), plannedInBf16()).plan);
+  };
+  EXPECT_THAT(labels(64), testing::Contains("Mlp"));
+  EXPECT_THAT(labels(16), testing::Not(testing::Contains("Mlp")));
 }
 
 TEST(Perceptrons, AreOneStepIfTheyHaveManyRows) {

@@ -367,10 +367,10 @@ class ChannelAligner {
 
 }  // namespace
 
-// Zero weights make a NaN of an infinity. In FP16 that widens the layer, which then has none.
+// Zero weights make a NaN of an infinity. So only in FP16, where such a frame is run again.
 bool alignChannels(Graph& graph, Compilation& compilation) {
   return compilation.gpu != nullptr && !compilation.quantizesAllLayers() &&
-         hasSixteenBits(floatPrecisionOf(compilation.options.precision)) &&
+         floatPrecisionOf(compilation.options.precision) == Precision::Fp16 &&
          ChannelAligner(graph, compilation).run();
 }
 

@@ -42,6 +42,13 @@ std::optional<DenseLayer> denseLayerOf(const Rewrite& at, const Node* node) {
                                 : std::nullopt;
 }
 
+// The kernel fills up its last chunk of hidden units with zero weights, which make a NaN of an
+// infinity. In FP16 such a frame is run again.
+bool suitsHiddenChunks(const Rewrite& at, const DenseLayer& first) {
+  constexpr int64_t kChunk = 64;
+  return runsInHalf(at) || first.outputs % kChunk == 0;
+}
+
 }  // namespace
 
 // A perceptron whose hidden layer is wide and whose ends are narrow. Storing the hidden values
@@ -57,7 +64,7 @@ Values fuseMlp(Rewrite& at) {
     return {};
   }
   const int64_t end = std::max(first->inputs, second->outputs);
-  if (end > kWidestEnd || first->outputs < 2 * end ||
+  if (end > kWidestEnd || first->outputs < 2 * end || !suitsHiddenChunks(at, *first) ||
       elementCount(at.shape(at.output())) / second->outputs < kFewestRows) {
     return {};
   }
@@ -86,7 +93,7 @@ Values joinBottlenecks(Rewrite& at) {
       (first->epilogue.addBefore && !at.sameShape(widening->inputs.back(), wide)) ||
       first->inputs > kWidestEnd || second->outputs > kMostOutputs ||
       first->outputs <= first->inputs || first->outputs < 2 * second->outputs ||
-      first->outputs % kRowUnit != 0 ||
+      first->outputs % kRowUnit != 0 || !suitsHiddenChunks(at, *first) ||
       elementCount(at.shape(wide)) / first->outputs < kFewestRows) {
     return {};
   }
