@@ -12,8 +12,8 @@
 namespace saker {
 namespace {
 
-// In microseconds, on a large card. A smaller one has relatively more to do in each step, and loses
-// nothing by lanes.
+// Times are in microseconds, on a large card. A smaller one has relatively more to do in each step,
+// and loses nothing by lanes.
 constexpr double kCrossing = 0.5;     // from one lane to another
 constexpr double kLeastShare = 0.01;  // that lanes must save, as they take memory
 constexpr double kSpentSlack = 0.7;   // not all, as the durations are rough

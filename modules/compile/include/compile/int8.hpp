@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+
 #include "compile/compiler.hpp"
 #include "graph/ops/quantized.hpp"
 
@@ -29,8 +30,6 @@ struct LayerOperand {
   SAKER_FIELDS(layer, isResidual)
   auto operator<=>(const LayerOperand&) const = default;  // NOLINT(modernize-use-nullptr)
 };
-
-struct Plan;
 
 struct Int8Scheme {
   std::map<LayerOperand, ValueRange> ranges;

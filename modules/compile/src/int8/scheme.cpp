@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "compile/passes.hpp"
-#include "compile/plan.hpp"
 #include "int8/int8_passes.hpp"
 
 namespace saker {
