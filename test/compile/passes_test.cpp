@@ -410,6 +410,14 @@ const PassCase kCases[] = {
      "fold ahead",
      [](Sketch& s) { return s.conv(enlarged(s, s.conv(image(s, 8), 24)), 16); },
      {"Resize", "Conv"}},
+    {"averages_before_a_widening_layer_and_folds_that_into_the_gates",
+     "fold ahead",
+     [](Sketch& s) {
+       const ValueId wide = s.conv(s.input({2, 8, 256, 256}), 32);
+       const ValueId means = s.add(ops::Reduce{ops::Reduce::Kind::Mean}, {wide, s.ints({2, 3})});
+       return s.apply(F::Mul, {wide, s.conv(means, 1)});
+     },
+     {"Conv", "Reduce", "Conv", "Mul"}},
     {"joins_the_layers_around_a_stored_residual_sum",
      "fuse regions",
      [](Sketch& s) {

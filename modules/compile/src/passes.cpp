@@ -37,7 +37,7 @@ const std::vector<Pass>& passes() {
        true,
        {foldPadIntoWindow, foldScaleAndShift, foldScaleAndShiftIntoNorm,
         foldScaleAndShiftIntoGroupNorm, mergeBranches, distributeOverConcat}},
-      {"fold ahead", true, {foldScaleAndShiftAhead, foldWideningLayers}},
+      {"fold ahead", true, {foldScaleAndShiftAhead, averageBeforeWidening, foldWideningLayers}},
       {"widen", true, {dropNoOp, shuffleBeforeWidening, widenHeads, readWidenedHeads}},
       {"gather in norms", true, {dropNoOp, mergeReshapes, gatherRowsOfNorm, gatherRowsIntoNorm}},
       {"gather rows", true, {dropNoOp, mergeReshapes, gatherRows}},

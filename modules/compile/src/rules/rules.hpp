@@ -138,6 +138,9 @@ Values fuseNormIntoDense(Rewrite& at);
 Values convolveBeforeResize(Rewrite& at);
 Values foldWideningLayers(Rewrite& at);
 
+// means.cpp
+Values averageBeforeWidening(Rewrite& at);
+
 // upsampling.cpp
 Values convolveBeforeDoubling(Rewrite& at);
 
