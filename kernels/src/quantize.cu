@@ -1,4 +1,7 @@
 // Rounding floats to 8 bits, with a thread for each word or vector of the output.
+#include <algorithm>
+#include <cmath>
+
 #include "bytes.cuh"
 #include "elements.cuh"
 #include "kernels/quantize.hpp"
@@ -8,23 +11,46 @@ namespace {
 
 enum Role { kOutput, kInput, kChannel, kRoles };
 
+// Divides with correct rounding, by one correction of the product with the reciprocal (Brisebarre,
+// Muller and Raina, 2004). A plain division takes a slow way for each zero.
+struct Step {
+  float normalizer;  // a power of two, which keeps the correction from underflowing
+  float size;        // times that
+  float reciprocal;
+
+  static Step of(float scale) {
+    const float normalizer = std::ldexp(1.0F, -std::clamp(std::ilogb(scale), -126, 126));
+    return {normalizer, scale * normalizer, 1 / (scale * normalizer)};
+  }
+
+  // What is far beyond 8 bits may come out smaller, and still saturates.
+  __device__ __forceinline__ float quotientOf(float x) const {
+    constexpr float kFarBeyond = 4096;
+    x = __fmul_rn(x, normalizer);
+    x = fabsf(x) > kFarBeyond ? copysignf(kFarBeyond, x) : x;
+    const float rough = __fmul_rn(x, reciprocal);
+    return __fmaf_rn(-__fmaf_rn(rough, size, -x), reciprocal, rough);
+  }
+};
+
 struct QuantizeProblem {
   Place input;
   Place output;
   Walk<kRoles> walk;
   Quantizing quantizing;
+  Step step;
   int channels;  // of the input; there are zeros from here on
   int32_t channelStride;
   int32_t runStride;  // in the input, between the neighbours that a thread writes
   bool runsAlongChannels;
   bool inPacks;
 
-  // Adding 1.5 * 2^23 rounds to an integer, and values too large for that saturate anyway.
+  // Adding 1.5 * 2^23 rounds to an integer.
   __device__ __forceinline__ float steps(float x, int channel) const {
     constexpr float kRounder = 12582912;
     if (!isfinite(x) && quantizing.notFinite != nullptr) *quantizing.notFinite = 1;
-    if (output.type == ElementType::Float8) return x / quantizing.scale;
-    const float rounded = __fadd_rn(x / quantizing.scale, kRounder);
+    if (output.type == ElementType::Float8) return step.quotientOf(x);
+    const float rounded = __fadd_rn(step.quotientOf(x), kRounder);
     return channel < channels ? __fadd_rn(rounded, quantizing.zeroPoint - kRounder) : 0;
   }
 };
@@ -102,7 +128,8 @@ bool interleavesPlanes(const TensorView& input, const TensorView& output) {
 
 cudaError_t quantize(const Gpu& gpu, cudaStream_t stream, const Quantizing& quantizing,
                      const TensorView& input, const TensorView& output) {
-  QuantizeProblem problem{placeOf(input), placeOf(output), {}, quantizing};
+  QuantizeProblem problem{
+      placeOf(input), placeOf(output), {}, quantizing, Step::of(quantizing.scale)};
   problem.channels = input.rank > 1 ? static_cast<int>(input.sizes[1]) : 1;
   problem.channelStride = static_cast<int32_t>(input.strides[1]);
   Views<kRoles> views{output, input, positionAlong(1)};
