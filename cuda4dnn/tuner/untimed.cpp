@@ -26,7 +26,8 @@ std::ptrdiff_t likeness(const std::string& name, const std::string& winner) {
 }
 
 // A library is asked only where one won, as it is loaded then. Otherwise loading it could take half
-// a second, which is far longer than packing weights for a kernel of our own.
+// a second, which is far longer than packing weights for a kernel of our own. A region's steps
+// likewise run only where they won: they need a workspace that no range has reserved.
 std::vector<const Candidate*> quickAmong(std::vector<const Candidate*> ranking,
                                          const Precedent& precedent) {
   std::ptrdiff_t ownLikeness = 0;
@@ -35,6 +36,7 @@ std::vector<const Candidate*> quickAmong(std::vector<const Candidate*> ranking,
     ownLikeness = std::max(ownLikeness, likeness(each->name, precedent.winner));
   }
   std::erase_if(ranking, [&](const Candidate* each) {
+    if (each->name.starts_with(kStepByStep)) return !precedent.winner.starts_with(kStepByStep);
     return each->cost == BuildCost::Compiling ||
            (each->cost == BuildCost::Planning &&
             likeness(each->name, precedent.winner) <= ownLikeness);
