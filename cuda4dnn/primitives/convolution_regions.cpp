@@ -65,6 +65,13 @@ Kernel squeezeExciteKernel(const std::vector<Step>& body, const Step& scaling,
           .overflowHandling = LoweredEpilogue::overflowHandlingOf(scaling)};
 }
 
+kernels::StemFilters filtersOf(const Step& stem) {
+  const Layout& padded = stem.inputs[ops::kData].layout;
+  return {static_cast<int>(padded.shape[1]), stem.precision == Precision::Bf16
+                                                 ? kernels::ElementType::BFloat16
+                                                 : kernels::ElementType::Float16};
+}
+
 // For kernels that take the region's first input, and the weights and epilogue of its second part.
 // They also do a Quantize that comes last.
 Candidates stemCandidatesOf(std::vector<kernels::ConvolutionVariant> variants, const Body& body,
@@ -108,7 +115,7 @@ Candidates convPoolCandidates(const Preparation& preparation, const Body& body) 
   const Step& pool = (*body)[2];
   kernels::PooledStemProblem problem{
       .convolution = convolutionProblemOf(stem),
-      .filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]),
+      .filters = filtersOf(stem),
       .maximum =
           windowProblemOf(pool, pool.op.get<ops::Pool>().geometry(pool.inputs[0].layout.shape))};
   problem.convolution.input = viewOf(preparation.step.inputs[ops::kData].layout);
@@ -123,8 +130,7 @@ Candidates stemCandidates(const Preparation& preparation, const Body& body) {
   kernels::ConvolutionProblem problem = convolutionProblemOf(stem);
   problem.input = viewOf(image.layout);
   problem.output = viewOf(preparation.step.outputs[0].layout);
-  const auto filterChannels = static_cast<int>(stem.inputs[ops::kData].layout.shape[1]);
-  return stemCandidatesOf(kernels::stemVariants(preparation.gpu, problem, filterChannels), body,
+  return stemCandidatesOf(kernels::stemVariants(preparation.gpu, problem, filtersOf(stem)), body,
                           preparation.weights);
 }
 

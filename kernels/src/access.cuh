@@ -46,38 +46,37 @@ __device__ __forceinline__ void storeFloat(void* data, ElementType type, int64_t
 // Neighbouring elements that move in 16-byte accesses.
 inline constexpr int kPackSize = 8;
 
-__device__ __forceinline__ void unpackHalves(const uint4& bits, float (&values)[kPackSize]) {
-  const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
-#pragma unroll
-  for (int i = 0; i < kPackSize / 2; ++i) {
-    const float2 pair = __half22float2(*reinterpret_cast<const __half2*>(&words[i]));
-    values[2 * i] = pair.x;
-    values[2 * i + 1] = pair.y;
-  }
-}
-
 __device__ __forceinline__ uint32_t packHalves(float low, float high) {
   const __half2 pair = __floats2half2_rn(low, high);
   return *reinterpret_cast<const uint32_t*>(&pair);
 }
 
-__device__ __forceinline__ void unpackBFloats(const uint4& bits, float (&values)[kPackSize]) {
-  const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
-#pragma unroll
-  for (int i = 0; i < kPackSize / 2; ++i) {
-    values[2 * i] = __uint_as_float(words[i] << 16);
-    values[2 * i + 1] = __uint_as_float(words[i] & 0xFFFF0000);
-  }
+// In these three, `type` has 16 bits.
+__device__ __forceinline__ float2 unpackPair(ElementType type, uint32_t word) {
+  if (type == ElementType::Float16) return __half22float2(reinterpret_cast<const __half2&>(word));
+  return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
 }
 
-// In these two, `type` has 16 bits.
 __device__ __forceinline__ void unpackAs(ElementType type, const uint4& bits,
                                          float (&values)[kPackSize]) {
-  type == ElementType::Float16 ? unpackHalves(bits, values) : unpackBFloats(bits, values);
+  const auto unpack = [&](ElementType as) {
+    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+#pragma unroll
+    for (int i = 0; i < kPackSize / 2; ++i) {
+      const float2 pair = unpackPair(as, words[i]);
+      values[2 * i] = pair.x;
+      values[2 * i + 1] = pair.y;
+    }
+  };
+  type == ElementType::Float16 ? unpack(ElementType::Float16) : unpack(ElementType::BFloat16);
 }
 
 __device__ __forceinline__ uint32_t packAs(ElementType type, float low, float high) {
   return type == ElementType::Float16 ? packHalves(low, high) : packBFloats(low, high);
+}
+
+__device__ __forceinline__ void unpackHalves(const uint4& bits, float (&values)[kPackSize]) {
+  unpackAs(ElementType::Float16, bits, values);
 }
 
 // The address must be a multiple of 16.

@@ -54,6 +54,8 @@ __device__ __forceinline__ void multiplyAddWords(float (&sums)[4], const uint32_
     SAKER_MULTIPLY("m16n8k8.row.col.f32.tf32.tf32");
   }
 #undef SAKER_MULTIPLY
+#else
+  __trap();
 #endif
 }
 

@@ -9,6 +9,8 @@
 
 #include <cstdint>
 
+#include "kernels/tensor_view.hpp"
+
 namespace saker::kernels {
 
 // Eight products for two rows and two columns. The order of the products within a step is free as
@@ -21,14 +23,25 @@ __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint32_t upper, ui
       : "r"(upper), "r"(lower), "r"(column));
 }
 
+// Sixteen products. From sm_80 on they can be of bfloat16.
+template <ElementType kType = ElementType::Float16>
 __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2 lower,
                                             uint2 column) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+#define SAKER_MULTIPLY(types)                                      \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types               \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "                  \
+      "{%8, %9}, {%0, %1, %2, %3};"                                \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
+  if constexpr (kType == ElementType::Float16) {
+    SAKER_MULTIPLY("f16.f16");
+  } else {
+    SAKER_MULTIPLY("bf16.bf16");
+  }
+#undef SAKER_MULTIPLY
 #else
+  if (kType != ElementType::Float16) __trap();
   multiplyAdd(sums, upper.x, lower.x, column.x);
   multiplyAdd(sums, upper.y, lower.y, column.y);
 #endif

@@ -13,7 +13,7 @@ namespace {
 bool pairsStem(const Shape& image, const CompileOptions& options) {
   Sketch s;
   const ValueId stem = s.conv(s.input({1, 3, 8, 8}), 64, {7, 2});
-  s.output(s.add(ops::Pool{ops::Pool::Kind::Max, {3, 3}}, {stem}));
+  s.output(s.add(ops::Pool{ops::Pool::Kind::Max, {2, 2}}, {stem}));
   PlanKey key = keyFor(s.graph(), s.inputs());
   key.inputs[0] = InputSpec{DType::Float32, image};
   ConstantFolder folder(cpu::evaluate);
@@ -23,8 +23,9 @@ bool pairsStem(const Shape& image, const CompileOptions& options) {
   return std::ranges::any_of(plan.steps, [](const Step& step) { return step.label == "ConvPool"; });
 }
 
-TEST(LayerPairs, AreMadeOnlyInFp16) {
+TEST(LayerPairs, AreMadeOnlyIn16Bits) {
   EXPECT_TRUE(pairsStem({2, 3, 64, 64}, {.precision = Precision::Fp16}));
+  EXPECT_TRUE(pairsStem({2, 3, 64, 64}, {.precision = Precision::Bf16}));
   EXPECT_FALSE(pairsStem({2, 3, 64, 64}, {.precision = Precision::Fp32}));
 }
 

@@ -1,4 +1,5 @@
 // Every variant of our convolution kernels, at awkward sizes, against a plain loop on the host.
+#include <limits>
 #include <map>
 #include <set>
 
@@ -97,6 +98,9 @@ const std::vector<Case>& cases() {
     {"groups_of_1_row", 3, 24, 24, {17, 9}, {1, 11}, 1, 1, -1, -1, 24, None},
     {"groups_of_2_short_row", 3, 40, 40, {5, 29}, {1, 7}, 2, 1, -1, -1, 20},
     {"groups_of_48", 2, 96, 96, {10, 6}, {3, 3}, 2, 1, 1, 1, 2},
+    {"groups_of_64_in_tiles", 3, 192, 192, {14, 13}, {3, 3}, 1, 1, 1, 1, 3, Silu, Residual::After, kSlice, kSpacedImages},
+    {"groups_of_128_strided", 2, 256, 256, {23, 21}, {3, 3}, 2, 1, 1, 1, 2, Relu, Residual::Before},
+    {"groups_of_32_in_a_volume", 2, 96, 96, {3, 5, 6}, {2, 2, 3}, 1, 1, 0, 1, 3},
     {"groups_of_72", 2, 216, 120, {9, 11}, {3, 3}, 1, 1, 1, 1, 3, Silu, Residual::After, kSlice, kSlice},
     {"groups_pointwise", 2, 96, 192, {15, 14}, {1, 1}, 1, 1, 0, 0, 3},
     {"groups_on_a_line", 2, 32, 16, {150}, {4}, 3, 1, 1, 2, 4},
@@ -131,6 +135,7 @@ const std::vector<Case>& cases() {
     {"int8_depthwise", 2, 40, 40, {13, 15}, {3, 3}, 1, 1, 1, 1, 40, Clip, Residual::None, kSigned, kUnsigned},
     {"int8_depthwise_strided", 2, 24, 24, {14, 17}, {3, 3}, 2, 1, 0, 1, 24, Silu, Residual::Before, kUnsigned, kHalf},
     {"int8_grouped", 1, 8, 8, {9, 10}, {5, 5}, 1, 1, 2, 2, 4, Relu, Residual::None, kSigned, kUnsigned},
+    {"int8_groups_of_64", 2, 192, 192, {9, 10}, {3, 3}, 1, 1, 1, 1, 3, Relu, Residual::Before, kSigned, kUnsigned},
     {"half_to_int8_window", 2, 40, 72, {11, 13}, {3, 3}, 1, 1, 1, 1, 1, Silu, Residual::After, kHalf, kSignedSlice, true, false, kHalf, 3},
     {"half_to_int8_adding_int8", 2, 40, 72, {11, 13}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
     {"half_to_int8_two_rows", 2, 600, 20, {1, 1}, {1, 1}, 1, 1, 0, 0, 1, Relu, Residual::Before, kHalf, kUnsigned},
@@ -152,11 +157,13 @@ const std::vector<Case>& cases() {
 }
 // clang-format on
 
-// The ungrouped float16 cases. Their values are exact in TF32 too.
+// The float16 cases, but for wide groups, which a library may have to take. Their values are exact
+// in TF32 too.
 std::vector<Case> casesInFloat32(bool tf32) {
   std::vector<Case> all;
   for (Case c : cases()) {
-    if (c.groups != 1 || c.input.type != ElementType::Float16 || c.added ||
+    const bool hasWideGroups = c.groups > 1 && c.inputChannels > 32 * c.groups;
+    if (hasWideGroups || c.input.type != ElementType::Float16 || c.added ||
         (c.output.type != ElementType::Float16 && c.output.type != ElementType::Float32)) {
       continue;
     }
@@ -170,10 +177,9 @@ std::vector<Case> casesInFloat32(bool tf32) {
 // The cases that read float16, with BF16 in its place.
 std::vector<Case> casesInBFloat() {
   std::vector<Case> all;
-  for (Case c : cases()) {
-    if (c.input.type != ElementType::Float16 || c.added) continue;
-    c.input.type = ElementType::BFloat16;
-    if (c.output.type == ElementType::Float16) c.output.type = ElementType::BFloat16;
+  for (const Case& inHalf : cases()) {
+    if (inHalf.input.type != ElementType::Float16 || inHalf.added) continue;
+    const Case c = inBFloat(inHalf);
     if (c.output.type == c.input.type || c.output.type == ElementType::Float32) all.push_back(c);
   }
   return all;
@@ -261,6 +267,52 @@ TEST_P(ConvolutionKernelsOnGpu, MatchAPlainLoopAsOnAnOlderCard) {
   checkVariants(older, example, true);
 }
 
+using Overflow = OnGpu<Case>;
+
+// A detector adds the largest float to the anchors that it does not want.
+TEST_P(Overflow, IsReportedForAnInfinityAndNotForLargeValues) {
+  Example example{GetParam()};
+  example.invent();
+  const auto input = upload(example.input.stored());
+  const auto output = upload(example.output.stored());
+  for (const float added : {std::numeric_limits<float>::max(), INFINITY}) {
+    std::ranges::fill(example.residual.values, added);
+    const auto residual = upload(example.residual.stored());
+    for (const Gpu& gpu : {whole, older}) {
+      for (const ConvolutionVariant& variant : convolutionVariants(gpu, example.problem())) {
+        const auto weights = upload(packed(variant.weights, example.weights));
+        const auto report = upload(std::vector<uint32_t>{0});
+        Epilogue epilogue{.residual = example.residual.view.at(residual.get())};
+        epilogue.notFinite = static_cast<uint32_t*>(report.get());
+        ASSERT_EQ(variant.launch({input.get(), weights.get(), output.get(), epilogue}, nullptr),
+                  cudaSuccess);
+        uint32_t reported = 0;
+        ASSERT_EQ(cudaMemcpy(&reported, report.get(), sizeof reported, cudaMemcpyDeviceToHost),
+                  cudaSuccess);
+        EXPECT_EQ(reported != 0, std::isinf(added)) << variant.name;
+      }
+    }
+  }
+}
+
+std::vector<Case> overflowCases() {
+  const auto adding = [](const char* name, int outputs, const Storage& input) {
+    return Case{.name = name,
+                .batch = 1,
+                .inputChannels = 64,
+                .outputChannels = outputs,
+                .sizes = {300, 1},
+                .taps = {1, 1},
+                .activation = Activation::None,
+                .residual = Residual::Before,
+                .input = input,
+                .output = kSingle};
+  };
+  return {adding("boxes", 4, kHalf), adding("wide", 72, kHalf), adding("float32", 72, kSingle)};
+}
+
+INSTANTIATE_TEST_SUITE_P(, Overflow, testing::ValuesIn(overflowCases()),
+                         [](const auto& info) { return info.param.name; });
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::ValuesIn(cases()),
                          [](const auto& info) { return info.param.name; });
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernelsOnGpu, testing::ValuesIn(cases()),

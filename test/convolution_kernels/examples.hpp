@@ -54,6 +54,14 @@ struct Case {
 
 inline void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }
 
+// With BF16 in the place of float16.
+inline Case inBFloat(Case c) {
+  for (Storage* storage : {&c.input, &c.output}) {
+    if (storage->type == ElementType::Float16) storage->type = ElementType::BFloat16;
+  }
+  return c;
+}
+
 inline constexpr Storage kSlice{.gap = 24};
 inline constexpr Storage kSpacedImages{.gap = 8, .imageGap = 40};
 inline constexpr Storage kSingle{ElementType::Float32};
@@ -338,6 +346,8 @@ struct Example {
 
   // An 8-bit result must be the nearest step, unless the next is almost as near.
   bool isRight(float found, float expected) const {
+    if (!std::isfinite(expected))
+      return std::isnan(expected) ? std::isnan(found) : found == expected;
     if (input.isFloat8()) {
       const float allowed = 1e-2F * (1 + std::abs(expected));  // a Hopper's sums have 14 bits
       if (!output.isFloat8()) return std::abs(found - expected) <= allowed;
@@ -348,7 +358,8 @@ struct Example {
       return std::abs(found - expected) <= slack * 1e-3F + std::abs(expected) / 250;
     if (output.isEightBit()) {
       const float steps = expected / kOutputStep + static_cast<float>(c.zeroPoint);
-      return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <= 0.55F;
+      return std::abs(found - std::clamp(steps, output.lowest(), output.lowest() + 255)) <=
+             0.5F + 0.05F * slack;
     }
     const bool exact = input.elementBytes() != 2 && output.elementBytes() == 4;
     // Tensor cores truncate their sums, and only split operands make up for that.

@@ -64,7 +64,19 @@ TEST_P(Stems, MatchAPlainLoop) {
   example.invent();
   example.solve();
   expectResults(example, example.input.stored(),
-                stemVariants(whole, example.problem(), example.c.inputChannels));
+                stemVariants(whole, example.problem(), {example.c.inputChannels}));
+}
+
+TEST_P(Stems, MatchAPlainLoopInBFloat) {
+  if (whole.architecture < 80) GTEST_SKIP() << "it needs sm_80";
+  const Case c = inBFloat(GetParam());
+  Example example{c};
+  example.invent();
+  roundToBFloat(example.input.values);
+  roundToBFloat(example.weights);
+  example.solve();
+  expectResults(example, example.input.stored(),
+                stemVariants(whole, example.problem(), {c.inputChannels, ElementType::BFloat16}));
 }
 
 void normalizePixels(const Case& c, bool subtractsMean, std::vector<float>& values) {

@@ -51,6 +51,7 @@ std::vector<PairCase> depthwiseCases() {
     {{"window", 2, 24, 64, {15, 17}, {3, 3}, 2, 2, 1, 3, 1, LeakyRelu}, {3, 3}},
     {{"expanding_5x5", 3, 24, 144, {29, 33}, {1, 1}, 1, 1, 0, 0, 1, Silu, Residual::None, kSlice}, {5, 5}, 2, 2, 2, {}, Silu},
     {{"expanding_small_maps", 5, 32, 72, {6, 7}, {1, 1}, 1, 1, 0, 0, 1, HardSwish, Residual::None, kSpacedImages}, {5, 5}, 1, 1, 3, kPlanes, Mish},
+    {{"expanding_8_channels", 2, 8, 80, {18, 31}, {1, 1}, 1, 1, 0, 0, 1, Relu}, {3, 3}, 1, 1, 1},
     {{"stem", 1, 4, 32, {30, 36}, {3, 3}, 2}, {3, 3}},
   };
 }
@@ -61,12 +62,14 @@ std::vector<PairCase> stemCases() {
     {{"colour_7x7", 2, 3, 64, {67, 74}, {7, 7}, 2, 1, 3, 3, 1, Relu, Residual::None, kPlanes}, {3, 3}, 2, 1, 1, kSlice},
     {{"interleaved", 2, 3, 96, {31, 38}, {7, 7}, 2, 1, 2, 3, 1, Clip, Residual::None, kSingle}, {3, 3}, 2, 0, 2},
     {{"unstrided", 3, 3, 24, {13, 22}, {3, 3}, 1, 1, 1, 1, 1, None, Residual::None, kHalfPlanes, {}, false}, {2, 2}, 2, 0, 1},
-    {{"strided_3x3", 1, 3, 136, {21, 19}, {3, 3}, 2, 1, 0, 0, 1, Relu, Residual::None, kPlanes}, {3, 2}, 1, 1, 1, kSingle},
+    {{"strided_3x3", 1, 3, 136, {21, 19}, {3, 3}, 2, 1, 0, 0, 1, Relu, Residual::None, kPlanes}, {3, 2}, 2, 1, 1, kSingle},
     {{"grey", 2, 1, 6, {28, 28}, {5, 5}, 1, 1, 0, 0, 1, Clip, Residual::None, kPlanes}, {2, 2}, 2, 0, 0, kPlanes},
     {{"grey_strided", 1, 1, 40, {26, 35}, {7, 7}, 2, 1, 3, 3, 1, Relu, Residual::None, kHalfPlanes}, {3, 3}, 3, 1, 1},
-    {{"two_channels", 1, 2, 16, {9, 41}, {2, 6}, 3, 1, 5, 1, 1, None, Residual::None, kSlice}, {1, 3}, 2, 0, 0},
+    {{"two_channels", 1, 2, 16, {9, 41}, {7, 7}, 1, 1, 8, 1, 1, None, Residual::None, kSlice}, {2, 2}, 1, 0, 0},
     {{"four_channels", 2, 4, 32, {17, 12}, {5, 5}, 2, 1, 2, 2, 1, Relu, Residual::None, kSpacedImages}, {3, 3}, 2, 2, 0},
-    {{"pointwise", 1, 3, 8, {3, 2}, {1, 1}, 1, 1, 0, 0, 1, None, Residual::None, kPlanes}, {3, 3}},
+    {{"one_full_strip", 3, 3, 64, {19, 224}, {7, 7}, 2, 1, 3, 3, 1, Relu, Residual::None, kPlanes}, {3, 3}, 2, 1, 1, {ElementType::UInt8}},
+    {{"several_strips", 2, 3, 8, {11, 251}, {5, 5}, 1, 1, 2, 2, 1, None, Residual::None, kPlanes}, {3, 3}, 2, 0, 1},
+    {{"one_pixel", 1, 3, 8, {3, 2}, {3, 3}, 2, 1, 1, 1, 1, None, Residual::None, kPlanes}, {3, 3}, 2},
   };
 }
 // clang-format on
@@ -77,11 +80,11 @@ struct PairExample {
     second.invent();
   }
 
-  // What lies between the layers is stored as float16.
   void solveFirst() {
     first.solve();
-    std::ranges::transform(first.output.values, second.input.values.begin(),
-                           [](float value) { return fromFloat16(toFloat16(value)); });
+    std::ranges::transform(first.output.values, second.input.values.begin(), [&](float value) {
+      return type == ElementType::Float16 ? fromFloat16(toFloat16(value)) : value;
+    });
   }
 
   void solveAsMaximum() {
@@ -90,8 +93,9 @@ struct PairExample {
     for (size_t i = 0; i < second.output.values.size(); ++i) {
       float most = -INFINITY;
       for (const int pixel : windows[i % windows.size()]) {
-        if (pixel >= 0)
-          most = std::max(most, second.input.values[i / windows.size() * plane + pixel]);
+        if (pixel < 0) continue;
+        const float value = second.input.values[i / windows.size() * plane + pixel];
+        if (value > most || std::isnan(value)) most = value;
       }
       second.output.values[i] = most;
     }
@@ -99,7 +103,7 @@ struct PairExample {
 
   // The weights have a channel more than the image, which must be left out.
   PooledStemProblem stemProblem() const {
-    return {first.problem(), first.c.inputChannels + 1, second.problem()};
+    return {first.problem(), {first.c.inputChannels + 1, type}, second.problem()};
   }
   std::vector<float> widerWeights() const {
     const auto filter = std::ssize(first.weights) / first.c.outputChannels;
@@ -111,6 +115,7 @@ struct PairExample {
     return wider;
   }
 
+  ElementType type = ElementType::Float16;  // of what lies between the layers
   Case secondCase;
   Example first;
   Example second{secondCase};
@@ -181,26 +186,47 @@ TEST_P(DepthwisePairs, MatchPlainLoops) {
   }
 }
 
-using PooledStems = OnGpu<PairCase>;
-
-TEST_P(PooledStems, MatchPlainLoops) {
-  if (whole.architecture != 90) GTEST_SKIP() << "the kernel is for sm_90 alone";
-  PairExample pair(GetParam());
-  pair.solveFirst();
-  pair.solveAsMaximum();
-  const auto input = upload(pair.first.input.stored());
-  const UploadedEpilogue first(pair.first);
-  for (const Gpu& gpu : {whole, narrow}) {
-    const auto variants = pooledStemVariants(gpu, pair.stemProblem(), kEveryVariant);
-    ASSERT_FALSE(variants.empty());
-    const auto weights = upload(packed(variants[0].weights, pair.widerWeights()));
-    for (const ConvolutionVariant& variant : variants) {
-      const auto launch = [&](void* output) {
-        return variant.launch({input.get(), weights.get(), output, first.epilogue}, nullptr);
-      };
-      EXPECT_EQ(pair.second.faultOf(launch), "") << variant.name;
+class PooledStems : public OnGpu<PairCase> {
+ protected:
+  void check(PairExample& pair) {
+    if (whole.architecture != 90) GTEST_SKIP() << "the kernel is for sm_90 alone";
+    pair.solveFirst();
+    pair.solveAsMaximum();
+    // The kernel's float16 may be the next one, which is a fifth of a step away.
+    if (pair.second.output.isEightBit()) pair.second.slack = 6;
+    const auto input = upload(pair.first.input.stored());
+    UploadedEpilogue first(pair.first);
+    first.epilogue.outputScale = kOutputStep;
+    for (const Gpu& gpu : {whole, narrow}) {
+      const auto variants = pooledStemVariants(gpu, pair.stemProblem(), kEveryVariant);
+      ASSERT_FALSE(variants.empty());
+      const auto weights = upload(packed(variants[0].weights, pair.widerWeights()));
+      for (const ConvolutionVariant& variant : variants) {
+        const auto launch = [&](void* output) {
+          return variant.launch({input.get(), weights.get(), output, first.epilogue}, nullptr);
+        };
+        EXPECT_EQ(pair.second.faultOf(launch), "") << variant.name;
+      }
     }
   }
+};
+
+TEST_P(PooledStems, MatchPlainLoops) {
+  PairExample pair(GetParam());
+  check(pair);
+}
+
+TEST_P(PooledStems, PassANanOnToWhatReadsItAloneInBFloat) {
+  PairCase c = GetParam();
+  c.first = inBFloat(c.first);
+  c.output.type = ElementType::BFloat16;
+  PairExample pair(c);
+  pair.type = ElementType::BFloat16;
+  std::vector<float>& image = pair.first.input.values;
+  roundToBFloat(image);
+  roundToBFloat(pair.first.weights);
+  for (size_t i = 200; i < image.size(); i += 1499) image[i] = NAN;
+  check(pair);
 }
 
 INSTANTIATE_TEST_SUITE_P(, DepthwisePairs, testing::ValuesIn(depthwiseCases()),

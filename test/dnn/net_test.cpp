@@ -268,9 +268,7 @@ TEST_P(OnTarget, ProfilesEachLayerButTheFusedOnes) {
   const int64_t total = net.getPerfProfile(ticks);
   EXPECT_EQ(total, std::accumulate(ticks.begin(), ticks.end(), 0.0));
   const auto ticksOf = [&](const char* layer) { return ticks.at(net.getLayerId(layer) - 1); };
-  for (const char* layer : {"conv1", "conv2"}) EXPECT_GT(ticksOf(layer), 0) << layer;
-  // In FP16 on a GPU, the pooling is part of the first convolution's step.
-  EXPECT_EQ(ticksOf("pool") == 0, std::string_view(GetParam()) == "cuda_fp16");
+  for (const char* layer : {"conv1", "pool", "conv2"}) EXPECT_GT(ticksOf(layer), 0) << layer;
   for (const char* layer : {"norm", "relu", "average"}) EXPECT_EQ(ticksOf(layer), 0) << layer;
 }
 

@@ -40,7 +40,7 @@ void checkNodeByNode(const Path& folder, Evaluator evaluate) {
 }
 
 // The label "dynamic" counts the steps, other than views, whose sizes depend on data, and
-// "all" counts every step. A Stem, which only FP16 has, counts as a Conv. "fp8" counts the steps
+// "all" counts every step. A Stem, which float32 lacks, counts as a Conv. "fp8" counts the steps
 // that multiply in it, of which FP32 must have none.
 void expectSteps(const Case& testCase, const Plan& plan) {
   for (const auto& expected : testCase.options.steps) {

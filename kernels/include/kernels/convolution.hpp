@@ -81,9 +81,13 @@ std::vector<ConvolutionVariant> convolutionVariants(const Gpu& gpu,
                                                     const ConvolutionProblem& problem,
                                                     size_t most = kUsualVariantCount);
 
-// For float16 products on an image of up to 4 channels, as float32 or float16 with any strides. Of
-// the weights' `filterChannels`, those that the image lacks are left out.
+struct StemFilters {
+  int channels = 0;                         // those that the image lacks are left out
+  ElementType type = ElementType::Float16;  // of 16 bits, to which the image is rounded too
+};
+
+// For an image of up to 4 channels, as floats with any strides.
 std::vector<ConvolutionVariant> stemVariants(const Gpu& gpu, const ConvolutionProblem& problem,
-                                             int filterChannels);
+                                             const StemFilters& filters);
 
 }  // namespace saker::kernels

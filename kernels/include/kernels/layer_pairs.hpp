@@ -1,4 +1,4 @@
-// A float16 convolution over two axes and the layer after it, in one kernel that keeps what lies
+// A convolution of 16 bits over two axes and the layer after it, in one kernel that keeps what lies
 // between them in shared memory. The second layer works on each channel alone.
 #pragma once
 
@@ -23,10 +23,10 @@ std::vector<DepthwisePairVariant> depthwisePairVariants(const Gpu& gpu,
                                                         size_t most = kUsualVariantCount);
 
 struct PooledStemProblem {
-  // Its input is an image of up to 4 channels, as float32 or float16 with any strides. A Clip's
+  // Its input is an image of up to 4 channels, as floats with any strides. A Clip's
   // bounds must be in order.
   ConvolutionProblem convolution;
-  int filterChannels = 0;      // of the weights; those that the image lacks are left out
+  StemFilters filters;
   ConvolutionProblem maximum;  // the pooling's windows, and its output
 };
 

@@ -63,7 +63,7 @@ __device__ __forceinline__ void computeMiddle(const Arguments& arguments, const 
 #pragma unroll
     for (float& value : values) value = activatedUsually(arguments.middle, value);
   } else {
-    reportUnlessFinite(arguments.middle, totalOf(values));
+    reportUnlessFinite(arguments.middle, zeroIfFinite(values));
     activate(arguments.middle, values);
   }
 #pragma unroll
@@ -114,7 +114,7 @@ __device__ __forceinline__ void computeWindow(const Arguments& arguments, const 
   if (__builtin_expect(arguments.results.isUsual, true)) {
     finishUsual<false>(arguments.results, window.destination.output, {}, sums);
   } else {
-    reportUnlessFinite(arguments.results, totalOf(sums));
+    reportUnlessFinite(arguments.results, zeroIfFinite(sums));
     activate(arguments.results, sums);
     storeResults(arguments.results, window.destination, sums);
   }

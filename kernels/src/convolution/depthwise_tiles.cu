@@ -1,4 +1,4 @@
-// Large depthwise layers in 16 bits. A thread keeps the weights of two channels and the sums of a
+// Large depthwise layers of floats. A thread keeps the weights of two channels and the sums of a
 // patch of pixels in registers, and reads each input under the patch once, from shared memory. A
 // pointwise layer of few inputs can come before, and is then computed in that memory.
 #include <algorithm>
@@ -15,10 +15,14 @@ namespace {
 
 constexpr int kSlabChannels = 32;
 constexpr int kSlabLanes = kSlabChannels / 2;
-constexpr int kPitch = kSlabChannels * sizeof(__half);
 constexpr int kMostThreads = 128;
 constexpr int kPatchRows = 2;
 constexpr int kWarpPixels = 32;  // that a warp expands at once
+
+// Of the staged pixels.
+__host__ __device__ constexpr int pitchOf(ElementType type) {
+  return kSlabChannels * (type == ElementType::Float32 ? 4 : 2);
+}
 
 struct Arguments {
   HaloTiling tiling;
@@ -80,7 +84,7 @@ struct Expansion {
     computeNow(staged);  // or it is worked out again for each access
 #pragma unroll 1
     for (int first = threadIdx.x / kLanes * kWarpPixels; first < pixels; first += blockDim.x) {
-      const uint32_t own = staged + first * kPitch;
+      const uint32_t own = staged + first * pitchOf(ElementType::Float16);
       uint4 rows[kRows];
 #pragma unroll
       for (int row = 0; row < kRows; ++row)
@@ -112,7 +116,7 @@ struct Expansion {
         }
       };
       if (gates) {
-        activate([](float half) { return half * quickTanh(half) + half; });
+        activate([](float half) { return siluOfTwice(half); });
       } else {
         withQuickActivation(arguments.pointwise, activate);
       }
@@ -140,7 +144,7 @@ __device__ __forceinline__ void sumPatch(const char* corner, int rowBytes,
 #pragma unroll
     for (int x = 0; x < kSpan; ++x) {
       const float2 input =
-          unpackPair<kType>(*reinterpret_cast<const uint32_t*>(corner + y * rowBytes + x * kPitch));
+          StoredPack<kType, 2>::at(corner + y * rowBytes + x * pitchOf(kType)).pair(0);
 #pragma unroll
       for (int pixel = 0; pixel < kPatchRows * kColumns; ++pixel) {
         const int down = y - pixel / kColumns * kStride;
@@ -159,6 +163,7 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
                                                 : kTaps == 5 ? (kExpands ? 3 : 4)
                                                              : 5)
     depthwiseTiles(const __grid_constant__ Arguments arguments) {
+  constexpr int kPitch = pitchOf(kType);
   extern __shared__ __align__(kVectorBytes) char staged[];
   releaseNextKernel();
   const HaloTiling& tiling = arguments.tiling;
@@ -205,7 +210,7 @@ __global__ void __launch_bounds__(kMostThreads, kTaps == 7   ? 3
 #pragma unroll
     for (int i = 0; i < kPatchRows * kColumns * 2; ++i) sums[i / 2][i % 2] = bias[i % 2];
     sumPatch<kType, kTaps, kStride, kColumns>(
-        staged + HaloTile::stagedOffsetOf(tiling, within) + lane * sizeof(__half2),
+        staged + HaloTile::stagedOffsetOf(tiling, within) + lane * (kPitch / kSlabLanes),
         tiling.inputColumns.value * kPitch, weights, sums);
     const Destination corner(results, first, channel);
     finishPixels<kType>(
@@ -227,13 +232,18 @@ struct Instance {
   int columns;  // odd, so that the two patches of a warp lie in different banks
   void (*half)(Arguments);
   void (*bfloat)(Arguments);
+  void (*single)(Arguments);
   void (*expanding)(Arguments) = nullptr;
 };
 
 template <int kTaps, int kStride, int kColumns>
 constexpr Instance instance() {
-  Instance made{kTaps, kStride, kColumns, depthwiseTiles<kTaps, kStride, kColumns, false>,
-                depthwiseTiles<kTaps, kStride, kColumns, false, ElementType::BFloat16>};
+  Instance made{kTaps,
+                kStride,
+                kColumns,
+                depthwiseTiles<kTaps, kStride, kColumns, false>,
+                depthwiseTiles<kTaps, kStride, kColumns, false, ElementType::BFloat16>,
+                depthwiseTiles<kTaps, kStride, kColumns, false, ElementType::Float32>};
   if constexpr (kTaps < 7) made.expanding = depthwiseTiles<kTaps, kStride, kColumns, true>;
   return made;
 }
@@ -253,22 +263,22 @@ const Instance* instanceFor(const Geometry& geometry) {
   return nullptr;
 }
 
-bool readsHalfVectors(const Geometry& geometry) {
-  return hasSixteenBits(geometry.inputType) && geometry.readsVectors() &&
-         geometry.input.areForward();
+bool readsFloatVectors(const Geometry& geometry) {
+  return !geometry.isQuantized() && geometry.readsVectors() && geometry.input.areForward();
 }
 
 // `staged` has the depthwise layer's windows, on the tensor that the kernel reads.
 std::vector<HaloTiling> tilingsOf(const Gpu& gpu, const Geometry& staged,
                                   const Instance& instance) {
+  const int pitch = pitchOf(staged.inputType);
   return haloTilings(gpu, staged,
                      {.slabs = divideUp(staged.outputChannels, kSlabChannels),
-                      .slabVectors = kPitch / kVectorBytes,
-                      .pitch = kPitch,
+                      .slabVectors = pitch / kVectorBytes,
+                      .pitch = pitch,
                       .rowUnit = kPatchRows,
                       .columnUnit = instance.columns,
                       .pixelUnit = 2 * kPatchRows * instance.columns,
-                      .otherSharedBytes = kWarpPixels * kPitch});
+                      .otherSharedBytes = kWarpPixels * pitch});
 }
 
 Arguments argumentsOf(const Geometry& geometry, const Instance& instance, const HaloTiling& tiling,
@@ -287,16 +297,17 @@ Arguments argumentsOf(const Geometry& geometry, const Instance& instance, const 
 // With room for an expanding warp to read beyond the last pixel.
 LaunchShape shapeOf(const Arguments& arguments, int threads) {
   const int pixels = divideUp(arguments.tiling.inputPixels(), kWarpPixels) * kWarpPixels;
-  return {dim3(arguments.tiling.blocks), dim3(threads), static_cast<size_t>(pixels * kPitch)};
+  return {dim3(arguments.tiling.blocks), dim3(threads),
+          static_cast<size_t>(pixels * arguments.tiling.pitch)};
 }
 
 }  // namespace
 
 Variants depthwiseTileVariants(const Gpu& gpu, const Geometry& geometry) {
   const Instance* instance = instanceFor(geometry);
-  if (instance == nullptr || !readsHalfVectors(geometry)) return {};
-  const auto kernel =
-      geometry.inputType == ElementType::Float16 ? instance->half : instance->bfloat;
+  if (instance == nullptr || !readsFloatVectors(geometry)) return {};
+  auto kernel = geometry.inputType == ElementType::Float16 ? instance->half : instance->bfloat;
+  if (geometry.inputType == ElementType::Float32) kernel = instance->single;
   Variants variants;
   for (const HaloTiling& tiling : tilingsOf(gpu, geometry, *instance)) {
     const auto run = [=](const ConvolutionOperands& operands, cudaStream_t stream) {
@@ -314,13 +325,14 @@ std::vector<DepthwisePairVariant> expandingTileVariants(const Gpu& gpu, const Ge
                                                         const Geometry& depthwise) {
   const Instance* instance = instanceFor(depthwise);
   if (instance == nullptr || instance->expanding == nullptr || !first.isPointwise() ||
-      first.groups != 1 || first.inputType != ElementType::Float16 || !readsHalfVectors(first) ||
+      first.groups != 1 || first.inputType != ElementType::Float16 || !readsFloatVectors(first) ||
       first.inputChannels > kSlabChannels || first.outputChannels % 2 != 0 || first.residualType ||
       !hasQuickForm(first.activation)) {
     return {};
   }
   Geometry staged = depthwise;
   staged.inputChannels = first.inputChannels;
+  staged.inputType = first.inputType;
   staged.input = first.input;
   std::vector<DepthwisePairVariant> variants;
   for (const HaloTiling& tiling : tilingsOf(gpu, staged, *instance)) {

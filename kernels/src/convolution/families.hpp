@@ -34,10 +34,10 @@ std::vector<SqueezeExciteVariant> clusterGateVariants(const Gpu& gpu, const Geom
 std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu, const Geometry& scaling,
                                                         int hidden);
 
-Variants stemVariants(const Gpu& gpu, const Geometry& geometry, int filterChannels);
+Variants stemVariants(const Gpu& gpu, const Geometry& geometry, const StemFilters& filters);
 std::vector<MlpVariant> ampereMlpVariants(const Gpu& gpu, const MlpProblem& problem);
 std::vector<MlpVariant> hopperMlpVariants(const Gpu& gpu, const MlpProblem& problem);
-Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, int filterChannels,
+Variants pooledStemVariants(const Gpu& gpu, const Geometry& first, const StemFilters& filters,
                             const Geometry& maximum, size_t most);
 
 }  // namespace saker::kernels::convolution

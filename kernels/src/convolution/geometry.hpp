@@ -95,6 +95,9 @@ struct Geometry {
   PixelNorm norm;
   Activation activation = Activation::None;
   int groupedOutputs = 1;  // see Rewriting::outputPixels
+  // A grouped layer as an ungrouped one: each of so many shares of the outputs reads the next
+  // `inputChannels` of a pixel.
+  int inputShares = 1;
   // A transposed convolution whose windows tile its output is a pointwise one, whose output
   // channels are those of a block of this many pixels.
   int spread[kAxes] = {1, 1, 1};

@@ -9,6 +9,7 @@
 #include "convolution/halo_tiles.cuh"
 #include "convolution/quick_finish.cuh"
 #include "convolution/weights.hpp"
+#include "float_mma.cuh"
 #include "launch.cuh"
 #include "mma.cuh"
 
@@ -41,25 +42,14 @@ constexpr ElementType kHalves =
 // `rows` are the four matrices of two pieces, and `columns` their weights.
 template <class Element>
 __device__ __forceinline__ void multiplyPieces(float (&sums)[4], const uint4& rows, uint2 columns) {
-#define SAKER_MULTIPLY(shape, type)                                          \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y))
-  if constexpr (std::is_same_v<Element, __half>) {
-    multiplyAdd(sums, uint2{rows.x, rows.z}, uint2{rows.y, rows.w}, columns);
+  if constexpr (sizeof(Element) == 2) {
+    multiplyAdd<kHalves<Element>>(sums, uint2{rows.x, rows.z}, uint2{rows.y, rows.w}, columns);
   } else {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(Element) == 2) {
-      SAKER_MULTIPLY("m16n8k16", "bf16");
-    } else {
-      SAKER_MULTIPLY("m16n8k8", "tf32");
-    }
-#else
-    __trap();
-#endif
+    const uint32_t upper[] = {rows.x, rows.z};
+    const uint32_t lower[] = {rows.y, rows.w};
+    const uint32_t column[] = {columns.x, columns.y};
+    multiplyAddWords<OperandFormat::Tf32>(sums, upper, lower, column);
   }
-#undef SAKER_MULTIPLY
 }
 
 template <class Element>

@@ -19,8 +19,7 @@ struct HaloTile {
   }
 
   // Copies the vectors from `firstVector` on of each pixel, and zeros for the padding. Images
-  // beyond the batch are left as they are. Every thread
-  // of the block calls it.
+  // beyond the batch are left as they are. Every thread of the block calls it.
   __device__ __forceinline__ void stage(const HaloTiling& tiling, const void* input,
                                         int firstVector, uint32_t to) const {
     const int top = origin.at[kHeight] * tiling.height.stride - tiling.height.pad;

@@ -17,7 +17,10 @@ struct alignas(8) Moments {
 #pragma unroll
     for (int i = 1; i < kPackSize; ++i) pack += values[i] * values[i];
     squares += pack;
-    sum += totalOf(values);
+    float parts[] = {values[0], values[1]};
+#pragma unroll
+    for (int i = 2; i < kPackSize; ++i) parts[i % 2] += values[i];
+    sum += parts[0] + parts[1];
   }
 
   // Of the four lanes that share the row.

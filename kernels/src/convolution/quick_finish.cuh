@@ -1,8 +1,10 @@
-// The end of a convolution with results of 16 bits, where it is worth code of its own: the common
-// activations to that precision, and a call for all the rest.
+// The end of a convolution with float results, where it is worth code of its own: the common
+// activations to those results' precision, and a call for all the rest.
 #pragma once
 
-#include "convolution/results.cuh"
+#include <type_traits>
+
+#include "convolution/float_finish.cuh"
 
 namespace saker::kernels::convolution {
 
@@ -20,7 +22,9 @@ __device__ __forceinline__ float quickGelu(float x, bool withErf) {
 // overflow for a clamp to hide.
 template <ElementType kType = ElementType::Float16, class Apply>
 __device__ __forceinline__ void withQuickActivation(const Results& results, Apply apply) {
-  if (results.activation == Activation::Silu) {
+  if constexpr (kType == ElementType::Float32) {
+    withFloatActivation(results, apply);
+  } else if (results.activation == Activation::Silu) {
     apply([](float x) { return gated(x, 0.5F * x); });
   } else if (results.activation == Activation::Relu) {
     apply([&](float x) { return atLeast(x, 0); });
@@ -39,15 +43,33 @@ __device__ __forceinline__ void withQuickActivation(const Results& results, Appl
 }
 
 inline bool finishesQuickly(const Results& results, ElementType type = ElementType::Float16) {
-  return hasQuickForm(results.activation) && results.output.inPacksOf(type) &&
+  const bool hasForm = type == ElementType::Float32
+                           ? hasFloatForm(results.activation) && results.notFinite == nullptr
+                           : hasQuickForm(results.activation);
+  return hasForm && results.output.inPacksOf(type) &&
          (results.residual.data == nullptr || results.residual.inPacksOf(type));
 }
 
-template <ElementType kType>
-__device__ __forceinline__ float2 unpackPair(uint32_t word) {
-  if (kType == ElementType::Float16) return __half22float2(reinterpret_cast<const __half2&>(word));
-  return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
-}
+// Neighbouring channels of a pixel, as they lie in memory.
+template <ElementType kType, int kCount>
+struct StoredPack {
+  static constexpr bool kIsWide = kType == ElementType::Float32;
+  using Element = std::conditional_t<kIsWide, float, uint16_t>;
+  using Words = Vector<uint32_t, kIsWide ? kCount : kCount / 2>;
+  Words bits;
+
+  __device__ __forceinline__ static StoredPack at(const void* data, int offset = 0) {
+    return {*reinterpret_cast<const Words*>(static_cast<const Element*>(data) + offset)};
+  }
+
+  __device__ __forceinline__ float2 pair(int i) const {
+    if constexpr (kIsWide) {
+      return {__uint_as_float(bits.words[2 * i]), __uint_as_float(bits.words[2 * i + 1])};
+    } else {
+      return unpackPair(kType, bits.words[i]);
+    }
+  }
+};
 
 // For several pixels at once, so that there is one branch. Only where finishesQuickly.
 template <ElementType kType = ElementType::Float16, int kPixels, int kCount, class Has,
@@ -55,17 +77,16 @@ template <ElementType kType = ElementType::Float16, int kPixels, int kCount, cla
 __device__ __forceinline__ void finishQuickly(const Results& results,
                                               float (&values)[kPixels][kCount], Has has,
                                               DestinationOf destinationOf) {
-  using Halves = Vector<uint32_t, kCount / 2>;
+  using Pack = StoredPack<kType, kCount>;
   const auto addResidual = [&] {
-    const auto* residual = static_cast<const __half*>(results.residual.data);
-    Halves added[kPixels] = {};
+    Pack added[kPixels] = {};
 #pragma unroll
     for (int i = 0; i < kPixels; ++i) {
-      if (has(i)) added[i] = *reinterpret_cast<const Halves*>(residual + destinationOf(i).residual);
+      if (has(i)) added[i] = Pack::at(results.residual.data, destinationOf(i).residual);
     }
 #pragma unroll
     for (int i = 0; i < kPixels * kCount / 2; ++i) {
-      const float2 pair = unpackPair<kType>(added[2 * i / kCount].words[i % (kCount / 2)]);
+      const float2 pair = added[2 * i / kCount].pair(i % (kCount / 2));
       values[2 * i / kCount][2 * i % kCount] += pair.x;
       values[2 * i / kCount][2 * i % kCount + 1] += pair.y;
     }
@@ -80,7 +101,7 @@ __device__ __forceinline__ void finishQuickly(const Results& results,
   if (results.addsAfter) addResidual();
 #pragma unroll
   for (int i = 0; i < kPixels; ++i) {
-    if (has(i)) storeHalves<kType>(results.output.data, destinationOf(i).output, values[i]);
+    if (has(i)) storeFloats<kType>(results.output.data, destinationOf(i).output, values[i]);
   }
 }
 

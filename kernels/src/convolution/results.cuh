@@ -49,6 +49,9 @@ __device__ __forceinline__ float gated(float x, float t) {
   return half * quickTanh(t) + half;
 }
 
+// For sums that are halved at no cost, in their weights or their scale.
+__device__ __forceinline__ float siluOfTwice(float x) { return x * quickTanh(x) + x; }
+
 // One instruction each, where a comparison takes two. They pass NaN on.
 __device__ __forceinline__ float atLeast(float x, float bound) {
 #if __CUDA_ARCH__ >= 800
@@ -90,12 +93,14 @@ __device__ __forceinline__ void reportUnlessFinite(const Results& results, float
   }
 }
 
+// Zero, or a NaN if `earlier` is one or a value is not finite. A plain total costs as much, but
+// large values would make it infinite.
 template <int kCount>
-__device__ __forceinline__ float totalOf(const float (&values)[kCount]) {
-  float parts[] = {values[0], kCount > 1 ? values[1 % kCount] : 0};
+__device__ __forceinline__ float zeroIfFinite(const float (&values)[kCount], float earlier = 0) {
+  float parts[] = {earlier, 0};
 #pragma unroll
-  for (int i = 2; i < kCount; ++i) parts[i % 2] += values[i];
-  return parts[0] + parts[1];
+  for (int i = 0; i < kCount; ++i) parts[i % 2] = __fmaf_rn(values[i], 0, parts[i % 2]);
+  return kCount > 1 ? parts[0] + parts[1] : parts[0];
 }
 
 // Whose bias and scale a channel has, in a kernel for 8-bit input. Any channel has one.
@@ -199,12 +204,19 @@ struct alignas(sizeof(Word) * kCount < 16 ? sizeof(Word) * kCount : 16) Vector {
 };
 
 template <ElementType kType = ElementType::Float16, int kCount>
-__device__ __forceinline__ void storeHalves(void* data, int offset, const float (&values)[kCount]) {
-  Vector<uint32_t, kCount / 2> pack;
+__device__ __forceinline__ void storeFloats(void* data, int offset, const float (&values)[kCount]) {
+  if constexpr (kType == ElementType::Float32) {
+    Vector<float, kCount> pack;
 #pragma unroll
-  for (int i = 0; i < kCount / 2; ++i)
-    pack.words[i] = packAs(kType, values[2 * i], values[2 * i + 1]);
-  *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
+    for (int i = 0; i < kCount; ++i) pack.words[i] = values[i];
+    *reinterpret_cast<decltype(pack)*>(static_cast<float*>(data) + offset) = pack;
+  } else {
+    Vector<uint32_t, kCount / 2> pack;
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i)
+      pack.words[i] = packAs(kType, values[2 * i], values[2 * i + 1]);
+    *reinterpret_cast<decltype(pack)*>(static_cast<__half*>(data) + offset) = pack;
+  }
 }
 
 // Four elements to a word. Only the kernels for Float8 input write that type, and older cards have
@@ -248,15 +260,10 @@ __device__ __forceinline__ void storeResults(const Results& results, const Desti
   const Placed& output = results.output;
   const int offset = destination.output;
   if constexpr (kCount > 1) {
-    if (output.inHalfPacks()) return storeHalves(output.data, offset, values);
+    if (output.inHalfPacks()) return storeFloats(output.data, offset, values);
     if (output.inBytePacks()) return storeBytes(results, offset, values);
-    if (output.inPacksOf(ElementType::Float32)) {
-      Vector<float, kCount> pack;
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) pack.words[i] = values[i];
-      *reinterpret_cast<decltype(pack)*>(static_cast<float*>(output.data) + offset) = pack;
-      return;
-    }
+    if (output.inPacksOf(ElementType::Float32))
+      return storeFloats<ElementType::Float32>(output.data, offset, values);
   }
   if (holdsBytes(output.type)) {
     const auto pack = quantized(results, values);
@@ -294,7 +301,7 @@ __device__ __forceinline__ void finishUsual(const Results& results, int offset,
   if constexpr (kInBytes) {
     storeBytes<false>(results, offset, values);
   } else {
-    storeHalves(results.output.data, offset, values);
+    storeFloats(results.output.data, offset, values);
   }
 }
 
@@ -303,11 +310,11 @@ template <int kCount>
 __device__ __forceinline__ void finish(const Results& results, const Destination& destination,
                                        const Residual<kCount>& residual, float (&values)[kCount]) {
   if (results.addsBefore) residual.addTo(results, destination, values);
-  const float total = totalOf(values);
+  const float before = zeroIfFinite(values);
   activate(results, values);
   if (results.addsAfter) residual.addTo(results, destination, values);
   storeResults(results, destination, values);
-  reportUnlessFinite(results, total + totalOf(values));
+  reportUnlessFinite(results, zeroIfFinite(values, before));
 }
 
 template <int kCount>

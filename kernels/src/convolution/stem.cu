@@ -1,5 +1,7 @@
 // A network's first layer, straight from its image. A block copies the pixels under its tile into
-// shared memory as four channels of float16, so that each lane of a product reads one tap.
+// shared memory as four channels of 16 bits, so that each lane of a product reads one tap.
+#include <cuda_bf16.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -101,7 +103,7 @@ __device__ __forceinline__ void placePixels(const Arguments& arguments, const Pi
 }
 
 // No load has a condition, and all are under way before the first is used.
-template <class Element, int kChannels>
+template <ElementType kType, class Element, int kChannels>
 __device__ __forceinline__ void stage(const Arguments& arguments, const Pixel& origin,
                                       uint2* staged) {
   constexpr int kInFlight = 6;
@@ -138,14 +140,15 @@ __device__ __forceinline__ void stage(const Arguments& arguments, const Pixel& o
       values[i / kChannels][i % kChannels] = __ldca(planes[i % kChannels] + offsets[i / kChannels]);
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const uint2 pixel{packHalves(values[i][0], values[i][1]) & masks[i],
-                        packHalves(values[i][2], values[i][3]) & masks[i]};
+      const uint2 pixel{packAs(kType, values[i][0], values[i][1]) & masks[i],
+                        packAs(kType, values[i][2], values[i][3]) & masks[i]};
       if (first + i * kThreads < arguments.stagedPixels) staged[1 + first + i * kThreads] = pixel;
     }
   }
 }
 
 // A warp's run of pixels, for a group of columns.
+template <ElementType kType>
 __device__ __forceinline__ void convolveRun(const Arguments& arguments, const char* shared, int run,
                                             int group) {
   const int lane = threadIdx.x % kLanes;
@@ -186,8 +189,8 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
 #pragma unroll
       for (int i = 0; i < kLaneRows / 2 * kColumnBlocks; ++i) {
         const int pair = i / kColumnBlocks;
-        multiplyAdd(sums[pair][i % kColumnBlocks], rows[2 * pair], rows[2 * pair + 1],
-                    halfOf(columns[i % kColumnBlocks], half));
+        multiplyAdd<kType>(sums[pair][i % kColumnBlocks], rows[2 * pair], rows[2 * pair + 1],
+                           halfOf(columns[i % kColumnBlocks], half));
       }
     }
   }
@@ -201,14 +204,14 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       if (places[row].output == kNowhere || channel >= results.channels) continue;
-      total += totalOf(values[row]);
+      total = zeroIfFinite(values[row], total);
 #pragma unroll
       for (float& value : values[row]) value = activatedUsually(results, value);
       storeBytes<false>(results, places[row].output + channel, values[row]);
     }
     return reportUnlessFinite(results, total);
   }
-  finishPixels(
+  finishPixels<kType>(
       arguments.results, arguments.finishesQuickly, values,
       [&](int row) {
         return places[row].output != kNowhere && channel < arguments.results.channels;
@@ -220,7 +223,7 @@ __device__ __forceinline__ void convolveRun(const Arguments& arguments, const ch
       });
 }
 
-template <class Element>
+template <ElementType kType, class Element>
 __global__ void __launch_bounds__(kThreads, 6)
     stemConvolution(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(kVectorBytes) char shared[];
@@ -233,10 +236,10 @@ __global__ void __launch_bounds__(kThreads, 6)
   placePixels(arguments, origin, reinterpret_cast<PixelPlace*>(shared + arguments.placeOffset));
   waitForEarlierKernels();
   auto* staged = reinterpret_cast<uint2*>(shared + arguments.pixelOffset);
-  if (arguments.channels == 1) stage<Element, 1>(arguments, origin, staged);
-  if (arguments.channels == 2) stage<Element, 2>(arguments, origin, staged);
-  if (arguments.channels == 3) stage<Element, 3>(arguments, origin, staged);
-  if (arguments.channels == 4) stage<Element, 4>(arguments, origin, staged);
+  if (arguments.channels == 1) stage<kType, Element, 1>(arguments, origin, staged);
+  if (arguments.channels == 2) stage<kType, Element, 2>(arguments, origin, staged);
+  if (arguments.channels == 3) stage<kType, Element, 3>(arguments, origin, staged);
+  if (arguments.channels == 4) stage<kType, Element, 4>(arguments, origin, staged);
   waitForCopies();
   __syncthreads();
 #pragma unroll 1
@@ -244,15 +247,21 @@ __global__ void __launch_bounds__(kThreads, 6)
     uint32_t run = item;
     const int group = arguments.columnGroups.split(run);
     if (run >= arguments.runs) break;
-    convolveRun(arguments, shared, run, group);
+    convolveRun<kType>(arguments, shared, run, group);
   }
 }
 
+template <ElementType kType, class Narrow>
+auto kernelFor(const Geometry& geometry) {
+  return geometry.inputType == kType ? stemConvolution<kType, Narrow>
+                                     : stemConvolution<kType, float>;
+}
+
 // Lane t of an instruction has all channels of its tap t.
-WeightPacking weightsOf(Rewriting rewriting, int filterChannels, int steps) {
+WeightPacking weightsOf(Rewriting rewriting, const StemFilters& filters, int steps) {
   Geometry& geometry = rewriting.geometry;
-  geometry.inputChannels = rewriting.original.inputChannels = filterChannels;
-  geometry.inputType = ElementType::Float16;
+  geometry.inputChannels = rewriting.original.inputChannels = filters.channels;
+  geometry.inputType = filters.type;
   ProductOrder order("a tap to a lane", geometry);
   for (int i = 0; i < steps * kStepTaps * kPixelChannels; ++i) {
     const int slot = i / kPixelChannels % kStepTaps;
@@ -319,21 +328,26 @@ std::vector<PairTiling> tilingsOf(const Gpu& gpu, Geometry geometry, const Argum
 
 }  // namespace
 
-Variants stemVariants(const Gpu& gpu, const Geometry& original, int filterChannels) {
+Variants stemVariants(const Gpu& gpu, const Geometry& original, const StemFilters& filters) {
   constexpr int kMostWeights = 1 << 16;
   constexpr int kMostReach = 1 << 10;
-  const Rewriting rewriting = Rewriting::inTwins(original).value_or(Rewriting{original});
+  // Twins have zero weights, which spread a NaN. Only in FP16 is such a frame run again.
+  const bool inHalf = filters.type == ElementType::Float16;
+  const auto twins = inHalf ? Rewriting::inTwins(original) : std::nullopt;
+  const Rewriting rewriting = twins.value_or(Rewriting{original});
   const Geometry& geometry = rewriting.geometry;
   const auto isNear = [](const ConvolutionAxis& axis) { return reachOf(axis, 2) <= kMostReach; };
-  if (geometry.groups != 1 || geometry.isQuantized() || geometry.inputChannels > kPixelChannels ||
+  if (geometry.groups != 1 ||
+      (geometry.inputType != ElementType::Float32 && geometry.inputType != filters.type) ||
+      geometry.inputChannels > kPixelChannels ||
       !std::all_of(geometry.axes, geometry.axes + kAxes, isNear) ||
       int64_t{geometry.taps()} * geometry.outputChannels > kMostWeights) {
     return {};
   }
   Arguments fixed = argumentsOf(geometry);
-  const WeightPacking weights = weightsOf(rewriting, filterChannels, fixed.steps);
-  const auto kernel =
-      geometry.inputType == ElementType::Float16 ? stemConvolution<__half> : stemConvolution<float>;
+  const WeightPacking weights = weightsOf(rewriting, filters, fixed.steps);
+  const auto kernel = inHalf ? kernelFor<ElementType::Float16, __half>(geometry)
+                             : kernelFor<ElementType::BFloat16, __nv_bfloat16>(geometry);
   Variants variants;
   for (const PairTiling& tiling : tilingsOf(gpu, geometry, fixed)) {
     fixed.tiling = tiling;
@@ -348,7 +362,7 @@ Variants stemVariants(const Gpu& gpu, const Geometry& original, int filterChanne
       arguments.input = operands.input;
       arguments.weights = static_cast<const uint4*>(operands.weights);
       arguments.results = Results::of(geometry, operands, kPackSize);
-      arguments.finishesQuickly = finishesQuickly(arguments.results);
+      arguments.finishesQuickly = finishesQuickly(arguments.results, filters.type);
       const Results& results = arguments.results;
       arguments.storesBytes = results.output.inBytePacks() && results.residual.data == nullptr &&
                               (results.clamps() || results.activation == Activation::Silu);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "convolution/families.hpp"
 #include "convolution/weights.hpp"
@@ -158,12 +159,20 @@ Variants groupByGroupVariants(const Gpu& gpu, const Geometry& geometry) {
   return variants;
 }
 
-Variants groupVariants(const Gpu& gpu, const Geometry& geometry) {
+// Where whole tiles make up a group, Hopper's GEMM takes all groups in one launch.
+Variants groupsInTilesVariants(const Gpu& gpu, Geometry geometry, size_t most) {
+  geometry.inputShares = std::exchange(geometry.groups, 1);
+  geometry.inputChannels /= geometry.inputShares;
+  return convolution::hopperGemmVariants(gpu, geometry, most);
+}
+
+Variants groupVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
   Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
   std::ranges::move(convolution::depthwiseProductVariants(gpu, geometry),
                     std::back_inserter(tiled));
-  Variants grouped = groupByGroupVariants(gpu, geometry);
+  Variants grouped = groupsInTilesVariants(gpu, geometry, std::max<size_t>(most / 2, 1));
+  if (grouped.empty()) grouped = groupByGroupVariants(gpu, geometry);
   if (tiled.empty()) {
     for (const auto family : {convolution::groupedStripVariants, convolution::groupedVariants}) {
       std::ranges::move(family(gpu, geometry), std::back_inserter(grouped));
@@ -226,8 +235,8 @@ Variants convolutionVariants(const Gpu& gpu, const ConvolutionProblem& problem, 
       (geometry.format() == OperandFormat::BFloat && geometry.groups == 1)) {
     variants = largeTileVariants(gpu, geometry, most);
   } else {
-    variants =
-        geometry.groups == 1 ? matrixVariants(gpu, geometry, most) : groupVariants(gpu, geometry);
+    variants = geometry.groups == 1 ? matrixVariants(gpu, geometry, most)
+                                    : groupVariants(gpu, geometry, most);
   }
   // No library takes 8-bit operands or results.
   const bool hasNoOtherWay = geometry.isQuantized() || holdsBytes(geometry.outputType) ||
@@ -274,9 +283,10 @@ std::vector<SqueezeExciteVariant> squeezeExciteVariants(const Gpu& gpu,
   return variants;
 }
 
-Variants stemVariants(const Gpu& gpu, const ConvolutionProblem& problem, int filterChannels) {
+Variants stemVariants(const Gpu& gpu, const ConvolutionProblem& problem,
+                      const StemFilters& filters) {
   if (!fitsKernels(problem) || problem.transposed) return {};
-  return convolution::stemVariants(gpu, geometryOf(problem), filterChannels);
+  return convolution::stemVariants(gpu, geometryOf(problem), filters);
 }
 
 std::vector<MlpVariant> mlpVariants(const Gpu& gpu, const MlpProblem& problem) {
@@ -305,8 +315,8 @@ Variants pooledStemVariants(const Gpu& gpu, const PooledStemProblem& problem, si
       !convolution::isClamp(problem.convolution.activation)) {
     return {};
   }
-  return convolution::pooledStemVariants(gpu, geometryOf(problem.convolution),
-                                         problem.filterChannels, geometryOf(problem.maximum), most);
+  return convolution::pooledStemVariants(gpu, geometryOf(problem.convolution), problem.filters,
+                                         geometryOf(problem.maximum), most);
 }
 
 }  // namespace saker::kernels

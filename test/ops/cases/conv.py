@@ -45,6 +45,7 @@ PLAIN = {
     "groups2":           ((1, 6, 9, 9), 10, (3, 3), dict(pads=[1] * 4, group=2)),
     "groups3_1x1":       ((2, 24, 6, 7), 72, (1, 1), dict(group=3)),
     "groups32":          ((1, 128, 9, 9), 128, (3, 3), dict(pads=[1] * 4, group=32)),
+    "groups3_wide":      ((2, 192, 9, 7), 192, (3, 3), dict(pads=[1] * 4, group=3)),
     "1d":                ((2, 5, 37), 7, (3,), dict(pads=[1, 1])),
     "1d_strided":        ((1, 24, 50), 16, (5,), dict(pads=[4, 1], strides=[3], dilations=[2])),
     "3d_small":          ((1, 3, 4, 5, 6), 4, (3, 3, 3), {}),

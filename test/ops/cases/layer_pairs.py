@@ -62,7 +62,8 @@ def stems():
 
     m = Model("stem_of_a_mirrored_image")
     image = m.Slice(m.input(2, 3, 12, 14), [-1, -1], [-4, -15], [1, 3], [-1, -1])
-    yield m.returns(m.MaxPool(m.Conv(image, m.weights(16, 3, 3, 3)), kernel_shape=[3, 3]))
+    y = m.Conv(image, m.weights(16, 3, 3, 3))
+    yield m.returns(m.MaxPool(y, kernel_shape=[3, 3], strides=[2, 2]))
 
 
 def first_layers():

@@ -117,9 +117,10 @@ class WarpgroupEngine {
 #pragma unroll
     for (int i = 0; i < kWidth / 16; ++i) {
       const int panel = i / 4;
-      multiplyAddHeld<true>(*reinterpret_cast<float(*)[32]>(sums + 32 * panel), weights[i % 4],
-                            describe(keys(), Rows::kBytes + panel * Rows::kPanelBytes +
-                                                 i % 4 * 16 * Rows::kRowBytes));
+      multiplyAddHeld<ElementType::Float16, true>(
+          *reinterpret_cast<float(*)[32]>(sums + 32 * panel), weights[i % 4],
+          describe(keys(),
+                   Rows::kBytes + panel * Rows::kPanelBytes + i % 4 * 16 * Rows::kRowBytes));
     }
     finish(sums);
   }

@@ -64,7 +64,7 @@ struct NarrowEpilogue {
       apply([&](int offset, const auto& values) { storeBytes(results, offset, values); });
     } else {
       apply([&](int offset, const auto& values) {
-        storeHalves(results.output.data, offset, values);
+        storeFloats(results.output.data, offset, values);
       });
     }
   }
@@ -235,7 +235,7 @@ __device__ __forceinline__ void finishTile(
       float total = 0;
 #pragma unroll
       for (int pack = 0; pack < kPacks; ++pack)
-        total += has(rows, pack) ? totalOf(values[pack]) : 0;
+        total += has(rows, pack) ? zeroIfFinite(values[pack]) : 0;
       reportUnlessFinite(results, total);
     };
     if (results.addsBefore) Epilogue::add(results, added, values);

@@ -152,7 +152,9 @@ class FloatEpilogue : FragmentRows<kBlocks> {
     float total = 0;
     forEachQuad([&](int row, int quad) {
 #pragma unroll
-      for (int i = 0; i < kFloatChannels; ++i) total += has(row, quad) ? at(sums, row, quad, i) : 0;
+      for (int i = 0; i < kFloatChannels; ++i)
+        total =
+            __fmaf_rn(has(row, quad) ? at(sums, row, quad, i) : 0, 0, total);  // see zeroIfFinite
     });
     reportUnlessFinite(results_, total);
   }

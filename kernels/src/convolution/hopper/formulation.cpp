@@ -163,7 +163,7 @@ std::optional<int> matrixPitch(const Geometry& geometry) {
   if (!geometry.isPointwise()) return std::nullopt;
   const auto& [depth, height, width] = geometry.axes;
   return geometry.input.pitch(geometry.batch, {depth.input, height.input, width.input},
-                              geometry.inputChannels);
+                              geometry.inputChannels * geometry.inputShares);
 }
 
 std::optional<int> resultPitch(const Geometry& geometry, const Strides& strides) {

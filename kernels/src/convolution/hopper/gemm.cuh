@@ -163,7 +163,7 @@ __global__ void __launch_bounds__(limitsOf(kFormat, {kRows, kColumns}).threads()
     gatherPixels<kElementBytes>(arguments, block);
   } else if (warp == arguments.multiplyingWarps + 1 && electOne()) {
     if (arguments.stagesResults) prefetchMap(maps.output);
-    loadPixels(arguments, block, maps.pixels);
+    loadPixels(arguments, block, kColumns, maps.pixels);
   }
 }
 

@@ -169,6 +169,9 @@ struct GemmArguments {
   int pixelBytes = 0;
   int copiesPerLoad = 1;
   int loads = 0;
+  // Each group has so many columns, and reads so many channels.
+  Divisor groupColumns;
+  int groupChannels = 0;
   // Loads count depth taps, runs of channels, height taps and width taps, the last fastest.
   Divisor channelRuns;
   Divisor loadsDown;

@@ -88,17 +88,18 @@ __device__ __forceinline__ Pixel windowCorner(const GemmArguments& arguments, in
 
 // One thread's work.
 __device__ __forceinline__ void loadPixels(const GemmArguments& arguments, const Block& block,
-                                           const CUtensorMap& map) {
+                                           int tileColumns, const CUtensorMap& map) {
   prefetchMap(map);
   const LoadCounter first(arguments, block.firstLoad);
   RingPosition ring;
   for (int tile = block.firstTile; tile < block.endTile; tile += block.tileStride) {
     const int row = firstRowOf(arguments, tile);
     const Pixel corner = windowCorner(arguments, row);
+    const int group = arguments.groupColumns.divide(firstColumnOf(arguments, tile, tileColumns));
     LoadCounter counter = first;
 #pragma unroll 1
     for (int load = 0; load < block.loads; ++load) {
-      const int channel = counter.run * arguments.stepChannels;
+      const int channel = group * arguments.groupChannels + counter.run * arguments.stepChannels;
       uint16_t shift[] = {static_cast<uint16_t>(counter.deep * arguments.axes[kDepth].dilation),
                           static_cast<uint16_t>(counter.down * arguments.axes[kHeight].dilation),
                           static_cast<uint16_t>(counter.across * arguments.axes[kWidth].dilation)};

@@ -158,12 +158,7 @@ struct Outputs : PerceptronOutputs<kOutputs, kType> {
 
   template <int kCount>
   __device__ __forceinline__ void multiply(int first, const uint32_t (&rows)[4], uint64_t columns) {
-    auto& some = *reinterpret_cast<float(*)[kCount]>(sums + first / 2);
-    if constexpr (kType == ElementType::BFloat16) {
-      multiplyHeldParts<true>(some, rows, columns);
-    } else {
-      multiplyAddHeld(some, rows, columns);
-    }
+    multiplyAddHeld<kType>(*reinterpret_cast<float(*)[kCount]>(sums + first / 2), rows, columns);
   }
 
   __device__ __forceinline__ void add(uint32_t (&hidden)[4][4], uint32_t weights) {

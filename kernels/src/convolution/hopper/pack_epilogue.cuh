@@ -94,7 +94,7 @@ class PackEpilogue {
   // SiLU waits for the special-function unit. The conversion is done meanwhile, where there are
   // registers for both.
   __device__ __forceinline__ void convert(const BareSums& sums, Tile& fragment) const {
-    const auto gate = [&](float half) { return inSteps(half * quickTanh(half) + half); };
+    const auto gate = [&](float half) { return inSteps(siluOfTwice(half)); };
     const bool gates = arguments_.rescaling.gatesEarly;
     if (kHasSpareRegisters && gates) return scales_.apply(sums, fragment, gate);
     scales_.apply(sums, fragment, [](float x) { return x; });

@@ -33,6 +33,8 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
   arguments.pixelBytes = formulation.pixelBytes();
   arguments.stepsPerLoad = formulation.stepsPerLoad();
   arguments.loads = formulation.steps / arguments.stepsPerLoad;
+  arguments.groupColumns = Divisor(geometry.outputChannels / geometry.inputShares);
+  arguments.groupChannels = geometry.inputChannels;
   arguments.channelRuns = Divisor(divideUp(geometry.inputChannels, formulation.stepSize()));
   arguments.loadsDown = Divisor(formulation.loadsAlong(kHeight));
   arguments.loadsAcross = Divisor(formulation.loadsAlong(kWidth));
@@ -63,6 +65,15 @@ void describeSteps(const Formulation& formulation, GemmArguments& arguments) {
 bool registersSuffice(const BlockLimits& limits, const Tiling& tiling, int threads) {
   return tiling.warpgroups <= limits.warpgroups &&
          threads * tiling.blocksPerMultiprocessor <= limits.threads() * limits.blocks;
+}
+
+// A tile lies within one group, and its loads do too.
+bool keepsGroupsApart(const Formulation& formulation, const WarpgroupTile& tile) {
+  const Geometry& geometry = formulation.geometry;
+  return geometry.inputShares == 1 ||
+         (geometry.outputChannels / geometry.inputShares % tile.columns == 0 &&
+          geometry.pixelBytes() % formulation.rowBytes == 0 &&
+          formulation.loader != PixelLoader::Gather);
 }
 
 int partialBytes(const Tiling& tiling, int multiplyingWarps) {
@@ -247,6 +258,7 @@ std::optional<GemmPlan> planGemm(const Gpu& gpu, const Formulation& formulation,
                                             formulation.rowBytes != 128 || tiling.splits > 1)) {
     return std::nullopt;
   }
+  if (!keepsGroupsApart(formulation, tiling.tile)) return std::nullopt;
   if (tiling.stagesResults && !canStage(formulation, tiling)) return std::nullopt;
   describeSteps(formulation, arguments);
   arguments.teamwork = tiling.teamwork;

@@ -75,7 +75,7 @@ bool describeWindows(const Formulation& formulation, const void* data, const Box
   static const auto encode =
       driverFunction<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
   const Geometry& geometry = formulation.geometry;
-  MapAxes axes(box.type, geometry.inputChannels);
+  MapAxes axes(box.type, geometry.inputChannels * geometry.inputShares);
   int lower[kAxes] = {};
   int upper[kAxes] = {};
   const int slowest = formulation.loader == PixelLoader::Window3d ? kDepth : kHeight;
@@ -101,8 +101,8 @@ bool describePixels(const Formulation& formulation, const GemmArguments& argumen
   box.roundsToTf32 = geometry.format() == OperandFormat::Tf32;
   if (formulation.loader != PixelLoader::Matrix)
     return describeWindows(formulation, arguments.input, box, map);
-  return describeMatrix(arguments.input, geometry.inputChannels, geometry.outputPixels(),
-                        matrixPitch(geometry).value(), box, map);
+  return describeMatrix(arguments.input, geometry.inputChannels * geometry.inputShares,
+                        geometry.outputPixels(), matrixPitch(geometry).value(), box, map);
 }
 
 bool describeStaged(const Geometry& geometry, const Placed& placed, int tileColumns,

@@ -10,8 +10,9 @@ namespace saker::kernels::convolution {
 // bytes.
 inline constexpr int kDescriptorShift = 4;
 
-__device__ __forceinline__ uint32_t descriptorAddress(uint32_t address) {
-  return (address & 0x3FFFF) >> kDescriptorShift | 1 << 16;
+// Without a swizzle, the second 16 bytes of a row's products lie `apart` from the first.
+__device__ __forceinline__ uint32_t descriptorAddress(uint32_t address, uint32_t apart = 16) {
+  return (address & 0x3FFFF) >> kDescriptorShift | apart >> kDescriptorShift << 16;
 }
 
 __device__ __forceinline__ uint32_t addressOfDescriptor(uint32_t lowWord) {
@@ -19,8 +20,7 @@ __device__ __forceinline__ uint32_t addressOfDescriptor(uint32_t lowWord) {
 }
 
 // The high word. Rows that are 32, 64 or 128 bytes apart are swizzled over that length. Rows that
-// are 16 apart are not, and the 1 in the low word makes each go on into the next. Groups of
-// eight rows are `groupPitch` apart.
+// are 16 apart are not. Groups of eight rows are `groupPitch` apart.
 __device__ __forceinline__ uint32_t descriptorLayout(int pitch, int groupPitch) {
   const uint32_t swizzle = pitch == 128 ? 1 : pitch == 64 ? 2 : pitch == 32 ? 3 : 0;
   return groupPitch >> kDescriptorShift | swizzle << 30;
@@ -49,10 +49,13 @@ __device__ __forceinline__ void waitForProducts() {
 
 // clang-format off
 #define SAKER_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define SAKER_NAMES_20 SAKER_NAMES_16 ", %16, %17, %18, %19"
 #define SAKER_NAMES_32 SAKER_NAMES_16 ", " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define SAKER_NAMES_36 SAKER_NAMES_32 ", %32, %33, %34, %35"
 #define SAKER_NAMES_48 SAKER_NAMES_32 ", " \
   "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define SAKER_NAMES_56 SAKER_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define SAKER_NAMES_64 SAKER_NAMES_48 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define SAKER_NAMES_80 SAKER_NAMES_64 ", " \
@@ -66,8 +69,12 @@ __device__ __forceinline__ void waitForProducts() {
 #define SAKER_SUMS_4(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
 #define SAKER_SUMS_16(as, i) \
   SAKER_SUMS_4(as, i), SAKER_SUMS_4(as, i + 4), SAKER_SUMS_4(as, i + 8), SAKER_SUMS_4(as, i + 12)
+#define SAKER_SUMS_20(as, i) SAKER_SUMS_16(as, i), SAKER_SUMS_4(as, i + 16)
 #define SAKER_SUMS_32(as, i) SAKER_SUMS_16(as, i), SAKER_SUMS_16(as, i + 16)
+#define SAKER_SUMS_36(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_4(as, i + 32)
 #define SAKER_SUMS_48(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_16(as, i + 32)
+#define SAKER_SUMS_56(as, i) \
+  SAKER_SUMS_48(as, i), SAKER_SUMS_4(as, i + 48), SAKER_SUMS_4(as, i + 52)
 #define SAKER_SUMS_64(as, i) SAKER_SUMS_32(as, i), SAKER_SUMS_32(as, i + 32)
 #define SAKER_SUMS_80(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_16(as, i + 64)
 #define SAKER_SUMS_96(as, i) SAKER_SUMS_64(as, i), SAKER_SUMS_32(as, i + 64)
@@ -107,54 +114,46 @@ SAKER_MULTIPLY_ADD(160, 80, "%80, %81")
 SAKER_MULTIPLY_ADD(192, 96, "%96, %97")
 SAKER_MULTIPLY_ADD(256, 128, "%128, %129")
 
-#define SAKER_WGMMA_PARTS(width, count, operands, as)                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width                              \
-               "k16.f32.bf16.bf16 {" SAKER_NAMES_##count "}, " operands ";"            \
+#define SAKER_WGMMA_HELD(width, count, types, operands, as)                            \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types             \
+               " {" SAKER_NAMES_##count "}, " operands ";"                             \
                : SAKER_SUMS_##count(as, 0)                                             \
                : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns), \
                  "n"(kByRows ? 1 : 0))
 
-// multiplyHeldParts(sums, rows, columns) starts 16 products of bfloat16, with rows that the threads
-// hold as they would for mma.sync. Without kAdds, there are no sums before. With kByRows,
-// shared memory has a line of all columns for each product.
-#define SAKER_MULTIPLY_HELD_PARTS(width, count, operands, byRows)                                  \
+// multiplyAddHeld(sums, rows, columns) starts 16 products of 16 bits, with rows that the threads
+// hold as they would for mma.sync. multiplyHeldParts is the same for bfloat16, but without kAdds
+// there are no sums before. With kByRows, shared memory has a line of all columns for each product.
+#define SAKER_MULTIPLY_HELD(width, count, operands, byRows)                                        \
+  template <ElementType kType, bool kByRows = false>                                               \
+  __device__ __forceinline__ void multiplyAddHeld(float(&sums)[count], const uint32_t(&rows)[4],   \
+                                                  uint64_t columns) {                              \
+    if constexpr (kType == ElementType::Float16) {                                                 \
+      SAKER_WGMMA_HELD(width, count, "f16.f16", operands ", 1, 1, 1, " byRows, "+f");              \
+    } else {                                                                                       \
+      SAKER_WGMMA_HELD(width, count, "bf16.bf16", operands ", 1, 1, 1, " byRows, "+f");            \
+    }                                                                                              \
+  }                                                                                                \
   template <bool kAdds, bool kByRows = false>                                                      \
   __device__ __forceinline__ void multiplyHeldParts(float(&sums)[count], const uint32_t(&rows)[4], \
                                                     uint64_t columns) {                            \
     if constexpr (kAdds) {                                                                         \
-      SAKER_WGMMA_PARTS(width, count, operands ", 1, 1, 1, " byRows, "+f");                        \
+      multiplyAddHeld<ElementType::BFloat16, kByRows>(sums, rows, columns);                        \
     } else {                                                                                       \
-      SAKER_WGMMA_PARTS(width, count, operands ", 0, 1, 1, " byRows, "=f");                        \
+      SAKER_WGMMA_HELD(width, count, "bf16.bf16", operands ", 0, 1, 1, " byRows, "=f");            \
     }                                                                                              \
   }
-SAKER_MULTIPLY_HELD_PARTS(32, 16, "{%16, %17, %18, %19}, %20", "%21")
-SAKER_MULTIPLY_HELD_PARTS(64, 32, "{%32, %33, %34, %35}, %36", "%37")
-SAKER_MULTIPLY_HELD_PARTS(96, 48, "{%48, %49, %50, %51}, %52", "%53")
-SAKER_MULTIPLY_HELD_PARTS(128, 64, "{%64, %65, %66, %67}, %68", "%69")
+SAKER_MULTIPLY_HELD(32, 16, "{%16, %17, %18, %19}, %20", "%21")
+SAKER_MULTIPLY_HELD(40, 20, "{%20, %21, %22, %23}, %24", "%25")
+SAKER_MULTIPLY_HELD(64, 32, "{%32, %33, %34, %35}, %36", "%37")
+SAKER_MULTIPLY_HELD(72, 36, "{%36, %37, %38, %39}, %40", "%41")
+SAKER_MULTIPLY_HELD(96, 48, "{%48, %49, %50, %51}, %52", "%53")
+SAKER_MULTIPLY_HELD(112, 56, "{%56, %57, %58, %59}, %60", "%61")
+SAKER_MULTIPLY_HELD(128, 64, "{%64, %65, %66, %67}, %68", "%69")
 
 // For 64 columns of float16, with no sums before.
 __device__ __forceinline__ void multiplyAnew(float (&sums)[32], uint64_t rows, uint64_t columns) {
   SAKER_WGMMA(64, 32, "k16.f32.f16.f16", "%32, %33, 0, 1, 1, 0, 0", "=f");
-}
-
-// For 64 or 32 columns of float16, with rows that the threads hold as they would for mma.sync. With
-// kByRows, shared memory has a line of all columns for each product.
-template <bool kByRows = false>
-__device__ __forceinline__ void multiplyAddHeld(float (&sums)[32], const uint32_t (&rows)[4],
-                                                uint64_t columns) {
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" SAKER_NAMES_32
-               "}, {%32, %33, %34, %35}, %36, 1, 1, 1, %37;"
-               : SAKER_SUMS_32("+f", 0)
-               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns),
-                 "n"(kByRows ? 1 : 0));
-}
-
-__device__ __forceinline__ void multiplyAddHeld(float (&sums)[16], const uint32_t (&rows)[4],
-                                                uint64_t columns) {
-  asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {" SAKER_NAMES_16
-               "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
-               : SAKER_SUMS_16("+f", 0)
-               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns));
 }
 
 }  // namespace saker::kernels::convolution

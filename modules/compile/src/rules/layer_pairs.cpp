@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostImageChannels = 4;
 
 bool pairsLayers(const Rewrite& at) {
-  return mayJoinLayers(at) && at.compilation.precisionOf(at.node) == Precision::Fp16;
+  return mayJoinLayers(at) && hasSixteenBits(at.compilation.precisionOf(at.node));
 }
 
 // Whether it is over a plane or a volume of known size, with constant weights and at most an
@@ -31,13 +31,23 @@ bool isPairable(const Rewrite& at, const Node& conv, int mostAxes = 4) {
 const Node* firstOfPair(const Rewrite& at) {
   const Node* first = at.soleProducer<ops::Conv>(at.input(0));
   const bool suits = first != nullptr && first->op.get<ops::Conv>().groups == 1 &&
-                     at.compilation.precisionOf(*first) == Precision::Fp16 &&
+                     at.compilation.precisionOf(*first) == at.compilation.precisionOf(at.node) &&
                      isPairable(at, *first) && hasOrdinarySize(at, at.output());
   return suits ? first : nullptr;
 }
 
 bool isPlainWindow(const WindowGeometry& window, int64_t mostTaps) {
   return std::ranges::max(window.kernel) <= mostTaps && std::ranges::max(window.dilations) == 1;
+}
+
+bool suitsPooledStem(const WindowGeometry& stem, const WindowGeometry& pool) {
+  const int64_t taps = stem.kernel[0];
+  const auto overlapsLittle = [](int64_t size, int64_t stride) {
+    return size == stride || size == stride + 1;
+  };
+  return isPlainWindow(stem, 7) && stem.kernel[1] == taps && taps > 1 && taps % 2 == 1 &&
+         std::ranges::max(stem.strides) <= 2 && isPlainWindow(pool, 3) &&
+         std::ranges::equal(pool.kernel, pool.strides, overlapsLittle);
 }
 
 bool onlyClamps(const ScalarProgram& epilogue) {
@@ -67,7 +77,9 @@ Values pairWithDepthwise(Rewrite& at) {
   constexpr int64_t kMostWork = 3 << 24;
   constexpr int64_t kAlignedChannels = 4;
   const auto* depthwise = at.node.op.as<ops::Conv>();
-  if (depthwise == nullptr || !pairsLayers(at) || !isPairable(at, at.node)) return {};
+  if (depthwise == nullptr || !pairsLayers(at) ||
+      at.compilation.precisionOf(at.node) != Precision::Fp16 || !isPairable(at, at.node))
+    return {};
   const Node* first = firstOfPair(at);
   if (first == nullptr) return {};
   const Shape middle = at.shape(at.input(ops::kData));
@@ -101,8 +113,8 @@ Values pairStemWithPool(Rewrite& at) {
   ValueId image = first->inputs[ops::kData];
   const Shape weights = at.shape(first->inputs[ops::kWeights]);
   if (weights[1] > kMostImageChannels || !onlyClamps(stem.epilogue) ||
-      !isPlainWindow(stem.geometry(at.shape(image), weights), 7) ||
-      !isPlainWindow(pool->geometry(at.shape(at.input(0))), 3)) {
+      !suitsPooledStem(stem.geometry(at.shape(image), weights),
+                       pool->geometry(at.shape(at.input(0))))) {
     return {};
   }
   std::vector<const Node*> joined{first, &at.node};
