@@ -1,6 +1,6 @@
 """What an engine tells of itself, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Plan:
     precision: str
     host_arena_bytes: int
     gpu_arena_bytes: int
-    graphviz: str
+    graphviz: str = field(repr=False)
     steps: list[PlanStep]
 
 
