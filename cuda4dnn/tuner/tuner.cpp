@@ -332,8 +332,11 @@ class Tuner::Job {
       if (!isOpen(contests_[step])) return;
       const std::string key = precedentKeyOf(contests_[step]);
       const Names words = key.empty() ? Names() : record_->find(key);
-      const Precedent precedent =
-          nearestPrecedent(words, contests_[step].step->outputs[0].layout.count());
+      const int64_t count = contests_[step].step->outputs[0].layout.count();
+      Precedent precedent = nearestPrecedent(words, count);
+      // The layer may have been tuned at this size since, with other layouts.
+      const std::string own = precedent.outputCount == count ? knownWinnerOf(step) : "";
+      if (!own.empty()) precedent.winner = own;
       if (auto chosen = chooseUntimed(offers_[step], precedent, options_)) {
         contests_[step].kernels.push_back(std::move(*chosen));
       }
