@@ -5,6 +5,7 @@
 #pragma once
 
 #include "formats.cuh"
+#include "mma.cuh"
 
 namespace saker::kernels {
 
@@ -41,19 +42,14 @@ template <OperandFormat kFormat>
 __device__ __forceinline__ void multiplyAddWords(float (&sums)[4], const uint32_t* upper,
                                                  const uint32_t* lower, const uint32_t* column) {
 #if __CUDA_ARCH__ >= 800
-#define SAKER_MULTIPLY(types)                                                       \
-  asm("mma.sync.aligned." types                                                     \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                         \
-      "{%0, %1, %2, %3};"                                                           \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                  \
-      : "r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "r"(column[0]), \
-        "r"(column[1]))
+  const uint2 above{upper[0], upper[1]};
+  const uint2 below{lower[0], lower[1]};
+  const uint2 weights{column[0], column[1]};
   if constexpr (kFormat == OperandFormat::Split) {
-    SAKER_MULTIPLY("m16n8k16.row.col.f32.bf16.bf16");
+    multiplyAdd<ElementType::BFloat16>(sums, above, below, weights);
   } else {
-    SAKER_MULTIPLY("m16n8k8.row.col.f32.tf32.tf32");
+    SAKER_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f", sums, above, below, weights);
   }
-#undef SAKER_MULTIPLY
 #else
   __trap();
 #endif

@@ -13,6 +13,12 @@
 
 namespace saker::kernels {
 
+// One instruction on two words of each operand, from sm_80 on. `as` is the sums' constraint.
+#define SAKER_MMA(form, as, sums, upper, lower, column)                                           \
+  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : as(sums[0]), as(sums[1]), as(sums[2]), as(sums[3])                                        \
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
+
 // Eight products for two rows and two columns. The order of the products within a step is free as
 // long as both operands agree, so a thread's words are neighbours in memory.
 __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint32_t upper, uint32_t lower,
@@ -28,18 +34,11 @@ template <ElementType kType = ElementType::Float16>
 __device__ __forceinline__ void multiplyAdd(float (&sums)[4], uint2 upper, uint2 lower,
                                             uint2 column) {
 #if __CUDA_ARCH__ >= 800
-#define SAKER_MULTIPLY(types)                                      \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types               \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "                  \
-      "{%8, %9}, {%0, %1, %2, %3};"                                \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
   if constexpr (kType == ElementType::Float16) {
-    SAKER_MULTIPLY("f16.f16");
+    SAKER_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f", sums, upper, lower, column);
   } else {
-    SAKER_MULTIPLY("bf16.bf16");
+    SAKER_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f", sums, upper, lower, column);
   }
-#undef SAKER_MULTIPLY
 #else
   if (kType != ElementType::Float16) __trap();
   multiplyAdd(sums, upper.x, lower.x, column.x);
@@ -52,12 +51,8 @@ template <bool kSignedRows>
 __device__ __forceinline__ void multiplyAddBytes(int32_t (&sums)[4], uint2 upper, uint2 lower,
                                                  uint2 column) {
 #if __CUDA_ARCH__ >= 800
-#define SAKER_MULTIPLY(type)                                       \
-  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                \
-      ".s8.s32 {%0, %1, %2, %3}, "                                 \
-      "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"              \
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y))
+#define SAKER_MULTIPLY(type) \
+  SAKER_MMA("m16n8k32.row.col.s32." type ".s8.s32", "+r", sums, upper, lower, column)
 #else
 #define SAKER_MULTIPLY(type)                                                                 \
   asm("mma.sync.aligned.m8n8k16.row.col.s32." type                                           \

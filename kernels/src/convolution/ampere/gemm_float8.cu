@@ -7,10 +7,7 @@ struct Float8Instruction {
   __device__ __forceinline__ void operator()(float (&sums)[4], uint2 upper, uint2 lower,
                                              uint2 column) const {
 #if __CUDA_ARCH__ >= 890
-    asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
+    SAKER_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f", sums, upper, lower, column);
 #endif
   }
 };
