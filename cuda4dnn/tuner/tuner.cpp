@@ -223,6 +223,9 @@ class Tuner::Job {
 
   static bool isOpen(const Contest& contest) { return contest.kernels.empty(); }
   static bool isDynamic(const Contest& contest) { return contest.step->dynamic; }
+  static int64_t outputCountOf(const Contest& contest) {
+    return contest.step->outputs[0].layout.count();
+  }
 
   // Empty where there is nothing to choose or to verify. With the candidates' names in the key, a
   // build that has new ones tunes again.
@@ -310,13 +313,17 @@ class Tuner::Job {
                 Ints(step.layers.begin(), step.layers.end()));
   }
 
+  Precedent precedentOf(const Contest& contest) const {
+    const std::string key = precedentKeyOf(contest);
+    return nearestPrecedent(key.empty() ? Names() : record_->find(key), outputCountOf(contest));
+  }
+
   void notePrecedents() const {
     if (passingFailures() != earlierFailures_) return;
     for (const Contest& contest : contests_) {
       const std::string key = precedentKeyOf(contest);
       if (key.empty()) continue;
-      const Precedent precedent{contest.kernels.front().name,
-                                contest.step->outputs[0].layout.count()};
+      const Precedent precedent{contest.kernels.front().name, outputCountOf(contest)};
       record_->store(key, withPrecedent(record_->find(key), precedent));
     }
   }
@@ -328,16 +335,15 @@ class Tuner::Job {
     const Names winners = mayBeKnown ? tuner_.results_.find(planKey, record_) : Names();
     if (winners.size() == contests_.size())
       build([&](size_t step) { return Names{winners[step]}; });
+    // A step that was tuned at this size gets its winner again, and so its bits.
+    build([&](size_t step) {
+      const Contest& contest = contests_[step];
+      const bool wasTuned = precedentOf(contest).outputCount == outputCountOf(contest);
+      return wasTuned ? Names{knownWinnerOf(step)} : Names();
+    });
     forEachBuild(contests_.size(), [&](size_t step) {
       if (!isOpen(contests_[step])) return;
-      const std::string key = precedentKeyOf(contests_[step]);
-      const Names words = key.empty() ? Names() : record_->find(key);
-      const int64_t count = contests_[step].step->outputs[0].layout.count();
-      Precedent precedent = nearestPrecedent(words, count);
-      // The layer may have been tuned at this size since, with other layouts.
-      const std::string own = precedent.outputCount == count ? knownWinnerOf(step) : "";
-      if (!own.empty()) precedent.winner = own;
-      if (auto chosen = chooseUntimed(offers_[step], precedent, options_)) {
+      if (auto chosen = chooseUntimed(offers_[step], precedentOf(contests_[step]), options_)) {
         contests_[step].kernels.push_back(std::move(*chosen));
       }
     });

@@ -99,14 +99,6 @@ std::vector<const Candidate*> rankUntimed(const Offer& offer, const Precedent& p
 std::optional<NamedKernel> chooseUntimed(const Offer& offer, const Precedent& precedent,
                                          const PrepareOptions& options) {
   const std::vector<const Candidate*> ranking = rankUntimed(offer, precedent);
-  // The size that was tuned gets its winner again, and so its bits, even if that needs packing.
-  const bool wasTuned = precedent.outputCount == offer.step->outputs[0].layout.count();
-  const auto winner = std::ranges::find(offer.candidates, precedent.winner, &Candidate::name);
-  if (wasTuned && winner != offer.candidates.end() && winner->cost == BuildCost::Slight) {
-    const BuildScope scope({.effort = options.effort});
-    std::optional<NamedKernel> same = buildFirst({&*winner}, options.workspaceLimit);
-    if (same && same->kernel.workspaceBytes <= options.workspaceLimit) return same;
-  }
   if (options.effort == Effort::Reuse && ranking.size() > 1) {
     const BuildScope frugal({.effort = Effort::Reuse, .mayPackWeights = false});
     std::optional<NamedKernel> ready =

@@ -77,7 +77,7 @@ Values pairWithDepthwise(Rewrite& at) {
   constexpr int64_t kMostWork = 3 << 24;
   constexpr int64_t kAlignedChannels = 4;
   const auto* depthwise = at.node.op.as<ops::Conv>();
-  if (depthwise == nullptr || !pairsLayers(at) ||
+  if (depthwise == nullptr || !mayJoinLayers(at) ||
       at.compilation.precisionOf(at.node) != Precision::Fp16 || !isPairable(at, at.node))
     return {};
   const Node* first = firstOfPair(at);
