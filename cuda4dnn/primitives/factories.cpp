@@ -12,6 +12,7 @@ Factory findFactory(std::string_view op) {
     addDetectionFactories(table);
     addElementwiseFactories(table);
     addIndexingFactories(table);
+    addLinearAttentionFactories(table);
     addProductFactories(table);
     addQuantizedFactories(table);
     addRecurrentFactories(table);

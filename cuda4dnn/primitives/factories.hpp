@@ -19,6 +19,7 @@ void addCustomFactories(FactoryTable& table);
 void addDetectionFactories(FactoryTable& table);
 void addElementwiseFactories(FactoryTable& table);
 void addIndexingFactories(FactoryTable& table);
+void addLinearAttentionFactories(FactoryTable& table);
 void addProductFactories(FactoryTable& table);
 void addQuantizedFactories(FactoryTable& table);
 void addRecurrentFactories(FactoryTable& table);

@@ -3,7 +3,9 @@
 #include <cfloat>
 
 #include "checks.hpp"
+#include "graph/ops/attention.hpp"
 #include "graph/ops/linear.hpp"
+#include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
 
 namespace saker::test {
@@ -76,6 +78,26 @@ TEST(AttentionPlans, KeepTheScoresOfTalkingHeadsInPlanes) {
   s.output(multiplied(s, weights, s.input({2, 4, 6, 8})));
   const Plan plan = checkedPlan(s);
   EXPECT_EQ(stepLabelled(plan, "TalkingHeads").inputs[0].layout.strides[2], 1);
+}
+
+TEST(AttentionPlans, ReadAndWriteMapsInPlaceWithoutASoftmax) {
+  constexpr int64_t kWidth = 8;
+  Sketch s;
+  const ValueId maps = s.conv(s.input({2, 8, 5, 6}), kHeads * 3 * kWidth);
+  const ValueId tokens = s.transpose(s.reshape(maps, {2, kHeads, -1, kTokens}), {0, 1, 3, 2});
+  const auto part = [&](int64_t i) { return s.slice(tokens, 3, i * kWidth, (i + 1) * kWidth); };
+  const ValueId keys = s.transpose(s.apply(Function::Relu, {part(1)}), {0, 1, 3, 2});
+  const ValueId values =
+      s.add(ops::Pad{}, {part(2), s.ints({0, 0, 0, 0, 0, 0, 0, 1}), s.number(1)});
+  const ValueId sums =
+      multiplied(s, s.apply(Function::Relu, {part(0)}), multiplied(s, keys, values));
+  const ValueId total =
+      s.apply(Function::Add, {s.slice(sums, 3, kWidth, kWidth + 1), s.number(0.01)});
+  const ValueId means = s.apply(Function::Div, {s.slice(sums, 3, 0, kWidth), total});
+  s.output(s.conv(s.reshape(s.transpose(means, {0, 1, 3, 2}), {2, -1, 5, 6}), 8));
+  const Plan plan = checkedPlan(s);
+  EXPECT_EQ(labelsOf(plan), (Labels{"Transpose", "Conv", "LinearAttention", "Conv"}));
+  EXPECT_TRUE(stepLabelled(plan, "LinearAttention").op.get<ops::LinearAttention>().rectifies);
 }
 
 TEST(AttentionPlans, TakeScoresThatABoolHides) {

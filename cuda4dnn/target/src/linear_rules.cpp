@@ -33,6 +33,12 @@ Support attentionRule(const Op& op, const Inference& inputs, Precision /*precisi
           .outputs = {operand}};
 }
 
+Support linearAttentionRule(const Op& /*op*/, const Inference& /*inputs*/,
+                            Precision /*precision*/) {
+  const OperandRule wish{Arrangement::Any, Storage::Compute, false};
+  return {.inputs = {wish}, .outputs = {wish}};
+}
+
 Support convolutionRule(const Op& op, const Inference& inputs, Precision /*precision*/) {
   return linearRule(op, inputs, Arrangement::ChannelsLast);
 }
@@ -106,6 +112,7 @@ void addLinearRules(RuleTable& table) {
   table.add<ops::Attention>(attentionRule);
   table.add<ops::Conv, ops::ConvTranspose>(convolutionRule);
   table.add<ops::Fused>(fusedRule);
+  table.add<ops::LinearAttention>(linearAttentionRule);
   table.add<ops::QuantizedConv>(quantizedConvolutionRule);
   table.add<ops::MatMul>(productRule);
 }

@@ -33,6 +33,12 @@ struct Arguments {
   Results results;
 };
 
+// In elements of Arguments::weights.
+__host__ __device__ constexpr int weightOf(int channel, int tap, int taps) {
+  return ((channel / kWarpChannels * 2 + channel % 2) * taps + tap) * kWarpChannels +
+         channel % kWarpChannels;
+}
+
 // One of a lane's two rows of the product.
 struct Strip {
   char* first;  // of its inputs, for the warp's channels
@@ -49,6 +55,38 @@ struct Strip {
   }
 };
 
+__device__ __forceinline__ bool hasBFloatNan(const uint4& bits) {
+  const auto carries = [](uint32_t pair) { return (pair & 0x7FFF7FFF) + 0x007F007F; };
+  return ((carries(bits.x) | carries(bits.y) | carries(bits.z) | carries(bits.w)) & 0x80008000) !=
+         0;
+}
+
+// The zero weights spread a NaN, and make one of an infinity. FP16 runs such a frame again in
+// float32. BF16 does not, so a plain loop redoes these channels of a pixel.
+__device__ __noinline__ void redoInBFloat(const Arguments& arguments, Pixel pixel, int first) {
+  constexpr ElementType kType = ElementType::BFloat16;
+  const HaloTiling& tiling = arguments.tiling;
+  const Results& results = arguments.results;
+  const int taps = tiling.width.taps;
+#pragma unroll 1
+  for (int channel = first; channel < first + kVectorChannels; ++channel) {
+    float sum[1];
+    loadBias(results, channel, sum);
+#pragma unroll 1
+    for (int tap = 0; tap < taps * taps; ++tap) {
+      const int y = pixel.at[kHeight] - tiling.height.pad + tap / taps;
+      const int x = pixel.at[kWidth] - tiling.width.pad + tap % taps;
+      if (y < 0 || y >= tiling.height.input || x < 0 || x >= tiling.width.input) continue;
+      const int vector = tiling.strides.offsetOf({pixel.image, {0, y, x}});
+      sum[0] += loadFloat(arguments.input, kType, vector * kVectorChannels + channel) *
+                loadFloat(arguments.weights, kType, weightOf(channel, tap, taps * taps));
+    }
+    withQuickActivation<kType>(results, [&](auto function) { sum[0] = function(sum[0]); });
+    storeFloat(results.output.data, kType, Destination(results, pixel, channel).output, sum[0]);
+  }
+}
+
+template <ElementType kType>
 __device__ __forceinline__ void storeTile(const Arguments& arguments, const HaloTile& tile,
                                           const char* staged) {
   const HaloTiling& tiling = arguments.tiling;
@@ -67,25 +105,31 @@ __device__ __forceinline__ void storeTile(const Arguments& arguments, const Halo
     return;
   }
   const char* from = staged + HaloTile::stagedOffsetOf(tiling, within) + vector * kVectorBytes;
-  __half* to =
-      static_cast<__half*>(results.output.data) + Destination(results, first, channel).output;
+  uint16_t* to =
+      static_cast<uint16_t*>(results.output.data) + Destination(results, first, channel).output;
   const int rows =
       min(tiling.rows.value - within.at[kHeight], tiling.height.output - first.at[kHeight]);
 #pragma unroll 2
   for (int row = 0; row < rows; row += kThreads / kLineThreads) {
-    const auto* halves =
-        reinterpret_cast<const __half*>(from + row * tiling.inputColumns.value * kPitch);
-    __half* pixel = to + row * results.output.strides.axes[kHeight];
+    const auto* values =
+        reinterpret_cast<const uint16_t*>(from + row * tiling.inputColumns.value * kPitch);
+    const uint4 bits = *reinterpret_cast<const uint4*>(values);
+    if (kType == ElementType::BFloat16 && __builtin_expect(hasBFloatNan(bits), false)) {
+      redoInBFloat(arguments, {first.image, {0, first.at[kHeight] + row, first.at[kWidth]}},
+                   channel);
+      continue;
+    }
+    uint16_t* pixel = to + row * results.output.strides.axes[kHeight];
     if (__builtin_expect(results.output.inPacks, true)) {
-      *reinterpret_cast<uint4*>(pixel) = *reinterpret_cast<const uint4*>(halves);
+      *reinterpret_cast<uint4*>(pixel) = bits;
       continue;
     }
 #pragma unroll 1
-    for (int i = 0; i < kVectorChannels; ++i) pixel[i * results.output.strides.channel] = halves[i];
+    for (int i = 0; i < kVectorChannels; ++i) pixel[i * results.output.strides.channel] = values[i];
   }
 }
 
-template <int kTaps>
+template <ElementType kType, int kTaps>
 __global__ void __launch_bounds__(kThreads, kTaps == 7 ? 2 : 3)
     depthwiseProducts(const __grid_constant__ Arguments arguments) {
   constexpr int kLines = kTaps + 1;      // under a patch
@@ -153,12 +197,12 @@ __global__ void __launch_bounds__(kThreads, kTaps == 7 ? 2 : 3)
       const uint2 lower = rowOf(inputs[down][1]);
 #pragma unroll
       for (int patch = kOpen - 1; patch >= 0; --patch)
-        multiplyAdd(sums[patch][pair], upper, lower, columns[patch * kSide + down][pair]);
+        multiplyAdd<kType>(sums[patch][pair], upper, lower, columns[patch * kSide + down][pair]);
     }
     if (top < 0) continue;
     float(&done)[kPairs][4] = sums[kOpen - 1];
     if (results.activation != Activation::None) {
-      withQuickActivation(results, [&](auto function) {
+      withQuickActivation<kType>(results, [&](auto function) {
 #pragma unroll
         for (int i = 0; i < kPairs * 4; ++i) done[i / 4][i % 4] = function(done[i / 4][i % 4]);
       });
@@ -168,28 +212,33 @@ __global__ void __launch_bounds__(kThreads, kTaps == 7 ? 2 : 3)
     for (int row = 0; row < 2; ++row) {
       if (!strips[row].exists) continue;
       *reinterpret_cast<uint2*>(strips[row].first + top * lineBytes + resultOffset) = {
-          packHalves(done[0][2 * row], done[0][2 * row + 1]),
-          packHalves(done[1][2 * row], done[1][2 * row + 1])};
+          packAs(kType, done[0][2 * row], done[0][2 * row + 1]),
+          packAs(kType, done[1][2 * row], done[1][2 * row + 1])};
     }
   }
   __syncthreads();
-  storeTile(arguments, tile, staged);
+  storeTile<kType>(arguments, tile, staged);
+}
+
+template <ElementType kType>
+auto kernelFor(int taps) {
+  return taps == 7 ? depthwiseProducts<kType, 7> : depthwiseProducts<kType, 5>;
 }
 
 WeightPacking pairedWeights(const Geometry& geometry) {
-  const int64_t channels = geometry.outputChannels;
-  const int64_t taps = geometry.taps();
+  const int channels = geometry.outputChannels;
+  const int taps = geometry.taps();
+  const bool inHalf = geometry.inputType == ElementType::Float16;
   const auto pack = [=](const float* weights, void* packed) {
-    auto* halves = static_cast<__half*>(packed);
-    std::fill_n(halves, 2 * channels * taps, __half{});
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t first = (channel / kWarpChannels * 2 + channel % 2) * taps;
-      for (int64_t tap = 0; tap < taps; ++tap)
-        halves[(first + tap) * kWarpChannels + channel % kWarpChannels] =
-            __float2half_rn(*weights++);
+    auto* bits = static_cast<uint16_t*>(packed);
+    std::fill_n(bits, 2 * channels * taps, 0);
+    for (int i = 0; i < channels * taps; ++i) {
+      bits[weightOf(i / taps, i % taps, taps)] =
+          inHalf ? __half_as_ushort(__float2half_rn(weights[i])) : bfloatBits(weights[i]);
     }
   };
-  return {"taps of two pairs", 2 * channels * taps * sizeof(__half), pack};
+  return {inHalf ? "taps of two pairs" : "taps of two pairs in BF16",
+          2 * channels * taps * sizeof(uint16_t), pack};
 }
 
 // The least multiple of a patch's side that cuts `size` into pieces of at most `most`.
@@ -204,9 +253,9 @@ Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry) {
   const auto suits = [&](const ConvolutionAxis& axis) {
     return axis.taps == taps && axis.stride == 1 && axis.dilation == 1;
   };
-  if (geometry.outputType != ElementType::Float16 || geometry.residualType ||
+  if (geometry.outputType != geometry.inputType || geometry.residualType ||
       !hasQuickForm(geometry.activation) || !geometry.isDepthwise() ||
-      geometry.inputType != ElementType::Float16 || !geometry.readsVectors() ||
+      !hasSixteenBits(geometry.inputType) || !geometry.readsVectors() ||
       !geometry.input.areForward() || (taps != 5 && taps != 7) || !suits(geometry.axes[kHeight]) ||
       !suits(geometry.axes[kWidth])) {
     return {};
@@ -216,7 +265,9 @@ Variants depthwiseProductVariants(const Gpu& gpu, const Geometry& geometry) {
                           .pitch = kPitch};
   const int columns = evenPieceOf(geometry.axes[kWidth].output, kStrips * kSide);
   const int images = std::min(kStrips * kSide / columns, geometry.batch);
-  const auto kernel = taps == 7 ? depthwiseProducts<7> : depthwiseProducts<5>;
+  const auto kernel = geometry.inputType == ElementType::Float16
+                          ? kernelFor<ElementType::Float16>(taps)
+                          : kernelFor<ElementType::BFloat16>(taps);
   Variants variants;
   for (const int mostRows : {16, 32, 8}) {
     const HaloTiling tiling = haloTilingOf(

@@ -18,6 +18,7 @@ Variants groupedStripVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directVariants(const Gpu& gpu, const Geometry& geometry);
 Variants directTransposedVariants(const Gpu& gpu, const Geometry& geometry);
 Variants narrowVariants(const Gpu& gpu, const Geometry& geometry);
+Variants shallowVariants(const Gpu& gpu, const Geometry& geometry);
 Variants matrixVectorVariants(const Gpu& gpu, const Geometry& geometry);
 Variants warpGemmVariants(const Gpu& gpu, const Geometry& geometry);
 Variants ampereGemmVariants(const Gpu& gpu, const Geometry& geometry, size_t most);

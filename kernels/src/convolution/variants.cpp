@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "convolution/families.hpp"
@@ -89,7 +90,8 @@ Variants generalMatrixVariants(const Gpu& gpu, const Geometry& geometry, size_t 
 
 Variants matrixVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   Variants variants = convolution::matrixVectorVariants(gpu, geometry);
-  std::ranges::move(convolution::narrowVariants(gpu, geometry), std::back_inserter(variants));
+  for (const auto family : {convolution::narrowVariants, convolution::shallowVariants})
+    std::ranges::move(family(gpu, geometry), std::back_inserter(variants));
   std::ranges::move(generalMatrixVariants(gpu, geometry, most), std::back_inserter(variants));
   return variants;
 }
@@ -166,12 +168,35 @@ Variants groupsInTilesVariants(const Gpu& gpu, Geometry geometry, size_t most) {
   return convolution::hopperGemmVariants(gpu, geometry, most);
 }
 
+// Narrow pointwise groups fill those tiles in sets, with zero weights between a set's groups. The
+// zeros would spread a NaN, which only FP16 makes up for, by running the frame again.
+Variants groupsInSetsVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
+  constexpr int kTileChannels = 32;
+  constexpr int kMostSetInputs = 128;
+  const int inputs = geometry.inputChannels / geometry.groups;
+  const int outputs = geometry.outputChannels / geometry.groups;
+  const int set = kTileChannels / std::gcd(kTileChannels, std::gcd(inputs, outputs));
+  if (geometry.inputType != ElementType::Float16 || !geometry.isPointwise() || set == 1 ||
+      geometry.groups % set != 0 || set * inputs > kMostSetInputs) {
+    return {};
+  }
+  Geometry wider = geometry;
+  wider.groups /= set;
+  Variants variants = groupsInTilesVariants(gpu, wider, most);
+  for (ConvolutionVariant& variant : variants) {
+    variant.name += "_sets";
+    variant.weights = convolution::weightsInSets(geometry, set, variant.weights);
+  }
+  return variants;
+}
+
 Variants groupVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   Variants variants = convolution::depthwiseVariants(gpu, geometry);
   Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
   std::ranges::move(convolution::depthwiseProductVariants(gpu, geometry),
                     std::back_inserter(tiled));
   Variants grouped = groupsInTilesVariants(gpu, geometry, std::max<size_t>(most / 2, 1));
+  if (grouped.empty()) grouped = groupsInSetsVariants(gpu, geometry, std::max<size_t>(most / 2, 1));
   if (grouped.empty()) grouped = groupByGroupVariants(gpu, geometry);
   if (tiled.empty()) {
     for (const auto family : {convolution::groupedStripVariants, convolution::groupedVariants}) {

@@ -336,6 +336,23 @@ WeightPacking centredWeights(const Geometry& geometry, const WeightPacking& plai
   return {"centred " + plain.form, plain.bytes, pack};
 }
 
+WeightPacking weightsInSets(const Geometry& geometry, int set, const WeightPacking& wider) {
+  const int64_t filters = geometry.outputChannels;
+  const int64_t inputs = geometry.inputChannels / geometry.groups;
+  const int64_t outputs = filters / geometry.groups;
+  const auto pack = [=](const float* weights, void* packed) {
+    std::vector<float> padded(filters * set * inputs);
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      std::copy_n(weights + filter * inputs, inputs,
+                  padded.data() + (filter * set + filter / outputs % set) * inputs);
+    }
+    wider.pack(padded.data(), packed);
+  };
+  const std::string sets =
+      " sets of " + std::to_string(set) + " in " + std::to_string(geometry.groups);
+  return {wider.form + sets, wider.bytes, pack};
+}
+
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise) {
   const int64_t taps = geometry.spreadPixels();
   const int64_t filters = geometry.outputChannels / taps;

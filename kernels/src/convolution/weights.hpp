@@ -85,6 +85,9 @@ WeightPacking blockedWeights(int outputs, int inputs, bool byInput, int blockOut
 // up to zero do that, and these still do when they have been rounded to float16.
 WeightPacking centredWeights(const Geometry& geometry, const WeightPacking& plain);
 
+// For a pointwise layer, given the packing for one in which each `set` groups are one.
+WeightPacking weightsInSets(const Geometry& geometry, int set, const WeightPacking& wider);
+
 // The packing for [C,M,...] weights of a transposed convolution, given that for its pointwise form.
 WeightPacking spreadWeights(const Geometry& geometry, const WeightPacking& pointwise);
 

@@ -47,6 +47,9 @@ double operationsOf(const Step& step) {
   if (step.op.is<ops::Attention>()) {
     return 2 * (countFrom(shape(0), 0) + results) * static_cast<double>(shape(1)[2]);
   }
+  if (step.op.is<ops::LinearAttention>()) {
+    return 2 * (countFrom(shape(2), 0) + results) * static_cast<double>(shape(1)[3]);
+  }
   return results;
 }
 

@@ -197,6 +197,52 @@ def talking_heads():
         yield m.returns(m.MatMul(mixed(m.Softmax(mixed(scores_of(m, query, key, 16)))), value))
 
 
+def without_softmax():
+    """A channel of ones after the values gives each query's total weight."""
+    for name, size in {
+        "small": (3, 5, 49, 49, 16, 16),
+        "odd": (2, 3, 70, 301, 5, 11),
+        "long": (1, 2, 1031, 900, 32, 24),
+        "wide": (1, 3, 67, 200, 56, 64),
+    }.items():
+        images, heads, _, keys, _, width = size
+        for spelling in ("rectified", "transposed", "positive"):
+            m = Model(f"linear_{name}_{spelling}", steps=(("LinearAttention", 1), ("MatMul", 0)))
+
+            def turned(x, m=m):
+                return m.Transpose(x, perm=[0, 1, 3, 2])
+
+            query, key, value = operands(m, *size)
+            if spelling == "positive":
+                query, key = (m.Add(m.Elu(x), 1.0) for x in (query, key))
+                value = m.Concat(value, np.ones((images, heads, keys, 1), np.float32), axis=-1)
+            elif spelling == "rectified":
+                query, key = m.Relu(query), m.Relu(key)
+                value = m.Pad(value, [0] * 7 + [1], 1.0)
+            if spelling == "transposed":
+                axis, value = 2, m.Pad(turned(value), [0] * 6 + [1, 0], 1.0)
+                sums = m.MatMul(m.MatMul(value, m.Relu(key)), m.Relu(turned(query)))
+            else:
+                axis, sums = 3, m.MatMul(query, m.MatMul(turned(key), value))
+            total = m.Slice(sums, [width], [width + 1], [axis])
+            total = total if spelling == "positive" else m.Add(total, 0.25)
+            yield m.returns(m.Div(m.Slice(sums, [0], [width], [axis]), total))
+
+    # In half, the sums over these tokens would overflow.
+    m = Model("linear_large_sums", steps=(("LinearAttention", 1),))
+    query, key, value = (m.input(2, 5000, 8, low=1, high=30) for _ in range(3))
+    summary = m.MatMul(m.Transpose(key, perm=[0, 2, 1]), m.Pad(value, [0] * 5 + [1], 1.0))
+    sums = m.MatMul(query, summary)
+    yield m.returns(m.Div(m.Slice(sums, [0], [-1], [2]), m.Slice(sums, [-1], [9], [2])))
+
+    # Divided by another channel than that of the ones.
+    m = Model("linear_but_for_its_divisor", steps=(("LinearAttention", 0),))
+    query, key, value = (m.input(1, 2, 20, 8, low=0.5) for _ in range(3))
+    summary = m.MatMul(m.Transpose(key, perm=[0, 1, 3, 2]), m.Pad(value, [0] * 7 + [1], 1.0))
+    sums = m.MatMul(query, summary)
+    yield m.returns(m.Div(m.Slice(sums, [0], [8], [3]), m.Slice(sums, [7], [8], [3])))
+
+
 def masks_of_bools():
     """Given at run time. Some queries see no key."""
     for spelling in ("guarded", "filled", "filled_and_guarded"):
@@ -224,6 +270,7 @@ def cases():
         odd_widths,
         channels,
         talking_heads,
+        without_softmax,
         masks_of_bools,
     ):
         yield from family()

@@ -20,6 +20,8 @@ CONVOLUTIONS = {
     "1x1":               ((2, 32, 12, 13), 48, 1, {}),
     "depthwise":         ((2, 32, 14, 15), 32, 3, dict(group=32)),
     "depthwise_stride2": ((1, 24, 17, 16), 24, 5, dict(group=24, strides=[2, 2])),
+    "depthwise_7x7":     ((2, 40, 13, 14), 40, 7, dict(group=40)),
+    "grouped_1x1":       ((2, 96, 12, 13), 96, 1, dict(group=6)),
     "grouped":           ((1, 32, 12, 13), 32, 3, dict(group=8)),
     "groups_of_8":       ((1, 64, 12, 13), 64, 3, dict(group=8)),
     "groups_of_16":      ((1, 64, 12, 13), 64, 3, dict(group=4)),

@@ -14,18 +14,6 @@
 namespace saker::rules {
 namespace {
 
-bool isPlainProduct(const Rewrite& at, const Node* node) {
-  if (node == nullptr || !node->op.is<ops::MatMul>() || node->inputs.size() != 2) return false;
-  const ValueId result = node->outputs[0];
-  if (!at.isStatic(result) || at.type(result) != DType::Float32 || at.rank(result) < 3)
-    return false;
-  const Shape& shape = at.shape(result);
-  return std::all_of(node->inputs.begin(), node->inputs.end(), [&](ValueId input) {
-    return at.isStatic(input) && at.rank(input) == rankOf(shape) &&
-           std::equal(shape.begin(), shape.end() - 2, at.shape(input).begin());
-  });
-}
-
 // data / max(length of each row, least)
 struct UnitRows {
   ValueId data;

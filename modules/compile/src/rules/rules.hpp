@@ -36,6 +36,9 @@ Values shuffleBeforeWidening(Rewrite& at);
 // attention.cpp
 Values fuseAttention(Rewrite& at);
 
+// linear_attention.cpp
+Values fuseLinearAttention(Rewrite& at);
+
 // attention_heads.cpp
 Values widenHeads(Rewrite& at);
 Values readWidenedHeads(Rewrite& at);
@@ -156,6 +159,9 @@ bool runsInHalf(const Rewrite& at);
 
 // The function of a node that applies just one to its inputs, in their order; otherwise null.
 const Instruction* soleInstruction(const Node* node);
+
+// Whether it is a product of two float32 batches of matrices of known sizes, with no broadcasting.
+bool isPlainProduct(const Rewrite& at, const Node* node);
 
 // The inputs of the node that writes `value`, if it applies just this function; otherwise none.
 Values operandsOf(const Rewrite& at, ValueId value, Function function);

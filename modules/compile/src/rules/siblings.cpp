@@ -24,7 +24,7 @@ std::vector<bool> onlyMultiplied(const Graph& graph) {
     const bool passesOn = isViewOp(node->op) &&
                           std::ranges::all_of(node->outputs, [&](ValueId v) { return result[v]; });
     const size_t factors =
-        node->op.is<ops::Attention>() ? ops::Attention::kMask
+        node->op.is<ops::Attention>() || node->op.is<ops::LinearAttention>() ? ops::Attention::kMask
         : passesOn || ops::epilogueOf(node->op) != nullptr || node->op.is<ops::GridSample>() ? 1
                                                                                              : 0;
     for (size_t i = factors; i < node->inputs.size(); ++i) {

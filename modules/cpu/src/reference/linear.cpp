@@ -204,6 +204,31 @@ void attention(const ops::Attention& op, const Tensors& io) {
   evaluate(ops::MatMul{}, std::array{scores, io.inputs[2]}, io.outputs);
 }
 
+void linearAttention(const ops::LinearAttention& op, const Tensors& io) {
+  const auto apply = [](Function function, const HostTensor& first, const HostTensor& second) {
+    const HostTensor result(first.type(), first.shape());
+    runProgram(ScalarProgram::single(function, {first.type(), first.type()}),
+               std::array{first, second.converted(first.type())}, result);
+    return result;
+  };
+  const auto product = [](const HostTensor& left, const HostTensor& right) {
+    Shape shape = left.shape();
+    shape.back() = right.shape().back();
+    const HostTensor result(left.type(), shape);
+    evaluate(ops::MatMul{}, std::array{left, right}, {&result, 1});
+    return result;
+  };
+  const auto number = [](float value) { return HostTensor::scalar(DType::Float32, value); };
+  const HostTensor least = number(op.rectifies ? 0 : -INFINITY);
+  const HostTensor query = apply(Function::Max, io.inputs[0], least);
+  const HostTensor key = apply(Function::Max, io.inputs[1], least).transposed({0, 1, 3, 2});
+  const HostTensor ones =
+      apply(Function::Add, HostTensor::zeros(key.type(), {key.shape()[3], 1}), number(1));
+  const HostTensor totals =
+      apply(Function::Add, product(query, product(key, ones)), number(op.epsilon));
+  store(apply(Function::Div, product(query, product(key, io.inputs[2])), totals), io.output());
+}
+
 }  // namespace
 
 void addLinearReferences(ReferenceTable& table) {
@@ -213,6 +238,7 @@ void addLinearReferences(ReferenceTable& table) {
   table.add(fused);
   table.add(matMul);
   table.add(attention);
+  table.add(linearAttention);
 }
 
 }  // namespace saker::cpu

@@ -1,4 +1,4 @@
-// The shape rule of attention.
+// The shape rules of attention.
 #include "graph/ops/attention.hpp"
 
 namespace saker::ops {
@@ -31,6 +31,8 @@ void Attention::infer(Inference& io) const {
   }
   io.setShape(0, {query[0], query[1], query[2], value[3]});
 }
+
+void LinearAttention::infer(Inference& io) const { Attention().infer(io); }
 
 Shape Attention::maskShapeFor(const Shape& query, const Shape& key, const Shape& mask) {
   return {mask.size() == 4 ? mask[0] : 1, query[1], query[2], key[2]};

@@ -40,8 +40,9 @@ bool movesOrMixes(const Op& op) {
   using namespace ops;
   return isViewOp(op) ||
          isAnyOf<Attention, Concat, Copy, CropAndResize, Cumulative, Gather, GatherElements,
-                 GatherND, GridSample, GroupNorm, LayerNorm, Lrn, Pad, Pool, PyramidRoiAlign,
-                 Reduce, Resize, RoiAlign, ScatterElements, ScatterND, Softmax>(op);
+                 GatherND, GridSample, GroupNorm, LayerNorm, LinearAttention, Lrn, Pad, Pool,
+                 PyramidRoiAlign, Reduce, Resize, RoiAlign, ScatterElements, ScatterND, Softmax>(
+             op);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Scaled dot-product attention, which the compiler makes of two products around a softmax.
+// Attention, which the compiler makes of two products and what lies around them.
 #pragma once
 
 #include "graph/op.hpp"
@@ -21,6 +21,16 @@ struct Attention {
   void infer(Inference& io) const;
   // [P,H,Lq,Lk]
   static Shape maskShapeFor(const Shape& query, const Shape& key, const Shape& mask);
+};
+
+// With weights = query * transposed(key): weights * value / (sum of a row of weights + epsilon).
+// The inputs are as Attention's first three. Only plans for a GPU have it.
+struct LinearAttention {
+  static constexpr OpSignature kSignature{"LinearAttention", 3, 3};
+  bool rectifies = false;  // whether the query and the key first go through a ReLU
+  float epsilon = 0;
+  SAKER_FIELDS(rectifies, epsilon)
+  void infer(Inference& io) const;
 };
 
 }  // namespace saker::ops
