@@ -16,6 +16,7 @@
 namespace saker::test {
 namespace {
 
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -255,6 +256,40 @@ TEST_P(Half, AWarmUpOnZerosDoesNotStandForTheFramesAfterIt) {
   open(net.graph());
   for (int turn = 0; turn < 3; ++turn) EXPECT_LT(errorOn(filled(kImage, 0)), kPromise);
   EXPECT_LT(errorOn(randomTensor(kImage, 1, 1000, 1001)), kPromise);
+}
+
+// The mean of many pixels is a small difference of large ones. The pixels' own rounding averages
+// out of it, and that of the first layer's weights does not.
+Graph meanOfCancellingSums(bool weightsFirst, bool exactInHalf) {
+  constexpr int64_t kWidth = 8;
+  HostTensor weights = randomTensor({kWidth, kWidth}, 1);
+  if (exactInHalf) weights = weights.converted(DType::Float16).converted(DType::Float32);
+  const HostTensor offsets = filled({kWidth, 1, 1}, 0.005F);
+  for (int64_t i = 0; i < weights.count(); ++i)
+    offsets.values<float>()[i / kWidth] -= weights.values<float>()[i];
+  Sketch net;
+  const ValueId image = net.input({1, kWidth, 256, 256});
+  const ValueId sums =
+      weightsFirst
+          ? net.add(ops::MatMul{}, {net.constant(weights), net.reshape(image, {kWidth, -1})})
+          : net.add(ops::Conv{}, {image, net.constant(weights.reshaped({kWidth, kWidth, 1, 1}))});
+  const ValueId maps =
+      net.apply(Function::Add, {net.reshape(sums, {1, kWidth, 256, 256}), net.constant(offsets)});
+  const ValueId mixed = net.conv(maps, kWidth, {.kernel = 3, .bias = false});
+  net.output(net.add(ops::Reduce{ops::Reduce::Kind::Mean}, {mixed, net.ints({2, 3})}));
+  return net.graph();
+}
+
+TEST_P(Half, WidensALayerWhoseRoundedWeightsSpoilAMean) {
+  const HostTensor frame = randomTensor({1, 8, 256, 256}, 1, 0.9F, 1.1F);
+  for (const bool weightsFirst : {false, true}) {
+    open(meanOfCancellingSums(weightsFirst, false));
+    EXPECT_LT(errorOn(frame), kPromise);
+    EXPECT_THAT(wideLayers(), Contains(weightsFirst ? "MatMul2" : "Conv1"));
+  }
+  open(meanOfCancellingSums(false, true));
+  EXPECT_LT(errorOn(frame), kPromise);
+  EXPECT_THAT(wideLayers(), IsEmpty());
 }
 
 TEST_P(Half, KeepsAModelsOwnCastToFloat32) {

@@ -138,8 +138,7 @@ void HalfGuard::audit(const Executable& running, std::span<const Array> inputs) 
   const Executable& executable = unjoined ? *unjoined : running;
   const Frames present{{inputs.begin(), inputs.end()}};
   if (auditsUsual) {
-    keep(executable, layersToWiden(executable, present, "the result magnifies its rounding"),
-         false);
+    keep(executable, layersToWiden(executable, present, false), false);
     note(executable, [](HalfVerdict& verdict) { verdict.auditedUsual = true; });
   }
   if (auditsFlat()) {
@@ -154,15 +153,14 @@ void HalfGuard::audit(const Executable& running, std::span<const Array> inputs) 
   if (widensFlat()) {
     Frames frames = detector_.blackFrames(inputs);
     if (isFlat) frames.push_back(present.front());
-    keep(executable, layersToWiden(executable, frames, "a flat frame magnifies its rounding"),
-         true);
+    keep(executable, layersToWiden(executable, frames, true), true);
     note(executable, [](HalfVerdict& verdict) { verdict.flatIsRisky = verdict.flat != nullptr; });
   }
 }
 
 bool HalfGuard::spoils(const Executable& executable, const Frames& frames) const {
   return std::ranges::any_of(frames, [&](const std::vector<Array>& inputs) {
-    RoundingAudit audit(executable, resources_, inputs);
+    RoundingAudit audit(executable, resources_, inputs, true);
     const double error = audit.error();
     logDebug(text("half's error on a flat frame is about ", error));
     return error > kMostError || !audit.attenuators().empty();
@@ -170,7 +168,8 @@ bool HalfGuard::spoils(const Executable& executable, const Frames& frames) const
 }
 
 WideLayers HalfGuard::layersToWiden(const Executable& executable, const Frames& frames,
-                                    const std::string& reason) const {
+                                    bool flat) const {
+  const std::string reason = text(flat ? "a flat frame" : "the result", " magnifies its rounding");
   WideLayers found;
   std::shared_ptr<const Executable> trial;
   const bool hasBf16 = executable.key.wide && !executable.key.wide->inBf16.empty();
@@ -178,7 +177,7 @@ WideLayers HalfGuard::layersToWiden(const Executable& executable, const Frames& 
     bool isSpoilt = false;
     bool grew = false;
     for (const std::vector<Array>& inputs : frames) {
-      RoundingAudit audit(trial ? *trial : executable, resources_, inputs);
+      RoundingAudit audit(trial ? *trial : executable, resources_, inputs, flat);
       const double error = audit.error();
       logDebug(text("half's error is about ", error, " with ", found.reasons.size(),
                     " more layers in float32"));

@@ -36,8 +36,7 @@ class HalfGuard {
                                                   std::span<const Array> inputs);
   void audit(const Executable& running, std::span<const Array> inputs);
   bool spoils(const Executable& executable, const Frames& frames) const;
-  WideLayers layersToWiden(const Executable& executable, const Frames& frames,
-                           const std::string& reason) const;
+  WideLayers layersToWiden(const Executable& executable, const Frames& frames, bool flat) const;
   void keep(const Executable& executable, const WideLayers& wide, bool onlyForFlat);
   void note(const Executable& executable, const std::function<void(HalfVerdict&)>& edit);
   const std::shared_ptr<const WideLayers>& layersFor(bool flat) const;

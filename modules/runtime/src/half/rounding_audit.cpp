@@ -1,4 +1,4 @@
-// Runs the continuous part of a plan with and without dithering.
+// Runs the continuous part of a plan as it is, with dithering and with other weights.
 #include "half/rounding_audit.hpp"
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include "graph/ops/custom.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
+#include "half/magnified_weights.hpp"
 #include "half/magnitudes.hpp"
 #include "half/step_kinds.hpp"
 
@@ -34,13 +35,19 @@ bool attenuates(const Step& step, float dataPeak, float resultPeak) {
 }  // namespace
 
 RoundingAudit::RoundingAudit(const Executable& executable, DeviceResources& resources,
-                             std::span<const Array> inputs)
+                             std::span<const Array> inputs, bool flat)
     : plan_(*executable.plan), resources_(resources), trial_(executable, resources, inputs) {
   chooseSteps();
   if (results_.empty()) return;
   samples_ = resources.allocate(Device::Cpu, sampleCount_ * sizeof(float));
   measure();
-  undithered_.assign(samples().begin(), samples().end());
+  plain_.assign(samples().begin(), samples().end());
+  if (flat) return;
+  std::vector<size_t> rounding;
+  for (size_t step = 0; step < results_.back().step; ++step) {
+    if (runs_[step] && roundsWeights(plan_.steps[step])) rounding.push_back(step);
+  }
+  weightBatches_ = inBatchesOfWeights(plan_, rounding);
 }
 
 void RoundingAudit::chooseSteps() {
@@ -64,13 +71,14 @@ void RoundingAudit::chooseSteps() {
                       !step.op.is<ops::Custom>() && !anyIn(step.inputs, missing) &&
                       (!readsRounded || isContinuous(step));
     runs_.push_back(runs);
+    const bool isRounded = readsRounded || (multipliesInHalf(step) && roundsWeights(step));
     if (!runs) {
       for (const Operand& input : step.inputs) take(index, input);
     }
     for (const Operand& output : step.outputs) {
       if (output.buffer == kNoBuffer) continue;
       if (!runs) missing[output.buffer] = true;
-      if (readsRounded || holdsHalves(output)) rounded[output.buffer] = true;
+      if (isRounded || holdsHalves(output)) rounded[output.buffer] = true;
     }
   }
   for (const Operand& output : plan_.outputs) take(plan_.steps.size(), output);
@@ -83,13 +91,11 @@ void RoundingAudit::addResult(size_t step, const Operand& operand) {
   sampleCount_ += count;
 }
 
-void RoundingAudit::run(const std::function<void(size_t step)>& afterStep) {
+void RoundingAudit::run(const std::function<void(size_t step)>& launch) {
   size_t step = 0;
   for (const Result& result : results_) {
     for (; step < result.step; ++step) {
-      if (!runs_[step]) continue;
-      launchPrimitive(trial_.frame(), step);
-      afterStep(step);
+      if (runs_[step]) launch(step);
     }
     const TensorView view = trial_.frame().viewOf(result.operand);
     resources_.mainStream().sample(view.data, view.layout,
@@ -102,6 +108,7 @@ void RoundingAudit::measure() {
   const MagnitudeMeter meter(resources_);
   leastSize_ = kLeastResult;
   run([&](size_t index) {
+    launchPrimitive(trial_.frame(), index);
     const Step& step = plan_.steps[index];
     const bool storesHalves = std::ranges::any_of(step.outputs, holdsHalves);
     if (!storesHalves && !multipliesInHalf(step)) return;
@@ -115,8 +122,32 @@ void RoundingAudit::measure() {
   });
 }
 
+void RoundingAudit::addChanges(std::vector<double>& changes, double factor) const {
+  changes.resize(sampleCount_);
+  for (size_t i = 0; i < sampleCount_; ++i)
+    changes[i] += (double{samples()[i]} - plain_[i]) * factor;
+}
+
+double RoundingAudit::errorOf(const std::vector<double>& changes) const {
+  double largest = 0;
+  for (const Result& result : results_) {
+    double change = 0;
+    double size = 0;
+    for (size_t i = result.first; i < result.first + result.count; ++i) {
+      if (!std::isfinite(changes[i])) continue;
+      change += changes[i] * changes[i];
+      size += double{plain_[i]} * plain_[i];
+    }
+    size = std::max(size, leastSize_ * leastSize_ * static_cast<double>(result.count));
+    // A result of only zeros is wrong by its whole size, if it changes at all.
+    if (change > 0) largest = std::max(largest, std::sqrt(change / (size > 0 ? size : change)));
+  }
+  return largest;
+}
+
 double RoundingAudit::errorOfDithering(const std::function<bool(size_t step)>& isDithered) {
   run([&](size_t index) {
+    launchPrimitive(trial_.frame(), index);
     if (!isDithered(index)) return;
     for (const Operand& output : plan_.steps[index].outputs) {
       if (!holdsHalves(output)) continue;
@@ -124,38 +155,54 @@ double RoundingAudit::errorOfDithering(const std::function<bool(size_t step)>& i
       resources_.mainStream().dither(view.data, view.layout, static_cast<uint32_t>(index));
     }
   });
-  double largest = 0;
-  for (const Result& result : results_) {
-    double change = 0;
-    double size = 0;
-    for (size_t i = result.first; i < result.first + result.count; ++i) {
-      const double difference = double{samples()[i]} - undithered_[i];
-      if (!std::isfinite(difference)) continue;
-      change += difference * difference;
-      size += double{undithered_[i]} * undithered_[i];
-    }
-    size = std::max(size, leastSize_ * leastSize_ * static_cast<double>(result.count));
-    // A result of only zeros is wrong by its whole size, if it changes at all.
-    if (change > 0) largest = std::max(largest, std::sqrt(change / (size > 0 ? size : change)));
-  }
-  return largest * kRoundingPerDither;
+  std::vector<double> changes;
+  addChanges(changes, 1);
+  return errorOf(changes) * kRoundingPerDither;
 }
 
+double RoundingAudit::errorOfWeights() {
+  std::vector<double> changes(sampleCount_);
+  for (const std::vector<size_t>& batch : weightBatches_) {
+    const MagnifiedWeights magnified(trial_.frame(), batch);
+    run([&](size_t step) { launchPrimitive(magnified.frame(), step); });
+    addChanges(changes, 1 / MagnifiedWeights::kFactor);
+  }
+  return errorOf(changes);
+}
+
+// Dithering allows for weights that matter no more than the stored values do.
 double RoundingAudit::error() {
+  if (results_.empty()) return 0;
   const auto isInHalf = [&](size_t step) { return hasSixteenBits(plan_.steps[step].precision); };
-  return results_.empty() ? 0 : errorOfDithering(isInHalf);
+  return std::max(errorOfDithering(isInHalf), errorOfWeights());
+}
+
+std::vector<double> RoundingAudit::errorsOfEachStep() {
+  std::vector<double> errors(plan_.steps.size());
+  for (size_t index = 0; index < plan_.steps.size(); ++index) {
+    const Step& step = plan_.steps[index];
+    if (runs_[index] && hasSixteenBits(step.precision) &&
+        std::ranges::any_of(step.outputs, holdsHalves)) {
+      errors[index] = errorOfDithering([&](size_t each) { return each == index; });
+    }
+  }
+  for (const std::vector<size_t>& batch : weightBatches_) {
+    const MagnifiedWeights magnified(trial_.frame(), batch);
+    for (const size_t index : batch) {
+      run([&](size_t each) {
+        launchPrimitive(each == index ? magnified.frame() : trial_.frame(), each);
+      });
+      std::vector<double> changes;
+      addChanges(changes, 1 / MagnifiedWeights::kFactor);
+      errors[index] = std::max(errors[index], errorOf(changes));
+    }
+  }
+  return errors;
 }
 
 WideLayers RoundingAudit::culprits(double target, const std::string& reason) {
-  std::vector<std::pair<double, size_t>> shares;  // each step's own error
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    const Step& step = plan_.steps[index];
-    if (!runs_[index] || !hasSixteenBits(step.precision) ||
-        std::ranges::none_of(step.outputs, holdsHalves)) {
-      continue;
-    }
-    shares.emplace_back(errorOfDithering([&](size_t each) { return each == index; }), index);
-  }
+  std::vector<std::pair<double, size_t>> shares;
+  for (const double error : errorsOfEachStep()) shares.emplace_back(error, shares.size());
   std::ranges::sort(shares);
   WideLayers wide;
   std::vector<bool> isCulprit(plan_.steps.size());

@@ -1,5 +1,6 @@
 // Estimates what half's rounding does to one frame, with no float32 plan to compare with: it moves
-// every stored half to a neighbour, and sees how far the results follow.
+// every stored half to a neighbour, or magnifies the rounding of the weights, and sees how far the
+// results follow.
 //
 // The results are the outputs, and the inputs of the first steps that decide something, run on the
 // host or have sizes that depend on data. What comes after those is not run.
@@ -11,8 +12,9 @@ namespace saker {
 
 class RoundingAudit {
  public:
+  // On a `flat` frame all pixels round alike, so dithering stands for the weights' rounding too.
   RoundingAudit(const Executable& executable, DeviceResources& resources,
-                std::span<const Array> inputs);
+                std::span<const Array> inputs, bool flat);
 
   // The largest of the results' relative errors.
   double error();
@@ -32,18 +34,24 @@ class RoundingAudit {
 
   void chooseSteps();
   void addResult(size_t step, const Operand& operand);
-  void run(const std::function<void(size_t step)>& afterStep);
+  void run(const std::function<void(size_t step)>& launch);
   void measure();
+  // Adds how far the last run's samples are from the plain run's, times `factor`.
+  void addChanges(std::vector<double>& changes, double factor) const;
+  double errorOf(const std::vector<double>& changes) const;
   double errorOfDithering(const std::function<bool(size_t step)>& isDithered);
+  double errorOfWeights();
+  std::vector<double> errorsOfEachStep();
   std::span<float> samples() const { return {static_cast<float*>(samples_.get()), sampleCount_}; }
 
   const Plan& plan_;
   DeviceResources& resources_;
-  std::vector<bool> runs_;  // by step
+  std::vector<bool> runs_;                          // by step
+  std::vector<std::vector<size_t>> weightBatches_;  // the steps whose weights are audited
   std::vector<Result> results_;
   size_t sampleCount_ = 0;
   Memory samples_;
-  std::vector<float> undithered_;
+  std::vector<float> plain_;
   double leastSize_ = 0;  // that a result is taken to have
   WideLayers attenuators_;
   TrialRun trial_;
