@@ -206,7 +206,7 @@ void attention(const ops::Attention& op, const Tensors& io) {
 
 void linearAttention(const ops::LinearAttention& op, const Tensors& io) {
   const auto apply = [](Function function, const HostTensor& first, const HostTensor& second) {
-    const HostTensor result(first.type(), first.shape());
+    HostTensor result(first.type(), first.shape());
     runProgram(ScalarProgram::single(function, {first.type(), first.type()}),
                std::array{first, second.converted(first.type())}, result);
     return result;
@@ -214,7 +214,7 @@ void linearAttention(const ops::LinearAttention& op, const Tensors& io) {
   const auto product = [](const HostTensor& left, const HostTensor& right) {
     Shape shape = left.shape();
     shape.back() = right.shape().back();
-    const HostTensor result(left.type(), shape);
+    HostTensor result(left.type(), shape);
     evaluate(ops::MatMul{}, std::array{left, right}, {&result, 1});
     return result;
   };

@@ -41,7 +41,7 @@ std::vector<size_t> weightInputsOf(const Step& step) {
 }
 
 HostTensor magnified(const Step& step, const HostTensor& weights) {
-  const HostTensor moved(DType::Float32, weights.shape());
+  HostTensor moved(DType::Float32, weights.shape());
   std::ranges::transform(weights.values<const float>(), moved.values<float>().begin(),
                          [rounded = roundingOf(step)](float weight) {
                            const float near = rounded(weight);
