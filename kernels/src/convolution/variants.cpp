@@ -195,8 +195,9 @@ Variants groupVariants(const Gpu& gpu, const Geometry& geometry, size_t most) {
   Variants tiled = convolution::depthwiseTileVariants(gpu, geometry);
   std::ranges::move(convolution::depthwiseProductVariants(gpu, geometry),
                     std::back_inserter(tiled));
-  Variants grouped = groupsInTilesVariants(gpu, geometry, std::max<size_t>(most / 2, 1));
-  if (grouped.empty()) grouped = groupsInSetsVariants(gpu, geometry, std::max<size_t>(most / 2, 1));
+  const size_t mostGemms = std::max<size_t>(most / 2, 1);
+  Variants grouped = groupsInTilesVariants(gpu, geometry, mostGemms);
+  if (grouped.empty()) grouped = groupsInSetsVariants(gpu, geometry, mostGemms);
   if (grouped.empty()) grouped = groupByGroupVariants(gpu, geometry);
   if (tiled.empty()) {
     for (const auto family : {convolution::groupedStripVariants, convolution::groupedVariants}) {

@@ -82,6 +82,15 @@ void DeviceResources::wait() {
   if (uploader_) uploader_->recycle();
 }
 
+void DeviceResources::endTrial() noexcept {
+  try {
+    wait();
+    takeFaults();
+  } catch (const std::exception& error) {
+    logDebug(error.what());  // the next call on the stream fails too
+  }
+}
+
 void DeviceResources::setPoisoning(bool poisons) {
   poison_ = poisons ? allocate(Device::Cpu, kPoisonBytes) : nullptr;
   if (poisons) std::memset(poison_.get(), 0xFF, kPoisonBytes);

@@ -59,6 +59,8 @@ class DeviceResources {
   void shrink();
 
   void wait();
+  // For a trial's destructor: its memory must outlast its work, and its faults are not the frame's.
+  void endTrial() noexcept;
   void noteDownload() { downloading_ = true; }
   // To be called before the host reads what the GPU may have been asked to send.
   void awaitDownloads() {

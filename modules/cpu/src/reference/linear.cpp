@@ -177,13 +177,16 @@ void matMul(const ops::MatMul& op, const Tensors& io) {
   withWideType(io.inputs[ops::kData].type(), [&]<class T>(T) { multiply<T>(op, io); });
 }
 
+// In place. Gives `values` again.
+HostTensor apply(Function function, const HostTensor& values, const HostTensor& operand) {
+  const std::array operands{values, operand.converted(values.type())};
+  runProgram(ScalarProgram::single(function, {values.type(), values.type()}), operands, values);
+  return values;
+}
+
 void attention(const ops::Attention& op, const Tensors& io) {
   const HostTensor& query = io.inputs[0];
   const HostTensor& key = io.inputs[1];
-  const auto apply = [](Function function, const HostTensor& scores, const HostTensor& operand) {
-    const std::array operands{scores, operand.converted(scores.type())};
-    runProgram(ScalarProgram::single(function, {scores.type(), scores.type()}), operands, scores);
-  };
   Shape shape = query.shape();
   shape[3] = key.shape()[2];
   const HostTensor scores(query.type(), shape);
@@ -205,12 +208,6 @@ void attention(const ops::Attention& op, const Tensors& io) {
 }
 
 void linearAttention(const ops::LinearAttention& op, const Tensors& io) {
-  const auto apply = [](Function function, const HostTensor& first, const HostTensor& second) {
-    HostTensor result(first.type(), first.shape());
-    runProgram(ScalarProgram::single(function, {first.type(), first.type()}),
-               std::array{first, second.converted(first.type())}, result);
-    return result;
-  };
   const auto product = [](const HostTensor& left, const HostTensor& right) {
     Shape shape = left.shape();
     shape.back() = right.shape().back();
@@ -219,9 +216,13 @@ void linearAttention(const ops::LinearAttention& op, const Tensors& io) {
     return result;
   };
   const auto number = [](float value) { return HostTensor::scalar(DType::Float32, value); };
-  const HostTensor least = number(op.rectifies ? 0 : -INFINITY);
-  const HostTensor query = apply(Function::Max, io.inputs[0], least);
-  const HostTensor key = apply(Function::Max, io.inputs[1], least).transposed({0, 1, 3, 2});
+  const auto features = [&](const HostTensor& input) {
+    return apply(Function::Max,
+                 HostTensor::fromBytes(input.type(), input.shape(), input.data(), input.bytes()),
+                 number(op.rectifies ? 0 : -INFINITY));
+  };
+  const HostTensor query = features(io.inputs[0]);
+  const HostTensor key = features(io.inputs[1]).transposed({0, 1, 3, 2});
   const HostTensor ones =
       apply(Function::Add, HostTensor::zeros(key.type(), {key.shape()[3], 1}), number(1));
   const HostTensor totals =

@@ -11,7 +11,8 @@
 namespace saker {
 namespace {
 
-// Subnormal halves lose more, which RoundingAudit::attenuators looks for.
+// Unlike toFloat16 this vectorises, and each weight passes through it at every start. Subnormal
+// halves lose more, which RoundingAudit::attenuators looks for.
 auto roundingOf(const Step& step) {
   const int lostBits = step.precision == Precision::Bf16 ? 16 : 13;
   return [lostBits](float value) {
@@ -112,14 +113,6 @@ MagnifiedWeights::MagnifiedWeights(const Frame& original, std::span<const size_t
   if (bytes <= original.executable.workspaceBytes[Device::Cuda]) return;
   workspace_ = original.resources.allocate(Device::Cuda, bytes);
   addresses_.workspaces[Device::Cuda] = workspace_.get();
-}
-
-MagnifiedWeights::~MagnifiedWeights() {
-  try {
-    frame_.resources.wait();
-  } catch (const std::exception& error) {
-    logDebug(error.what());  // the next call on the stream fails too
-  }
 }
 
 }  // namespace saker

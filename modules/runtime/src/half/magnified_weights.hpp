@@ -23,8 +23,7 @@ class MagnifiedWeights {
   static constexpr float kFactor = 8;
 
   MagnifiedWeights(const Frame& original, std::span<const size_t> steps);
-  // Its memory must outlast its work.
-  ~MagnifiedWeights();
+  ~MagnifiedWeights() { frame_.resources.endTrial(); }
   MagnifiedWeights(const MagnifiedWeights&) = delete;
   MagnifiedWeights& operator=(const MagnifiedWeights&) = delete;
 

@@ -14,15 +14,7 @@ class TrialRun {
     run_.sendInputs();
   }
 
-  // Its memory must outlast its work, and its faults are not the frame's.
-  ~TrialRun() {
-    try {
-      resources_.wait();
-      resources_.takeFaults();
-    } catch (const std::exception& error) {
-      logDebug(error.what());  // the next call on the stream fails too
-    }
-  }
+  ~TrialRun() { resources_.endTrial(); }
   TrialRun(const TrialRun&) = delete;
   TrialRun& operator=(const TrialRun&) = delete;
 
