@@ -402,6 +402,20 @@ TEST_P(ProgramOn, BenchGivesFiguresAndTheTimedOutputs) {
   }
 }
 
+// Half spoils the differences of the given values, and not those of the warm-up's.
+TEST_P(ProgramOn, BenchTimesThePlanThatItsInputNeeds) {
+  folder_.write("differences.onnx", OnnxWriter()
+                                        .input("x", {1, 8, 16, 16})
+                                        .constant("w", {1, 8, 1, 1}, {1, -1, 1, -1, 1, -1, 1, -1})
+                                        .node("conv", "Conv", {"x", "w"}, {"y"})
+                                        .output("y", {1, 1, 16, 16})
+                                        .bytes());
+  writeNpyFile(folder_.path("close.npy"), randomTensor({1, 8, 16, 16}, 1, 1, 1.002F));
+  succeed("run differences.onnx --input close.npy --backend cpu --out-dir expected");
+  succeed("bench differences.onnx --input close.npy --seconds 0 --out-dir found" + options());
+  EXPECT_LE(relativeError(read("found/output_0.npy"), read("expected/output_0.npy")), 0.01);
+}
+
 TEST_P(ProgramOn, ProfileAddsUpAndMatchesItsTrace) {
   const Json profile = json("profile conv.onnx --trace trace.json" + options());
   double sum = 0;

@@ -165,6 +165,24 @@ TEST(StoredTypes, SquaresAndTheirMeansDoNotOverflowHalf) {
   checkedPlan(s);
 }
 
+// The nearest halves are 1 and -1, whose sum is 0.
+TEST(StoredTypes, TheRoundingErrorsOfAFilterCancel) {
+  for (const Shape& shape : {Shape{1, 64, 1, 1}, Shape{1, 8, 1, 8}}) {
+    std::vector<float> weights(64, -1);
+    for (size_t i = 0; i < weights.size(); i += 2) weights[i] = 1 + 0x1p-12F;
+    Sketch s;
+    s.output(s.add(ops::Conv{},
+                   {s.input({1, shape[1], 16, 16}), s.constant(HostTensor::of(shape, weights))}));
+    const Plan plan = checkedPlan(s);
+    const HostTensor rounded =
+        std::ranges::find_if(plan.steps, &Op::is<ops::Conv>, &Step::op)->constant(ops::kWeights);
+    const std::span values = rounded.values<const float>();
+    EXPECT_EQ(std::ranges::count(values, -1), 32);
+    EXPECT_EQ(std::ranges::count(values, 1), 24);
+    EXPECT_EQ(std::ranges::count(values, 1 + 0x1p-10F), 8);
+  }
+}
+
 TEST(Memory, AChainUsesTwoBuffersHoweverLongItIs) {
   Sketch s;
   ValueId x = s.input({1, 16, 16, 16});

@@ -260,13 +260,13 @@ TEST_P(Half, AWarmUpOnZerosDoesNotStandForTheFramesAfterIt) {
 
 // The mean of many pixels is a small difference of large ones. The pixels' own rounding averages
 // out of it, and that of the first layer's weights does not.
-Graph meanOfCancellingSums(bool weightsFirst, bool exactInHalf) {
+Graph meanOfCancellingSums(const std::vector<float>& levels, bool weightsFirst, bool exactInHalf) {
   constexpr int64_t kWidth = 8;
   HostTensor weights = randomTensor({kWidth, kWidth}, 1);
   if (exactInHalf) weights = weights.converted(DType::Float16).converted(DType::Float32);
   const HostTensor offsets = filled({kWidth, 1, 1}, 0.005F);
   for (int64_t i = 0; i < weights.count(); ++i)
-    offsets.values<float>()[i / kWidth] -= weights.values<float>()[i];
+    offsets.values<float>()[i / kWidth] -= weights.values<float>()[i] * levels[i % kWidth];
   Sketch net;
   const ValueId image = net.input({1, kWidth, 256, 256});
   const ValueId sums =
@@ -280,14 +280,23 @@ Graph meanOfCancellingSums(bool weightsFirst, bool exactInHalf) {
   return net.graph();
 }
 
+HostTensor noiseAround(const std::vector<float>& levels) {
+  HostTensor frame = randomTensor({1, std::ssize(levels), 256, 256}, 1, -0.1F, 0.1F);
+  const std::span values = frame.values<float>();
+  for (size_t i = 0; i < values.size(); ++i) values[i] += levels[i * levels.size() / values.size()];
+  return frame;
+}
+
 TEST_P(Half, WidensALayerWhoseRoundedWeightsSpoilAMean) {
-  const HostTensor frame = randomTensor({1, 8, 256, 256}, 1, 0.9F, 1.1F);
+  // With these levels the errors cannot cancel.
+  const std::vector<float> levels{1, -1, -1, 1, 0, 2, -1, -1};
+  const HostTensor frame = noiseAround(levels);
   for (const bool weightsFirst : {false, true}) {
-    open(meanOfCancellingSums(weightsFirst, false));
+    open(meanOfCancellingSums(levels, weightsFirst, false));
     EXPECT_LT(errorOn(frame), kPromise);
     EXPECT_THAT(wideLayers(), Contains(weightsFirst ? "MatMul2" : "Conv1"));
   }
-  open(meanOfCancellingSums(false, true));
+  open(meanOfCancellingSums(levels, false, true));
   EXPECT_LT(errorOn(frame), kPromise);
   EXPECT_THAT(wideLayers(), IsEmpty());
 }

@@ -33,9 +33,14 @@ struct Arguments {
   Results results;
 };
 
-// In elements of Arguments::weights.
+// Which of Arguments::weights has a tap for the even or the odd ones of a warp's channels.
+__host__ __device__ constexpr int vectorOf(int warp, int odd, int tap, int taps) {
+  return (warp * 2 + odd) * taps + tap;
+}
+
+// In 16-bit elements.
 __host__ __device__ constexpr int weightOf(int channel, int tap, int taps) {
-  return ((channel / kWarpChannels * 2 + channel % 2) * taps + tap) * kWarpChannels +
+  return vectorOf(channel / kWarpChannels, channel % 2, tap, taps) * kWarpChannels +
          channel % kWarpChannels;
 }
 
@@ -149,8 +154,9 @@ __global__ void __launch_bounds__(kThreads, kTaps == 7 ? 2 : 3)
   for (int i = 0; i < 2 * kLines; ++i) {
     const uint32_t down = i / 2 - group / (2 * kSide);
     const uint32_t across = place + i % 2 * 4 - group / 2 % kSide;
-    const int tap = ((channel / kWarpChannels * 2 + group % 2) * kTaps + down) * kTaps + across;
-    weights[i / 2][i % 2] = down < kTaps && across < kTaps ? arguments.weights[tap] : uint2{};
+    const int at =
+        vectorOf(channel / kWarpChannels, group % 2, down * kTaps + across, kTaps * kTaps);
+    weights[i / 2][i % 2] = down < kTaps && across < kTaps ? arguments.weights[at] : uint2{};
   }
   float bias[kWarpChannels];
   loadBias(results, channel, bias);

@@ -41,8 +41,10 @@ Conditions conditionsOf(const Model& model) {
 Benchmark benchmark(Model& model, const Arguments& arguments) {
   Benchmark result{.conditions = conditionsOf(model),
                    .io = model.keepsIoOnGpu() ? "device" : "host"};
-  model.setInputs(Model::Values::WarmUp);
+  // FP16 settles its plan on the first frame, so that is the one to be timed.
+  model.setInputs(Model::Values::Given);
   result.firstForwardMs = timeForward(model);
+  model.setInputs(Model::Values::WarmUp);
   timeForwards(model, kMinWarmUps, kWarmUpShare * arguments.seconds);
 
   model.setInputs(Model::Values::Given);

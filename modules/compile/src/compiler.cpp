@@ -188,6 +188,7 @@ Plan planGraph(Graph graph, const std::vector<InputPlace>& inputs, Compilation& 
   for (const InputPlace& input : inputs) placed.inputStrides.push_back(input.strides);
   chooseStoredTypes(placed);
   Plan plan = lower(placed, compilation);
+  roundFilters(plan, compilation);
   planMemory(plan);
   return plan;
 }

@@ -61,6 +61,9 @@ void chooseStoredTypes(PlacedGraph& placed);
 // Chooses every value's buffer and layout, and writes the steps.
 Plan lower(const PlacedGraph& placed, Compilation& compilation);
 
+// Rounds the weights of FP16's convolutions, and keeps the true ones beside them.
+void roundFilters(Plan& plan, Compilation& compilation);
+
 // Gives the arena's buffers their offsets, and each step its lane and the buffers that it frees.
 void planMemory(Plan& plan);
 

@@ -35,7 +35,8 @@ struct Operand {
   BufferId buffer = kNoBuffer;  // none for what is only read on the host while preparing
   int64_t offset = 0;           // in elements
   Layout layout;
-  HostTensor constant;  // the value in its logical type, for a constant or a parameter
+  HostTensor constant;   // the value in its logical type, for a constant or a parameter
+  HostTensor unrounded;  // the true weights, where the compiler has rounded `constant`
 
   // The largest power of two, up to kBufferAlignment, that the first element's address is a
   // multiple of.

@@ -1,6 +1,7 @@
 // Element types.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -90,5 +91,16 @@ uint16_t toFloat16(float value);
 uint16_t toBFloat16(float value);
 float fromFloat16(uint16_t bits);
 float fromBFloat16(uint16_t bits);
+
+inline constexpr int kBitsLostInHalf = 13;
+inline constexpr int kBitsLostInBFloat16 = 16;
+
+// Rounds as they do, but keeps float32's range. It also vectorises.
+constexpr float withoutLowBits(float value, int lostBits) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t toEven = (1U << (lostBits - 1)) - 1 + (bits >> lostBits & 1);
+  const auto rounded = std::bit_cast<float>((bits + toEven) >> lostBits << lostBits);
+  return __builtin_isnan(value) ? value : rounded;
+}
 
 }  // namespace saker

@@ -20,6 +20,7 @@ const ReferenceTable& referenceTable() {
     ReferenceTable table;
     table.add(runCustomLayer);
     addDetectionReferences(table);
+    addHalfFiltersReference(table);
     addLinearReferences(table);
     addIndexingReferences(table);
     addQuantizedReferences(table);

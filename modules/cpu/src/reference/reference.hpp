@@ -35,6 +35,7 @@ const ReferenceTable& referenceTable();
 
 // One per file of this folder; referenceTable() calls each.
 void addDetectionReferences(ReferenceTable& table);
+void addHalfFiltersReference(ReferenceTable& table);
 void addLinearReferences(ReferenceTable& table);
 void addIndexingReferences(ReferenceTable& table);
 void addQuantizedReferences(ReferenceTable& table);

@@ -1,6 +1,8 @@
 // The shape rule of a fused region, which is that of its parts in turn.
 #include "graph/ops/fused.hpp"
 
+#include <numeric>
+
 #include <algorithm>
 #include <array>
 
@@ -41,6 +43,13 @@ std::string_view Fused::patternName() const {
       "Mlp",           "GatherNorm",   "SumOfProducts", "Expectation",      "SumOfSamples",
       "NormAttention", "TalkingHeads", "NormQuantize",  "AttentionQuantize"};
   return kNames.at(static_cast<size_t>(pattern));
+}
+
+std::vector<Fused::Part> partsOf(const Op& op, size_t inputs) {
+  if (const auto* region = op.as<Fused>()) return region->body;
+  Ints all(inputs);
+  std::iota(all.begin(), all.end(), 0);
+  return {{op, std::move(all)}};
 }
 
 const Op& lastOpOf(const Op& op) {

@@ -2,7 +2,6 @@
 #include "half/magnified_weights.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "compile/operand_rules.hpp"
 #include "graph/ops/fused.hpp"
@@ -11,42 +10,37 @@
 namespace saker {
 namespace {
 
-// Unlike toFloat16 this vectorises, and each weight passes through it at every start. Subnormal
-// halves lose more, which RoundingAudit::attenuators looks for.
+// Subnormal halves lose more, which RoundingAudit::attenuators looks for.
 auto roundingOf(const Step& step) {
-  const int lostBits = step.precision == Precision::Bf16 ? 16 : 13;
-  return [lostBits](float value) {
-    const auto bits = std::bit_cast<uint32_t>(value);
-    const uint32_t toEven = (1U << (lostBits - 1)) - 1 + (bits >> lostBits & 1);
-    return std::bit_cast<float>((bits + toEven) >> lostBits << lostBits);
-  };
+  const int lostBits = step.precision == Precision::Bf16 ? kBitsLostInBFloat16 : kBitsLostInHalf;
+  return [lostBits](float value) { return withoutLowBits(value, lostBits); };
 }
 
 // The inputs that are constant factors of a convolution or a product in 16 bits.
 std::vector<size_t> weightInputsOf(const Step& step) {
   std::vector<size_t> found;
-  const auto look = [&](const Op& op, const Ints& inputs) {
-    if (ops::epilogueOf(op) == nullptr || !hasSixteenBits(step.precision)) return;
+  for (const auto& [op, inputs] : ops::partsOf(step.op, step.inputs.size())) {
+    if (ops::epilogueOf(op) == nullptr || !hasSixteenBits(step.precision)) continue;
     for (const int64_t input : {inputs[ops::kData], inputs[ops::kWeights]}) {
       const HostTensor constant = step.constant(input);
       if (constant && constant.type() == DType::Float32 && std::ranges::count(found, input) == 0)
         found.push_back(input);
     }
-  };
-  if (const auto* region = step.op.as<ops::Fused>()) {
-    for (const ops::Fused::Part& part : region->body) look(part.op, part.inputs);
-  } else {
-    look(step.op, {ops::kData, ops::kWeights});
   }
   return found;
 }
 
-HostTensor magnified(const Step& step, const HostTensor& weights) {
+const HostTensor& trueValuesOf(const Operand& weights) {
+  return weights.unrounded ? weights.unrounded : weights.constant;
+}
+
+HostTensor magnified(const Step& step, const HostTensor& weights, const HostTensor& trueValues) {
   HostTensor moved(DType::Float32, weights.shape());
-  std::ranges::transform(weights.values<const float>(), moved.values<float>().begin(),
-                         [rounded = roundingOf(step)](float weight) {
+  std::ranges::transform(weights.values<const float>(), trueValues.values<const float>(),
+                         moved.values<float>().begin(),
+                         [rounded = roundingOf(step)](float weight, float trueValue) {
                            const float near = rounded(weight);
-                           return near + MagnifiedWeights::kFactor * (weight - near);
+                           return near + MagnifiedWeights::kFactor * (trueValue - near);
                          });
   return moved;
 }
@@ -57,11 +51,11 @@ std::shared_ptr<const Plan> planWith(const Plan& original, std::span<const size_
     Step& step = plan->steps[index];
     for (const size_t input : weightInputsOf(step)) {
       Operand& weights = step.inputs[input];
-      weights.constant = magnified(step, weights.constant);
+      weights.constant = magnified(step, weights.constant, trueValuesOf(weights));
       if (weights.buffer == kNoBuffer) continue;
       // Other steps may read the same buffer.
       Buffer own = plan->buffers[weights.buffer];
-      own.constant = magnified(step, own.constant);
+      own.constant = magnified(step, own.constant, own.constant);
       weights.buffer = static_cast<BufferId>(plan->buffers.size());
       plan->buffers.push_back(std::move(own));
     }
@@ -79,7 +73,7 @@ PrepareOptions untuned(PrepareOptions options) {
 bool roundsWeights(const Step& step) {
   const auto isRounded = [rounded = roundingOf(step)](float each) { return rounded(each) != each; };
   return std::ranges::any_of(weightInputsOf(step), [&](size_t input) {
-    return std::ranges::any_of(step.inputs[input].constant.values<const float>(), isRounded);
+    return std::ranges::any_of(trueValuesOf(step.inputs[input]).values<const float>(), isRounded);
   });
 }
 

@@ -6,8 +6,7 @@
 
 namespace saker {
 
-// Whether it multiplies in 16 bits by constants that have more. Some kernels keep those in float32,
-// but the one that runs in a region is not known here.
+// Whether it multiplies in 16 bits by constants that have more.
 bool roundsWeights(const Step& step);
 
 // The steps in runs of a bounded number of weights, so that their copies take little memory.

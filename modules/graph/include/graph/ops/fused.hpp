@@ -48,5 +48,7 @@ struct Fused {
 
 // The op that writes the outputs: a region's last, or else `op` itself.
 const Op& lastOpOf(const Op& op);
+// A region's body, or else `op` itself on so many inputs.
+std::vector<Fused::Part> partsOf(const Op& op, size_t inputs);
 
 }  // namespace saker::ops

@@ -1,14 +1,13 @@
-// Float weights to 8 bits.
+// Float weights to 8 or 16 bits. Only the compiler's constant folding runs these.
 #pragma once
 
 #include "graph/op.hpp"
 
 namespace saker::ops {
 
-// Only the compiler's constant folding runs it. Inputs: a convolution's weights [M,...], or a
-// product's [K,M], which come out as [M,K,1,1]; optionally the mean of each channel of the data. A
-// filter that already lies on a grid of 8 bits, as in a model that was quantised elsewhere, keeps
-// that grid.
+// Inputs: a convolution's weights [M,...], or a product's [K,M], which come out as [M,K,1,1];
+// optionally the mean of each channel of the data. A filter that already lies on a grid of 8 bits,
+// as in a model that was quantised elsewhere, keeps that grid.
 struct RoundWeights {
   static constexpr OpSignature kSignature{"RoundWeights", 1, 2};
   enum Output : uint8_t {
@@ -37,6 +36,15 @@ struct RoundWeights {
   static Shape asFilters(const Shape& weights) {
     return weights.size() == 2 ? Shape{weights[1], weights[0], 1, 1} : weights;
   }
+};
+
+// Gives each of a convolution's weights [M,C,...] one of its two neighbours with half's digits, so
+// that the errors cancel over the taps of a window, or else over the channels of a filter. Data
+// mostly has a mean, so what is left of their sum shifts all results alike.
+struct RoundFiltersToHalf {
+  static constexpr OpSignature kSignature{"RoundFiltersToHalf", 1, 1};
+  SAKER_FIELDS()
+  void infer(Inference& io) const { io.setShape(0, io.shape(0)); }
 };
 
 }  // namespace saker::ops
