@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "checks.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
@@ -62,6 +63,21 @@ const PassCase kCases[] = {
        return s.add(ops::Reshape{}, {x, s.concat({batch, s.ints({-1})}, 0)});
      },
      {"Reshape"}},
+    {"writes_an_assigned_slice_as_a_concat",
+     "assign slices",
+     [](Sketch& s) {
+       const ValueId rows = s.constant(HostTensor::of<int64_t>({2, 1}, {2, 3}));
+       return s.add(ops::ScatterND{}, {s.input({5, 7}), rows, s.input({2, 7})});
+     },
+     {"Slice", "Slice", "Concat"}},
+    {"sums_a_stack_by_its_parts",
+     "recognise blocks",
+     [](Sketch& s) {
+       const ValueId stack = s.concat({s.input({3, 1, 7}), s.input({3, 1, 7})}, 1);
+       const ValueId weighted = s.apply(F::Mul, {stack, s.random({2, 1})});
+       return s.add(ops::Reduce{ops::Reduce::Kind::Sum}, {weighted, s.ints({1})});
+     },
+     {"Reshape", "Mul", "Reshape", "Mul", "Add", "Reshape"}},
     {"drops_what_changes_nothing",
      "simplify",
      [](Sketch& s) {

@@ -1,5 +1,6 @@
 // Layouts, stored types, memory and fallbacks, in plans for CUDA that run with a poisoned arena.
 #include "checks.hpp"
+#include "graph/ops/indexing.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/reduction.hpp"
 #include "graph/ops/spatial.hpp"
@@ -140,6 +141,33 @@ TEST(Layouts, AnEncoderBlockMovesNothing) {
   s.output(
       s.apply(F::Add, {s.transpose(s.reshape(rows, {kLength, kBatch, kWidth}), {1, 0, 2}), x}));
   EXPECT_EQ(labelsOf(checkedPlan(s)), (Labels{"NormDense", "Attention", "MatMul"}));
+}
+
+// Folding these indices would pass the limit. The inputs are never touched.
+TEST(Layouts, AnAssignmentToALargeSliceNeedsNoIndices) {
+  constexpr int64_t kSide = 256;
+  constexpr int64_t kImages = 384;
+  Graph graph;
+  Builder build(graph);
+  const Shape grid{kImages, kSide, kSide};
+  Values coordinates;
+  for (const Shape& shape : {Shape{kImages, 1, 1}, Shape{kSide, 1}, Shape{kSide}}) {
+    const Ints counted = identityPermutation(static_cast<int>(shape[0]));
+    const ValueId all = build.add(
+        ops::Expand{}, {build.constant(HostTensor::of(shape, counted)), build.ints(grid)});
+    coordinates.push_back(build.add(ops::Unsqueeze{}, {all, build.ints({-1})}));
+  }
+  const Shape whole{kImages, kSide + 1, kSide};
+  const ValueId data = build.addInput("data", DType::Float32, whole);
+  const ValueId updates = build.addInput("updates", DType::Float32, grid);
+  build.beginLayer("assign", "ScatterND");
+  build.nameTensor("out",
+                   build.add(ops::ScatterND{}, {data, build.concat(coordinates, -1), updates}));
+  build.addOutput("out");
+  const PlanKey key =
+      keyFor(graph, {HostTensor(DType::Float32, whole), HostTensor(DType::Float32, grid)});
+  const Plan plan = makeEngine(graph, configuration("planned_fp16"))->plan(key);
+  EXPECT_THAT(labelsOf(plan), ElementsAre("Concat"));
 }
 
 TEST(StoredTypes, WhatFollowsTheLastConvolutionStaysFloat32) {

@@ -1,4 +1,4 @@
-// Depthwise convolutions with square windows. A thread keeps the weights of a few channels in
+// Depthwise convolutions with small windows. A thread keeps the weights of a few channels in
 // registers, loaded while the earlier kernel still runs. It computes a run of pixels in each of a
 // few rows, and reuses each input for every pixel of the run whose window holds it.
 #include "convolution/ahead.cuh"
@@ -91,10 +91,11 @@ __device__ __forceinline__ void finishRun(const Arguments& arguments, Destinatio
 }
 
 // Runs of one pixel take any stride and dilation, and have one row.
-template <ElementType kType, int kChannels, int kTaps, int kStride, int kRun>
+template <ElementType kType, int kChannels, int kDown, int kAcross, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments arguments) {
   constexpr bool kInBytes = holdsBytes(kType);
-  constexpr int kSpan = (kRun - 1) * kStride + kTaps;
+  constexpr int kTaps = kDown * kAcross;
+  constexpr int kSpan = (kRun - 1) * kStride + kAcross;
   releaseNextKernel();
   const ConvolutionAxis& height = arguments.height;
   const ConvolutionAxis& width = arguments.width;
@@ -107,9 +108,9 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
   pixel.at[kHeight] = arguments.bands.split(index) * arguments.bandRows;
   pixel.image = index;
 
-  Pack<ElementType::Float32, kChannels> weights[kTaps * kTaps];
+  Pack<ElementType::Float32, kChannels> weights[kTaps];
 #pragma unroll
-  for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+  for (int tap = 0; tap < kTaps; ++tap) {
     weights[tap].load(arguments.weights, tap * arguments.packs.value + pack);
   }
   float bias[kChannels];
@@ -136,9 +137,9 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
 
 #pragma unroll 1
   do {
-    Pack<kType, kChannels> inputs[kTaps][kSpan];
+    Pack<kType, kChannels> inputs[kDown][kSpan];
 #pragma unroll
-    for (int i = 0; i < kTaps * kSpan; ++i) {
+    for (int i = 0; i < kDown * kSpan; ++i) {
       const uint32_t y = top + i / kSpan * height.dilation;
       const int column = columnOffsets[i % kSpan];
       inputs[i / kSpan][i % kSpan].load(arguments.input,
@@ -147,17 +148,17 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
     }
     float sums[kRun][kChannels];
 #pragma unroll
-    for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+    for (int tap = 0; tap < kTaps; ++tap) {
 #pragma unroll
       for (int i = 0; i < kRun * kChannels; ++i) {
         const int channel = i % kChannels;
-        const float input = inputs[tap / kTaps][i / kChannels * kStride + tap % kTaps].at(
+        const float input = inputs[tap / kAcross][i / kChannels * kStride + tap % kAcross].at(
             channel, arguments.inputType);
         float& sum = sums[i / kChannels][channel];
         if (tap == 0) sum = kInBytes ? 0 : bias[channel];
         sum += weights[tap].at(channel) * input;
         // Sums of so few 8-bit products are exact in float32.
-        if (kInBytes && tap == kTaps * kTaps - 1) sum = sum * scales[channel] + bias[channel];
+        if (kInBytes && tap == kTaps - 1) sum = sum * scales[channel] + bias[channel];
       }
     }
     finishRun<kType>(arguments, destination, width.output - pixel.at[kWidth], sums);
@@ -169,7 +170,8 @@ __global__ void __launch_bounds__(kThreads) depthwiseConvolution(const Arguments
 
 struct Instance {
   int channels;
-  int taps;
+  int down;
+  int across;
   int stride;
   int run;
   void (*half)(Arguments);
@@ -178,27 +180,32 @@ struct Instance {
   void (*bytes)(Arguments) = nullptr;
 };
 
-template <int kChannels, int kTaps, int kStride, int kRun>
+template <int kChannels, int kDown, int kAcross, int kStride, int kRun>
 constexpr Instance instance() {
-  Instance made{kChannels,
-                kTaps,
-                kStride,
-                kRun,
-                depthwiseConvolution<ElementType::Float16, kChannels, kTaps, kStride, kRun>,
-                depthwiseConvolution<ElementType::BFloat16, kChannels, kTaps, kStride, kRun>,
-                depthwiseConvolution<ElementType::Float32, kChannels, kTaps, kStride, kRun>};
-  if constexpr (kChannels == kWordBytes)
-    made.bytes = depthwiseConvolution<ElementType::UInt8, kChannels, kTaps, kStride, kRun>;
+  Instance made{
+      kChannels,
+      kDown,
+      kAcross,
+      kStride,
+      kRun,
+      depthwiseConvolution<ElementType::Float16, kChannels, kDown, kAcross, kStride, kRun>,
+      depthwiseConvolution<ElementType::BFloat16, kChannels, kDown, kAcross, kStride, kRun>,
+      depthwiseConvolution<ElementType::Float32, kChannels, kDown, kAcross, kStride, kRun>};
+  if constexpr (kChannels == kWordBytes && kDown == kAcross)
+    made.bytes = depthwiseConvolution<ElementType::UInt8, kChannels, kDown, kAcross, kStride, kRun>;
   return made;
 }
 
 const Instance kInstances[] = {
-    instance<4, 3, 1, 1>(), instance<4, 3, 1, 4>(), instance<4, 3, 2, 2>(), instance<2, 5, 1, 1>(),
-    instance<2, 5, 1, 4>(), instance<2, 5, 2, 2>(), instance<2, 7, 1, 1>(), instance<2, 7, 1, 4>()};
+    instance<4, 3, 3, 1, 1>(), instance<4, 3, 3, 1, 4>(), instance<4, 3, 3, 2, 2>(),
+    instance<2, 5, 5, 1, 1>(), instance<2, 5, 5, 1, 4>(), instance<2, 5, 5, 2, 2>(),
+    instance<2, 7, 7, 1, 1>(), instance<2, 7, 7, 1, 4>(), instance<4, 1, 3, 1, 4>(),
+    instance<4, 3, 1, 1, 4>(), instance<4, 1, 5, 1, 4>(), instance<4, 5, 1, 1, 4>(),
+    instance<4, 1, 7, 1, 4>(), instance<4, 7, 1, 1, 4>()};
 
 bool suits(const Instance& instance, const Geometry& geometry) {
   const ConvolutionAxis& width = geometry.axes[kWidth];
-  return geometry.axes[kHeight].taps == instance.taps && width.taps == instance.taps &&
+  return geometry.axes[kHeight].taps == instance.down && width.taps == instance.across &&
          geometry.readsPacksOf(instance.channels) &&
          (!geometry.isQuantized() || instance.bytes != nullptr) &&
          (instance.run == 1 || (width.stride == instance.stride && width.dilation == 1));

@@ -1,6 +1,7 @@
 // The passes and their order.
 #include <algorithm>
 
+#include "graph/ops/indexing.hpp"
 #include "int8/int8_passes.hpp"
 #include "rules/rules.hpp"
 
@@ -12,6 +13,13 @@ const std::vector<Pass>& passes() {
     return int8::hasConversions(graph);
   };
   static const std::vector<Pass> kPasses{
+      {.name = "assign slices",
+       .rules = {foldKnownSizes, dropNoOp, mergeReshapes, inlineDecidedIf, assignmentAsConcat},
+       .prepare =
+           [](Graph& graph, Compilation& /*compilation*/) {
+             return std::ranges::any_of(graph.nodes, &Op::is<ops::ScatterND>, &Node::op);
+           },
+       .defersGrowth = true},
       {"simplify",
        false,
        {foldKnownSizes, dropNoOp, splitIntoSlices, gatherAsSlice, mergeReshapes, simplifyConcat,
@@ -20,7 +28,7 @@ const std::vector<Pass>& passes() {
       {"recognise blocks",
        true,
        {dropNoOp, dropReshapesAroundProduct, fuseAttention, fuseLinearAttention, fuseLayerNorm,
-        fuseGroupNorm, fuseMaskPasting, mergeReductions, expectationAsSum}},
+        fuseGroupNorm, fuseMaskPasting, sumStackByParts, mergeReductions, expectationAsSum}},
       {"compute at capacity",
        true,
        {foldKnownSizes, dropNoOp, splitIntoSlices, gatherAsSlice, mergeReshapes, simplifyConcat,
@@ -82,9 +90,18 @@ const std::vector<Pass>& passes() {
        {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, joinBottlenecks,
         fuseNormsIntoAttention, fuseTalkingHeads, fuseExpectation, fuseSumOfSamples,
         fuseSumOfProducts, fuseQuantizeIntoWriter}},
-      {"fuse first layers", true, {fuseStem, fuseQuantizeIntoStem, fuseNormIntoDense}},
+      {"fuse first layers",
+       true,
+       {fuseStem, fuseQuantizeIntoStem, fuseNormIntoDense, spreadCoefficientsOfNorm}},
   };
   return kPasses;
+}
+
+void simplify(Graph& graph, Compilation& compilation) {
+  for (const Pass& pass : passes()) {
+    runPass(pass, graph, compilation);
+    if (!pass.defersGrowth) return;
+  }
 }
 
 void optimize(Graph& graph, Compilation& compilation) {
@@ -92,7 +109,7 @@ void optimize(Graph& graph, Compilation& compilation) {
   for (const Pass& pass : passes()) {
     if (pass.fuses && !compilation.options.fusion) continue;
     runPass(pass, graph, compilation, settled);
-    settled = true;
+    settled = !pass.defersGrowth;
   }
 }
 

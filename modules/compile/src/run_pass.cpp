@@ -9,6 +9,8 @@
 namespace saker {
 namespace {
 
+constexpr size_t kSlightGrowthBytes = 1 << 16;
+
 class Sweep {
  public:
   Sweep(const Pass& pass, Graph& graph, Compilation& compilation, bool settled)
@@ -109,11 +111,13 @@ class Sweep {
       return true;
     }
     std::vector<HostTensor> inputs;
-
+    size_t inputBytes = 0;
     for (const TensorInfo* input : graph_.infos(node.inputs)) {
       if (input != nullptr && !input->constant) return false;
       inputs.push_back(input != nullptr ? input->constant : HostTensor());
+      inputBytes += inputs.back().bytes();
     }
+    if (pass_.defersGrowth && outputBytes > kSlightGrowthBytes + 2 * inputBytes) return false;
     if (node.op.is<ops::If>() || node.op.is<ops::Loop>() || node.op.is<ops::Custom>()) {
       return false;
     }

@@ -25,7 +25,7 @@ Graph sizedGraph(const Graph& graph, std::span<const std::optional<InputSpec>> i
                           std::make_shared<const std::vector<SourceLayer>>(graph.layers)};
   compilation.foldingBudget.allowForWeightsOf(graph);
   withContext([&] { return text("for an input of ", size.width, "x", size.height); },
-              [&] { runPass(passes().front(), sized, compilation); });
+              [&] { simplify(sized, compilation); });
   return sized;
 }
 

@@ -48,6 +48,40 @@ def scatters():
         )
 
 
+def assigned(m, data, picks, rest=()):
+    """`data[picks] = updates`, with the full grid of indices that PyTorch exports."""
+    grids = np.ix_(*picks)
+    grid = [len(each) for each in picks]
+    indices = m.Concat(*(m.Unsqueeze(m.Expand(each, grid), [-1]) for each in grids), axis=-1)
+    return m.ScatterND(data, indices, m.input(*grid, *rest))
+
+
+def assignments():
+    boxes = {
+        "whole": (range(3), range(70), range(90)),
+        "corner": (range(3), range(1, 70), range(1, 90)),
+        "middle": (range(1, 2), range(5, 60), range(7, 80)),
+        "from_the_end": ([-1], range(-70, -1), range(-3, 0)),
+        "around_the_end": (range(3), range(-2, 60), range(90)),
+        "strided": (range(3), range(70), range(0, 90, 2)),
+        "reversed": (range(3), range(69, -1, -1), range(90)),
+        "uneven": (range(3), range(70), [0, 1, 2, 4]),
+    }
+    for name, picks in boxes.items():
+        m = Model(f"assign_{name}")
+        yield m.returns(assigned(m, m.input(3, 70, 90), picks))
+
+    m = Model("assign_in_turn")
+    maps = assigned(m, m.input(2, 9, 4, 5), (range(2), range(2)), (4, 5))
+    yield m.returns(assigned(m, maps, (range(2), range(1, 4)), (4, 5)))
+
+    rows, columns = np.indices((4, 4))
+    for name, places in (("transposed", (columns, rows)), ("diagonal", (rows[:, 0], rows[:, 0]))):
+        m = Model(f"assign_{name}")
+        updates = m.input(*places[0].shape)
+        yield m.returns(m.ScatterND(m.input(4, 6), np.stack(places, -1), updates))
+
+
 def expansions():
     m = Model("tile")
     yield m.returns(m.Tile(m.input(2, 3, 1, 5), [2, 1, 4, 3]))
@@ -71,4 +105,5 @@ def expansions():
 def cases():
     yield from gathers()
     yield from scatters()
+    yield from assignments()
     yield from expansions()

@@ -54,6 +54,21 @@ def reductions():
     yield m.returns(*(m.node(f"Reduce{kind}", x, [1]) for kind in KINDS if kind != "Mean"))
 
 
+def stacks():
+    for name, (parts, axis, weights) in {
+        "pair": (2, 1, (2, 2, 24, 1, 1)),
+        "last": (3, -1, (3,)),
+        "shared_weights": (4, 0, (24, 5, 1)),
+    }.items():
+        m = Model(f"stack_{name}")
+        maps = [channels_last_input(m, 2, 24, 5, 7) for _ in range(parts)]
+        stack = m.Concat(*(m.Unsqueeze(each, [axis]) for each in maps), axis=axis)
+        yield m.returns(
+            m.ReduceSum(m.Mul(m.input(*weights), stack), [axis], keepdims=0),
+            m.ReduceMean(stack, [axis], keepdims=1),
+        )
+
+
 def softmaxes():
     for name, (data, axis) in SOFTMAX.items():
         m = Model(f"softmax_{name}")
@@ -79,6 +94,12 @@ def layer_norms():
             m.LayerNormalization(x, scale, axis=axis, epsilon=0.1),
         )
 
+    m = Model("layer_norm_with_one_coefficient")
+    x = m.input(3, 11, 32)
+    centred = m.Sub(x, m.ReduceMean(x, [-1]))
+    deviation = m.Sqrt(m.Add(m.ReduceMean(m.Mul(centred, centred), [-1]), np.float32(1e-5)))
+    yield m.returns(m.Add(m.Mul(m.Div(centred, deviation), np.float32(0.25)), np.float32(2)))
+
     m = Model("layer_norm_of_a_sum")
     total = m.Add(m.input(2, 9, 136), m.input(2, 9, 136))
     yield m.returns(m.LayerNormalization(total, m.values(136), m.values(136)), total)
@@ -90,5 +111,5 @@ def layer_norms():
 
 
 def cases():
-    for group in (reductions, softmaxes, layer_norms):
+    for group in (reductions, stacks, softmaxes, layer_norms):
         yield from group()

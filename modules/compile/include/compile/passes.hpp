@@ -18,10 +18,16 @@ struct Pass {
   // For what no local rule can decide: runs on the whole graph before the rules do. If it returns
   // false, the pass has nothing to do.
   bool (*prepare)(Graph& graph, Compilation& compilation) = nullptr;
+  // Leaves it to the next pass to fold what is much larger than its operands, as its rules may
+  // make that needless.
+  bool defersGrowth = false;
 };
 
 // In the order in which they run.
 const std::vector<Pass>& passes();
+
+// Runs the first passes, after which all shapes that the inputs decide are known.
+void simplify(Graph& graph, Compilation& compilation);
 
 // Visits the nodes in order, and then those that rules add. Every pass also infers shapes, folds
 // constants, merges nodes that compute the same, and drops what nothing reads. A graph is

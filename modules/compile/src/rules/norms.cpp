@@ -224,6 +224,23 @@ Values fuseLayerNorm(Rewrite& at) {
   return {};
 }
 
+// A GPU reads rows in vectors only if the coefficients have a value for each column.
+Values spreadCoefficientsOfNorm(Rewrite& at) {
+  constexpr int64_t kLongestRow = 1 << 14;
+  const auto* norm = at.node.op.as<ops::LayerNorm>();
+  if (norm == nullptr || at.compilation.gpu == nullptr || !at.isStatic(at.output())) return {};
+  const Shape& shape = at.shape(at.output());
+  const Shape row(shape.begin() + normalizeAxis(norm->axis, rankOf(shape)), shape.end());
+  if (elementCount(row) <= 1 || elementCount(row) > kLongestRow) return {};
+  Values inputs = at.node.inputs;
+  for (const size_t input : {1, 2}) {
+    const HostTensor coefficients = at.constantOf(at.input(input));
+    if (coefficients && coefficients.count() == 1)
+      inputs[input] = at.add(ops::Expand{}, {inputs[input], at.ints(row)});
+  }
+  return inputs != at.node.inputs ? at.addMany(*norm, inputs, at.node.outputs.size()) : Values{};
+}
+
 // PyTorch writes an instance norm between two reshapes, which hold the maps to one layout.
 Values fuseGroupNorm(Rewrite& at) {
   const Node* norm =

@@ -99,7 +99,59 @@ Node partOf(Rewrite& at, const Op& op, Values inputs) {
   return nodes.back();
 }
 
+// The parts of a concat along `axis` that has one for each index. None for other values.
+Values stackedParts(const Rewrite& at, ValueId value, int rank, int64_t axis) {
+  const Node* concat = at.producer<ops::Concat>(value);
+  const auto isUnit = [&](ValueId part) { return at.shape(part)[axis] == 1; };
+  const bool stacks = concat != nullptr && at.rank(value) == rank &&
+                      normalizeAxis(concat->op.get<ops::Concat>().axis, rank) == axis &&
+                      std::ranges::all_of(concat->inputs, isUnit);
+  return stacks ? concat->inputs : Values{};
+}
+
+// What a value that is broadcast to `rank` axes has at one index of `axis`, without that axis.
+ValueId pieceOf(Rewrite& at, ValueId value, int rank, int64_t axis, int64_t index) {
+  Shape shape = at.shape(value);
+  const int64_t missing = rank - rankOf(shape);
+  shape.insert(shape.begin(), missing, 1);
+  if (shape[axis] > 1) {
+    const Values parts = stackedParts(at, value, rank, axis);
+    value = parts.empty() ? at.slice(value, axis - missing, index, index + 1) : parts[index];
+  }
+  shape.erase(shape.begin() + axis);
+  return at.reshapeTo(value, shape);
+}
+
 }  // namespace
+
+// Branches that are stacked only to be added up, perhaps with weights, stay where they are.
+Values sumStackByParts(Rewrite& at) {
+  constexpr int64_t kMostParts = 4;
+  const auto* reduce = at.node.op.as<ops::Reduce>();
+  if (reduce == nullptr || !adds(reduce->kind) || !at.hasSettledParameters(at.node) ||
+      at.type(at.output()) != DType::Float32 || !at.isStatic(at.input(0))) {
+    return {};
+  }
+  const Ints axes = axesOf(at, at.node);
+  const int rank = at.rank(at.input(0));
+  const int64_t terms = axes.size() == 1 ? at.shape(at.input(0))[axes[0]] : 0;
+  Values factors = operandsOf(at, at.input(0), Function::Mul);
+  if (factors.empty() || at.usesOf(at.input(0)) > 1) factors = {at.input(0)};
+  const auto isStack = [&](ValueId each) { return !stackedParts(at, each, rank, axes[0]).empty(); };
+  if (terms < 2 || terms > kMostParts || std::ranges::none_of(factors, isStack)) return {};
+
+  if (factors.size() > 1) at.standFor({&at.node, at.producer(at.input(0))});
+  ValueId sum = kNoValue;
+  for (int64_t i = 0; i < terms; ++i) {
+    Values pieces;
+    for (const ValueId factor : factors) pieces.push_back(pieceOf(at, factor, rank, axes[0], i));
+    const ValueId term = pieces.size() > 1 ? at.apply(Function::Mul, pieces) : pieces[0];
+    sum = i == 0 ? term : at.apply(Function::Add, {sum, term});
+  }
+  if (reduce->kind == Kind::Mean)
+    sum = at.apply(Function::Div, {sum, at.scalar(DType::Float32, static_cast<double>(terms))});
+  return {at.reshapeTo(sum, at.shape(at.output()))};
+}
 
 Values mergeReductions(Rewrite& at) {
   const auto* outer = at.node.op.as<ops::Reduce>();

@@ -16,6 +16,9 @@ Values dropReshapesAroundProduct(Rewrite& at);
 Values simplifyConcat(Rewrite& at);
 Values inlineDecidedIf(Rewrite& at);
 
+// assignments.cpp
+Values assignmentAsConcat(Rewrite& at);
+
 // shapes.cpp
 Values foldKnownSizes(Rewrite& at);
 
@@ -51,6 +54,7 @@ Values fuseGroupNorm(Rewrite& at);
 Values foldScaleAndShiftIntoGroupNorm(Rewrite& at);
 Values foldScaleAndShiftIntoNorm(Rewrite& at);
 Values fuseResidualIntoNorm(Rewrite& at);
+Values spreadCoefficientsOfNorm(Rewrite& at);
 
 // pasting.cpp
 Values fuseMaskPasting(Rewrite& at);
@@ -149,6 +153,7 @@ Values convolveBeforeDoubling(Rewrite& at);
 
 // reductions.cpp
 Values mergeReductions(Rewrite& at);
+Values sumStackByParts(Rewrite& at);
 Values expectationAsSum(Rewrite& at);
 Values fuseExpectation(Rewrite& at);
 Values fuseSumOfSamples(Rewrite& at);
