@@ -15,6 +15,14 @@ std::optional<size_t> residualInputOf(const SimpleEpilogue& epilogue) {
   return added ? std::optional(ops::epilogueOperand(*added)) : std::nullopt;
 }
 
+// Not every kernel takes BFloat16.
+bool suitsKernels(const Operand& operand, Precision precision) {
+  const DType type = operand.layout.type;
+  return type == DType::Float32 || type == DType::Float16 || type == operandTypeOf(precision);
+}
+
+}  // namespace
+
 kernels::Activation activationFor(Function function) {
   switch (function) {
 #define SAKER_CASE(name, expression) \
@@ -26,14 +34,6 @@ kernels::Activation activationFor(Function function) {
       fail("expected an activation, found ", nameOf(function));
   }
 }
-
-// Not every kernel takes BFloat16.
-bool suitsKernels(const Operand& operand, Precision precision) {
-  const DType type = operand.layout.type;
-  return type == DType::Float32 || type == DType::Float16 || type == operandTypeOf(precision);
-}
-
-}  // namespace
 
 bool LoweredEpilogue::fits(const Step& step) {
   if (step.op.as<ops::QuantizedConv>() != nullptr) return true;

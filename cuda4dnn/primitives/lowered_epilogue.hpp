@@ -7,6 +7,8 @@
 
 namespace saker::cuda {
 
+kernels::Activation activationFor(Function function);
+
 class LoweredEpilogue {
  public:
   // Whether the step's epilogue is empty, or an activation and at most one addition. That of a

@@ -7,6 +7,7 @@
 #include "kernels/normalize.hpp"
 #include "kernels/reduce.hpp"
 #include "primitives/factories.hpp"
+#include "primitives/lowered_epilogue.hpp"
 #include "primitives/own_kernel.hpp"
 #include "primitives/quantized.hpp"
 #include "primitives/regions.hpp"
@@ -84,19 +85,30 @@ Candidates layerNormCandidates(const Preparation& preparation) {
   return normKernel(preparation, preparation.step, preparation.step.inputs[0].layout, {1, 2, 3});
 }
 
-Candidates groupNormCandidates(const Preparation& preparation) {
+// The data, the scale and the bias are the step's first inputs.
+Candidates groupNormKernel(const Preparation& preparation, const ops::GroupNorm& op,
+                           const std::optional<Instruction>& activation) {
   const Step& step = preparation.step;
-  const auto op = step.op.get<ops::GroupNorm>();
-  const kernels::GroupNormOperands views{inputView(step, 0), inputView(step, 1), inputView(step, 2),
-                                         outputView(step)};
+  kernels::GroupNormOperands views{inputView(step, 0), inputView(step, 1), inputView(step, 2),
+                                   outputView(step)};
+  if (activation) {
+    views.activation = activationFor(activation->function);
+    views.a = static_cast<float>(activation->a);
+    views.b = static_cast<float>(activation->b);
+  }
   const auto groups = static_cast<int>(op.groupCount(views.input.sizes[1]));
   const auto run = [=](const Call& call) {
-    return kernels::groupNorm(call.gpu, call.stream,
-                              {views.input.at(call.input(0)), views.scale.at(call.input(1)),
-                               views.bias.at(call.input(2)), views.output.at(call.output())},
-                              groups, op.epsilon, call.launch.workspace);
+    return kernels::groupNorm(
+        call.gpu, call.stream,
+        {views.input.at(call.input(0)), views.scale.at(call.input(1)), views.bias.at(call.input(2)),
+         views.output.at(call.output()), views.activation, views.a, views.b},
+        groups, op.epsilon, call.launch.workspace);
   };
   return ownKernel(preparation, "group_norm", run, kernels::groupNormWorkspaceBytes(views.input));
+}
+
+Candidates groupNormCandidates(const Preparation& preparation) {
+  return groupNormKernel(preparation, preparation.step.op.get<ops::GroupNorm>(), std::nullopt);
 }
 
 Candidates lrnCandidates(const Preparation& preparation) {
@@ -125,6 +137,11 @@ Candidates gatherNormCandidates(const Preparation& preparation, const Body& body
   return normKernel(preparation, body->back(), data,
                     {regionInputOf(region, 1, 1), regionInputOf(region, 1, 2),
                      regionInputOf(region, 1, 3), regionInputOf(region, 0, 1)});
+}
+
+Candidates groupNormActivationCandidates(const Preparation& preparation, const Body& body) {
+  return groupNormKernel(preparation, body->front().op.get<ops::GroupNorm>(),
+                         body->back().op.get<ops::Elementwise>().program.code.back());
 }
 
 Candidates normQuantizeCandidates(const Preparation& preparation, const Body& body) {

@@ -24,6 +24,8 @@ Candidates kernelsOfPattern(const Preparation& preparation, const Body& body) {
       return mlpCandidates(preparation, body);
     case ops::Fused::Pattern::GatherNorm:
       return gatherNormCandidates(preparation, body);
+    case ops::Fused::Pattern::GroupNormActivation:
+      return groupNormActivationCandidates(preparation, body);
     case ops::Fused::Pattern::SumOfProducts:
       return sumOfProductsCandidates(preparation, body);
     case ops::Fused::Pattern::Expectation:

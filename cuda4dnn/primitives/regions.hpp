@@ -29,6 +29,7 @@ Candidates squeezeExciteCandidates(const Preparation& preparation, const Body& b
 
 // reduction.cpp
 Candidates gatherNormCandidates(const Preparation& preparation, const Body& body);
+Candidates groupNormActivationCandidates(const Preparation& preparation, const Body& body);
 Candidates normQuantizeCandidates(const Preparation& preparation, const Body& body);
 Candidates sumOfProductsCandidates(const Preparation& preparation, const Body& body);
 Candidates expectationCandidates(const Preparation& preparation, const Body& body);

@@ -1,5 +1,6 @@
 // Group normalisation in three launches, so that even one image of few groups fills the device:
 // moments of parts of each channel, those of each group, then the output.
+#include "activation.cuh"
 #include "half_packs.cuh"
 #include "kernels/normalize.hpp"
 #include "teams.cuh"
@@ -136,6 +137,9 @@ struct AffineProblem {
   Walk<4> walk;  // of the output, the input, the planes and the rows
   Affines affines;
   bool packsArePlanes;  // whether a pack runs along the channels
+  Activation activation;
+  float a;
+  float b;
   int rows = 1;
   int32_t inputRowStride = 0;
   int32_t outputRowStride = 0;
@@ -173,6 +177,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     stored[row].unpack(p.input.type, values);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) values[i] = (values[i] - means[i]) * factors[i] + biases[i];
+    activate(p, values);
     Stored::store(p.output, at[0] + row * p.outputRowStride, values);
   }
 }
@@ -198,13 +203,16 @@ cudaError_t measure(const Gpu& gpu, cudaStream_t stream, const TensorView& input
                               teams, parts, moments});
 }
 
-cudaError_t apply(const Gpu& gpu, cudaStream_t stream, const TensorView& input,
-                  const TensorView& output, const Affines& affines) {
+cudaError_t apply(const Gpu& gpu, cudaStream_t stream, const GroupNormOperands& operands,
+                  const Affines& affines) {
+  const TensorView& input = operands.input;
+  const TensorView& output = operands.output;
   constexpr int kRowAxis = 2;
   Views<4> views{output, input, numbering(input, kPlaneAxes)};
   const int packed = packAxis(output, input);
   if (packed >= 1) groupAlong(views, packed, kPackSize);
-  AffineProblem problem{placeOf(input), placeOf(output), {}, affines, packed == 1};
+  AffineProblem problem{placeOf(input), placeOf(output),     {},         affines,
+                        packed == 1,    operands.activation, operands.a, operands.b};
   if (input.rank > kRowAxis && fastestAxis(output) != kRowAxis) {
     problem.rows = static_cast<int>(input.sizes[kRowAxis]);
     problem.inputRowStride = static_cast<int32_t>(input.strides[kRowAxis]);
@@ -238,7 +246,7 @@ cudaError_t groupNorm(const Gpu& gpu, cudaStream_t stream, const GroupNormOperan
   status = launch(
       gpu, stream, teams.launchShape(), joinGroups,
       GroupProblem{operands, teams, parts, allGroups, channelsPerGroup, epsilon, moments, affines});
-  return status == cudaSuccess ? apply(gpu, stream, input, operands.output, affines) : status;
+  return status == cudaSuccess ? apply(gpu, stream, operands, affines) : status;
 }
 
 size_t groupNormWorkspaceBytes(const TensorView& input) {

@@ -1,6 +1,7 @@
 // Softmax and the normalisations. Operands are floats of 16 or 32 bits, with any strides.
 #pragma once
 
+#include "kernels/epilogue.hpp"
 #include "kernels/quantize.hpp"
 
 namespace saker::kernels {
@@ -36,6 +37,9 @@ struct GroupNormOperands {
   TensorView scale;  // [C]
   TensorView bias;   // [C]
   TensorView output;
+  Activation activation = Activation::None;  // of the result, as in an Epilogue
+  float a = 0;
+  float b = 0;
 };
 
 // Normalises each image's groups of adjacent channels.

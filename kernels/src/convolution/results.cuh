@@ -3,39 +3,11 @@
 #pragma once
 
 #include "access.cuh"
+#include "activation.cuh"
 #include "bytes.cuh"
 #include "convolution/geometry.hpp"
 
 namespace saker::kernels::convolution {
-
-template <Activation kActivation>
-__device__ __forceinline__ float activated(float x, float a, float b) {
-  using T = float;
-#define SAKER_APPLY(name, expression) \
-  if constexpr (kActivation == Activation::name) x = (expression);
-  SAKER_ACTIVATIONS(SAKER_APPLY)
-#undef SAKER_APPLY
-  return x;
-}
-
-template <Activation kActivation, int kCount>
-__device__ __forceinline__ void activateAs(const Results& results, float (&values)[kCount]) {
-#pragma unroll
-  for (float& value : values) value = activated<kActivation>(value, results.a, results.b);
-}
-
-template <int kCount>
-__device__ __forceinline__ void activate(const Results& results, float (&values)[kCount]) {
-  switch (results.activation) {
-#define SAKER_CASE(name, expression) \
-  case Activation::name:             \
-    return activateAs<Activation::name>(results, values);
-    SAKER_ACTIVATIONS(SAKER_CASE)
-#undef SAKER_CASE
-    case Activation::None:
-      return;
-  }
-}
 
 __device__ __forceinline__ float quickTanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));

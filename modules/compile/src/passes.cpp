@@ -89,7 +89,7 @@ const std::vector<Pass>& passes() {
        true,
        {pairWithDepthwise, pairStemWithPool, fuseSqueezeExcite, fuseMlp, joinBottlenecks,
         fuseNormsIntoAttention, fuseTalkingHeads, fuseExpectation, fuseSumOfSamples,
-        fuseSumOfProducts, fuseQuantizeIntoWriter}},
+        fuseSumOfProducts, fuseActivationIntoGroupNorm, fuseQuantizeIntoWriter}},
       {"fuse first layers",
        true,
        {fuseStem, fuseQuantizeIntoStem, fuseNormIntoDense, spreadCoefficientsOfNorm}},

@@ -178,6 +178,22 @@ def group_norms():
 
         yield in_both_layouts(m, (2, 24, 9, 7), norm)
 
+    activations = {
+        "relu": lambda m, x: m.Relu(x),
+        "leaky": lambda m, x: m.LeakyRelu(x, alpha=0.2),
+        "clip": lambda m, x: m.Clip(x, np.float32(-0.25), np.float32(0.5)),
+        "silu": lambda m, x: m.Mul(x, m.Sigmoid(x)),
+    }
+    for (name, activate), shape in zip(
+        activations.items(), ((2, 24, 9, 7), (1, 16, 5, 6, 7), (3, 5, 33), (2, 40, 17, 16)), strict=True
+    ):
+        m = Model(f"instance_norm_and_{name}", steps=(("GroupNormActivation", 2),))
+
+        def activated(x, m=m, activate=activate, channels=shape[1]):
+            return activate(m, m.InstanceNormalization(x, m.values(channels), m.values(channels)))
+
+        yield in_both_layouts(m, shape, activated)
+
 
 def sums_of_products():
     for name, factor in (("squares", None), ("maps", (2, 1, 33, 40)), ("channels", (16, 1, 1))):

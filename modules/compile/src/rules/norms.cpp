@@ -1,8 +1,10 @@
 // Recognises layer and RMS normalisation that is spelled out, and gives it its neighbours.
 #include <algorithm>
+#include <set>
 
 #include "graph/ops/group_norm.hpp"
 #include "graph/ops/reduction.hpp"
+#include "rules/regions.hpp"
 #include "rules/rules.hpp"
 
 namespace saker::rules {
@@ -274,6 +276,25 @@ Values foldScaleAndShiftIntoGroupNorm(Rewrite& at) {
   inputs[2] = at.apply(step->function, {inputs[2], operand});
   at.standFor({norm, &at.node});
   return {at.add(norm->op, inputs)};
+}
+
+Values fuseActivationIntoGroupNorm(Rewrite& at) {
+  const Instruction* last = soleInstruction(&at.node);
+  if (last == nullptr || !isActivation(last->function) || last->type != DType::Float32 ||
+      !mayFuseRegion(at) || !hasOrdinarySize(at, at.output())) {
+    return {};
+  }
+  // With three different inputs, the region's are the norm's.
+  const Node* norm = at.soleProducer<ops::GroupNorm>(at.input(0));
+  if (norm == nullptr ||
+      std::set(norm->inputs.begin(), norm->inputs.end()).size() != norm->inputs.size() ||
+      at.compilation.precisionOf(*norm) != at.compilation.precisionOf(at.node)) {
+    return {};
+  }
+  const std::vector<Node> body{*norm, at.node};
+  if (!fitsWorkspace(at, body)) return {};
+  at.standFor({norm, &at.node});
+  return addRegion(at, ops::Fused::Pattern::GroupNormActivation, body);
 }
 
 Values foldScaleAndShiftIntoNorm(Rewrite& at) {

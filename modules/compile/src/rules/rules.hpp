@@ -52,6 +52,7 @@ Values fuseTalkingHeads(Rewrite& at);
 Values fuseLayerNorm(Rewrite& at);
 Values fuseGroupNorm(Rewrite& at);
 Values foldScaleAndShiftIntoGroupNorm(Rewrite& at);
+Values fuseActivationIntoGroupNorm(Rewrite& at);
 Values foldScaleAndShiftIntoNorm(Rewrite& at);
 Values fuseResidualIntoNorm(Rewrite& at);
 Values spreadCoefficientsOfNorm(Rewrite& at);

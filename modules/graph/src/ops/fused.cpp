@@ -38,10 +38,21 @@ void Fused::infer(Inference& io) const {
 }
 
 std::string_view Fused::patternName() const {
-  constexpr std::array kNames{
-      "ConvDepthwise", "ConvPool",     "Stem",          "NormDense",        "SqueezeExcite",
-      "Mlp",           "GatherNorm",   "SumOfProducts", "Expectation",      "SumOfSamples",
-      "NormAttention", "TalkingHeads", "NormQuantize",  "AttentionQuantize"};
+  constexpr std::array kNames{"ConvDepthwise",
+                              "ConvPool",
+                              "Stem",
+                              "NormDense",
+                              "SqueezeExcite",
+                              "Mlp",
+                              "GatherNorm",
+                              "GroupNormActivation",
+                              "SumOfProducts",
+                              "Expectation",
+                              "SumOfSamples",
+                              "NormAttention",
+                              "TalkingHeads",
+                              "NormQuantize",
+                              "AttentionQuantize"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 

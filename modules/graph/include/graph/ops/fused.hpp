@@ -11,15 +11,16 @@ struct Fused {
 
   // What the matcher found, which tells a backend the kernels to try.
   enum class Pattern : uint8_t {
-    ConvDepthwise,  // Conv, Conv
-    ConvPool,       // Pad of the channels, Conv, Pool, perhaps Quantize
-    Stem,           // Pad of the channels, Conv, perhaps Quantize
-    NormDense,      // LayerNorm with no coefficients, MatMul
-    SqueezeExcite,  // Reduce, Conv, Conv, Elementwise
-    Mlp,            // perhaps a LayerNorm, then two MatMuls or two Convs
-    GatherNorm,     // Gather of rows, LayerNorm
-    SumOfProducts,  // Elementwise, Reduce
-    Expectation,    // Softmax, Elementwise, Reduce
+    ConvDepthwise,        // Conv, Conv
+    ConvPool,             // Pad of the channels, Conv, Pool, perhaps Quantize
+    Stem,                 // Pad of the channels, Conv, perhaps Quantize
+    NormDense,            // LayerNorm with no coefficients, MatMul
+    SqueezeExcite,        // Reduce, Conv, Conv, Elementwise
+    Mlp,                  // perhaps a LayerNorm, then two MatMuls or two Convs
+    GatherNorm,           // Gather of rows, LayerNorm
+    GroupNormActivation,  // GroupNorm, Elementwise of one activation
+    SumOfProducts,        // Elementwise, Reduce
+    Expectation,          // Softmax, Elementwise, Reduce
     SumOfSamples,   // a GridSample for each map, Elementwise of samples and weights in turn, Reduce
     NormAttention,  // LayerNorm of the queries, LayerNorm of the keys, Attention
     TalkingHeads,   // MatMul, Softmax and MatMul, on [images, queries, keys, heads]
