@@ -170,6 +170,20 @@ TEST(Layouts, AnAssignmentToALargeSliceNeedsNoIndices) {
   EXPECT_THAT(labelsOf(plan), ElementsAre("Concat"));
 }
 
+TEST(Memory, ManySmallAssignmentsShareAFewBuffers) {
+  constexpr int64_t kRows = 32;
+  constexpr int64_t kColumns = 1024;
+  Sketch s;
+  const ValueId row = s.input({1, kColumns});
+  ValueId all = s.input({kRows, kColumns});
+  for (int64_t i = 0; i < kRows; ++i) {
+    const ValueId update = s.apply(F::Mul, {row, s.number(static_cast<double>(i + 2))});
+    all = s.add(ops::ScatterND{}, {all, s.constant(HostTensor::of<int64_t>({1, 1}, {i})), update});
+  }
+  s.output(all);
+  EXPECT_LE(checkedPlan(s).gpuArenaBytes, 4 * kRows * kColumns * sizeof(float));
+}
+
 TEST(StoredTypes, WhatFollowsTheLastConvolutionStaysFloat32) {
   Sketch s;
   const ValueId head = s.conv(s.conv(s.input({1, 8, 4, 4}), 8), 8);

@@ -4,6 +4,7 @@
 
 #include "graph/ops/control.hpp"
 #include "graph/ops/custom.hpp"
+#include "graph/ops/movement.hpp"
 #include "twin_finder.hpp"
 
 namespace saker {
@@ -117,7 +118,8 @@ class Sweep {
       inputs.push_back(input != nullptr ? input->constant : HostTensor());
       inputBytes += inputs.back().bytes();
     }
-    if (pass_.defersGrowth && outputBytes > kSlightGrowthBytes + 2 * inputBytes) return false;
+    const bool grows = outputBytes > kSlightGrowthBytes + 2 * inputBytes;
+    if (pass_.defersGrowth && grows && !node.op.is<ops::Range>()) return false;
     if (node.op.is<ops::If>() || node.op.is<ops::Loop>() || node.op.is<ops::Custom>()) {
       return false;
     }

@@ -185,7 +185,9 @@ def group_norms():
         "silu": lambda m, x: m.Mul(x, m.Sigmoid(x)),
     }
     for (name, activate), shape in zip(
-        activations.items(), ((2, 24, 9, 7), (1, 16, 5, 6, 7), (3, 5, 33), (2, 40, 17, 16)), strict=True
+        activations.items(),
+        ((2, 24, 9, 7), (1, 16, 5, 6, 7), (3, 5, 33), (2, 40, 17, 16)),
+        strict=True,
     ):
         m = Model(f"instance_norm_and_{name}", steps=(("GroupNormActivation", 2),))
 

@@ -61,11 +61,11 @@ def assignments():
         "whole": (range(3), range(70), range(90)),
         "corner": (range(3), range(1, 70), range(1, 90)),
         "middle": (range(1, 2), range(5, 60), range(7, 80)),
-        "from_the_end": ([-1], range(-70, -1), range(-3, 0)),
+        "from_the_end": ([-1], range(-70, -1), range(-50, 0)),
         "around_the_end": (range(3), range(-2, 60), range(90)),
         "strided": (range(3), range(70), range(0, 90, 2)),
         "reversed": (range(3), range(69, -1, -1), range(90)),
-        "uneven": (range(3), range(70), [0, 1, 2, 4]),
+        "uneven": (range(3), range(70), [*range(20), 21]),
     }
     for name, picks in boxes.items():
         m = Model(f"assign_{name}")

@@ -18,8 +18,8 @@ struct Pass {
   // For what no local rule can decide: runs on the whole graph before the rules do. If it returns
   // false, the pass has nothing to do.
   bool (*prepare)(Graph& graph, Compilation& compilation) = nullptr;
-  // Leaves it to the next pass to fold what is much larger than its operands, as its rules may
-  // make that needless.
+  // Leaves it to the next pass to fold what is much larger than its operands, as its rules may make
+  // that needless. A Range is still folded.
   bool defersGrowth = false;
 };
 

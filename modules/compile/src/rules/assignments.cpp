@@ -19,6 +19,8 @@ struct Run {
   int64_t start = 0;
   int64_t length = 1;
   int gridAxis = -1;
+
+  int64_t end() const { return start + length; }
 };
 
 std::optional<Coordinates> coordinatesOf(const Rewrite& at, ValueId indices, int64_t which) {
@@ -63,19 +65,26 @@ std::optional<Run> runOf(const Coordinates& coordinates, int64_t size) {
   return run;
 }
 
-// The data, with the updates in place of a box that has a run for each axis from `axis` on.
-ValueId withBoxReplaced(Rewrite& at, ValueId data, ValueId updates, std::span<const Run> box,
-                        int axis) {
+// The data within the box's runs before `axis`, with the updates in the box's place.
+ValueId withBoxReplaced(Rewrite& at, ValueId updates, std::span<const Run> box, int axis) {
   if (axis == std::ssize(box)) return updates;
-  const int64_t size = at.shape(data)[axis];
-  const int64_t start = box[axis].start;
-  const int64_t end = start + box[axis].length;
-  if (end - start == size) return withBoxReplaced(at, data, updates, box, axis + 1);
-  Values parts;
-  if (start > 0) parts.push_back(at.slice(data, axis, 0, start));
-  parts.push_back(withBoxReplaced(at, at.slice(data, axis, start, end), updates, box, axis + 1));
-  if (end < size) parts.push_back(at.slice(data, axis, end, size));
-  return at.concat(parts, axis);
+  Values parts{withBoxReplaced(at, updates, box, axis + 1)};
+  // In one cut, as each would be folded if the data is constant.
+  const auto cut = [&](int64_t start, int64_t end) {
+    Ints starts;
+    Ints ends;
+    for (const Run& run : box.first(axis)) {
+      starts.push_back(run.start);
+      ends.push_back(run.end());
+    }
+    starts.push_back(start);
+    ends.push_back(end);
+    return at.add(ops::Slice{}, {at.input(0), at.ints(starts), at.ints(ends)});
+  };
+  const int64_t size = at.shape(at.input(0))[axis];
+  if (box[axis].start > 0) parts.insert(parts.begin(), cut(0, box[axis].start));
+  if (box[axis].end() < size) parts.push_back(cut(box[axis].end(), size));
+  return parts.size() > 1 ? at.concat(parts, axis) : parts[0];
 }
 
 }  // namespace
@@ -89,8 +98,12 @@ Values assignmentAsConcat(Rewrite& at) {
       !std::ranges::all_of(at.node.inputs, hasElements)) {
     return {};
   }
-  const ValueId indices = at.input(1);
+  // A small update has few indices, and would hold the whole result's memory from when it is
+  // written.
+  constexpr int64_t kLeastShare = 8;
   Shape sizes = at.shape(at.input(0));
+  if (elementCount(at.shape(at.input(2))) < elementCount(sizes) / kLeastShare) return {};
+  const ValueId indices = at.input(1);
   std::vector<Run> box;
   int lastGridAxis = -1;
   for (int64_t axis = 0; axis < at.shape(indices).back(); ++axis) {
@@ -102,7 +115,7 @@ Values assignmentAsConcat(Rewrite& at) {
     sizes[axis] = run->length;
   }
   if (elementCount(sizes) != elementCount(at.shape(at.input(2)))) return {};
-  return {withBoxReplaced(at, at.input(0), at.reshapeTo(at.input(2), sizes), box, 0)};
+  return {withBoxReplaced(at, at.reshapeTo(at.input(2), sizes), box, 0)};
 }
 
 }  // namespace saker::rules

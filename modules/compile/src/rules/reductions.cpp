@@ -140,7 +140,7 @@ Values sumStackByParts(Rewrite& at) {
   const auto isStack = [&](ValueId each) { return !stackedParts(at, each, rank, axes[0]).empty(); };
   if (terms < 2 || terms > kMostParts || std::ranges::none_of(factors, isStack)) return {};
 
-  if (factors.size() > 1) at.standFor({&at.node, at.producer(at.input(0))});
+  if (factors.size() > 1) at.standFor({at.producer(at.input(0)), &at.node});
   ValueId sum = kNoValue;
   for (int64_t i = 0; i < terms; ++i) {
     Values pieces;
