@@ -41,7 +41,7 @@ Conditions conditionsOf(const Model& model) {
 Benchmark benchmark(Model& model, const Arguments& arguments) {
   Benchmark result{.conditions = conditionsOf(model),
                    .io = model.keepsIoOnGpu() ? "device" : "host"};
-  // FP16 settles its plan on the first frame, so that is the one to be timed.
+  // FP16 settles its plan on the first frame.
   model.setInputs(Model::Values::Given);
   result.firstForwardMs = timeForward(model);
   model.setInputs(Model::Values::WarmUp);

@@ -102,7 +102,7 @@ Node partOf(Rewrite& at, const Op& op, Values inputs) {
 // The parts of a concat along `axis` that has one for each index. None for other values.
 Values stackedParts(const Rewrite& at, ValueId value, int rank, int64_t axis) {
   const Node* concat = at.producer<ops::Concat>(value);
-  const auto isUnit = [&](ValueId part) { return at.shape(part)[axis] == 1; };
+  const auto isUnit = [&](ValueId part) { return at.isStatic(part) && at.shape(part)[axis] == 1; };
   const bool stacks = concat != nullptr && at.rank(value) == rank &&
                       normalizeAxis(concat->op.get<ops::Concat>().axis, rank) == axis &&
                       std::ranges::all_of(concat->inputs, isUnit);
@@ -138,7 +138,11 @@ Values sumStackByParts(Rewrite& at) {
   Values factors = operandsOf(at, at.input(0), Function::Mul);
   if (factors.empty() || at.usesOf(at.input(0)) > 1) factors = {at.input(0)};
   const auto isStack = [&](ValueId each) { return !stackedParts(at, each, rank, axes[0]).empty(); };
-  if (terms < 2 || terms > kMostParts || std::ranges::none_of(factors, isStack)) return {};
+  const auto isStatic = [&](ValueId each) { return at.isStatic(each); };
+  if (terms < 2 || terms > kMostParts || !std::ranges::all_of(factors, isStatic) ||
+      std::ranges::none_of(factors, isStack)) {
+    return {};
+  }
 
   if (factors.size() > 1) at.standFor({at.producer(at.input(0)), &at.node});
   ValueId sum = kNoValue;

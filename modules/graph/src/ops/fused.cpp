@@ -1,10 +1,9 @@
 // The shape rule of a fused region, which is that of its parts in turn.
 #include "graph/ops/fused.hpp"
 
-#include <numeric>
-
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "graph/ops/quantized.hpp"
 
